@@ -1,0 +1,1 @@
+"""Accel, a build system for data."""

@@ -1,0 +1,1 @@
+"""The ax command: parse, call, show."""

@@ -1,0 +1,1 @@
+"""Datasets and the jobs that hold them: manifests, chains, reading and writing."""

@@ -1,0 +1,1 @@
+"""What runs inside a job: stages, options and the job object."""

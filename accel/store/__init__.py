@@ -1,0 +1,1 @@
+"""Objects, job directories and durable writes."""
