@@ -1,0 +1,85 @@
+"""The one protocol between Accel's processes: msgpack maps over a unix socket."""
+
+import select
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+
+from accel import error
+
+Message = dict[str, Any]
+Report = Callable[[Message], None]
+
+
+class Hangup(Exception):
+    """The other end closed the channel or died."""
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        # File names that are not UTF-8 reach Python as lone surrogates.
+        self._unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=0, read_size=1 << 14)
+        self._sending = threading.Lock()
+        self._calling = threading.Lock()
+
+    def send(self, message: Message) -> None:
+        packed = msgpack.packb(message, unicode_errors="surrogatepass")
+        try:
+            with self._sending:
+                self.socket.sendall(packed)
+        except OSError:
+            raise Hangup from None
+
+    def receive(self) -> Message:
+        while (message := self.buffered()) is None:
+            self.fill()
+        return message
+
+    def buffered(self) -> Message | None:
+        """The next message, if all of it has already been read from the socket."""
+        return next(self._unpacker, None)
+
+    def fill(self) -> None:
+        """Wait for more bytes."""
+        try:
+            data = self.socket.recv(1 << 16)
+        except OSError:
+            data = b""
+        if not data:
+            raise Hangup
+        self._unpacker.feed(data)
+
+    def hung_up(self) -> bool:
+        """Whether the other end, which is waiting for an answer and so sends nothing, has gone."""
+        poll = select.poll()
+        poll.register(self.socket, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def call(self, request: Message, report: Report | None = None) -> Any:
+        """Ask, pass interim messages to `report`, and return the answer or raise the other end's error."""
+        with self._calling:
+            self.send(request)
+            while True:
+                message = self.receive()
+                if "answer" in message:
+                    return message["answer"]
+                if "error" in message:
+                    raise getattr(error, message["error"])(*message["arguments"])
+                if report:
+                    report(message)
+
+    def answer(self, compute: Callable[[], Any]) -> None:
+        """The other half of `call`."""
+        try:
+            self.send({"answer": compute()})
+        except error.AccelError as problem:
+            kind = next(kind for kind in type(problem).__mro__ if kind.__module__ == error.__name__)
+            arguments = problem.args if kind is error.JobError else [str(problem)]
+            self.send({"error": kind.__name__, "arguments": arguments})
+
+    def close(self) -> None:
+        self.socket.close()

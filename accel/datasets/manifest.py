@@ -1,0 +1,156 @@
+"""A dataset's manifest: its columns, each a list of runs over immutable Parquet parts."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from accel.error import NoSuchDatasetError
+from accel.identity.hashing import Digest, hash_bytes, hash_record
+from accel.identity.values import Encoded, decode
+from accel.names import suggestion
+from accel.store.record import RESERVED_PREFIX, dump_document, load_document
+from accel.store.store import Store
+
+DEFAULT = "default"
+
+
+class Run(NamedTuple):
+    """All the rows of one field of one part. With no part, that many nulls."""
+
+    part: Digest | None
+    field: str
+    rows: int
+    nulls: int
+    low: Encoded = None
+    high: Encoded = None
+
+
+def null_run(rows: int) -> Run:
+    return Run(None, "", rows, rows)
+
+
+@dataclass(frozen=True)
+class Column:
+    """`type` is a name from accel.datasets.types. A part may hold a narrower type; reading widens it."""
+
+    name: str
+    type: str
+    runs: Sequence[Run]
+    none_support: bool = False
+
+    @cached_property
+    def min(self) -> Any:
+        return min((decode(run.low) for run in self.runs if run.low is not None), default=None)
+
+    @cached_property
+    def max(self) -> Any:
+        return max((decode(run.high) for run in self.runs if run.high is not None), default=None)
+
+    @property
+    def rows(self) -> int:
+        return sum(run.rows for run in self.runs)
+
+    @property
+    def nulls(self) -> int:
+        return sum(run.nulls for run in self.runs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """Lists inherited columns too, so reading a dataset never visits its parent.
+
+    `slice_rows` says how the rows were divided when they were written slice by slice. `details` is what the
+    method wants `ax ds` to show, such as a file's dialect.
+    """
+
+    columns: Sequence[Column]
+    rows: int
+    hashlabel: str | None = None
+    slice_rows: Sequence[int] | None = None
+    filename: str | None = None
+    caption: str | None = None
+    details: Mapping[str, str] = field(default_factory=dict)
+    previous: str | None = None
+    parents: Sequence[str] = ()
+    # The content of this link alone, and of the chain that ends here. `sealed` fills them in.
+    link_digest: Digest = ""
+    digest: Digest = ""
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @property
+    def parts(self) -> set[Digest]:
+        return {run.part for column in self.columns for run in column.runs if run.part}
+
+    def sealed(self, previous_digest: Digest | None) -> "Manifest":
+        content = [self.rows, self.hashlabel, self.slice_rows, self.filename, self.caption]
+        link_digest = hash_record("link", [pack_columns(self.columns), content])
+        return replace(self, link_digest=link_digest, digest=hash_record("chain", [link_digest, previous_digest]))
+
+
+def pack_columns(columns: Iterable[Column]) -> dict[str, Any]:
+    """Columns as JSON-like data, with each part's digest written once."""
+    parts: dict[Digest | None, int] = {}
+    packed = [
+        {
+            "name": column.name,
+            "type": column.type,
+            "none_support": column.none_support,
+            "runs": [[parts.setdefault(run.part, len(parts)), *run[1:]] for run in column.runs],
+        }
+        for column in columns
+    ]
+    return {"parts": list(parts), "columns": packed}
+
+
+def unpack_columns(packed: Mapping[str, Any]) -> list[Column]:
+    parts = packed["parts"]
+    return [
+        Column(
+            column["name"],
+            column["type"],
+            [Run(parts[index], *rest) for index, *rest in column["runs"]],
+            column["none_support"],
+        )
+        for column in packed["columns"]
+    ]
+
+
+def manifest_path(job_path: str, name: str) -> str:
+    # A dataset's name may be any text, so it cannot be the file's name.
+    label = name if name == DEFAULT else hash_bytes(name.encode("utf-8", "surrogatepass"))[:32]
+    return os.path.join(job_path, f"{RESERVED_PREFIX}dataset-{label}.json")
+
+
+def dump_manifest(name: str, manifest: Manifest) -> bytes:
+    fields = {key: getattr(manifest, key) for key in manifest.__dataclass_fields__}
+    return dump_document({"name": name, **fields, **pack_columns(manifest.columns)})
+
+
+def load_manifest(store: Store, job: str, name: str) -> Manifest:
+    try:
+        fields = load_document(manifest_path(store.job_path(job), name))
+    except (FileNotFoundError, NotADirectoryError):
+        raise no_such_dataset(store, job, name) from None
+    fields["columns"] = unpack_columns(fields)
+    del fields["name"], fields["parts"]
+    return Manifest(**fields)
+
+
+def no_such_dataset(store: Store, job: str, name: str) -> NoSuchDatasetError:
+    if job in store.running:
+        return NoSuchDatasetError(f"{job} has not finished a dataset {name!r} yet.")
+    record = store.record(job)
+    if not record.datasets:
+        return NoSuchDatasetError(f"{job} ({record.method}) has no datasets.")
+    return NoSuchDatasetError(f"{job} has no dataset {name!r}.{suggestion(name, record.datasets)}")
+
+
+def split_dataset_id(dataset: str) -> tuple[str, str]:
+    """The job and the name in 'dev-2' or 'dev-2/bad'."""
+    job, slash, name = dataset.partition("/")
+    return job, name if slash else DEFAULT

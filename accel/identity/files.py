@@ -1,0 +1,107 @@
+"""Digests of users' files, cached by what `stat` says about them."""
+
+import os
+import stat
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from accel.error import InputError
+from accel.identity.hashing import Digest, hash_file, hash_record
+
+ABSENT = "absent"
+
+# Jobs watch os.stat. Accel's own calls must not count as the method's.
+_stat = os.stat
+
+# How long a file system may go on stamping changes with the same time.
+_FINE_TICK_NS = 12_000_000
+_COARSE_TICK_NS = 2_000_000_000
+
+
+class Signature(NamedTuple):
+    """Restoring a file's size and mtime leaves the signature changed, because ctime cannot be set."""
+
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    mode: int
+
+
+def signature_of(path: str) -> Signature | None:
+    try:
+        found = _stat(path)
+    except (OSError, ValueError):
+        return None
+    return Signature(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_mode)
+
+
+def settle(
+    signature: Signature | None,
+    *,
+    now_ns: Callable[[], int] = time.time_ns,
+    sleep: Callable[[float], None] = time.sleep,
+) -> bool:
+    """Wait until any further change must alter the signature. False if that cannot be promised.
+
+    Two changes within one tick of the file system's clock get the same times. Git distrusts such entries
+    and hashes them again; waiting out the tick before reading gives the same safety with one hash.
+    """
+    if signature is None:
+        return True
+    tick = _FINE_TICK_NS if signature.ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
+    remaining = signature.ctime_ns + tick - now_ns()
+    if remaining > 2 * tick:
+        return False
+    if remaining > 0:
+        sleep(remaining / 1e9)
+    return True
+
+
+def describe_entry(signature: Signature | None) -> str:
+    """What `exists`, `isdir` and `getsize` can tell about a path."""
+    if signature is None:
+        return ABSENT
+    if stat.S_ISREG(signature.mode):
+        return f"file of {signature.size} bytes"
+    return "directory" if stat.S_ISDIR(signature.mode) else "special file"
+
+
+def hash_listing(path: str) -> Digest:
+    """The names and kinds in a directory. Python's caches come and go, so they are left out."""
+    try:
+        with os.scandir(path) as entries:
+            names = sorted([entry.name, entry.is_dir()] for entry in entries if entry.name != "__pycache__")
+    except OSError:
+        return ABSENT
+    return hash_record("listing", names)
+
+
+class DigestCache(Protocol):
+    def cached_digest(self, path: str, signature: Signature) -> Digest | None: ...
+
+    def cache_digest(self, path: str, signature: Signature, digest: Digest) -> None: ...
+
+
+def digest_file(path: str, cache: DigestCache) -> tuple[Digest, Signature | None]:
+    """A file's content and the signature that it had. What is not a plain file is described instead."""
+    signature = signature_of(path)
+    if signature is None or not stat.S_ISREG(signature.mode):
+        return describe_entry(signature), signature
+    if digest := cache.cached_digest(path, signature):
+        return digest, signature
+    trusted = settle(signature)
+    try:
+        digest = hash_file(path)
+    except OSError as error:
+        return f"unreadable: {error.strerror}", signature
+    if signature_of(path) != signature:
+        raise InputError(changed_while_read(path))
+    if trusted:
+        cache.cache_digest(path, signature, digest)
+    return digest, signature
+
+
+def changed_while_read(path: str) -> str:
+    return f"{path} changed while it was being read. Run again when it is complete."

@@ -1,0 +1,32 @@
+"""Every digest in Accel is made here."""
+
+import json
+from typing import Any
+
+from blake3 import blake3
+
+# Raising this makes every job run again.
+KEY_FORMAT = 1
+
+Digest = str
+
+_READ_SIZE = 1 << 18
+
+
+def hash_bytes(data: bytes | memoryview) -> Digest:
+    return blake3(data).hexdigest()
+
+
+def hash_file(path: str) -> Digest:
+    # Plain reads: a mapped file that someone truncates would kill the process.
+    hasher = blake3()
+    buffer = memoryview(bytearray(_READ_SIZE))
+    with open(path, "rb", buffering=0) as file:
+        while count := file.readinto(buffer):
+            hasher.update(buffer[:count])
+    return hasher.hexdigest()
+
+
+def hash_record(kind: str, record: Any) -> Digest:
+    """The digest of JSON-like data. `kind` keeps records of different sorts from colliding."""
+    return hash_bytes(json.dumps([KEY_FORMAT, kind, record], sort_keys=True, separators=(",", ":")).encode())

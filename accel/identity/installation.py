@@ -1,0 +1,63 @@
+"""What is installed: where Python's own files lie, and whether any of it has changed."""
+
+import os
+import site
+import sys
+from functools import cache
+
+ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
+
+
+@cache
+def site_folders() -> tuple[str, ...]:
+    return (*site.getsitepackages(), site.getusersitepackages())
+
+
+@cache
+def _python_prefixes() -> tuple[str, ...]:
+    folders = [*site_folders(), STANDARD_LIBRARY]
+    return tuple({os.path.join(form, "") for folder in folders for form in (folder, os.path.realpath(folder))})
+
+
+def is_installed_file(path: str) -> bool:
+    """Whether `path` belongs to Python or to an installed package, Accel aside."""
+    return (path + "/").startswith(_python_prefixes()) and not is_accel_file(path)
+
+
+def is_accel_file(path: str) -> bool:
+    return (path + "/").startswith(ACCEL_FOLDER + "/")
+
+
+def installation_stamp() -> str:
+    """Text that changes when Python, Accel or any package is installed, upgraded, edited or removed."""
+    times = [os.stat(folder).st_mtime_ns for folder in site_folders() if os.path.isdir(folder)]
+    folders, total = [ACCEL_FOLDER], 0
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".py"):
+                    total += entry.stat().st_ctime_ns
+                elif entry.name != "__pycache__" and entry.is_dir():
+                    folders.append(entry.path)
+    return repr([sys.prefix, sys.version, os.environ.get("PYTHONPATH"), ACCEL_FOLDER, times, total])
+
+
+@cache
+def distributions_providing(top_level_name: str) -> dict[str, str]:
+    """The names and versions of the installed packages that supply a top-level module."""
+    from importlib.metadata import PackageNotFoundError, distribution
+
+    # Most packages are named after their module, which saves reading every package's list of files.
+    try:
+        found = distribution(top_level_name)
+    except PackageNotFoundError:
+        return {name: distribution(name).version for name in _providers().get(top_level_name, ())}
+    return {top_level_name: found.version}
+
+
+@cache
+def _providers() -> dict[str, list[str]]:
+    from importlib.metadata import packages_distributions
+
+    return dict(packages_distributions())

@@ -1,0 +1,100 @@
+"""The record that makes a job directory describe itself. docs/storage.md gives the format."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from accel.error import StoreError
+from accel.identity.hashing import Digest, hash_record
+from accel.identity.keys import Arguments, references
+from accel.identity.values import Reference
+
+STORE_FORMAT = 1
+
+# Accel's own files in a job directory all start like this. The rest is the method's.
+RESERVED_PREFIX = ".accel-"
+RECORD_NAME = f"{RESERVED_PREFIX}job.json"
+MEMOS_NAME = f"{RESERVED_PREFIX}memos.json"
+OUTPUT_PREFIX = f"{RESERVED_PREFIX}output-"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What is known about a job when it starts."""
+
+    id: str
+    method: str
+    module: str
+    caption: str
+    script: str
+    started: float
+    project_slices: int
+    key: Digest
+    code: Digest
+    modules: dict[str, Digest]
+    packages: dict[str, str]
+    sources: dict[str, Digest]
+    arguments: Arguments
+    named_files: dict[str, Digest]
+
+    @cached_property
+    def inputs(self) -> list[Reference]:
+        return references(self.arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Setup):
+    """A finished job.
+
+    `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it
+    saw of other jobs. `slices` is None if the result cannot depend on the slice count. `subjobs`, `memos`:
+    true for those that ran, false for those that were reused.
+    """
+
+    ended: float
+    exectime: dict[str, Any]
+    slices: int | None
+    reads: list[list[str]]
+    looks: list[list[str]]
+    subjobs: dict[str, bool]
+    memos: dict[Digest, bool]
+    files: dict[str, Digest]
+    registered: list[str]
+    datasets: dict[str, Digest]
+
+    @cached_property
+    def content(self) -> Digest:
+        """What the job made. Jobs that take it as input are keyed on this."""
+        return hash_record("content", [self.files, self.registered, list(self.datasets.items())])
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started
+
+
+def plain_fields(setup: Setup) -> dict[str, Any]:
+    return {name: getattr(setup, name) for name in setup.__dataclass_fields__}
+
+
+def dump_document(fields: dict[str, Any]) -> bytes:
+    return json.dumps({"format": STORE_FORMAT, **fields}, separators=(",", ":")).encode()
+
+
+def load_document(path: str) -> dict[str, Any]:
+    """Read one of the store's JSON files, refusing a format from the future."""
+    with open(path, "rb") as file:
+        try:
+            fields: dict[str, Any] = json.loads(file.read())
+            version = fields.pop("format")
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise StoreError(f"{path} is damaged. Restore it, or remove its directory and build again.") from None
+    check_format(path, version, STORE_FORMAT)
+    return fields
+
+
+def check_format(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise StoreError(
+            f"{what} is in format {found}, and this version of Accel reads up to format {known}. Upgrade Accel."
+        )

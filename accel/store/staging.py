@@ -1,0 +1,165 @@
+"""Making a job directory appear whole or not at all.
+
+A job runs in a staging folder. Meanwhile its final name is a symbolic link to that folder, which claims the
+number and lets the method use its own path. Publishing syncs everything, moves new objects into the store,
+and renames the folder into place. Only the daemon publishes.
+"""
+
+import fcntl
+import os
+import shutil
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+
+from accel.error import StoreError
+from accel.identity.hashing import Digest, hash_bytes, hash_file
+from accel.store import durable
+from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
+from accel.store.store import FORMAT_NAME, JOB_ID, OBJECTS, STAGING, Store
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at making a job."""
+
+    workdir: str
+    job: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.workdir}/{self.job}"
+
+    @property
+    def folder(self) -> str:
+        return f"{self.workdir}/{STAGING}/{self.name}"
+
+    @property
+    def objects(self) -> str:
+        return f"{self.folder}.objects"
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.folder}.scratch"
+
+
+def open_workdir(path: str) -> int:
+    """Make a workdir ready for writing and clear what a killed daemon left. Returns its lock."""
+    durable.make_folder(f"{path}/{OBJECTS}")
+    lock = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        raise StoreError(f"Another project is writing to the workdir {path}. Give each its own.") from None
+    if not check_workdir_format(path):
+        durable.place_file(f"{path}/{FORMAT_NAME}", dump_document({}))
+    with os.scandir(path) as entries:
+        for entry in [entry for entry in entries if JOB_ID.fullmatch(entry.name)]:
+            if entry.is_symlink() and os.readlink(entry.path).startswith(STAGING):
+                os.unlink(entry.path)
+    remove_tree(f"{path}/{STAGING}")
+    durable.make_folder(f"{path}/{STAGING}")
+    return lock
+
+
+def check_workdir_format(path: str) -> bool:
+    """Refuse a workdir from a newer version. False if it has not been written to yet."""
+    try:
+        load_document(f"{path}/{FORMAT_NAME}")
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def begin(workdir: str, job: str) -> Attempt | None:
+    """None if the job's name is taken."""
+    attempt = Attempt(workdir, job, f"{job}.{os.urandom(4).hex()}")
+    try:
+        os.symlink(f"{STAGING}/{attempt.name}", attempt.path)
+    except FileExistsError:
+        return None
+    try:
+        os.mkdir(attempt.folder)
+    except OSError:
+        os.unlink(attempt.path)
+        raise
+    return attempt
+
+
+def stage_object(store: Store, folder: str, data: bytes | memoryview, suffix: str) -> Digest:
+    """Write an object where it waits for its job to be published. Safe from any thread or process."""
+    digest = hash_bytes(data)
+    os.makedirs(folder, exist_ok=True)
+    target = f"{folder}/{digest}{suffix}"
+    # Linking a stored twin saves the write, and keeps the bytes alive if they are collected meanwhile.
+    with suppress(OSError):
+        if twin := store.find_object(digest, suffix):
+            os.link(twin, target)
+    if not os.access(target, os.F_OK):
+        durable.place_file(target, data)
+    return digest
+
+
+def seal_files(folder: str, prefix: str = "") -> dict[str, Digest]:
+    """Sync all that a method left in its directory, and return the digest of each of its files."""
+    files = {}
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        name = prefix + entry.name
+        if entry.is_dir(follow_symlinks=False):
+            files |= seal_files(entry.path, f"{name}/")
+            durable.sync(entry.path)
+        elif entry.is_file():
+            durable.sync(entry.path)
+            if not name.startswith(RESERVED_PREFIX):
+                files[name] = hash_file(entry.path)
+        elif entry.is_symlink():
+            files[name] = hash_bytes(os.fsencode(os.readlink(entry.path)))
+    return files
+
+
+def promote_objects(attempt: Attempt) -> list[str]:
+    """Move the attempt's finished objects into the store, and return their names."""
+    try:
+        names = [name for name in os.listdir(attempt.objects) if not name.endswith(".partial")]
+    except FileNotFoundError:
+        return []
+    for name in names:
+        durable.rename(f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}")
+    durable.sync(f"{attempt.workdir}/{OBJECTS}")
+    return names
+
+
+def publish(attempt: Attempt, record: Record) -> None:
+    """The job's own files are already synced. After this it exists, whether or not urd has heard of it."""
+    promote_objects(attempt)
+    durable.write_file(f"{attempt.folder}/{RECORD_NAME}.partial", dump_document(plain_fields(record)))
+    os.unlink(attempt.path)
+    # Only now does the record take its name, so that nobody finds it through the link.
+    durable.rename(f"{attempt.folder}/{RECORD_NAME}.partial", f"{attempt.folder}/{RECORD_NAME}")
+    durable.sync(attempt.folder)
+    durable.rename(attempt.folder, attempt.path)
+    durable.sync(attempt.workdir)
+
+
+def clear(attempt: Attempt) -> None:
+    """Remove whatever of the attempt has not been published."""
+    if os.path.islink(attempt.path):
+        os.unlink(attempt.path)
+    for folder in (attempt.folder, attempt.objects, attempt.scratch):
+        remove_tree(folder)
+
+
+def remove_tree(path: str) -> None:
+    if not os.access(path, os.F_OK):
+        return
+    # A method may have left folders that it made read-only.
+    for parent, folders, _ in os.walk(path):
+        for folder in (os.path.join(parent, name) for name in folders):
+            with suppress(OSError):
+                if not os.path.islink(folder):
+                    os.chmod(folder, stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,130 @@
+"""Finding jobs and objects in a project's workdirs."""
+
+import os
+import re
+from typing import ClassVar
+
+from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
+from accel.identity.hashing import Digest
+from accel.names import suggestion
+from accel.project import Project, find_project
+from accel.store.record import RECORD_NAME, Record, Setup, load_document
+
+OBJECTS = "objects"
+STAGING = ".staging"
+FORMAT_NAME = "format.json"
+PART_SUFFIX = ".parquet"
+SOURCE_SUFFIX = ".py"
+
+JOB_ID = re.compile(r"(\w[\w-]*)-(0|[1-9][0-9]*)")
+
+_CACHED_RECORDS = 20_000
+
+
+class Observer:
+    """Told what a running job sees that its key does not cover. Outside a job, nobody is listening."""
+
+    def looked(self, job: str, facet: str) -> None:
+        """`facet` is 'content', 'identity' or a field of the job's params."""
+
+    def used_slices(self) -> None:
+        pass
+
+
+class Store:
+    _current: ClassVar["Store | None"] = None
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.observer = Observer()
+        # Inside a job: the jobs that have started but are not published, and where new objects wait.
+        self.running: dict[str, Setup] = {}
+        self.staged_objects: str | None = None
+        self._records: dict[str, Record] = {}
+
+    @classmethod
+    def current(cls) -> "Store":
+        """The store that a bare `Job('dev-2')` means: the job's or script's, else the current folder's."""
+        return cls._current or cls(find_project())
+
+    def make_current(self) -> None:
+        Store._current = self
+
+    @property
+    def slices(self) -> int:
+        """The slice count, for a caller whose result will depend on it."""
+        self.observer.used_slices()
+        return self.project.slices
+
+    def workdir_path(self, name: str) -> str:
+        if name not in self.project.workdirs:
+            raise NoSuchWorkdirError(f"There is no workdir {name!r}.{suggestion(name, self.project.workdirs)}")
+        return self.project.workdirs[name]
+
+    def job_path(self, job: str) -> str:
+        return f"{self.workdir_path(split_id(job)[0])}/{job}"
+
+    def has_job(self, job: str) -> bool:
+        workdir = self.project.workdirs.get(job.rpartition("-")[0])
+        return workdir is not None and os.access(f"{workdir}/{job}/{RECORD_NAME}", os.F_OK)
+
+    def record(self, job: str) -> Record:
+        if record := self._records.get(job):
+            return record
+        path = f"{self.job_path(job)}/{RECORD_NAME}"
+        try:
+            record = Record(**load_document(path))
+        except (FileNotFoundError, NotADirectoryError):
+            raise self.no_such_job(job) from None
+        except TypeError:
+            raise StoreError(f"{path} is damaged. Restore it, or remove its directory and build again.") from None
+        self.remember(record)
+        return record
+
+    def setup(self, job: str) -> Setup:
+        """The part of the record that a running job has too."""
+        return self.running.get(job) or self.record(job)
+
+    def remember(self, record: Record) -> None:
+        if len(self._records) >= _CACHED_RECORDS:
+            self._records.clear()
+        self._records[record.id] = record
+
+    def no_such_job(self, job: str) -> NoSuchJobError:
+        workdir, number = split_id(job)
+        numbers = self.job_numbers(workdir)
+        if not numbers:
+            return NoSuchJobError(f"There is no job {job}: workdir {workdir} is empty. Build with 'ax run'.")
+        nearest = min(numbers, key=lambda other: abs(other - number))
+        return NoSuchJobError(f"There is no job {job}. Did you mean '{workdir}-{nearest}'?")
+
+    def job_numbers(self, workdir: str) -> list[int]:
+        """The numbers of a workdir's published jobs, in order. A running job is only a symbolic link."""
+        try:
+            with os.scandir(self.workdir_path(workdir)) as entries:
+                names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        except FileNotFoundError:
+            return []
+        return sorted(int(found[2]) for name in names if (found := JOB_ID.fullmatch(name)) and found[1] == workdir)
+
+    def find_object(self, digest: Digest, suffix: str) -> str | None:
+        folders = [f"{workdir}/{OBJECTS}" for workdir in self.project.workdirs.values()]
+        if self.staged_objects:
+            folders.append(self.staged_objects)
+        paths = (f"{folder}/{digest}{suffix}" for folder in folders)
+        return next((path for path in paths if os.access(path, os.F_OK)), None)
+
+    def object_path(self, digest: Digest, suffix: str) -> str:
+        if path := self.find_object(digest, suffix):
+            return path
+        raise StoreError(
+            f"The stored object {digest}{suffix} is missing from every workdir. "
+            "Restore it, or remove the jobs that use it and build again."
+        )
+
+
+def split_id(job: str) -> tuple[str, int]:
+    """A job's workdir and number."""
+    if found := JOB_ID.fullmatch(job):
+        return found[1], int(found[2])
+    raise NoSuchJobError(f"{job!r} is not a job id. One looks like 'dev-2'.")

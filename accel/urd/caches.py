@@ -1,0 +1,46 @@
+"""Digests that are slow to compute, kept between runs. Losing them costs only time."""
+
+import sys
+import threading
+from typing import Any
+
+from accel.identity.files import Signature
+from accel.identity.hashing import Digest, hash_bytes
+from accel.identity.syntax import Import, Syntax, read_syntax
+from accel.urd.database import Database, name_key
+
+
+class Caches:
+    """New entries wait in memory until `flush`, so that a thousand files cost one commit."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._pending: dict[tuple[str, bytes], Any] = {}
+        self._flushing = threading.Lock()
+
+    def cached_digest(self, path: str, signature: Signature) -> Digest | None:
+        entry = self._get("files", name_key(path))
+        return entry[1] if entry and entry[0] == repr(tuple(signature)) else None
+
+    def cache_digest(self, path: str, signature: Signature, digest: Digest) -> None:
+        self._pending["files", name_key(path)] = [repr(tuple(signature)), digest]
+
+    def syntax_of(self, source: bytes) -> Syntax:
+        key = name_key(f"{sys.version_info[:2]} {hash_bytes(source)}")
+        if entry := self._get("syntax", key):
+            return Syntax(entry[0], [Import(*pair) for pair in entry[1]])
+        syntax = self._pending["syntax", key] = read_syntax(source)
+        return syntax
+
+    def flush(self) -> None:
+        with self._flushing:
+            if self._pending:
+                with self._database.writing() as transaction:
+                    for table, key in list(self._pending):
+                        transaction.put(table, key, self._pending.pop((table, key)))
+
+    def _get(self, table: str, key: bytes) -> Any:
+        if entry := self._pending.get((table, key)):
+            return entry
+        with self._database.reading() as transaction:
+            return transaction.get(table, key)

@@ -1,0 +1,101 @@
+"""Which job answers which key, and lineage. All of it can be rebuilt from the job directories."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from accel.error import StoreError
+from accel.identity.hashing import Digest
+from accel.store.record import Record
+from accel.store.store import Store, split_id
+from accel.urd.database import Database, Transaction, name_key, number_key
+
+
+def add_job(transaction: Transaction, record: Record) -> None:
+    sequence = transaction.get("meta", b"sequence", 0)
+    transaction.put("meta", b"sequence", sequence + 1)
+    transaction.put("jobs", name_key(record.id), [record.id, sequence])
+    for table, key in _entries(record, sequence):
+        transaction.put(table, key, record.id)
+    transaction.put("latest", name_key(record.method), [record.method, record.id])
+    retire_number(transaction, record.id)
+
+
+def remove_job(transaction: Transaction, record: Record) -> None:
+    if known := transaction.get("jobs", name_key(record.id)):
+        transaction.delete("jobs", name_key(record.id))
+        for table, key in _entries(record, known[1]):
+            transaction.delete(table, key)
+
+
+def _entries(record: Record, sequence: int) -> Iterator[tuple[str, bytes]]:
+    order = number_key(sequence)
+    yield "keys", bytes.fromhex(record.key) + order
+    yield "methods", name_key(record.method) + order
+    for memo in record.memos:
+        yield "memos", bytes.fromhex(memo) + order
+    for used in {reference.job for reference in record.inputs} | record.subjobs.keys():
+        yield "consumers", name_key(used) + order
+
+
+def next_number(transaction: Transaction, workdir: str) -> int:
+    return int(transaction.get("meta", b"next" + name_key(workdir), 0))
+
+
+def retire_number(transaction: Transaction, job: str) -> None:
+    """An id that anything may refer to is never given out again, even after its job is removed."""
+    workdir, number = split_id(job)
+    if number >= next_number(transaction, workdir):
+        transaction.put("meta", b"next" + name_key(workdir), number + 1)
+
+
+def jobs_with_key(database: Database, key: Digest) -> list[str]:
+    """Newest first. They differ in what they read at run time."""
+    return _newest_first(database, "keys", bytes.fromhex(key))
+
+
+def jobs_with_memo(database: Database, memo: Digest) -> Iterator[str]:
+    with database.reading() as transaction:
+        yield from (job for _, job in transaction.scan("memos", bytes.fromhex(memo), reverse=True))
+
+
+def jobs_of_method(database: Database, method: str) -> list[str]:
+    """Newest first."""
+    return _newest_first(database, "methods", name_key(method))
+
+
+def consumers_of(database: Database, job: str) -> list[str]:
+    """The jobs that took `job` as an input or built it as a subjob, newest first."""
+    return _newest_first(database, "consumers", name_key(job))
+
+
+def _newest_first(database: Database, table: str, prefix: bytes) -> list[str]:
+    with database.reading() as transaction:
+        return [job for _, job in transaction.scan(table, prefix, reverse=True)]
+
+
+def latest_jobs(database: Database) -> dict[str, str]:
+    """For each method, the job that a build last made or reused."""
+    with database.reading() as transaction:
+        return dict(pair for _, pair in transaction.scan("latest"))
+
+
+def record_run(
+    database: Database, script: str, jobs: Iterable[str], latest: Mapping[str, str], *, complete: bool
+) -> None:
+    """Note what a script used. A run that broke off adds to the last complete one and does not replace it."""
+    with database.writing() as transaction:
+        for method, job in latest.items():
+            transaction.put("latest", name_key(method), [method, job])
+        earlier = [] if complete else transaction.get("scripts", name_key(script), [script, []])[1]
+        transaction.put("scripts", name_key(script), [script, list(dict.fromkeys([*earlier, *jobs]))])
+
+
+def catch_up(database: Database, store: Store) -> None:
+    """Index the jobs that urd has not heard of: after a crash, a lost database or a newly added workdir."""
+    with database.writing() as transaction:
+        for workdir in store.project.workdirs:
+            for job in (f"{workdir}-{number}" for number in store.job_numbers(workdir)):
+                if transaction.get("jobs", name_key(job)) is None and store.has_job(job):
+                    try:
+                        add_job(transaction, store.record(job))
+                    except StoreError:
+                        retire_number(transaction, job)
