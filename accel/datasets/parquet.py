@@ -1,0 +1,84 @@
+"""The bytes of a part: one Parquet file with one row group and page checksums."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_SAMPLE_RUNS = 8
+_SAMPLE_RUN_ROWS = 256
+
+
+def encode(table: pa.Table) -> pa.Buffer:
+    """Equal rows give equal bytes, however the table is chunked."""
+    names = table.column_names
+    columns = [_contiguous(column) for column in table.columns]
+    repetitive = {name: _is_repetitive(column) for name, column in zip(names, columns, strict=True)}
+    text = {name: _is_text(column.type) for name, column in zip(names, columns, strict=True)}
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_arrays(columns, names=names),
+        sink,
+        row_group_size=max(table.num_rows, 1),
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=[name for name in names if repetitive[name]],
+        column_encoding={
+            name: "DELTA_LENGTH_BYTE_ARRAY" for name in names if text[name] and not repetitive[name]
+        },
+        # Bounds let other tools skip parts, but on text they cost more than they save.
+        write_statistics=[name for name in names if not text[name]],
+        write_page_checksum=True,
+    )
+    return sink.getvalue()
+
+
+def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False) -> pa.Table:
+    """Read `fields` on the calling thread. Damage raises OSError or pa.ArrowInvalid.
+
+    With `keep_dictionaries`, text that was stored with a dictionary comes back as dictionary arrays.
+    """
+    with pa.OSFile(path) as file:
+        metadata = pq.ParquetFile(file).metadata
+        reader = pq.ParquetFile(
+            file,
+            metadata=metadata,
+            read_dictionary=_dictionary_columns(metadata) if keep_dictionaries else None,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        ).reader
+        # By position, because asking by name takes "a" to mean "a.b" too.
+        wanted = set(fields)
+        leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
+        return reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
+
+
+def _contiguous(column: pa.ChunkedArray) -> pa.Array:
+    """Page boundaries would otherwise follow the chunks, and dictionaries their original order."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+
+
+def _is_repetitive(column: pa.Array) -> bool:
+    kind = column.type
+    if not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+        return False
+    step = max(len(column) // _SAMPLE_RUNS, _SAMPLE_RUN_ROWS)
+    runs = [column.slice(start, _SAMPLE_RUN_ROWS) for start in range(0, len(column), step)]
+    sample = pa.chunked_array(runs, kind)
+    return len(sample.unique()) * 2 < len(sample)
+
+
+def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:
+    group = metadata.row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    return [
+        index
+        for index, chunk in enumerate(chunks)
+        if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
+    ]
