@@ -1,0 +1,1 @@
+"""Whole-command timings against peers. Run `python -m benchmarks --help`."""
