@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+
+# pyarrow.parquet offers these same classes, but takes 20 ms more to import, for its cloud file systems.
+from pyarrow._parquet import FileMetaData, ParquetReader
 
 _SAMPLE_RUNS = 8
 _SAMPLE_RUN_ROWS = 256
@@ -11,6 +13,8 @@ _SAMPLE_RUN_ROWS = 256
 
 def encode(table: pa.Table) -> pa.Buffer:
     """Equal rows give equal bytes, however the table is chunked."""
+    import pyarrow.parquet as pq
+
     names = table.column_names
     columns = [_contiguous(column) for column in table.columns]
     repetitive = {name: _is_repetitive(column) for name, column in zip(names, columns, strict=True)}
@@ -39,18 +43,20 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
     With `keep_dictionaries`, text that was stored with a dictionary comes back as dictionary arrays.
     """
     with pa.OSFile(path) as file:
-        metadata = pq.ParquetFile(file).metadata
-        reader = pq.ParquetFile(
-            file,
-            metadata=metadata,
-            read_dictionary=_dictionary_columns(metadata) if keep_dictionaries else None,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        ).reader
+        reader = _open(file)
+        if keep_dictionaries:
+            metadata = reader.metadata
+            reader = _open(file, metadata=metadata, read_dictionary=_dictionary_columns(metadata))
         # By position, because asking by name takes "a" to mean "a.b" too.
         wanted = set(fields)
         leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
         return reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
+
+
+def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
+    reader = ParquetReader()
+    reader.open(file, pre_buffer=False, page_checksum_verification=True, **options)
+    return reader
 
 
 def _contiguous(column: pa.ChunkedArray) -> pa.Array:
@@ -74,7 +80,7 @@ def _is_repetitive(column: pa.Array) -> bool:
     return len(sample.unique()) * 2 < len(sample)
 
 
-def _dictionary_columns(metadata: pq.FileMetaData) -> list[int]:
+def _dictionary_columns(metadata: FileMetaData) -> list[int]:
     group = metadata.row_group(0)
     chunks = map(group.column, range(group.num_columns))
     return [

@@ -1,0 +1,243 @@
+import bz2
+import csv
+import gzip
+import io
+import random
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from accel.error import InputError, UserError
+from accel.formats.csv import faults, grammar, pieces, reader
+from accel.formats.csv.dialect import Dialect
+from accel.formats.csv.reader import open_csv
+
+TAXI = Path(__file__).parents[2] / "shared" / "data" / "taxi"
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "bz2": bz2.compress,
+    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+
+
+def rows_of(table):
+    return [list(row) for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data.csv"
+
+
+@pytest.fixture
+def read(path):
+    def read(data, *, separator=",", **options):
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        file = open_csv(str(path), Dialect(separator=separator))
+        return [
+            list(file.layout.names),
+            *(row for rows in file.map_tables(rows_of, **options) for row in rows),
+        ]
+
+    return read
+
+
+def python_rows(text, separator=","):
+    rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
+    while not rows[-1]:
+        rows.pop()
+    return [row or [""] for row in rows if row or len(rows[0]) == 1]
+
+
+def random_text(rng, separator):
+    alphabet = ["a", "b c", "é", "\ufeff", "\0", "long enough to fill words", '"', '"', separator, "\n", "\r"]
+    alphabet = rng.sample(alphabet, rng.randint(2, len(alphabet)))
+    width = rng.randint(1, 4)
+
+    def field():
+        value = "".join(rng.choices(alphabet, k=rng.randint(0, 5)))
+        if value.startswith('"') or set(value) & {separator, "\r", "\n"} or rng.random() < 0.2:
+            return '"' + value.replace('"', '""') + '"'
+        return value
+
+    lines = [separator.join(f"c{index}" for index in range(width))]
+    lines += [separator.join(field() for _ in range(width)) for _ in range(rng.randint(0, 25))]
+    text = "".join(line + rng.choice(["\n", "\n", "\r\n", "\r", "\n\r\n"]) for line in lines)
+    return text.rstrip("\r\n") if rng.random() < 0.3 else text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_files_read_as_pythons_csv_module_reads_them(read, monkeypatch, seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        separator = rng.choice(",;\t|^ ")
+        text = random_text(rng, separator)
+        monkeypatch.setattr(grammar, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
+        piece_bytes = rng.choice([1, 7, 30, 100, 10_000])
+        assert read(text, separator=separator, piece_bytes=piece_bytes) == python_rows(text, separator)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read, monkeypatch, seed):
+    rng = random.Random(seed)
+    refused = 0
+    for _ in range(100):
+        text = random_text(rng, ",")
+        at = rng.randint(min(len(text), 13), len(text))
+        text = text[:at] + rng.choice(['"', '"', ",x", "\n", ""]) + text[at + rng.randint(0, 1) :]
+        monkeypatch.setattr(grammar, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
+        piece_bytes = rng.choice([1, 7, 30, 100, 10_000])
+        try:
+            expected = python_rows(text)
+        except csv.Error:
+            expected = None
+        if expected and len(set(map(len, expected))) == 1:
+            assert read(text, piece_bytes=piece_bytes) == expected
+        elif not expected or len(expected) > 3:
+            with pytest.raises(InputError, match=r"line \d+") as cut_up:
+                read(text, piece_bytes=piece_bytes)
+            with pytest.raises(InputError) as whole:
+                read(text)
+            assert str(cut_up.value) == str(whole.value)
+            refused += 1
+    assert refused > 10
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("id,name", [["id", "name"]]),
+        ("id,name\r\n\r\n", [["id", "name"]]),
+        ('\ufeff"id",name\n1,x', [["id", "name"], ["1", "x"]]),
+        ("\n\r\na,b\n\r\n1,2\r3,4\r\n\n", [["a", "b"], ["1", "2"], ["3", "4"]]),
+        ('"a\n""1""",b\n,""\n', [['a\n"1"', "b"], ["", ""]]),
+        ('a,b\nNA,"01067"\n null , 1.50\n', [["a", "b"], ["NA", "01067"], [" null ", " 1.50"]]),
+        ('a,b\n5" nail,"x\r\ny"\n6" nail,z\n', [["a", "b"], ['5" nail', "x\r\ny"], ['6" nail', "z"]]),
+        ("a,b\n\ufeff1,2\n", [["a", "b"], ["\ufeff1", "2"]]),
+        ('a,b\n1,2,,\n3,,"",\n', [["a", "b"], ["1", "2"], ["3", ""]]),
+        ("x\r\n1\r\n\r\n3\r\n\r\n", [["x"], ["1"], [""], ["3"]]),
+        ("BZh9,b\n1,2\n", [["BZh9", "b"], ["1", "2"]]),
+    ],
+)
+def test_files_as_people_save_them_read_the_same_at_every_cut(read, text, rows):
+    for piece_bytes in range(1, len(text) + 2):
+        assert read(text, piece_bytes=piece_bytes) == rows
+
+
+@pytest.mark.parametrize(
+    ("data", "line", "cause", "shown"),
+    [
+        (b'id,item\n1,"big box\n2,nail\n', 2, "never closed", '1,"big box'),
+        (b'id,item\n1,x\n2,"Best" nails\n', 3, "text after its closing quote", '2,"Best" nails'),
+        (b'id,item\n1,"big\n2,"nail"\n', 2, "text after its closing quote", '1,"big'),
+        (b'a,b\r\n"x\r\ny\rz",1\n\r\n4\n', 6, "has 1 field, but the header has 2", "4"),
+        (b"id,name\n1,Ann\n2,Bob\n3,Lee,Jr", 4, "has 3 fields, but the header has 2", "3,Lee,Jr"),
+        (b"id,name,note\n1,Lee,Jr,\n2,Ann,\n", 2, "has 4 fields", "1,Lee,Jr,"),
+        (b"a,b\n1,2,\n3,4,\n5,6,7\n", 4, "and 1 empty", "5,6,7"),
+        (b'town,n\nBonn,1\n"x\nK\xf6ln",1\n1\n', 4, "0xf6 is not UTF-8", r'K\xf6ln",1'),
+        (b"\xef\xbb\xbf\nK\xf6ln,n\n", 2, "0xf6 is not UTF-8", r"K\xf6ln,n"),
+        (b'"a,b\n1,2\n', 1, "never closed", '"a,b'),
+        (b"a,b,a\n1,2,3\n", 1, "2 columns are named 'a'", "a,b,a"),
+        (b"a,b\n\x1b[2J\n", 2, "has 1 field", r"\x1b[2J"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_file_line_and_text(read, path, monkeypatch, data, line, cause, shown):
+    for piece_bytes in range(1, len(data) + 2):
+        monkeypatch.setattr(faults, "PIECE_BYTES", piece_bytes)
+        with pytest.raises(InputError, match=re.escape(cause)) as caught:
+            read(data, piece_bytes=piece_bytes)
+        assert str(caught.value).startswith(f"{path}, line {line}: ")
+        assert str(caught.value).endswith(f"\n  {shown}")
+
+
+def test_every_bad_row_of_a_piece_is_found(path):
+    path.write_bytes(b'a,b\n1,2\n3\n"\n\xff",4\n5,6\n"x"y,7\n8,"9\n10,11\n')
+    layout = open_csv(str(path), Dialect()).layout
+    data = bytearray(path.read_bytes())
+    found = faults.find_faults(pieces.Piece(data, len(data), 0, 0), layout)
+    assert [data[fault.start : fault.stop] for fault in found] == [b"3", b'"\n\xff",4', b'"x"y,7', b'8,"9']
+
+
+@pytest.mark.parametrize("data", [b"", b"\r\n\n", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
+def test_an_empty_file_is_refused(read, data):
+    with pytest.raises(InputError, match="is empty"):
+        read(data)
+
+
+@pytest.mark.parametrize("separator", ["", ",,", "\\t", '"', "\n", "§"])
+def test_an_impossible_separator_is_refused(separator):
+    with pytest.raises(UserError, match="separator"):
+        Dialect(separator=separator)
+
+
+def test_fields_longer_than_a_piece(read):
+    plain, quoted = "x" * (pieces.PIECE_BYTES + 5), "line\r\n" * 300_000
+    assert read(f'a,b\n1,{plain}\n2,"{quoted}"\n3,y\n') == [
+        ["a", "b"],
+        ["1", plain],
+        ["2", quoted],
+        ["3", "y"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "row", ['2,"open\n' + "3,y\n" * 600_000, "2," + "x" * (2 << 20)], ids=["quote", "text"]
+)
+def test_a_row_past_the_limit_is_refused(read, monkeypatch, row):
+    monkeypatch.setattr(pieces, "MOST_RECORD_BYTES", 1 << 20)
+    with pytest.raises(InputError, match=r"line 3: .* the limit for a row") as caught:
+        read(f"a,b\n1,x\n{row}\n", piece_bytes=1000)
+    assert len(str(caught.value)) < 1000
+
+
+@pytest.mark.parametrize("codec", COMPRESSORS)
+def test_archives_of_several_members_are_cut_like_the_plain_file(read, path, codec):
+    data = b"a,b\n" + b"".join(b'%d,"x\ny"\n' % number for number in range(30_000))
+    expected = read(data)
+    sizes = list(open_csv(str(path), Dialect()).map_tables(len, piece_bytes=50_000))
+    members = [data[:2], b"", data[2:100_001], data[100_001:]]
+    assert read(b"".join(map(COMPRESSORS[codec], members))) == expected
+    assert list(open_csv(str(path), Dialect()).map_tables(len, piece_bytes=50_000)) == sizes
+
+
+@pytest.mark.parametrize("codec", COMPRESSORS)
+def test_a_truncated_archive_is_refused(read, codec):
+    first, second = COMPRESSORS[codec](b"a,b\n" + b"1,2\n" * 50), COMPRESSORS[codec](b"3,4\n" * 50)
+    archive = first + second
+    for size in set(range(10, len(archive))) - {len(first)}:
+        with pytest.raises(InputError, match="damaged or cut short"):
+            read(archive[:size], piece_bytes=1000)
+
+
+@pytest.mark.parametrize("codec", COMPRESSORS)
+def test_a_damaged_member_is_not_taken_for_the_end(read, codec):
+    first, second = COMPRESSORS[codec](b"a,b\n1,2\n"), COMPRESSORS[codec](b"3,4\n")
+    with pytest.raises(InputError, match="damaged or cut short"):
+        read(first + b"?" + second[1:])
+
+
+def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
+    path.write_text("a,b\n" + "".join(f"{number},x\n" for number in range(2000)))
+    outcomes = []
+    for cores in 1, 64:
+        monkeypatch.setattr(reader, "core_count", lambda cores=cores: cores)
+        done = []
+        file = open_csv(str(path), Dialect())
+        outcomes.append(list(file.map_tables(rows_of, piece_bytes=500, progress=done.append)))
+        assert done == sorted(done)
+        assert done[-1] == path.stat().st_size
+    assert len(outcomes[0]) > 20
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.skipif(not TAXI.is_dir(), reason="the real taxi files are not in ../shared/data")
+@pytest.mark.parametrize(
+    ("month", "rows"), [("2009-01", 98), ("2009-02", 98), ("2009-03", 98), ("2016-07", 99)]
+)
+def test_real_taxi_files(read, month, rows):
+    data = (TAXI / f"yellow_tripdata_{month}.csv").read_bytes()
+    expected = python_rows(data.decode())
+    assert len(expected) == rows + 1
+    assert read(data, piece_bytes=1000) == [row[: len(expected[0])] for row in expected]
