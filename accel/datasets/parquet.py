@@ -17,8 +17,7 @@ def encode(table: pa.Table) -> pa.Buffer:
 
     names = table.column_names
     columns = [_contiguous(column) for column in table.columns]
-    repetitive = {name: _is_repetitive(column) for name, column in zip(names, columns, strict=True)}
-    text = {name: _is_text(column.type) for name, column in zip(names, columns, strict=True)}
+    named = list(zip(names, columns, strict=True))
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.Table.from_arrays(columns, names=names),
@@ -26,12 +25,14 @@ def encode(table: pa.Table) -> pa.Buffer:
         row_group_size=max(table.num_rows, 1),
         compression="zstd",
         compression_level=1,
-        use_dictionary=[name for name in names if repetitive[name]],
-        column_encoding={
-            name: "DELTA_LENGTH_BYTE_ARRAY" for name in names if text[name] and not repetitive[name]
-        },
+        # Other columns stay plain: under zstd, the delta encodings of text are slower and barely smaller.
+        use_dictionary=[name for name, column in named if _is_repetitive(column)],
         # Bounds let other tools skip parts, but on text they cost more than they save.
-        write_statistics=[name for name in names if not text[name]],
+        write_statistics=[name for name, column in named if not _is_text(column.type)],
+        # Columns are read whole, so small pages would only add overhead.
+        max_rows_per_page=1 << 20,
+        data_page_size=4 << 20,
+        write_batch_size=1 << 13,
         write_page_checksum=True,
     )
     return sink.getvalue()

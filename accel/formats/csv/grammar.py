@@ -23,7 +23,7 @@ _LOOK_BACK = 1 << 14
 
 def _any_number_of(pattern: str) -> str:
     # Possessive, to need no memory for backtracking. Before Python 3.11.5 such a repeat keeps what its last,
-    # failed round consumed, unless that round ends in an empty alternative that fails.
+    # failed round consumed, unless the last alternative fails without consuming anything.
     return f"(?:{pattern}|(?!))*+"
 
 
