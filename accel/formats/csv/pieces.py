@@ -12,8 +12,8 @@ from accel.formats.compression import Content
 from accel.formats.csv.dialect import Dialect
 from accel.formats.csv.grammar import LINE_ENDS, grammar_of
 
-PIECE_BYTES = 8 << 20
-MOST_RECORD_BYTES = 64 << 20
+PIECE_BYTES = 6 << 20
+MOST_RECORD_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
