@@ -13,11 +13,7 @@ class Dialect:
     quote: str = '"'
 
     def __post_init__(self) -> None:
-        if (
-            len(self.separator) != 1
-            or not self.separator.isascii()
-            or self.separator in f"\0\r\n{self.quote}"
-        ):
+        if len(self.separator) != 1 or not self.separator.isascii() or self.separator in f"\0\r\n{self.quote}":
             raise UserError(
                 f"The separator cannot be {self.separator!r}. "
                 "Give one ASCII character other than a quote or a line end, such as ';' or '\\t'."

@@ -34,9 +34,7 @@ def read_header(path: str, dialect: Dialect) -> tuple[Layout, int]:
             cause = f"{count} columns are named {name!r}. Give each a name of its own."
             raise refusal(path, piece, Fault(position, stop, position, cause))
         surpluses = Counter(
-            _surplus(row, len(names), dialect)
-            for _, _, row in islice(rows, _SAMPLE_ROWS)
-            if not isinstance(row, Fault)
+            _surplus(row, len(names), dialect) for _, _, row in islice(rows, _SAMPLE_ROWS) if not isinstance(row, Fault)
         )
     surplus = max(sorted(surpluses), key=surpluses.__getitem__, default=0)
     return Layout(dialect=dialect, names=names, surplus=surplus), piece.offset + stop

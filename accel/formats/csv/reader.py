@@ -19,7 +19,7 @@ from accel.parallel import core_count, ordered_map
 Result = TypeVar("Result")
 
 # Each thread holds several times a piece's size, so this is what bounds memory on a large machine.
-_MOST_THREADS = 6
+_MOST_THREADS = 5
 
 
 @dataclass(frozen=True)
