@@ -1,0 +1,23 @@
+"""ax cat"""
+
+from typing import Any
+
+import click
+
+from accel.cli.lean_arrow import import_lean_arrow
+from accel.cli.row_options import RowOptions, row_options
+
+
+@click.command("cat")
+@click.argument("words", nargs=-1, metavar="SPEC... [COL...]")
+@row_options
+def command(words: tuple[str, ...], **options: Any) -> None:
+    """Print the rows of datasets.
+
+    Prints every column unless some are named. A pipe gets tab-separated rows.
+    """
+    import_lean_arrow()
+    from accel.cli.row_output import print_rows
+    from accel.formats.selecting import Selection
+
+    print_rows(words, RowOptions(**options), Selection())

@@ -1,0 +1,137 @@
+"""The options that `ax cat` and `ax grep` share, and the datasets and columns that their arguments name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from accel.datasets.dataset import Dataset
+from accel.datasets.specs import resolve_dataset
+from accel.error import NoSuchJobError, UserError
+from accel.names import find_column
+from accel.store.store import JOB_ID, Store
+
+COUNT = click.IntRange(min=0)
+
+
+def flag(*names: str, help: str) -> Callable[..., Any]:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def repeatable(*names: str, metavar: str, help: str, **settings: Any) -> Callable[..., Any]:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.", **settings)
+
+
+_OPTIONS = [
+    flag("-c", "--chain", help="Take the whole chain, oldest first."),
+    repeatable("--chain-length", "--cl", "chain_lengths", type=COUNT, metavar="N", help="Take the newest N links."),
+    repeatable("--stop-ds", "stops", metavar="SPEC", help="Take the links after this one."),
+    repeatable("-d", "--dataset", "specs", metavar="SPEC", help="A dataset, even if named like a column."),
+    repeatable("-n", "--column", "columns", metavar="COL", help="A column, even if named like a dataset."),
+    flag("-M", "--allow-missing-columns", "allow_missing", help="Show a column that a dataset lacks as null."),
+    repeatable("-s", "--slice", "slices", type=COUNT, metavar="N", help="Only this slice."),
+    click.option("-m", "--max-count", type=COUNT, metavar="N", help="Stop after N rows."),
+    repeatable(
+        "-u",
+        "--unique",
+        is_flag=False,
+        flag_value="",
+        metavar="[COL]",
+        help="Only the first row with each value of COL, or of the shown columns.",
+    ),
+    flag("-H", "--headers", help="Print the column names first, and again where they change."),
+    click.option(
+        "-f",
+        "--format",
+        type=click.Choice(["tsv", "csv", "raw", "json"]),
+        help="Tabs, commas, tabs with no quoting, or an object a row. Default: tsv, aligned on a terminal.",
+    ),
+    click.option("-t", "--separator", metavar="TEXT", help="Put this between fields."),
+    flag("-D", "--show-dataset", help="Start each row with its dataset."),
+    flag("-S", "--show-sliceno", help="Start each row with its slice."),
+    flag("-L", "--show-lineno", help="Start each row with its number in its slice, from 0."),
+    click.option(
+        "--color",
+        "--colour",
+        type=click.Choice(["auto", "always", "never"]),
+        default="auto",
+        is_flag=False,
+        flag_value="always",
+        help="Highlight matches and headers. Default: on a terminal.",
+    ),
+    click.option(
+        "-O",
+        "--ordered",
+        "-r",
+        "--roundrobin",
+        is_flag=True,
+        expose_value=False,
+        help="No effect: rows always come in the dataset's order.",
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowOptions:
+    chain: bool
+    chain_lengths: Sequence[int]
+    stops: Sequence[str]
+    specs: Sequence[str]
+    columns: Sequence[str]
+    allow_missing: bool
+    slices: Sequence[int]
+    max_count: int | None
+    unique: Sequence[str]
+    headers: bool
+    format: str | None
+    separator: str | None
+    show_dataset: bool
+    show_sliceno: bool
+    show_lineno: bool
+    color: str
+
+
+def row_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the keywords that make a RowOptions."""
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def datasets_and_columns(store: Store, words: Sequence[str], options: RowOptions) -> tuple[list[Dataset], list[str]]:
+    """Read `SPEC... [COL...]`, with chains expanded."""
+    named = [resolve_dataset(store, spec) for spec in options.specs]
+    rest = list(words)
+    while rest and (dataset := _as_dataset(store, rest[0], named)):
+        named.append(dataset)
+        del rest[0]
+    if not named:
+        hint = " -u took the word after it for a column: put -u last." if any(options.unique) else ""
+        raise UserError(f"Name a dataset, such as dev-0 or csvimport.{hint}")
+    if max(len(options.chain_lengths), len(options.stops)) > len(named):
+        raise UserError("Give --chain-length and --stop-ds at most once for each dataset.")
+    links = [link for place, dataset in enumerate(named) for link in _links(dataset, place, options)]
+    return links, [*rest, *options.columns]
+
+
+def _as_dataset(store: Store, word: str, earlier: Sequence[Dataset]) -> Dataset | None:
+    """None where the columns begin."""
+    if any(find_column(word, dataset.manifest.by_name) is not None for dataset in earlier):
+        return None
+    try:
+        return resolve_dataset(store, word)
+    except NoSuchJobError:
+        job = JOB_ID.fullmatch(word.partition("/")[0])
+        if not earlier or (job and job[1] in store.project.workdirs):
+            raise
+        return None
+
+
+def _links(dataset: Dataset, place: int, options: RowOptions) -> list[Dataset]:
+    """The n-th limit is for the n-th dataset, and the last one for those after it too."""
+    lengths, stops = options.chain_lengths[: place + 1], options.stops[: place + 1]
+    if not (options.chain or lengths or stops):
+        return [dataset]
+    stop = resolve_dataset(dataset.store, stops[-1]) if stops else None
+    return dataset.chain(length=lengths[-1] if lengths else -1, stop_ds=stop)
