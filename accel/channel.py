@@ -53,11 +53,20 @@ class Channel:
             raise Hangup
         self._unpacker.feed(data)
 
-    def hung_up(self) -> bool:
-        """Whether the other end, which is waiting for an answer and so sends nothing, has gone."""
+    def wait(self, seconds: float) -> bool:
+        """Whether there are bytes to read, or the other end has gone, within that time."""
         poll = select.poll()
         poll.register(self.socket, select.POLLIN)
-        return bool(poll.poll(0))
+        return bool(poll.poll(seconds * 1000))
+
+    def hung_up(self) -> bool:
+        """Whether the other end has gone. Never waits; what it sent before is kept for `receive`."""
+        try:
+            while self.wait(0):
+                self.fill()
+        except Hangup:
+            return True
+        return False
 
     def call(self, request: Message, report: Report | None = None) -> Any:
         """Ask, pass interim messages to `report`, and return the answer or raise the other end's error."""

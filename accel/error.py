@@ -52,9 +52,7 @@ class JobError(BuildError):
         self.status = dict(status)
 
     def format_msg(self) -> str:
-        return "\n".join(
-            f"{self.method} failed in {stage}:\n{text.rstrip()}" for stage, text in self.status.items()
-        )
+        return "\n".join(f"{self.method} failed in {stage}:\n{text.rstrip()}" for stage, text in self.status.items())
 
     def __str__(self) -> str:
         return self.format_msg()

@@ -12,6 +12,7 @@ from accel.names import suggestion
 from accel.parallel import core_count
 
 CONFIG_NAME = "accel.toml"
+WORKDIR_NAME = r"\w[\w-]*"
 
 _DEFAULTS: dict[str, Any] = {
     "slices": core_count(),
@@ -94,7 +95,7 @@ def _check_setting(path: str, key: str, value: Any) -> None:
         raise UserError(f"{path}: slices must be 1 or more.")
     if key in ("workdirs", "encodings") and not value:
         raise UserError(f"{path}: {key} cannot be empty.")
-    if key == "workdirs" and not all(re.fullmatch(r"\w[\w-]*", name) for name in value):
+    if key == "workdirs" and not all(re.fullmatch(WORKDIR_NAME, name) for name in value):
         raise UserError(f"{path}: a workdir's name may hold only letters, digits, '_' and '-'.")
     if key == "executor" and value != "local":
         raise UserError(f'{path}: this version runs jobs only with executor = "local".')

@@ -16,7 +16,7 @@ from accel.identity.installation import (
     is_accel_file,
     is_installed_file,
 )
-from accel.identity.syntax import Import, Syntax
+from accel.identity.syntax import Syntax
 
 _SUFFIXES = ("/__init__.py", *EXTENSION_SUFFIXES, ".py")
 
@@ -30,7 +30,7 @@ class Code:
     packages: dict[str, str] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
-    eager_packages: set[str] = field(default_factory=set)
+    installed: set[str] = field(default_factory=set)
     # Every path that was consulted, found or not: a new file can shadow an import.
     consulted: dict[str, Signature | None] = field(default_factory=dict)
     trusted: bool = True
@@ -56,16 +56,15 @@ class _Walk:
         # A standard method's code is Accel's. Upgrading Accel must not rerun users' own methods.
         self._follow_accel = code.module.startswith("accel.")
         self._folders: dict[str, list[str]] = {}
-        self._installed: set[str] = set()
-        self._queue = [Import(code.module, eager=True)]
+        self._queue = [code.module]
 
     def run(self) -> Code:
         for wanted in self._queue:
             self._follow(wanted)
         return self._code
 
-    def _follow(self, wanted: Import) -> None:
-        names = wanted.name.split(".")
+    def _follow(self, wanted: str) -> None:
+        names = wanted.split(".")
         top = names[0]
         if top in sys.builtin_module_names or (top == "accel" and not self._follow_accel):
             return
@@ -75,8 +74,6 @@ class _Walk:
             if name not in self._folders:
                 self._folders[name] = self._visit(name, folders)
             folders = self._folders[name]
-        if top in self._installed and wanted.eager:
-            self._code.eager_packages.add(wanted.name)
 
     def _visit(self, name: str, folders: Sequence[str]) -> list[str]:
         """Take in one module, and return the folders that hold its submodules."""
@@ -106,7 +103,7 @@ class _Walk:
     def _add_installed(self, name: str) -> None:
         top = name.partition(".")[0]
         if top not in sys.stdlib_module_names:
-            self._installed.add(top)
+            self._code.installed.add(top)
             self._code.packages |= distributions_providing(top)
 
     def _add_module(self, name: str, path: str) -> None:
@@ -128,11 +125,11 @@ class _Walk:
         self._queue.extend(_made_absolute(syntax.imports, package))
 
 
-def _made_absolute(imports: Sequence[Import], package: str) -> Iterator[Import]:
-    for name, eager in imports:
+def _made_absolute(imports: Sequence[str], package: str) -> Iterator[str]:
+    for name in imports:
         bare = name.lstrip(".")
         level = len(name) - len(bare)
         if not level:
-            yield Import(name, eager)
+            yield name
         elif package and level <= package.count(".") + 1:
-            yield Import(f"{package.rsplit('.', level - 1)[0]}.{bare}", eager)
+            yield f"{package.rsplit('.', level - 1)[0]}.{bare}"

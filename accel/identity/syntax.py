@@ -2,22 +2,17 @@
 
 import ast
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 
 
-class Import(NamedTuple):
-    """`name` keeps the leading dots of a relative import. An eager import runs when the module loads."""
-
-    name: str
-    eager: bool
-
-
 class Syntax(NamedTuple):
+    """A relative import keeps its leading dots."""
+
     digest: Digest
-    imports: list[Import]
+    imports: list[str]
 
 
 def read_syntax(source: bytes) -> Syntax:
@@ -27,17 +22,19 @@ def read_syntax(source: bytes) -> Syntax:
             tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return Syntax(hash_bytes(source), [])
-    return Syntax(hash_record("syntax", ast.dump(tree)), list(_imports(tree, eager=True)))
+    return Syntax(hash_record("syntax", ast.dump(tree)), list(_imports(tree)))
 
 
-def _imports(node: ast.AST, *, eager: bool) -> Iterator[Import]:
+def _imports(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Import):
-        yield from (Import(alias.name, eager) for alias in node.names)
+        yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         base = "." * node.level + (f"{node.module}." if node.module else "")
         # Each name may be a submodule. If it is not, resolving it still finds the modules above it.
-        yield from (Import(base + alias.name, eager) for alias in node.names)
+        yield from (base + alias.name for alias in node.names)
     elif not isinstance(node, ast.expr):
-        only_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
-        for child in node.orelse if isinstance(node, ast.If) and only_for_types else ast.iter_child_nodes(node):
-            yield from _imports(child, eager=eager and isinstance(node, ast.Module))
+        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        if isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
+            children = node.orelse
+        for child in children:
+            yield from _imports(child)

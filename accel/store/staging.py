@@ -16,7 +16,7 @@ from accel.error import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_file
 from accel.store import durable
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
-from accel.store.store import FORMAT_NAME, JOB_ID, OBJECTS, STAGING, Store
+from accel.store.store import FORMAT_NAME, OBJECTS, STAGING_PREFIX, Store
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Attempt:
 
     @property
     def folder(self) -> str:
-        return f"{self.workdir}/{STAGING}/{self.name}"
+        return f"{self.workdir}/{self.name}"
 
     @property
     def objects(self) -> str:
@@ -56,11 +56,11 @@ def open_workdir(path: str) -> int:
     if not check_workdir_format(path):
         durable.place_file(f"{path}/{FORMAT_NAME}", dump_document({}))
     with os.scandir(path) as entries:
-        for entry in [entry for entry in entries if JOB_ID.fullmatch(entry.name)]:
-            if entry.is_symlink() and os.readlink(entry.path).startswith(STAGING):
+        for entry in list(entries):
+            if entry.name.startswith(STAGING_PREFIX):
+                remove_tree(entry.path)
+            elif entry.is_symlink() and os.readlink(entry.path).startswith(STAGING_PREFIX):
                 os.unlink(entry.path)
-    remove_tree(f"{path}/{STAGING}")
-    durable.make_folder(f"{path}/{STAGING}")
     return lock
 
 
@@ -75,9 +75,9 @@ def check_workdir_format(path: str) -> bool:
 
 def begin(workdir: str, job: str) -> Attempt | None:
     """None if the job's name is taken."""
-    attempt = Attempt(workdir, job, f"{job}.{os.urandom(4).hex()}")
+    attempt = Attempt(workdir, job, f"{STAGING_PREFIX}{job}.{os.urandom(4).hex()}")
     try:
-        os.symlink(f"{STAGING}/{attempt.name}", attempt.path)
+        os.symlink(attempt.name, attempt.path)
     except FileExistsError:
         return None
     try:
@@ -104,7 +104,7 @@ def stage_object(store: Store, folder: str, data: bytes | memoryview, suffix: st
 
 def seal_files(folder: str, prefix: str = "") -> dict[str, Digest]:
     """Sync all that a method left in its directory, and return the digest of each of its files."""
-    files = {}
+    files: dict[str, Digest] = {}
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:

@@ -7,16 +7,16 @@ from typing import ClassVar
 from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
 from accel.identity.hashing import Digest
 from accel.names import suggestion
-from accel.project import Project, find_project
+from accel.project import WORKDIR_NAME, Project, find_project
 from accel.store.record import RECORD_NAME, Record, Setup, load_document
 
 OBJECTS = "objects"
-STAGING = ".staging"
+STAGING_PREFIX = ".staging-"
 FORMAT_NAME = "format.json"
 PART_SUFFIX = ".parquet"
 SOURCE_SUFFIX = ".py"
 
-JOB_ID = re.compile(r"(\w[\w-]*)-(0|[1-9][0-9]*)")
+JOB_ID = re.compile(f"({WORKDIR_NAME})-(0|[1-9][0-9]*)")
 
 _CACHED_RECORDS = 20_000
 

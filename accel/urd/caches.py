@@ -6,7 +6,7 @@ from typing import Any
 
 from accel.identity.files import Signature
 from accel.identity.hashing import Digest, hash_bytes
-from accel.identity.syntax import Import, Syntax, read_syntax
+from accel.identity.syntax import Syntax, read_syntax
 from accel.urd.database import Database, name_key
 
 
@@ -28,7 +28,7 @@ class Caches:
     def syntax_of(self, source: bytes) -> Syntax:
         key = name_key(f"{sys.version_info[:2]} {hash_bytes(source)}")
         if entry := self._get("syntax", key):
-            return Syntax(entry[0], [Import(*pair) for pair in entry[1]])
+            return Syntax(*entry)
         syntax = self._pending["syntax", key] = read_syntax(source)
         return syntax
 

@@ -1,0 +1,66 @@
+"""The `ax` command. Each subcommand is the `command` of a module cmd_NAME, imported only when it is used."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from accel.error import AccelError
+from accel.names import suggestion
+
+_PREFIX = "cmd_"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = os.listdir(os.path.dirname(__file__))
+        return sorted(name.removeprefix(_PREFIX).removesuffix(".py") for name in names if name.startswith(_PREFIX))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = self.list_commands(ctx)
+        if cmd_name in known:
+            command: click.Command = importlib.import_module(f"accel.cli.{_PREFIX}{cmd_name}").command
+            command.name = cmd_name
+            return command
+        if ctx.resilient_parsing:
+            return None
+        raise click.UsageError(f"There is no command {cmd_name!r}.{suggestion(cmd_name, known)}", ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="accel-build", message="Accel %(version)s")
+def ax() -> None:
+    """Accel, a build system for data. Start with 'ax init DIR'."""
+
+
+def main() -> NoReturn:
+    try:
+        code = _run()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all that it wants, as with `| head`. Nothing more may be written, even at exit.
+        os._exit(0)
+    sys.exit(code)
+
+
+def _run() -> int:
+    try:
+        with ax.make_context("ax", sys.argv[1:]) as context:
+            ax.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except BrokenPipeError:
+        raise
+    except (AccelError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        return 1
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("\nInterrupted." if sys.stderr.isatty() else "Interrupted.", err=True)
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,48 @@
+"""How `ax run` shows a build: a line for each job and, on a terminal, a progress bar for a long one."""
+
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+import click
+
+from accel.channel import Message
+from accel.datasets.job import Job
+
+if TYPE_CHECKING:
+    from accel.cli.progress_bar import ProgressBar
+
+_SECONDS_BEFORE_BAR = 0.4
+
+
+class BuildDisplay:
+    def __init__(self, *, full_path: bool, quiet: bool = False) -> None:
+        self._full_path = full_path
+        self._quiet = quiet
+        self._on_terminal = sys.stdout.isatty()
+        self._bar: ProgressBar | None = None
+        self._lock = threading.Lock()
+
+    def running(self, name: str, state: Message) -> None:
+        if self._on_terminal and not self._quiet and state["seconds"] >= _SECONDS_BEFORE_BAR:
+            from accel.cli.progress_bar import ProgressBar
+
+            with self._lock:
+                self._bar = self._bar or ProgressBar()
+                self._bar.show(name, state)
+
+    def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None:
+        where = job.path if self._full_path else job
+        self._line(name, "MAKE" if made else "link", f"  {where:<12} {seconds:7.1f} seconds", "green" if made else None)
+
+    def failed(self, name: str) -> None:
+        self._line(name, "FAIL", "", "red")
+
+    def _line(self, name: str, verdict: str, rest: str, colour: str | None) -> None:
+        with self._lock:
+            if self._bar:
+                self._bar.close()
+                self._bar = None
+            if not self._quiet:
+                shown = click.style(verdict, fg=colour, dim=not colour) if self._on_terminal else verdict
+                print(f"   - {name:<30} {shown}{rest}", flush=True)

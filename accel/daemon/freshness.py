@@ -1,0 +1,140 @@
+"""Whether a finished job is still what a clean build would give. Each decision yields its reasons."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from accel.daemon.catalogue import find_method
+from accel.datasets.manifest import load_manifest, no_such_dataset, split_dataset_id
+from accel.error import AccelError, NoSuchJobError
+from accel.identity.code import Code, read_code
+from accel.identity.files import ABSENT
+from accel.identity.hashing import Digest
+from accel.identity.keys import GROUPS, by_content
+from accel.identity.reads import FILE, LISTING, UNSTEADY, Places, current_state
+from accel.identity.values import Reference
+from accel.store.record import Record
+from accel.store.store import Store
+from accel.urd.caches import Caches
+
+# The record's field behind each facet of params that is not one of the groups of arguments.
+_FACET_FIELDS = {
+    "content": "content",
+    "identity": "id",
+    "method": "method",
+    "package": "module",
+    "hash": "code",
+    "caption": "caption",
+    "slices": "project_slices",
+    "seed": "key",
+    "versions": "packages",
+}
+
+
+def changed_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The names that were added, removed or modified."""
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+
+
+class Freshness:
+    def __init__(self, store: Store, caches: Caches) -> None:
+        self.store = store
+        self.caches = caches
+        self.places = Places(store.project)
+        self._code: dict[str, Code] = {}
+
+    def code_of(self, method: str) -> Code:
+        """The method's code as it is now."""
+        module = find_method(self.store.project, method)
+        code = self._code.get(module)
+        if code is None or not code.is_current():
+            code = self._code[module] = read_code(module, self.store.project.root, self.caches.syntax_of)
+        return code
+
+    def content_of(self, reference: Reference) -> Digest:
+        job, name = split_dataset_id(reference.id)
+        if setup := self.store.running.get(job):
+            # A subjob's input. Its parent's files may still change, so no other job has that content.
+            is_dataset = reference.kind == "dataset"
+            return load_manifest(self.store, job, name).digest if is_dataset else f"{job} {setup.started}"
+        record = self.store.record(job)
+        if reference.kind != "dataset":
+            return record.content
+        if name not in record.datasets:
+            raise no_such_dataset(self.store, job, name)
+        return record.datasets[name]
+
+    def stale_reasons(self, record: Record) -> Iterator[str]:
+        """Why the same call would not reuse this job now. The state of its input jobs is not considered."""
+        try:
+            code = self.code_of(record.method)
+        except AccelError as error:
+            yield str(error)
+            return
+        if code.digest != record.code:
+            yield from (f"module {name} changed" for name in changed_names(record.modules, code.modules))
+            yield from (f"package {name} changed" for name in changed_names(record.packages, code.packages))
+        yield from self._changed_reads([FILE, place, state] for place, state in record.named_files.items())
+        yield from self.run_time_reasons(record)
+
+    def run_time_reasons(self, record: Record) -> Iterator[str]:
+        """Like `stale_reasons`, for only what is not in the job's key."""
+        if record.slices not in (None, self.store.project.slices):
+            yield f"slices changed from {record.slices} to {self.store.project.slices}"
+        yield from self._changed_reads(record.reads)
+        for subjob in record.subjobs:
+            if not self.store.has_job(subjob):
+                yield f"subjob {subjob} is gone"
+            else:
+                yield from (f"subjob {subjob}: {reason}" for reason in self.stale_reasons(self.store.record(subjob)))
+
+    def _changed_reads(self, reads: Any) -> Iterator[str]:
+        for kind, place, state in reads:
+            path = self.places.path(place)
+            now = current_state(kind, path, self.caches)
+            if state == UNSTEADY:
+                yield f"{path} did not hold still while the job ran"
+            elif now != state:
+                change = "is gone" if now == ABSENT else "has appeared" if state == ABSENT else "changed"
+                yield f"{'directory' if kind == LISTING else 'file'} {path} {change}"
+
+    def substitution_reasons(self, record: Record, inputs: Sequence[Reference], whole: set[str]) -> Iterator[str]:
+        """Why the job cannot stand for one whose `inputs` have the same content under other ids.
+
+        `whole` holds jobs whose lineage is known to be in the store, and grows.
+        """
+        pairs = [(old.job, new.job) for old, new in zip(record.inputs, inputs, strict=True)]
+        if all(old == new for old, new in pairs):
+            return
+        if missing := self._missing_ancestor(record, whole):
+            yield f"{missing}, which it was built from, is gone"
+            return
+        for job, facet in record.looks:
+            counterparts = [new for old, new in pairs if old == job]
+            if not counterparts:
+                yield f"it looked at {job}, which it reached through an input that has another id now"
+            elif any(new != job and not self._look_alike(job, new, facet) for new in counterparts):
+                yield f"it looked at the {facet} of {job}, and the new input differs there"
+
+    def _look_alike(self, old: str, new: str, facet: str) -> bool:
+        def view(job: str) -> Any:
+            record = self.store.record(job)
+            if facet in GROUPS:
+                return by_content(record.arguments[facet], self.content_of)
+            return getattr(record, _FACET_FIELDS[facet])
+
+        try:
+            return repr(view(old)) == repr(view(new))
+        except NoSuchJobError:
+            return False
+
+    def _missing_ancestor(self, record: Record, whole: set[str]) -> str | None:
+        visited = {record.id}
+        pending = [record]
+        for link in pending:
+            for job in {reference.job for reference in link.inputs}.union(link.subjobs) - visited - whole:
+                if not self.store.has_job(job):
+                    return job
+                visited.add(job)
+                pending.append(self.store.record(job))
+        whole |= visited
+        return None

@@ -1,0 +1,96 @@
+"""From a call to a key: everything about a job that can be known without running it."""
+
+import os
+import stat
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from accel.channel import Hangup, Message
+from accel.daemon.freshness import Freshness
+from accel.daemon.session import Session
+from accel.daemon.workers import Workers
+from accel.error import BuildError
+from accel.identity.code import Code
+from accel.identity.files import Signature, digest_file, signature_of
+from accel.identity.hashing import Digest
+from accel.identity.keys import Arguments, job_key, possible_filenames, references
+from accel.identity.values import Reference
+from accel.runtime.binding import bind
+from accel.runtime.failure import describe_exit
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    code: Code
+    arguments: Arguments
+    inputs: list[Reference]
+    named_files: dict[str, Digest]
+    signatures: dict[str, Signature | None]
+    key: Digest
+
+
+class Planner:
+    def __init__(self, freshness: Freshness, workers: Workers) -> None:
+        self._freshness = freshness
+        self._store = freshness.store
+        self._workers = workers
+        self._project = asdict(self._store.project)
+
+    def plan(self, request: Message, session: Session, ancestors: Collection[str], gone: Callable[[], bool]) -> Plan:
+        """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs."""
+        method = request["method"]
+        code = self._freshness.code_of(method)
+        declared = self.declarations(method, code, session, gone)
+        arguments = bind(method, declared, request["call"])
+        inputs = references(arguments)
+        for reference in inputs:
+            if reference.job not in ancestors and not self._store.has_job(reference.job):
+                raise self._store.no_such_job(reference.job)
+        named_files, signatures = {}, {}
+        for path in (*self._files_named_by(arguments), *declared["depend_extra"]):
+            digest, signatures[path] = digest_file(path, self._freshness.caches)
+            named_files[self._freshness.places.place(path)] = digest
+        key = job_key(code.digest, arguments, named_files, self._freshness.content_of)
+        return Plan(method, code, arguments, inputs, named_files, signatures, key)
+
+    def task(self, code: Code, session: Session) -> Message:
+        """What a worker needs to load a method."""
+        return {
+            "project": self._project,
+            "environment": session.environment,
+            "module": code.module,
+            "sources": code.sources,
+        }
+
+    def declarations(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
+        if code.digest not in session.declarations:
+            session.declarations[code.digest] = self._load(method, code, session, gone)
+        return session.declarations[code.digest]
+
+    def _load(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
+        worker = self._workers.start(code)
+        try:
+            worker.channel.send(self.task(code, session))
+            while not worker.channel.wait(POLL_SECONDS):
+                if gone():
+                    raise Hangup
+            outcome = worker.channel.receive()
+        except Hangup:
+            raise BuildError(f"{method} cannot be loaded. {describe_exit(worker.end(wait=True))}") from None
+        worker.end(wait=False)
+        if outcome["op"] == "failed":
+            raise BuildError(f"{method} cannot be loaded:\n{outcome['text'].rstrip()}")
+        return dict(outcome["declared"])
+
+    def _files_named_by(self, arguments: Arguments) -> list[str]:
+        folder = os.path.join(self._store.project.input, "")
+        paths = (os.path.normpath(os.path.join(folder, name)) for name in possible_filenames(arguments))
+        return [
+            path
+            for path in paths
+            if path.startswith(folder) and (signature := signature_of(path)) and stat.S_ISREG(signature.mode)
+        ]

@@ -1,0 +1,66 @@
+"""Making a job's record from what its worker reported."""
+
+import os
+import time
+from collections.abc import Mapping
+
+from accel.channel import Message
+from accel.daemon.freshness import Freshness
+from accel.daemon.planning import Plan
+from accel.error import InputError
+from accel.identity.files import changed_while_read, signature_of
+from accel.identity.hashing import Digest
+from accel.identity.keys import possible_filenames
+from accel.identity.reads import FILE, settle_reads
+from accel.runtime.watcher import LOOKED, SLICES
+from accel.store.record import Record, Setup, plain_fields
+
+
+def make_record(
+    freshness: Freshness,
+    plan: Plan,
+    setup: Setup,
+    outcome: Message,
+    *,
+    subjobs: Mapping[str, bool],
+    memos: Mapping[Digest, bool],
+) -> Record:
+    """Raises InputError if a file changed under the job."""
+    for path, signature in plan.signatures.items():
+        if signature_of(path) != signature:
+            raise InputError(changed_while_read(path))
+    events = outcome["events"]
+    looks = {(job, facet) for what, job, facet in events if what == LOOKED}
+    # A subjob's inputs came through this job, so what it saw of them counts here too.
+    looks.update((job, facet) for subjob in subjobs for job, facet in freshness.store.record(subjob).looks)
+    uses_slices = (setup.id, "slices") in looks or any(what == SLICES for what, _, _ in events)
+    ended = time.time()
+    return Record(
+        **plain_fields(setup),
+        ended=ended,
+        exectime=outcome["exectime"] | {"total": ended - setup.started},
+        slices=setup.project_slices if uses_slices else None,
+        reads=_reads(freshness, plan, setup, [event for event in events if event[0] not in (LOOKED, SLICES)]),
+        looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
+        subjobs=dict(subjobs),
+        memos=dict(memos),
+        files=outcome["files"],
+        registered=outcome["registered"],
+        datasets=outcome["datasets"],
+    )
+
+
+def _reads(freshness: Freshness, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:
+    reads = settle_reads(events, int(setup.started * 1e9), freshness.caches)
+    if not reads:
+        return []
+    places = freshness.places
+    # Code that spells out the project's path goes on reading there after the project is copied.
+    spelled_out = places.spelled_out_in(
+        [*plan.code.sources.values(), *map(os.fsencode, possible_filenames(plan.arguments))]
+    )
+    return [
+        [kind, path if spelled_out else places.place(path), state]
+        for (kind, path), state in reads.items()
+        if not (kind == FILE and path in plan.signatures)
+    ]

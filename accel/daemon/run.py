@@ -1,0 +1,187 @@
+"""One running job, from the daemon's side."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+import traceback
+from typing import TYPE_CHECKING, Any
+
+from accel.channel import Hangup, Message
+from accel.daemon.planning import Plan
+from accel.daemon.recording import make_record
+from accel.daemon.session import Session
+from accel.daemon.workers import Worker
+from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
+from accel.identity.files import digest_file
+from accel.identity.hashing import Digest
+from accel.runtime.failure import describe_exit
+from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
+from accel.store.staging import Attempt, promote_objects
+from accel.urd import index
+
+if TYPE_CHECKING:
+    from accel.daemon.scheduler import Scheduler
+
+
+class Run:
+    """Has a thread of its own, because it outlives the build that started it if another one is waiting."""
+
+    def __init__(
+        self, scheduler: Scheduler, plan: Plan, request: Message, session: Session, parent: Run | None
+    ) -> None:
+        self._scheduler = scheduler
+        self._store = scheduler.store
+        self._request = request
+        self.plan = plan
+        self.session = session
+        self.parent = parent
+        self.waiters = 0
+        self.finished = threading.Event()
+        self.cancelled = False
+        self.setup: Setup | None = None
+        self.record: Record | None = None
+        self.error: AccelError | None = None
+        self.subjobs: dict[str, bool] = {}
+        self.awaited_subjob: Run | None = None
+        self._memos: dict[Digest, bool] = {}
+        self._activity: dict[bool | str, Message] = {}
+        self._worker: Worker | None = None
+        self._worker_lock = threading.Lock()
+
+    @property
+    def lineage(self) -> list[Run]:
+        """This run, and the runs that it is a subjob of."""
+        return [self, *(self.parent.lineage if self.parent else ())]
+
+    def cancel(self) -> None:
+        with self._worker_lock:
+            self.cancelled = True
+            if self._worker:
+                self._worker.kill()
+
+    def describe(self) -> Message:
+        """What `ax status` and the progress bar show."""
+        subjob = self.awaited_subjob
+        return {
+            "job": self.setup.id if self.setup else "",
+            "method": self.plan.method,
+            "script": self.session.script,
+            "seconds": time.time() - self.setup.started if self.setup else 0.0,
+            "activity": list(self._activity.values()),
+            "subjob": subjob.describe() if subjob else None,
+        }
+
+    def execute(self) -> None:
+        publisher = self._scheduler.publisher
+        try:
+            attempt = publisher.begin(self._request["workdir"] or self._store.project.target_workdir)
+            try:
+                self._make(attempt)
+            finally:
+                self._store.running.pop(attempt.job, None)
+                publisher.end(attempt)
+        except AccelError as error:
+            self.error = error
+        except OSError as error:
+            self.error = StoreError(f"{self.plan.method} could not be stored: {error}")
+        except Exception:
+            self.error = ServerError(f"The daemon failed while running {self.plan.method}:\n{traceback.format_exc()}")
+
+    def _make(self, attempt: Attempt) -> None:
+        plan, scheduler = self.plan, self._scheduler
+        self.setup = self._store.running[attempt.job] = Setup(
+            id=attempt.job,
+            method=plan.method,
+            module=plan.code.module,
+            caption=self._request["caption"],
+            script=self.session.script,
+            started=time.time(),
+            project_slices=self._store.project.slices,
+            key=plan.key,
+            code=plan.code.digest,
+            modules=plan.code.modules,
+            packages=plan.code.packages,
+            sources=scheduler.publisher.keep_sources(attempt, plan.code),
+            arguments=plan.arguments,
+            named_files=plan.named_files,
+        )
+        outcome = self._run_worker(attempt)
+        if outcome["op"] == "failed":
+            raise JobError(attempt.job, plan.method, {outcome["stage"]: outcome["text"]})
+        try:
+            record = make_record(
+                scheduler.freshness, plan, self.setup, outcome, subjobs=self.subjobs, memos=self._memos
+            )
+        except AccelError as error:
+            raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
+        scheduler.publisher.publish(attempt, record)
+        self.record = record
+
+    def _run_worker(self, attempt: Attempt) -> Message:
+        worker = self._scheduler.workers.start(self.plan.code)
+        with self._worker_lock:
+            self._worker = worker
+            if self.cancelled:
+                worker.kill()
+        outcome = None
+        try:
+            outcome = self._converse(worker, attempt)
+        except Hangup:
+            pass
+        finally:
+            with self._worker_lock:
+                self._worker = None
+            code = worker.end(wait=outcome is None or outcome["op"] == "failed")
+        if outcome is None and self.cancelled:
+            raise BuildError(f"{self.plan.method} was aborted.")
+        stage = self._activity.get(True, {}).get("stage", "import")
+        return outcome or {"op": "failed", "stage": stage, "text": describe_exit(code)}
+
+    def _converse(self, worker: Worker, attempt: Attempt) -> Message:
+        channel = worker.channel
+        channel.send(
+            self._scheduler.planner.task(self.plan.code, self.session)
+            | {
+                "attempt": [attempt.workdir, attempt.job, attempt.name],
+                "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
+                "concurrency": self._request["concurrency"],
+            }
+        )
+        while (message := channel.receive())["op"] not in ("done", "failed"):
+            if message["op"] == "activity":
+                self._note_activity(message)
+            else:
+                channel.answer(lambda: self._answer(message, worker, attempt))
+        return message
+
+    def _note_activity(self, message: Message) -> None:
+        # Slices each have a line. The main process has one, whatever its stage.
+        source = message["stage"] if message["stage"].endswith(")") else True
+        activity = self._activity | {source: message}
+        self._activity = {key: value for key, value in activity.items() if not value.get("ended")}
+
+    def _answer(self, message: Message, worker: Worker, attempt: Attempt) -> Any:
+        if message["op"] == "digest":
+            return digest_file(message["path"], self._scheduler.freshness.caches)[0]
+        if message["op"] == "memo":
+            value = self._find_memo(message["key"])
+            self._memos[message["key"]] = value is None
+            return value
+        # The subjob may read datasets that this job has finished.
+        promote_objects(attempt)
+        request = message | {"workdir": message["workdir"] or attempt.job.rpartition("-")[0]}
+        answer = self._scheduler.build(request, self.session, worker.channel, parent=self)
+        self.subjobs.setdefault(answer["job"], answer["made"])
+        return answer
+
+    def _find_memo(self, key: Digest) -> str | None:
+        if self._request["force_build"]:
+            return None
+        for job in index.jobs_with_memo(self._scheduler.database, key):
+            if self._store.has_job(job):
+                memos = load_document(f"{self._store.job_path(job)}/{MEMOS_NAME}")["memos"]
+                if key in memos:
+                    return json.dumps(memos[key])
+        return None

@@ -1,0 +1,122 @@
+"""Answering a call with a job: a finished one, one that is already running, or a new one."""
+
+import threading
+
+from accel.channel import Channel, Hangup, Message
+from accel.daemon.freshness import Freshness
+from accel.daemon.planning import POLL_SECONDS, Plan, Planner
+from accel.daemon.publishing import Publisher
+from accel.daemon.run import Run
+from accel.daemon.session import Session
+from accel.daemon.workers import Workers
+from accel.error import BuildError, ServerError
+from accel.identity.hashing import Digest
+from accel.store.record import Record
+from accel.store.store import Store
+from accel.urd import index
+from accel.urd.caches import Caches
+from accel.urd.database import Database
+
+_DEEPEST_SUBJOB = 20
+
+
+class Scheduler:
+    def __init__(self, store: Store, database: Database) -> None:
+        self.store = store
+        self.database = database
+        self.freshness = Freshness(store, Caches(database))
+        self.workers = Workers()
+        self.planner = Planner(self.freshness, self.workers)
+        self.publisher = Publisher(store, database)
+        self._lock = threading.Lock()
+        self._runs: dict[Digest, Run] = {}
+        self._closed = False
+
+    def build(self, request: Message, session: Session, caller: Channel, parent: Run | None = None) -> Message:
+        """Raises Hangup if the caller goes away. Its job is then stopped, unless another caller wants it."""
+        lineage = parent.lineage if parent else []
+        plan = self.planner.plan(request, session, [run.setup.id for run in lineage if run.setup], caller.hung_up)
+        if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
+            raise BuildError(f"{plan.method} builds itself, or its subjobs nest more than {_DEEPEST_SUBJOB} deep.")
+        while True:
+            candidates = index.jobs_with_key(self.database, plan.key)
+            if not request["force_build"] and (record := self._reusable(candidates, plan, session)):
+                return _answer(record, made=False)
+            with self._lock:
+                if self._closed:
+                    raise ServerError("The daemon was stopped.")
+                run = self._runs.get(plan.key)
+                is_ours = run is None
+                if run is None:
+                    if index.jobs_with_key(self.database, plan.key) != candidates:
+                        continue
+                    run = self._runs[plan.key] = Run(self, plan, request, session, parent)
+                    threading.Thread(target=self._execute, args=(run,), daemon=True).start()
+                was_abandoned = run.cancelled
+                run.waiters += 1
+            self._wait(run, caller, parent)
+            if run.error and not was_abandoned:
+                raise run.error
+            if is_ours and run.record:
+                return _answer(run.record, made=True)
+
+    def _reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
+        # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
+        records = [self.store.record(job) for job in candidates if self.store.has_job(job)]
+        for record in sorted(records, key=lambda record: record.inputs != plan.inputs):
+            if record.key == plan.key and not (
+                any(self.freshness.run_time_reasons(record))
+                or any(self.freshness.substitution_reasons(record, plan.inputs, session.whole_lineages))
+            ):
+                return record
+        return None
+
+    def _execute(self, run: Run) -> None:
+        try:
+            run.execute()
+        finally:
+            with self._lock:
+                del self._runs[run.plan.key]
+            run.finished.set()
+
+    def _wait(self, run: Run, caller: Channel, parent: Run | None) -> None:
+        if parent:
+            parent.awaited_subjob = run
+        try:
+            while not run.finished.wait(POLL_SECONDS):
+                if caller.hung_up():
+                    raise Hangup
+                if not parent:
+                    caller.send({"running": run.describe()})
+        finally:
+            if parent:
+                parent.awaited_subjob = None
+            with self._lock:
+                run.waiters -= 1
+                if abandoned := not run.waiters and not run.finished.is_set():
+                    run.cancel()
+            if abandoned:
+                run.finished.wait()
+
+    def runs(self) -> list[Run]:
+        with self._lock:
+            return list(self._runs.values())
+
+    def abort(self, jobs: list[str] | None = None) -> list[Message]:
+        """Stop the given running jobs, or all of them, and return what they were."""
+        runs = [run for run in self.runs() if not jobs or (run.setup and run.setup.id in jobs)]
+        described = [run.describe() for run in runs]
+        for run in runs:
+            run.cancel()
+        for run in runs:
+            run.finished.wait()
+        return described
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        self.abort()
+
+
+def _answer(record: Record, *, made: bool) -> Message:
+    return {"job": record.id, "made": made, "seconds": record.seconds}

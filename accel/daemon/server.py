@@ -1,0 +1,207 @@
+"""The daemon's life: one for each project, leaving when it is idle, outdated or told to."""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from accel.channel import Channel, Hangup, Message
+from accel.daemon.address import socket_path, stamp
+from accel.daemon.scheduler import Scheduler
+from accel.daemon.session import Session
+from accel.error import AccelError, ServerError
+from accel.project import Project, load_project
+from accel.store import durable
+from accel.store.staging import check_workdir_format
+from accel.store.store import Store
+from accel.urd import index
+from accel.urd.database import Database
+
+_IDLE_SECONDS = 600
+_TICK_SECONDS = 0.25
+
+
+class Server:
+    def __init__(self, project: Project, *, foreground: bool) -> None:
+        """Waits for any earlier daemon to leave."""
+        self._stamp = stamp(project)
+        self._foreground = foreground
+        self._idle_seconds = float(os.environ.get("ACCEL_IDLE_SECONDS", _IDLE_SECONDS))
+        durable.make_folder(project.urd)
+        # The kernel drops this lock when we die, however we die.
+        self._lock_file = os.open(f"{project.urd}/daemon.lock", os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
+        for workdir in project.workdirs.values():
+            check_workdir_format(workdir)
+        store = Store(project)
+        self._database = Database.open(project.urd)
+        self._scheduler = Scheduler(store, self._database)
+        self._scheduler.publisher.open_workdir(project.target_workdir)
+        index.catch_up(self._database, store)
+        self._state = threading.Lock()
+        self._connections: set[Channel] = set()
+        self._sessions: dict[str, Session] = {}
+        self._last_active = time.monotonic()
+        self._leaving: str | None = None
+        self._stopping = False
+        self._wakeup, self._waker = socket.socketpair()
+        self._path = socket_path(project)
+        self._listener = socket.socket(socket.AF_UNIX)
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+        self._listener.bind(self._path)
+        self._listener.listen(socket.SOMAXCONN)
+        self._socket_inode = os.stat(self._path).st_ino
+
+    def serve(self) -> str:
+        """Returns the reason for leaving."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: self._stop("it was stopped"))
+        while not self._stopping and (self._connections or not self._leaving):
+            ready, _, _ = select.select([self._listener, self._wakeup], [], [], _TICK_SECONDS)
+            if self._wakeup in ready:
+                self._wakeup.recv(4096)
+            if self._listener in ready:
+                channel = Channel(self._listener.accept()[0])
+                self._connections.add(channel)
+                threading.Thread(target=self._attend, args=(channel,), daemon=True).start()
+            elif not ready:
+                self._check_surroundings()
+        if self._owns_socket():
+            os.unlink(self._path)
+        self._listener.close()
+        self._scheduler.close()
+        return self._leaving or "it was stopped"
+
+    def _owns_socket(self) -> bool:
+        try:
+            return os.stat(self._path).st_ino == self._socket_inode
+        except OSError:
+            return False
+
+    def _check_surroundings(self) -> None:
+        if self._database.was_replaced():
+            self._stop("the project was moved or its workdirs removed")
+        elif not self._owns_socket():
+            self._leave("its socket was removed")
+        elif not (self._foreground or self._connections) and time.monotonic() - self._last_active > self._idle_seconds:
+            self._leave("it was idle")
+
+    def _leave(self, reason: str) -> None:
+        """Finish the builds in hand, and take no new ones."""
+        self._leaving = self._leaving or reason
+        self._waker.send(b".")
+
+    def _stop(self, reason: str) -> None:
+        self._stopping = True
+        self._leave(reason)
+
+    def _attend(self, channel: Channel) -> None:
+        client = _Client(channel)
+        try:
+            while True:
+                request = channel.receive()
+                channel.answer(lambda: self._guarded(client, request))  # noqa: B023 - called at once
+        except Hangup:
+            pass
+        finally:
+            with suppress(AccelError):
+                self._end_session(client, complete=False)
+            # Whoever asked us to stop learns that we have when this process ends.
+            if not self._stopping:
+                channel.close()
+            self._last_active = time.monotonic()
+            self._connections.discard(channel)
+            if self._leaving:
+                self._waker.send(b".")
+
+    def _guarded(self, client: "_Client", request: Message) -> Any:
+        handler: Callable[[_Client, Message], Any] = getattr(self, f"_on_{request['op']}")
+        try:
+            return handler(client, request)
+        except (AccelError, Hangup):
+            raise
+        except Exception:
+            raise ServerError(f"The daemon failed:\n{traceback.format_exc()}") from None
+
+    def _on_hello(self, client: "_Client", request: Message) -> bool:
+        """False if the client must wait for another daemon. A script's further connections join its session."""
+        with self._state:
+            if session := self._sessions.get(request["token"]):
+                client.session = session
+                return True
+            if self._database.was_replaced():
+                self._stop("the project was moved or its workdirs removed")
+            elif request["stamp"] != self._stamp:
+                self._leave("the installed code or accel.toml changed")
+            if self._leaving:
+                return False
+            client.token = request["token"]
+            client.session = self._sessions[request["token"]] = Session(request["script"], request["environment"])
+            return True
+
+    def _on_build(self, client: "_Client", request: Message) -> Message:
+        assert client.session
+        answer = self._scheduler.build(request, client.session, client.channel)
+        client.session.jobs[answer["job"]] = None
+        client.session.latest[request["method"]] = answer["job"]
+        return answer
+
+    def _on_goodbye(self, client: "_Client", request: Message) -> None:
+        self._end_session(client, complete=request["complete"])
+
+    def _end_session(self, client: "_Client", *, complete: bool) -> None:
+        if client.token and (session := client.session):
+            token, client.token = client.token, None
+            try:
+                if session.script:
+                    index.record_run(self._database, session.script, session.jobs, session.latest, complete=complete)
+                self._scheduler.freshness.caches.flush()
+            finally:
+                del self._sessions[token]
+
+    def _on_status(self, client: "_Client", request: Message) -> Message:
+        return {
+            "pid": os.getpid(),
+            "foreground": self._foreground,
+            "runs": [run.describe() for run in self._scheduler.runs() if not run.parent],
+        }
+
+    def _on_abort(self, client: "_Client", request: Message) -> list[Message]:
+        return self._scheduler.abort(request["jobs"])
+
+    def _on_leave(self, client: "_Client", request: Message) -> None:
+        self._leave("another daemon took over")
+
+    def _on_stop(self, client: "_Client", request: Message) -> None:
+        self._stop("it was stopped")
+
+
+class _Client:
+    """One connection. `token` is set on the one that opened the session, and so ends it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.session: Session | None = None
+        self.token: str | None = None
+
+
+def main() -> None:
+    try:
+        server = Server(load_project(sys.argv[1]), foreground=False)
+    except (AccelError, OSError) as error:
+        sys.exit(str(error))
+    server.serve()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""The daemon's side of the launchers: getting a fresh worker process, and ending it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from accel.channel import Channel, Hangup
+from accel.error import ServerError
+from accel.identity.code import Code
+
+REPLY_SIZE = 8
+
+_DATA_MODULES = ("pyarrow", "accel.datasets.parts", "accel.datasets.reading")
+# Libraries that are slow to import and known to work in a process forked after importing them.
+_FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
+
+
+@dataclass(frozen=True)
+class Worker:
+    pid: int
+    channel: Channel
+    launcher: "_Launcher"
+
+    def kill(self) -> None:
+        """Its slices and subprocesses too. The pid stays ours until `end`."""
+        with suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+    def end(self, *, wait: bool) -> int | None:
+        """With `wait`, returns once the process is gone, with its exit code if that is known."""
+        self.kill()
+        self.channel.close()
+        return self.launcher.end(self.pid, wait=wait)
+
+
+class Workers:
+    """Methods that touch no data are forked from a small launcher, which is several times quicker."""
+
+    def __init__(self) -> None:
+        self._launchers: dict[bool, _Launcher] = {}
+        self._lock = threading.Lock()
+
+    def start(self, code: Code) -> Worker:
+        preload = _worth_preloading(code)
+        for _ in range(2):
+            with self._lock:
+                launcher = self._launchers.get(bool(preload))
+                if launcher is None or launcher.is_dead:
+                    launcher = self._launchers[bool(preload)] = _Launcher()
+            with suppress(Hangup):
+                return launcher.start(preload)
+        raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
+
+
+def _worth_preloading(code: Code) -> list[str]:
+    if code.module.startswith("accel."):
+        return [*_DATA_MODULES, code.module]
+    libraries = sorted(code.installed & _FORK_SAFE)
+    if libraries or any(b"ataset" in source for source in code.sources.values()):
+        return [*_DATA_MODULES, *libraries]
+    return []
+
+
+class _Launcher:
+    """Keeps one worker forked ahead, so that a job does not wait for its fork."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "accel.daemon.launcher", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                # Sets then iterate in the same order in every run, and so pickle to the same bytes.
+                env=os.environ | {"PYTHONHASHSEED": "0"},
+            )
+        self._channel = Channel(ours)
+        self._lock = threading.Lock()
+        self._loaded: set[str] = set()
+        self._forking = False
+        self._spare: Worker | None = None
+        self.is_dead = False
+
+    def start(self, preload: Iterable[str]) -> Worker:
+        with self._lock:
+            try:
+                missing = [module for module in preload if module not in self._loaded]
+                worker = self._collect_spare()
+                if worker is None or missing or worker.channel.hung_up():
+                    if worker is not None:
+                        worker.channel.close()
+                        self._channel.send({"end": worker.pid, "reply": False})
+                    self._channel.send({"preload": missing})
+                    self._loaded.update(missing)
+                    worker = self._receive_worker()
+                self._channel.send({"preload": []})
+                self._spare, self._forking = None, True
+                return worker
+            except Hangup:
+                self._give_up()
+                raise
+
+    def end(self, pid: int, *, wait: bool) -> int | None:
+        with self._lock:
+            try:
+                self._channel.send({"end": pid, "reply": wait})
+                if wait:
+                    self._collect_spare()
+                    return self._receive()[0]
+            except Hangup:
+                self._give_up()
+        return None
+
+    def _collect_spare(self) -> Worker | None:
+        if self._forking:
+            self._forking = False
+            self._spare = self._receive_worker()
+        return self._spare
+
+    def _receive_worker(self) -> Worker:
+        pid, descriptors = self._receive()
+        return Worker(pid, Channel(socket.socket(fileno=descriptors[0])), self)
+
+    def _receive(self) -> tuple[int, list[int]]:
+        try:
+            reply, descriptors, _, _ = socket.recv_fds(self._channel.socket, REPLY_SIZE, 1)
+        except OSError:
+            raise Hangup from None
+        if len(reply) != REPLY_SIZE:
+            raise Hangup
+        return int.from_bytes(reply, "big", signed=True), descriptors
+
+    def _give_up(self) -> None:
+        self.is_dead = True
+        self._channel.close()
+        self._process.poll()

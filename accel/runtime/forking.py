@@ -1,0 +1,49 @@
+"""Every fork in Accel is made here."""
+
+import gc
+import io
+import os
+import socket
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+from accel.channel import Channel, Hangup
+
+
+def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[int, socket.socket]:
+    """Run `run` in a child process. Returns its pid and the other end of its channel."""
+    ours, theirs = socket.socketpair()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pid = os.fork()
+    if own_group:
+        # Both sides do it, so that the group exists whichever runs first.
+        with suppress(OSError):
+            os.setpgid(pid, pid)
+    if pid:
+        theirs.close()
+        return pid, ours
+    code = 1
+    try:
+        ours.close()
+        # A grandchild that held this socket open would hide the child's death.
+        os.register_at_fork(after_in_child=theirs.close)
+        run(Channel(theirs))
+        code = 0
+    except Hangup:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        # A normal exit would run the parent's clean-up, and DuckDB crashes in it.
+        os._exit(code)
+
+
+def flush_open_files() -> None:
+    """Write out what unclosed files still buffer: os._exit would drop it, and a fork would write it twice."""
+    writers = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for file in (sys.stdout, sys.stderr, *(item for item in gc.get_objects() if type(item) in writers)):
+        with suppress(ValueError):
+            file.flush()

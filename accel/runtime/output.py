@@ -1,0 +1,39 @@
+"""Capturing what a job prints, stage by stage and slice by slice."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from accel.runtime.forking import flush_open_files
+from accel.store.record import OUTPUT_PREFIX
+
+_SHOWN_ON_FAILURE = 4000
+
+
+@contextmanager
+def captured(folder: str, label: str | int) -> Iterator[None]:
+    """Works on the descriptors, so that native code and subprocesses are captured too."""
+    path = f"{folder}/{OUTPUT_PREFIX}{label}"
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    try:
+        yield
+        flush_open_files()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if not os.fstat(descriptor).st_size:
+            os.unlink(path)
+        os.close(descriptor)
+
+
+def last_output(folder: str, label: str | int) -> str:
+    """The end of what a stage printed, to show with its failure: a failed job's directory is not kept."""
+    try:
+        with open(f"{folder}/{OUTPUT_PREFIX}{label}", "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _SHOWN_ON_FAILURE))
+            return file.read().decode(errors="replace").rstrip("\n") + "\n"
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,22 @@
+"""Pickling what methods return and save."""
+
+import copyreg
+import pickle
+from collections import defaultdict
+from typing import IO, Any
+
+# Fixed, so that equal results are equal bytes on every Python.
+_PROTOCOL = 5
+
+
+def dump(value: Any, file: IO[bytes]) -> None:
+    pickler = pickle.Pickler(file, _PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, defaultdict: _reduce_defaultdict}
+    pickler.dump(value)
+
+
+def _reduce_defaultdict(value: defaultdict[Any, Any]) -> Any:
+    """One whose factory is a lambda becomes a plain dict."""
+    if "<" in getattr(value.default_factory, "__qualname__", ""):
+        return dict, (), None, None, iter(value.items())
+    return value.__reduce__()

@@ -1,0 +1,210 @@
+"""The `job` that a method's stages receive."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from accel.channel import Channel
+from accel.datasets.dataset import Dataset
+from accel.datasets.job import RESULT, Job
+from accel.datasets.lists import DatasetList, JobList
+from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
+from accel.error import DatasetUsageError, UserError
+from accel.identity.hashing import Digest, hash_record
+from accel.identity.values import encode
+from accel.runtime import pickling
+from accel.runtime.calls import build_request
+from accel.runtime.job_files import JobFiles, SavedFile
+from accel.runtime.status import Activity
+from accel.store.staging import Attempt, stage_object
+from accel.store.store import PART_SUFFIX, Store
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from accel.datasets.parts import Part
+
+
+class FinishedEarly(BaseException):
+    """Carries the result out of `finish_early`. Not an Exception, so that users' handlers let it pass."""
+
+
+class RunningJob(Job):
+    """Adds writing to Job. There is one in a job's process, and none anywhere else."""
+
+    instance: ClassVar[RunningJob | None] = None
+
+    attempt: Attempt
+    daemon: Channel
+    activity: Activity
+    own_files: JobFiles
+    finished_datasets: dict[str, Digest]
+    memos: dict[Digest, Any]
+    subjobs: JobList
+    # The slice that this process runs. None in prepare and synthesis.
+    sliceno: int | None = None
+
+    @classmethod
+    def begin(cls, store: Store, attempt: Attempt, daemon: Channel) -> RunningJob:
+        job = cls.instance = cls(attempt.job, store=store)
+        job.attempt, job.daemon = attempt, daemon
+        job.activity = Activity(daemon.send, "import")
+        job.own_files = JobFiles(attempt.path)
+        job.finished_datasets, job.memos, job.subjobs = {}, {}, JobList()
+        return job
+
+    @classmethod
+    def current(cls, purpose: str) -> RunningJob:
+        if cls.instance is None:
+            raise UserError(f"{purpose} works only inside a running method.")
+        return cls.instance
+
+    @property
+    def input_directory(self) -> str:
+        return self.store.project.input
+
+    def input_filename(self, *parts: str | os.PathLike[str]) -> str:
+        return os.path.join(self.input_directory, *parts)
+
+    def open_input(
+        self, filename: str, mode: str = "r", encoding: str | None = None, errors: str | None = None
+    ) -> IO[Any]:
+        return super().open(self.input_filename(filename), mode, None, encoding, errors)
+
+    def open(
+        self,
+        filename: str,
+        mode: str = "r",
+        sliceno: int | None = None,
+        encoding: str | None = None,
+        errors: str | None = None,
+        temp: bool | None = None,
+    ) -> Any:
+        """For writing, use it in a `with` block: the file appears when the block succeeds."""
+        if not set(mode) - set("rbt"):
+            return super().open(filename, mode, sliceno, encoding, errors)
+        encoding = None if "b" in mode else encoding or "utf-8"
+        return self.own_files.writing(
+            self.filename(filename, sliceno), mode, temp=temp, encoding=encoding, errors=errors
+        )
+
+    def save(
+        self,
+        obj: Any,
+        filename: str = RESULT,
+        sliceno: int | None = None,
+        temp: bool | None = None,
+        background: bool = False,
+    ) -> SavedFile:
+        with self.open(filename, "wb", sliceno, temp=temp) as file:
+            pickling.dump(obj, file)
+        return SavedFile(self, os.fspath(filename), sliceno, is_json=False)
+
+    def json_save(
+        self,
+        obj: Any,
+        filename: str = "result.json",
+        sliceno: int | None = None,
+        sort_keys: bool = True,
+        temp: bool | None = None,
+        background: bool = False,
+    ) -> SavedFile:
+        with self.open(filename, "w", sliceno, temp=temp) as file:
+            json.dump(obj, file, sort_keys=sort_keys, indent=4, default=_set_as_list)
+            file.write("\n")
+        return SavedFile(self, os.fspath(filename), sliceno, is_json=True)
+
+    def register_file(self, filename: str | os.PathLike[str]) -> None:
+        self.own_files.register(filename)
+
+    def register_files(self, pattern: str = "**/*") -> set[str]:
+        return self.own_files.register_matching(pattern)
+
+    def finish_early(self, result: Any = None) -> NoReturn:
+        """End the job successfully. In analysis every slice must call it, without a result."""
+        if self.sliceno is not None and result is not None:
+            raise UserError("finish_early takes no result in analysis.")
+        raise FinishedEarly(result)
+
+    def progress(self, done: float, total: float | None = None, unit: str = "rows") -> None:
+        """Move the progress bar. Cheap enough to call often."""
+        self.activity.progress(done, total, unit)
+
+    def scratch_folder(self) -> str:
+        """A folder on the workdir's disk that is removed when the job ends."""
+        os.makedirs(self.attempt.scratch, exist_ok=True)
+        return self.attempt.scratch
+
+    def build_subjob(self, method: str, name: str | None, given: Mapping[str, Any]) -> Job:
+        self._refuse_in_analysis("subjobs.build")
+        answer = self.daemon.call(build_request(method, given))
+        self.subjobs.append(Job(answer["job"], name or method, store=self.store))
+        return self.subjobs[-1]  # type: ignore[no-any-return]
+
+    def file_digest(self, path: str) -> Digest:
+        """The digest of a file's content, from the daemon's cache. The file counts as read."""
+        self._refuse_in_analysis("job.file_digest")
+        with open(path, "rb"):
+            return str(self.daemon.call({"op": "digest", "path": os.path.abspath(path)}))
+
+    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any:
+        """What `compute` gave in any job with this method's code and equal `inputs`, or else its value now.
+
+        `inputs` must determine the value, by content and never by id. The value is JSON-like data. The parts
+        that it names must end up in this job's datasets, which is what keeps them from being collected.
+        """
+        self._refuse_in_analysis("job.memoise")
+        key = hash_record("memo", [self.store.setup(self).code, step, encode(inputs)])
+        if key not in self.memos:
+            found = self.daemon.call({"op": "memo", "key": key})
+            self.memos[key] = json.loads(found or json.dumps(compute()))
+        return self.memos[key]
+
+    def write_part(self, table: pa.Table) -> Part:
+        """Store a table as one part. Safe from any thread or slice."""
+        from accel.datasets.parts import write_part
+
+        return write_part(table, lambda data: stage_object(self.store, self.attempt.objects, data, PART_SUFFIX))
+
+    def add_dataset(self, manifest: Manifest, name: str = DEFAULT, *, previous: Any = None) -> Dataset:
+        """Make a dataset of parts that are written already, chained to `previous`."""
+        self._refuse_in_analysis("Finishing a dataset")
+        if name in self.finished_datasets:
+            raise DatasetUsageError(f"{self} already has a dataset {name!r}. Give each its own name.")
+        _check_lengths(name, manifest)
+        before = Dataset(previous, store=self.store) if previous else None
+        sealed = replace(manifest, previous=before and before.full_id).sealed(before and before.digest)
+        with open(manifest_path(self.attempt.folder, name), "wb") as file:
+            file.write(dump_manifest(name, sealed))
+        self.finished_datasets[name] = sealed.digest
+        return Dataset(self, name)
+
+    @property
+    def datasets(self) -> DatasetList:
+        return DatasetList(Dataset(self, name) for name in self.finished_datasets)
+
+    def _refuse_in_analysis(self, what: str) -> None:
+        if self.sliceno is not None:
+            raise UserError(f"{what} works in prepare and synthesis, not in analysis.")
+
+
+def _check_lengths(name: str, manifest: Manifest) -> None:
+    for column in manifest.columns:
+        if column.rows != manifest.rows:
+            raise DatasetUsageError(
+                f"Column {column.name!r} has {column.rows:,} rows, but dataset {name!r} has {manifest.rows:,}."
+            )
+    if len(manifest.by_name) != len(manifest.columns):
+        names = [column.name for column in manifest.columns]
+        repeated = next(column for column in names if names.count(column) > 1)
+        raise DatasetUsageError(f"Dataset {name!r} would have two columns named {repeated!r}.")
+
+
+def _set_as_list(value: Any) -> Sequence[Any]:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    raise TypeError(f"{type(value).__name__} cannot be saved as JSON. Convert it, or use job.save.")

@@ -1,0 +1,85 @@
+"""Running a method's prepare, analysis and synthesis."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from accel.datasets.job import RESULT
+from accel.runtime import pickling
+from accel.runtime.analysis import StageFailed, result_path, run_slices
+from accel.runtime.failure import describe_failure
+from accel.runtime.injection import call_with
+from accel.runtime.output import captured, last_output
+from accel.runtime.results import AnalysisResults
+from accel.runtime.running_job import FinishedEarly, RunningJob
+
+
+class Stages:
+    def __init__(self, job: RunningJob, concurrency: int | None) -> None:
+        self._job = job
+        self._concurrency = concurrency
+        self.exectime: dict[str, Any] = {"prepare": 0.0, "analysis": 0.0, "synthesis": 0.0, "per_slice": []}
+        # Each argument is made only if a stage asks for it: taking `slices` makes the job depend on it.
+        self._arguments: dict[str, Callable[[], Any]] = {
+            "job": lambda: job,
+            "params": lambda: job.params,
+            "slices": lambda: job.store.slices,
+        }
+
+    def run(self, load: Callable[[], ModuleType]) -> None:
+        """Raises StageFailed."""
+        try:
+            with self._stage("import", output="prepare"):
+                method = load()
+            prepare_res = None
+            if hasattr(method, "prepare"):
+                with self._stage("prepare"):
+                    prepare_res = call_with(method.prepare, self._arguments)
+            self._arguments["prepare_res"] = lambda: prepare_res
+            if hasattr(method, "analysis"):
+                self._analyse(method.analysis, keep_results=hasattr(method, "synthesis"))
+            if hasattr(method, "synthesis"):
+                with self._stage("synthesis"):
+                    self._keep(call_with(method.synthesis, self._arguments))
+        except FinishedEarly as early:
+            with self._stage("synthesis"):
+                self._keep(early.args[0])
+
+    def _analyse(self, analysis: Callable[..., Any], *, keep_results: bool) -> None:
+        def run_slice(sliceno: int) -> Any:
+            return call_with(analysis, self._arguments | {"sliceno": lambda: sliceno})
+
+        started = time.monotonic()
+        self._job.activity.enter("analysis")
+        outcomes = run_slices(self._job, run_slice, keep_results=keep_results, concurrency=self._concurrency)
+        self.exectime["analysis"] = time.monotonic() - started
+        for outcome in outcomes:
+            self.exectime["per_slice"].append(outcome["seconds"])
+            self._job.own_files.take_over(outcome["files"])
+        if all(outcome["early"] for outcome in outcomes):
+            raise FinishedEarly(None)
+        if any(outcome["early"] for outcome in outcomes):
+            raise StageFailed("analysis", "Only some slices called finish_early. All must, or none.")
+        results = AnalysisResults([result_path(self._job, sliceno) for sliceno in range(len(outcomes))])
+        self._arguments["analysis_res"] = lambda: results
+
+    def _keep(self, result: Any) -> None:
+        if result is not None:
+            with open(f"{self._job.attempt.folder}/{RESULT}", "wb") as file:
+                pickling.dump(result, file)
+
+    @contextmanager
+    def _stage(self, stage: str, output: str | None = None) -> Iterator[None]:
+        started, label = time.monotonic(), output or stage
+        self._job.activity.enter(stage)
+        try:
+            with captured(self._job.attempt.folder, label):
+                yield
+        except FinishedEarly:
+            raise
+        except BaseException as error:
+            raise StageFailed(stage, last_output(self._job.attempt.folder, label) + describe_failure(error)) from None
+        finally:
+            self.exectime[label] += time.monotonic() - started

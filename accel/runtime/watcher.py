@@ -1,0 +1,155 @@
+"""Seeing what a method reads outside its own directory, and what it looks at in other jobs.
+
+Events go to an append-only file, so those of forked processes (slices, multiprocessing) arrive too.
+"""
+
+import fcntl
+import json
+import os
+import re
+import stat
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+from accel.identity.files import describe_entry, hash_listing, settle, signature_of
+from accel.identity.installation import is_accel_file, is_installed_file
+from accel.identity.reads import ENTRY, FILE, LISTING, NAMED, WROTE
+from accel.project import Project
+from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
+
+LOOKED = "looked"
+SLICES = "slices"
+
+_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+_SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/std", "/dev/null", "/dev/tty", "/dev/urandom", "/dev/shm/sem.")
+# For each audit event that changes a path, which of its arguments are paths.
+_CHANGES = {"os.mkdir": (0,), "os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,)}
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect", *_CHANGES})
+
+
+class Watcher(Observer):
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the process
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
+        self._seen: set[tuple[str, str]] = set()
+        self._local = threading.local()
+        self._active = False
+
+    def start(self, project: Project, sources: Iterable[str]) -> None:
+        workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
+        self._stored = re.compile(
+            f"({'|'.join(map(re.escape, workdirs))})/({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^/]+)(/|$)"
+        )
+        # Resolving a path looks at each folder above it, and tracebacks look at the source files.
+        self._seen.update((ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs])))
+        self._active = True
+        sys.addaudithook(self._audit)
+        # Python raises no audit event for these, and os.path.exists rests on them.
+        os.stat, os.lstat = self._probing(os.stat), self._probing(os.lstat)
+
+    def stop(self) -> list[list[Any]]:
+        """Every event so far, from every process."""
+        self._active = False
+        self._log.seek(0)
+        return [json.loads(line) for line in self._log.read().splitlines()]
+
+    def looked(self, job: str, facet: str) -> None:
+        if (facet, job) not in self._seen:
+            self._seen.add((facet, job))
+            self._append(LOOKED, job, facet)
+
+    def used_slices(self) -> None:
+        if (SLICES, "") not in self._seen:
+            self._seen.add((SLICES, ""))
+            self._append(SLICES, "", None)
+
+    def named(self, path: str) -> None:
+        """An option names this file, so native code may read it unseen."""
+        signature = signature_of(path)
+        if signature and stat.S_ISREG(signature.mode):
+            self.note(NAMED, path)
+
+    def note(self, what: str, given: Any) -> None:
+        if not self._active or isinstance(given, int) or getattr(self._local, "busy", False):
+            return
+        self._local.busy = True
+        try:
+            path = os.path.abspath(os.fsdecode(given))
+            if (what, path) not in self._seen and not self._is_ignored(path):
+                self._append(what, path, _state_now(what, path))
+                self._seen.add((what, path))
+        except (TypeError, FileNotFoundError):
+            pass  # Not a path, or the working directory is gone: the call being watched will say so itself.
+        finally:
+            self._local.busy = False
+
+    def _is_ignored(self, path: str) -> bool:
+        return (
+            bool(self._stored.match(path)) or path.startswith(_SYSTEM) or is_installed_file(path) or is_accel_file(path)
+        )
+
+    def _append(self, *event: Any) -> None:
+        self._log.write(json.dumps(event).encode() + b"\n")
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _EVENTS:
+            return
+        if event == "open":
+            path, _, flags = arguments
+            self.note(WROTE if flags & _WRITING else FILE, path)
+            if flags & os.O_RDWR:
+                self.note(WROTE, path)
+        elif event == "sqlite3.connect":
+            self._connected(os.fsdecode(arguments[0]))
+        elif event in _CHANGES:
+            for index in _CHANGES[event]:
+                self.note(WROTE, arguments[index])
+        elif not sys._getframe(1).f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
+            self.note(LISTING, "." if arguments[0] is None else arguments[0])
+
+    def _connected(self, database: str) -> None:
+        if database.startswith("file:"):
+            from urllib.parse import unquote, urlsplit
+
+            database = unquote(urlsplit(database).path)
+        # A method may be writing to it, which only makes the job unfit for reuse.
+        self.named(database)
+        log = signature_of(f"{database}-wal")
+        self.note(NAMED if log and log.size else ENTRY, f"{database}-wal")
+
+    def _probing(self, function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def probe(path: Any, *arguments: Any, **keywords: Any) -> Any:
+            if keywords.get("dir_fd") is None:
+                self.note(ENTRY, path)
+            return function(path, *arguments, **keywords)
+
+        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if function in abilities:
+                abilities.add(probe)
+        return probe
+
+
+def _state_now(what: str, path: str) -> Any:
+    if what == WROTE:
+        return None
+    if what == LISTING:
+        return hash_listing(path)
+    signature = signature_of(path)
+    if what == ENTRY:
+        return describe_entry(signature)
+    settle(signature)
+    return signature
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    found = set()
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = os.path.dirname(path)
+    return found

@@ -1,0 +1,102 @@
+"""The life of a forked worker: wait for one task from the daemon, do it, and report."""
+
+import os
+import sys
+import time
+from types import ModuleType
+
+from accel.channel import Channel, Message
+from accel.datasets.job import RESULT
+from accel.datasets.params import revive_arguments
+from accel.identity.keys import possible_filenames
+from accel.project import Project
+from accel.runtime.analysis import StageFailed
+from accel.runtime.declarations import describe_method
+from accel.runtime.failure import describe_failure
+from accel.runtime.loader import import_from_source
+from accel.runtime.running_job import RunningJob
+from accel.runtime.stages import Stages
+from accel.runtime.watcher import Watcher
+from accel.store.record import MEMOS_NAME, Setup, dump_document
+from accel.store.staging import Attempt, seal_files
+from accel.store.store import Store
+
+
+def serve(daemon: Channel) -> None:
+    watcher = Watcher()
+    task = daemon.receive()
+    _adopt_environment(task["environment"])
+    store = Store(Project(**task["project"]))
+    store.make_current()
+    try:
+        outcome = _run(task, store, watcher, daemon) if "setups" in task else _describe(task, store)
+    except StageFailed as failure:
+        outcome = {"op": "failed", "stage": failure.args[0], "text": failure.args[1]}
+    except Exception as error:
+        outcome = {
+            "op": "failed",
+            "stage": "finishing" if "setups" in task else "import",
+            "text": describe_failure(error),
+        }
+    daemon.send(outcome)
+
+
+def _adopt_environment(environment: dict[str, str]) -> None:
+    """A job sees the environment of the `ax run` that asked for it, not the daemon's."""
+    current = dict(os.environ)
+    for name in current.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment.items() - current.items())
+    time.tzset()
+
+
+def _import_method(task: Message, store: Store) -> ModuleType:
+    return import_from_source(task["module"], store.project.root, dict(task["sources"]))
+
+
+def _describe(task: Message, store: Store) -> Message:
+    import tempfile
+
+    # What the method prints or writes while loading belongs to its jobs, where it is loaded again.
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - lives as long as the process
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        return {"op": "done", "declared": describe_method(_import_method(task, store))}
+
+
+def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Message:
+    attempt = Attempt(*task["attempt"])
+    store.running = {fields["id"]: Setup(**fields) for fields in task["setups"]}
+    store.staged_objects = attempt.objects
+    store.observer = watcher
+    arguments = store.running[attempt.job].arguments
+    job = RunningJob.begin(store, attempt, daemon)
+    os.chdir(attempt.folder)
+    watcher.start(store.project, dict(task["sources"]))
+    for name in possible_filenames(arguments):
+        if "/" in name:
+            watcher.named(os.path.join(store.project.input, name))
+
+    def load() -> ModuleType:
+        method = _import_method(task, store)
+        for group, values in revive_arguments(arguments, store).items():
+            if hasattr(method, group):
+                setattr(method, group, values)
+        return method
+
+    stages = Stages(job, task["concurrency"])
+    stages.run(load)
+    events = watcher.stop()
+    job.own_files.remove_temporary()
+    if job.memos:
+        with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:
+            file.write(dump_document({"memos": job.memos}))
+    files = seal_files(attempt.folder)
+    return {
+        "op": "done",
+        "events": events,
+        "exectime": stages.exectime,
+        "files": files,
+        "registered": job.own_files.final_names(files, RESULT),
+        "datasets": job.finished_datasets,
+    }

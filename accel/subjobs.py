@@ -1,0 +1,28 @@
+"""Building jobs from inside a method's prepare or synthesis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from accel.datasets.job import Job
+from accel.runtime.running_job import RunningJob
+
+
+def build(
+    method: str,
+    /,
+    options: Mapping[str, Any] | None = None,
+    datasets: Mapping[str, Any] | None = None,
+    jobs: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    **keywords: Any,
+) -> Job:
+    """Like `urd.build`. The calling job is reused only for as long as its subjobs would be."""
+    given = {"options": options, "datasets": datasets, "jobs": jobs, **keywords}
+    return RunningJob.current("subjobs.build").build_subjob(method, name, given)
+
+
+def __getattr__(name: str) -> Any:
+    """`subjobs.jobs` lists the subjobs built so far."""
+    if name == "jobs":
+        return RunningJob.current("subjobs.jobs").subjobs
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

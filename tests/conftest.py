@@ -1,0 +1,142 @@
+"""A throwaway project that tests drive through the real `ax` command and a real daemon."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from accel.build.client import stop_daemon
+from accel.project import load_project
+from accel.store.store import Store
+
+AX = str(Path(sys.executable).with_name("ax"))
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        """(name, verdict, job) for each job that `ax run` showed."""
+        return re.findall(r"^   - (\S+) +(MAKE|link)  (\S+)", self.out, re.MULTILINE)
+
+    @property
+    def executed(self):
+        return [name for name, verdict, _ in self.lines if verdict == "MAKE"]
+
+    @property
+    def jobs(self):
+        return [job for _, _, job in self.lines]
+
+    @property
+    def printed(self):
+        """The lines that the script itself printed."""
+        return [line for line in self.out.splitlines()[1:] if not line.startswith("   - ")]
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.environment = dict(os.environ)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return path
+
+    def method(self, name, source):
+        return self.write(f"methods/a_{name}.py", source)
+
+    def script(self, body, name="build"):
+        """Write a build script whose main(urd) is `body`."""
+        body = textwrap.indent(textwrap.dedent(body), "    ")
+        return self.write(f"builds/{name}.py", f"def main(urd):\n{body}\n")
+
+    def start(self, *arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([AX, *map(str, arguments)], cwd=self.root, env=self.environment, **pipes | options)
+
+    @staticmethod
+    def finish(process):
+        out, err = process.communicate(timeout=120)
+        return Result(process.returncode, out.decode(), err.decode())
+
+    def ax(self, *arguments, code=0):
+        """Run a command, and check its exit code unless `code` is None."""
+        result = self.finish(self.start(*arguments))
+        assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
+        return result
+
+    def build(self, body=None, *, code=0):
+        """Run the default script, after replacing it if a body is given."""
+        if body is not None:
+            self.script(body)
+        return self.ax("run", code=code)
+
+    def rows(self, *arguments):
+        """The rows that `ax cat` gives, as dicts."""
+        return [json.loads(line) for line in self.ax("cat", "-f", "json", *arguments).out.splitlines()]
+
+    @property
+    def store(self):
+        return Store(load_project(str(self.root)))
+
+    def workdir_entries(self):
+        """Everything in the workdir but its fixed furniture."""
+        return sorted(set(os.listdir(self.root / "workdirs/dev")) - {"objects", "format.json"})
+
+    def stop(self):
+        self.write("accel.toml", "")
+        stop_daemon(load_project(str(self.root)))
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    made = []
+
+    def make(name="project"):
+        made.append(Project(tmp_path.resolve() / name))
+        return made[-1]
+
+    yield make
+    for project in made:
+        project.stop()
+
+
+@pytest.fixture
+def project(make_project):
+    project = make_project()
+    project.write("accel.toml", "slices = 2\n")
+    (project.root / "input").mkdir()
+    return project
+
+
+@pytest.fixture
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real data files are not beside the checkout, in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def wait_until():
+    def wait(condition):
+        deadline = time.monotonic() + 60
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.02)
+        return value
+
+    return wait
