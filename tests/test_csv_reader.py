@@ -4,7 +4,6 @@ import gzip
 import io
 import random
 import re
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -14,7 +13,6 @@ from accel.formats.csv import faults, grammar, pieces, reader
 from accel.formats.csv.dialect import Dialect
 from accel.formats.csv.reader import open_csv
 
-TAXI = Path(__file__).parents[2] / "shared" / "data" / "taxi"
 COMPRESSORS = {
     "gzip": gzip.compress,
     "bz2": bz2.compress,
@@ -182,9 +180,7 @@ def test_fields_longer_than_a_piece(read):
     ]
 
 
-@pytest.mark.parametrize(
-    "row", ['2,"open\n' + "3,y\n" * 600_000, "2," + "x" * (2 << 20)], ids=["quote", "text"]
-)
+@pytest.mark.parametrize("row", ['2,"open\n' + "3,y\n" * 600_000, "2," + "x" * (2 << 20)], ids=["quote", "text"])
 def test_a_row_past_the_limit_is_refused(read, monkeypatch, row):
     monkeypatch.setattr(pieces, "MOST_RECORD_BYTES", 1 << 20)
     with pytest.raises(InputError, match=r"line 3: .* the limit for a row") as caught:
@@ -232,12 +228,9 @@ def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
     assert outcomes[0] == outcomes[1]
 
 
-@pytest.mark.skipif(not TAXI.is_dir(), reason="the real taxi files are not in ../shared/data")
-@pytest.mark.parametrize(
-    ("month", "rows"), [("2009-01", 98), ("2009-02", 98), ("2009-03", 98), ("2016-07", 99)]
-)
-def test_real_taxi_files(read, month, rows):
-    data = (TAXI / f"yellow_tripdata_{month}.csv").read_bytes()
+@pytest.mark.parametrize(("month", "rows"), [("2009-01", 98), ("2009-02", 98), ("2009-03", 98), ("2016-07", 99)])
+def test_real_taxi_files(read, shared_data, month, rows):
+    data = (shared_data / "taxi" / f"yellow_tripdata_{month}.csv").read_bytes()
     expected = python_rows(data.decode())
     assert len(expected) == rows + 1
     assert read(data, piece_bytes=1000) == [row[: len(expected[0])] for row in expected]

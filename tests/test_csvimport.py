@@ -1,0 +1,114 @@
+import gzip
+import shutil
+
+import pytest
+
+CHAIN = """
+    previous = None
+    for filename in {names!r}:
+        previous = urd.build("csvimport", filename=filename, previous=previous)
+"""
+# Read at start-up by the daemon, and so by every job that it forks.
+LOG_PARSING = """
+    import os
+    from accel.formats.csv import reader
+
+    def logged(path, dialect, read_header=reader.read_header):
+        os.write(LOG, os.path.basename(path).encode() + b"\\n")
+        return read_header(path, dialect)
+
+    LOG = os.open({log!r}, os.O_WRONLY | os.O_APPEND)
+    reader.read_header = logged
+"""
+
+
+@pytest.fixture
+def parsed(project, tmp_path):
+    """A function that gives the names of the files parsed since it was last called."""
+    log = tmp_path / "parsed.log"
+    log.touch()
+    hook = project.write("../hook/sitecustomize.py", LOG_PARSING.format(log=str(log)))
+    project.environment["PYTHONPATH"] = str(hook.parent.resolve())
+
+    def parsed():
+        names = log.read_text().split()
+        log.write_text("")
+        return names
+
+    return parsed
+
+
+def test_a_file_becomes_text_columns_in_file_order(project):
+    project.write("input/a.csv.gz", gzip.compress(b'zip;a.note\r\n01067;"x;\r\ny"\r\n\r\nNA;\r\n'))
+    project.write("input/header.csv", "id,name")
+    result = project.build("""
+        for filename, separator in ("a.csv.gz", ";"), ("header.csv", ","):
+            job = urd.build("csvimport", filename=filename, separator=separator)
+            dataset = job.dataset()
+            print(job.load().num_lines, dataset.filename, {name: c.type for name, c in dataset.columns.items()})
+    """)
+    assert result.printed == [
+        "2 a.csv.gz {'zip': 'unicode', 'a.note': 'unicode'}",
+        "0 header.csv {'id': 'unicode', 'name': 'unicode'}",
+    ]
+    assert project.rows("dev-0") == [{"zip": "01067", "a.note": "x;\r\ny"}, {"zip": "NA", "a.note": ""}]
+
+
+def test_a_file_of_several_parts_keeps_its_order(project):
+    rows = [f"{number}\t{'x' * 300}\n" for number in range(50_000)]
+    project.write("input/a.tsv", "".join(["n\tfiller\n", *rows]).encode())
+    project.build("urd.build('csvimport', filename='a.tsv', separator='\\t')")
+    assert len(list(project.root.glob("workdirs/dev/objects/**/*.parquet"))) == 3
+    assert [row["n"] for row in project.rows("dev-0", "n")] == list(map(str, range(50_000)))
+
+
+def test_only_new_content_is_parsed(project, parsed):
+    for number, name in enumerate("abc"):
+        project.write(f"input/{name}", f"n,m\n{number},x\n")
+    assert len(project.build(CHAIN.format(names="abc")).executed) == 3
+    assert parsed() == ["a", "b", "c"]
+
+    project.write("input/a", "n,m\n9,x\n")
+    assert len(project.build().executed) == 3
+    assert parsed() == ["a"]
+
+    project.write("input/d", "n,m\n1,x\n")
+    result = project.build(CHAIN.format(names="adc"))
+    assert (len(result.executed), parsed()) == (2, [])
+    assert [row["n"] for row in project.rows("-c", result.jobs[-1])] == ["9", "1", "2"]
+
+    result = project.build("urd.build('csvimport', filename='a', separator=';')")
+    assert parsed() == ["a"]
+    assert project.rows(result.jobs[0]) == [{"n,m": "9,x"}]
+
+
+def test_a_file_outside_the_input_directory_is_tracked(project, tmp_path):
+    outside = tmp_path / "outside.csv"
+    outside.write_text("n\n1\n")
+    project.build(f"urd.build('csvimport', filename={str(outside)!r})")
+    assert project.build().executed == []
+    outside.write_text("n\n2\n")
+    assert project.rows(project.build().jobs[0]) == [{"n": "2"}]
+
+
+def test_a_failed_import_says_why_and_leaves_nothing(project):
+    project.write("input/2024/sales.csv", "id,name\n1,Ann\n\n3,Lee,Jr\n")
+    for arguments, expected in [
+        ("filename='2024/sales.csv'", ["2024/sales.csv, line 4: the row has 3 fields", "3,Lee,Jr"]),
+        ("filename='2024/sale.csv'", ["There is no file", "Did you mean 'sales.csv'?"]),
+        ("filename='224/sales.csv'", ["Did you mean '2024'?"]),
+        ("filename='2024'", ["is not a plain file"]),
+        ("filename='2024/sales.csv', separator='tab'", ["The separator cannot be 'tab'"]),
+        ("", ["filename"]),
+    ]:
+        message = project.build(f"urd.build('csvimport', {arguments})", code=1).err
+        assert all(text in message for text in expected), message
+        assert "Traceback" not in message
+    assert project.workdir_entries() == []
+
+
+def test_the_real_taxi_files_chain(project, shared_data):
+    shutil.copytree(shared_data / "taxi", project.root / "input", dirs_exist_ok=True)
+    project.build(CHAIN.format(names=sorted(path.name for path in (project.root / "input").iterdir())))
+    assert len(project.rows("-c", "dev-2")) == 294
+    assert [row["total_amount"] for row in project.rows("dev-3")[:2]] == ["9", "8.16"]
