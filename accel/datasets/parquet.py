@@ -85,7 +85,5 @@ def _dictionary_columns(metadata: FileMetaData) -> list[int]:
     group = metadata.row_group(0)
     chunks = map(group.column, range(group.num_columns))
     return [
-        index
-        for index, chunk in enumerate(chunks)
-        if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
+        index for index, chunk in enumerate(chunks) if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
     ]
