@@ -21,7 +21,8 @@ def create_project(directory: str, *, slices: int | None, workdir: str, input_fo
     if input_folder:
         # The user's own input folder gets no samples, so the script names them where they are.
         input_folder = os.path.abspath(input_folder)
-        samples = os.path.relpath(root.absolute() / "input", input_folder)
+        os.makedirs(input_folder, exist_ok=True)
+        samples = os.path.relpath(root.resolve() / "input", os.path.realpath(input_folder))
         files["builds/build.py"] = files["builds/build.py"].replace('"sales_', f"{json.dumps(samples)[:-1]}/sales_")
     files[".gitignore"] = "__pycache__/\n/results/\n/workdirs/\n"
     files[CONFIG_NAME] = _settings(slices, workdir, input_folder or "input")

@@ -23,7 +23,8 @@ def command(short: bool) -> None:
 
 
 def _lines(run: Message, indent: str) -> Iterator[str]:
-    yield f"{indent}{run['job']} ({run['method']}) for {duration(run['seconds'])}, from {run['script']}"
+    shared = f", wanted by {run['waiters']} builds" if run["waiters"] > 1 else ""
+    yield f"{indent}{run['job']} ({run['method']}) for {duration(run['seconds'])}, from {run['script']}{shared}"
     for activity in run["activity"]:
         facts = list(map(printable, activity["lines"]))
         if activity["progress"]:

@@ -5,24 +5,34 @@ Requests are Channel messages. Each reply is one 8-byte number, and a new worker
 
 import gc
 import importlib
+import io
 import os
 import signal
 import socket
 import sys
 import tempfile
 from contextlib import suppress
+from importlib.util import decode_source
 
 from accel.channel import Channel, Hangup
-from accel.daemon.workers import REPLY_SIZE
-from accel.runtime import worker
+from accel.daemon.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
+from accel.runtime import pickling, worker
 from accel.runtime.forking import fork
+from accel.runtime.injection import call_with
 
 
 def main() -> None:
     daemon = Channel(socket.socket(fileno=int(sys.argv[1])))
     os.register_at_fork(after_in_child=daemon.close)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    # Each of these sets something up on its first call, which every worker would otherwise repeat.
     tempfile.gettempdir()
+    decode_source(b"")
+    compile("def synthesis(): pass", "", "exec")
+    call_with(lambda job: None, {"job": str})
+    pickling.dump(0, io.BytesIO())
+    if sys.argv[2] != PLAIN:
+        _load_arrow(hide_pandas=sys.argv[2] == ARROW_ONLY)
     workers: set[int] = set()
     try:
         while True:
@@ -47,14 +57,25 @@ def main() -> None:
     os._exit(0)
 
 
+def _load_arrow(*, hide_pandas: bool) -> None:
+    """Arrow's first conversion imports pandas if it can, which takes longer than most jobs.
+
+    Told once that there is none, it tries again only when asked for a DataFrame.
+    """
+    import pyarrow
+
+    if hide_pandas:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+    pyarrow.array([0])
+    if hide_pandas:
+        del sys.modules["pandas"]
+
+
 def _preload(modules: list[str]) -> None:
     for module in modules:
         # The job that needs a broken module will report it.
         with suppress(Exception):
             importlib.import_module(module)
-    if "pyarrow" in modules:
-        # This first call imports pandas, if that is installed.
-        sys.modules["pyarrow"].array([0])
     # Frozen objects are never visited by a worker's collector, so their pages stay shared.
     gc.freeze()
 

@@ -12,7 +12,7 @@ from accel.daemon.session import Session
 from accel.daemon.workers import Workers
 from accel.error import BuildError
 from accel.identity.code import Code
-from accel.identity.files import Signature, digest_file, signature_of
+from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import Arguments, job_key, possible_filenames, references
 from accel.identity.values import Reference
@@ -88,7 +88,9 @@ class Planner:
 
     def _files_named_by(self, arguments: Arguments) -> list[str]:
         folder = os.path.join(self._store.project.input, "")
-        paths = (os.path.normpath(os.path.join(folder, name)) for name in possible_filenames(arguments))
+        paths = (
+            absolute_path(os.path.join(folder, name)) for name in possible_filenames(arguments) if "\0" not in name
+        )
         return [
             path
             for path in paths

@@ -68,6 +68,7 @@ class Run:
             "job": self.setup.id if self.setup else "",
             "method": self.plan.method,
             "script": self.session.script,
+            "waiters": self.waiters,
             "seconds": time.time() - self.setup.started if self.setup else 0.0,
             "activity": list(self._activity.values()),
             "subjob": subjob.describe() if subjob else None,

@@ -15,10 +15,12 @@ from accel.error import ServerError
 from accel.identity.code import Code
 
 REPLY_SIZE = 8
+PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
 
-_DATA_MODULES = ("pyarrow", "accel.datasets.parts", "accel.datasets.reading")
+_DATA_MODULES = ("accel.datasets.parts", "accel.datasets.reading")
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
+_WITHOUT_PANDAS = frozenset({"duckdb", "numpy", "pyarrow"})
 
 
 @dataclass(frozen=True)
@@ -40,41 +42,42 @@ class Worker:
 
 
 class Workers:
-    """Methods that touch no data are forked from a small launcher, which is several times quicker."""
+    """The less a launcher has imported, the quicker it starts and forks, so each method gets the least it needs."""
 
     def __init__(self) -> None:
-        self._launchers: dict[bool, _Launcher] = {}
+        self._launchers: dict[str, _Launcher] = {}
         self._lock = threading.Lock()
 
     def start(self, code: Code) -> Worker:
-        preload = _worth_preloading(code)
+        kind, preload = _launcher_for(code)
         for _ in range(2):
             with self._lock:
-                launcher = self._launchers.get(bool(preload))
+                launcher = self._launchers.get(kind)
                 if launcher is None or launcher.is_dead:
-                    launcher = self._launchers[bool(preload)] = _Launcher()
+                    launcher = self._launchers[kind] = _Launcher(kind)
             with suppress(Hangup):
                 return launcher.start(preload)
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
 
 
-def _worth_preloading(code: Code) -> list[str]:
+def _launcher_for(code: Code) -> tuple[str, list[str]]:
+    """The kind of launcher, and the modules that it should have imported."""
     if code.module.startswith("accel."):
-        return [*_DATA_MODULES, code.module]
+        return ARROW_ONLY, [*_DATA_MODULES, code.module]
     libraries = sorted(code.installed & _FORK_SAFE)
-    if libraries or any(b"ataset" in source for source in code.sources.values()):
-        return [*_DATA_MODULES, *libraries]
-    return []
+    if not libraries and not any(b"ataset" in source for source in code.sources.values()):
+        return PLAIN, []
+    return ARROW_ONLY if code.installed <= _WITHOUT_PANDAS else LIBRARIES, [*_DATA_MODULES, *libraries]
 
 
 class _Launcher:
     """Keeps one worker forked ahead, so that a job does not wait for its fork."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "accel.daemon.launcher", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "accel.daemon.launcher", str(theirs.fileno()), kind],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,

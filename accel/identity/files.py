@@ -29,6 +29,14 @@ class Signature(NamedTuple):
     mode: int
 
 
+def absolute_path(path: str) -> str:
+    """Like os.path.abspath, which would take 'link/..' to the wrong place."""
+    above, dots, below = path.rpartition("../")
+    if dots and (not above or above.endswith("/")):
+        path = os.path.realpath(above + dots) + "/" + below
+    return os.path.abspath(path)
+
+
 def signature_of(path: str) -> Signature | None:
     try:
         found = _stat(path)

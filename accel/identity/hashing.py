@@ -1,6 +1,7 @@
 """Every digest in Accel is made here."""
 
 import json
+import os
 from typing import Any
 
 from blake3 import blake3
@@ -20,8 +21,8 @@ def hash_bytes(data: bytes | memoryview) -> Digest:
 def hash_file(path: str) -> Digest:
     # Plain reads: a mapped file that someone truncates would kill the process.
     hasher = blake3()
-    buffer = memoryview(bytearray(_READ_SIZE))
     with open(path, "rb", buffering=0) as file:
+        buffer = memoryview(bytearray(min(_READ_SIZE, os.fstat(file.fileno()).st_size + 4096)))
         while count := file.readinto(buffer):
             hasher.update(buffer[:count])
     return hasher.hexdigest()

@@ -6,23 +6,19 @@ import sys
 from functools import cache
 
 ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-STANDARD_LIBRARY = os.path.dirname(os.__file__)
-
-
-@cache
-def site_folders() -> tuple[str, ...]:
-    return (*site.getsitepackages(), site.getusersitepackages())
-
-
-@cache
-def _python_prefixes() -> tuple[str, ...]:
-    folders = [*site_folders(), STANDARD_LIBRARY]
-    return tuple({os.path.join(form, "") for folder in folders for form in (folder, os.path.realpath(folder))})
+_SITE_FOLDERS = (*site.getsitepackages(), site.getusersitepackages())
+_PYTHON_PREFIXES = tuple(
+    {
+        f"{form}/"
+        for folder in (*_SITE_FOLDERS, os.path.dirname(os.__file__))
+        for form in (folder, os.path.realpath(folder))
+    }
+)
 
 
 def is_installed_file(path: str) -> bool:
     """Whether `path` belongs to Python or to an installed package, Accel aside."""
-    return (path + "/").startswith(_python_prefixes()) and not is_accel_file(path)
+    return (path + "/").startswith(_PYTHON_PREFIXES) and not is_accel_file(path)
 
 
 def is_accel_file(path: str) -> bool:
@@ -31,7 +27,7 @@ def is_accel_file(path: str) -> bool:
 
 def installation_stamp() -> str:
     """Text that changes when Python, Accel or any package is installed, upgraded, edited or removed."""
-    times = [os.stat(folder).st_mtime_ns for folder in site_folders() if os.path.isdir(folder)]
+    times = [os.stat(folder).st_mtime_ns for folder in _SITE_FOLDERS if os.path.isdir(folder)]
     folders, total = [ACCEL_FOLDER], 0
     for folder in folders:
         with os.scandir(folder) as entries:

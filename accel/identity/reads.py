@@ -23,6 +23,7 @@ LISTING = "listing"
 ENTRY = "entry"
 NAMED = "named"
 WROTE = "wrote"
+MADE_FOLDER = "made folder"
 
 # A state that nothing matches, for a read that cannot be pinned down.
 UNSTEADY = "unsteady"
@@ -63,44 +64,42 @@ def current_state(kind: str, path: str, cache: DigestCache) -> str:
     return hash_listing(path) if kind == LISTING else describe_entry(signature_of(path))
 
 
-def settle_reads(events: Iterable[Sequence[Any]], started_ns: int, cache: DigestCache) -> dict[tuple[str, str], str]:
+def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: DigestCache) -> dict[tuple[str, str], str]:
     """The state of each (kind, path) that a finished job depends on.
 
     `events` are (what, path, what was there at that moment), in the order that they happened.
     """
-    events = list(events)
-    written = {path for what, path, _ in events if what == WROTE}
-    written_so_far: set[str] = set()
+    ever_written = {path for what, path, _ in events if what in (WROTE, MADE_FOLDER)}
+    written: set[str] = set()
+    made_folders: tuple[str, ...] = ()
     reads: dict[tuple[str, str], str] = {}
     for what, path, before in events:
-        kind = FILE if what == NAMED else what
-        if what == WROTE:
-            written_so_far.add(path)
-        elif (what == NAMED and path in written) or (what != FILE and (kind, path) in reads):
+        if what in (WROTE, MADE_FOLDER):
+            written.add(path)
+            made_folders += (f"{path}/",) if what == MADE_FOLDER else ()
             continue
+        kind = FILE if what == NAMED else what
+        if (what in (NAMED, ENTRY) and path in ever_written) or (what != FILE and (kind, path) in reads):
+            continue
+        if kind == FILE and before is not None:
+            before = Signature(*before)
+        is_new = kind == FILE and (before is None or before.ctime_ns > started_ns)
+        if path in written or f"{path}/".startswith(made_folders) or (is_new and path in ever_written):
+            # The job's own doing. If it is still there, the next run would find it there, so it counts as it is now.
+            if signature_of(path):
+                reads[kind, path] = current_state(kind, path, cache)
         elif kind == FILE:
-            signature = None if before is None else Signature(*before)
-            is_own = path in written_so_far or (path in written and (not signature or signature.ctime_ns > started_ns))
-            reads[kind, path] = _file_state(path, signature, cache, strict=what == FILE, is_own=is_own)
-        elif kind == LISTING and not _is_own(path, written):
-            reads[kind, path] = before if before == hash_listing(path) else UNSTEADY
-        elif kind == ENTRY and path not in written:
-            reads[kind, path] = before
-    # What the job made and removed again was its scratch space.
-    return {
-        (kind, path): state for (kind, path), state in reads.items() if signature_of(path) or not _is_own(path, written)
-    }
+            reads[kind, path] = _file_state(path, before, cache, strict=what == FILE)
+        else:
+            reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY
+    return reads
 
 
-def _is_own(path: str, written: set[str]) -> bool:
-    return path in written or (path != "/" and _is_own(os.path.dirname(path), written) and not os.path.exists(path))
-
-
-def _file_state(path: str, before: Signature | None, cache: DigestCache, *, strict: bool, is_own: bool) -> str:
+def _file_state(path: str, before: Signature | None, cache: DigestCache, *, strict: bool) -> str:
     state, after = digest_file(path, cache)
-    if after and not (stat.S_ISREG(after.mode) or stat.S_ISDIR(after.mode)):
-        return UNSTEADY
-    if is_own or before == after or (before and after and stat.S_ISDIR(before.mode)):
+    if after and not stat.S_ISREG(after.mode):
+        return state if stat.S_ISDIR(after.mode) else UNSTEADY
+    if before == after:
         return state
     if strict:
         raise InputError(changed_while_read(path))

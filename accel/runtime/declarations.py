@@ -11,6 +11,7 @@ from typing import Any
 
 from accel.datasets.job import JobWithFile
 from accel.error import BuildError, OptionError
+from accel.identity.files import absolute_path
 from accel.identity.values import encode
 from accel.runtime.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
 
@@ -133,7 +134,7 @@ def _extra_files(module: ModuleType) -> list[str]:
     for item in [declared] if isinstance(declared, str | ModuleType) else declared:
         # A module is already counted: the method had to import it to name it here.
         if not isinstance(item, ModuleType):
-            paths.append(os.path.normpath(os.path.join(os.path.dirname(module.__file__ or ""), item)))
+            paths.append(absolute_path(os.path.join(os.path.dirname(module.__file__ or ""), item)))
             if not os.path.isfile(paths[-1]):
                 raise BuildError(f"{module.__file__}: depend_extra names {paths[-1]}, which is not a file.")
     return paths

@@ -27,6 +27,4 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     sys.path.insert(0, root)
-    for folder in [folder for folder in sys.path_importer_cache if not is_installed_file(folder)]:
-        del sys.path_importer_cache[folder]
     return importlib.import_module(module)

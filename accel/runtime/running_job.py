@@ -14,6 +14,7 @@ from accel.datasets.job import RESULT, Job
 from accel.datasets.lists import DatasetList, JobList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
 from accel.error import DatasetUsageError, UserError
+from accel.identity.files import absolute_path
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
 from accel.runtime import pickling
@@ -149,7 +150,7 @@ class RunningJob(Job):
         """The digest of a file's content, from the daemon's cache. The file counts as read."""
         self._refuse_in_analysis("job.file_digest")
         with open(path, "rb"):
-            return str(self.daemon.call({"op": "digest", "path": os.path.abspath(path)}))
+            return str(self.daemon.call({"op": "digest", "path": absolute_path(path)}))
 
     def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any:
         """What `compute` gave in any job with this method's code and equal `inputs`, or else its value now.

@@ -15,20 +15,22 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
-from accel.identity.files import describe_entry, hash_listing, settle, signature_of
+from accel.identity.files import absolute_path, describe_entry, hash_listing, settle, signature_of
 from accel.identity.installation import is_accel_file, is_installed_file
-from accel.identity.reads import ENTRY, FILE, LISTING, NAMED, WROTE
+from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE
 from accel.project import Project
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 
 LOOKED = "looked"
 SLICES = "slices"
 
+# What lies in a workdir never changes.
+_STORED = re.compile(f"({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^/]+)(/|$)")
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/std", "/dev/null", "/dev/tty", "/dev/urandom", "/dev/shm/sem.")
 # For each audit event that changes a path, which of its arguments are paths.
-_CHANGES = {"os.mkdir": (0,), "os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,)}
-_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect", *_CHANGES})
+_CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,)}
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect", *_CHANGES})
 
 
 class Watcher(Observer):
@@ -41,9 +43,7 @@ class Watcher(Observer):
 
     def start(self, project: Project, sources: Iterable[str]) -> None:
         workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
-        self._stored = re.compile(
-            f"({'|'.join(map(re.escape, workdirs))})/({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^/]+)(/|$)"
-        )
+        self._workdirs = [f"{path}/" for path in workdirs]
         # Resolving a path looks at each folder above it, and tracebacks look at the source files.
         self._seen.update((ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs])))
         self._active = True
@@ -78,7 +78,7 @@ class Watcher(Observer):
             return
         self._local.busy = True
         try:
-            path = os.path.abspath(os.fsdecode(given))
+            path = absolute_path(os.fsdecode(given))
             if (what, path) not in self._seen and not self._is_ignored(path):
                 self._append(what, path, _state_now(what, path))
                 self._seen.add((what, path))
@@ -88,9 +88,9 @@ class Watcher(Observer):
             self._local.busy = False
 
     def _is_ignored(self, path: str) -> bool:
-        return (
-            bool(self._stored.match(path)) or path.startswith(_SYSTEM) or is_installed_file(path) or is_accel_file(path)
-        )
+        if any(path.startswith(workdir) and _STORED.match(path, len(workdir)) for workdir in self._workdirs):
+            return True
+        return path.startswith(_SYSTEM) or is_installed_file(path) or is_accel_file(path)
 
     def _append(self, *event: Any) -> None:
         self._log.write(json.dumps(event).encode() + b"\n")
@@ -105,6 +105,9 @@ class Watcher(Observer):
                 self.note(WROTE, path)
         elif event == "sqlite3.connect":
             self._connected(os.fsdecode(arguments[0]))
+        elif event == "os.mkdir":
+            if not os.access(arguments[0], os.F_OK):
+                self.note(MADE_FOLDER, arguments[0])
         elif event in _CHANGES:
             for index in _CHANGES[event]:
                 self.note(WROTE, arguments[index])
@@ -135,7 +138,7 @@ class Watcher(Observer):
 
 
 def _state_now(what: str, path: str) -> Any:
-    if what == WROTE:
+    if what in (WROTE, MADE_FOLDER):
         return None
     if what == LISTING:
         return hash_listing(path)

@@ -1,0 +1,148 @@
+"""The commands, as a new user meets them."""
+
+import os
+import pty
+import shutil
+from contextlib import suppress
+
+import pytest
+
+from accel.cli.main import ax
+
+IMPORT_CHAIN = """
+files = (
+    'yellow_tripdata_2009-01.csv',
+    'yellow_tripdata_2009-02.csv',
+    'yellow_tripdata_2009-03.csv',
+    {more}
+)
+
+def main(urd):
+    previous = None
+    for filename in files:
+        importjob = urd.build('csvimport', filename=filename, previous=previous)
+        previous = importjob
+"""
+
+
+def test_a_chain_of_real_taxi_files(project, shared_data):
+    shutil.copytree(shared_data / "taxi", project.root / "input", dirs_exist_ok=True)
+    project.write("builds/build_importchain.py", IMPORT_CHAIN.format(more=""))
+    workdir = project.root / "workdirs/dev"
+    assert project.ax("run", "importchain", "--fullpath").lines == [
+        ("csvimport", "MAKE", f"{workdir}/dev-{number}") for number in range(3)
+    ]
+    shown = [" ".join(line.split()) for line in project.ax("ds", "dev-2", "-c").out.splitlines()]
+    assert shown[:3] == [
+        "dev-2/default",
+        "Method: csvimport",
+        f"Filename: {project.root}/input/yellow_tripdata_2009-03.csv",
+    ]
+    assert "Previous: dev-1" in shown and "Passenger_Count unicode" in shown
+    assert shown[-7:] == [
+        "18 columns",
+        "98 lines",
+        "Chain length 3, from dev-0 to dev-2",
+        *(f"{number}: dev-{number}/default (98)" for number in range(3)),
+        "294 total lines in chain",
+    ]
+    assert len(project.ax("cat", "dev-2").out.splitlines()) == 98
+    assert set(project.ax("grep", "4", "dev-2", "passenger_count").out.split()) == {"4"}
+    assert project.ax("run", "importchain").executed == []
+    project.write("builds/build_importchain.py", IMPORT_CHAIN.format(more="'yellow_tripdata_2016-07.csv',"))
+    assert [line[1] for line in project.ax("run", "importchain").lines] == ["link", "link", "link", "MAKE"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--name", "test", "--slices", "3", "--input", "../elsewhere"]])
+def test_a_new_project_runs(make_project, flags):
+    project = make_project()
+    project.root.mkdir()
+    project.ax("init", *flags)
+    result = project.build()
+    assert result.executed[:3] == ["csvimport"] * 3
+    assert "36 total lines in chain" in project.ax("ds", "csvimport", "-c").out
+    assert "is a project already" in project.ax("init", code=1).err
+
+
+def test_a_mistyped_name_gets_the_nearest_one(project):
+    project.write("input/a.csv", "town,n\nOslo,1\n")
+    project.script("urd.build('csvimprot')", "build_typo")
+    project.build("urd.build('csvimport', filename='a.csv')")
+    mistakes = {
+        ("run", "typo"): "csvimport",
+        ("run", "tpyo"): "typo",
+        ("ds", "dev-7"): "dev-0",
+        ("ds", "dve-0"): "dev-0",
+        ("job", "csvimprot"): "csvimport",
+        ("ds", "dev-0/defualt"): "default",
+        ("cat", "dev-0", "twon"): "town",
+        ("stauts",): "status",
+    }
+    for command, nearest in mistakes.items():
+        result = project.ax(*command, code=None)
+        assert result.code and f"Did you mean {nearest!r}?" in result.err and "Traceback" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [("slice = 2", "Did you mean 'slices'?"), ("slices = '2'", "must be a whole number"), ("slices =", "line 1")],
+)
+def test_a_wrong_setting_is_named(project, settings, message):
+    project.write("accel.toml", settings + "\n")
+    assert message in project.ax("status", code=1).err
+
+
+def test_job_shows_inputs_reads_and_staleness(project):
+    project.write("input/a.txt", "old")
+    project.method("read", "options = {'n': 1}\ndef synthesis(job): return job.open_input('a.txt').read()")
+    project.build("urd.build('read', n=2)")
+    shown = project.ax("job", "dev-LATEST").out
+    assert shown.startswith("dev-0 (read) at ") and "n  2" in shown and "input/a.txt" in shown
+    assert "stale" not in shown.replace(str(project.root), "")
+    project.write("input/a.txt", "new")
+    project.method("read", "def synthesis(): pass")
+    shown = project.ax("job", project.ax("job", "-P", "read").out.strip()).out
+    assert "module methods.a_read changed" in shown and "input/a.txt changed" in shown
+    assert "open_input('a.txt')" in project.ax("job", "-s", "dev-0").out
+
+
+def test_a_script_fails_with_its_own_traceback_or_exit_code(project):
+    error = project.build("{}['missing']", code=1).err
+    assert "builds/build.py" in error and "KeyError" in error and "accel/" not in error
+    project.build("return 3", code=3)
+
+
+def test_a_terminal_gets_a_progress_bar(project, tmp_path):
+    gate = tmp_path / "gate"
+    project.method(
+        "slow",
+        f"""
+        import os, time
+        def synthesis(job):
+            while not os.access({str(gate)!r}, os.F_OK):
+                job.progress(250, 1000)
+                time.sleep(0.02)
+        """,
+    )
+    project.script("urd.build('slow')")
+    project.environment |= {"TERM": "xterm", "COLUMNS": "120"}
+    screen, terminal = pty.openpty()
+    build = project.start("run", stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+            if b"left" in shown or len(shown) > 20_000:
+                gate.touch()
+    os.close(screen)
+    assert build.wait() == 0
+    assert all(part in shown for part in (b"25%", b"rows/s", b"left", b"MAKE"))
+
+
+def test_every_command_has_help_and_is_in_the_manual(request):
+    manual = (request.config.rootpath / "docs/commands.md").read_text()
+    context = ax.make_context("ax", ["status"])
+    for name in ax.list_commands(context):
+        assert ax.get_command(context, name).help
+        assert f"`ax {name}" in manual

@@ -1,0 +1,79 @@
+"""Workdirs and urd after loss, damage and upgrades."""
+
+import json
+import shutil
+
+import pytest
+
+from accel.urd.database import Database
+
+TWO_IMPORTS = "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
+
+
+@pytest.fixture
+def built(project):
+    project.write("input/a.csv", "n,m\n1,x\n")
+    project.write("input/b.csv", "n,m\n2,x\n")
+    project.build(TWO_IMPORTS)
+    return project
+
+
+def test_the_index_is_rebuilt_from_the_job_directories(built):
+    shutil.rmtree(built.root / "workdirs/urd.db")
+    result = built.build()
+    assert (result.executed, result.jobs) == ([], ["dev-0", "dev-1"])
+    assert "used by:\n    dev-1" in built.ax("job", "dev-0").out
+
+
+def test_removing_all_workdirs_starts_afresh(built):
+    shutil.rmtree(built.root / "workdirs")
+    assert built.build().lines == [("csvimport", "MAKE", "dev-0"), ("csvimport", "MAKE", "dev-1")]
+
+
+@pytest.mark.parametrize("removed", ["workdirs/dev", "workdirs/dev/dev-0"])
+def test_a_removed_job_is_remade_under_a_new_number(built, removed):
+    shutil.rmtree(built.root / removed)
+    assert built.build().jobs == ["dev-2", "dev-3"]
+    assert [row["n"] for row in built.rows("-c", "dev-3")] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), [("dev/format.json", ["run"]), ("dev/dev-1/.accel-job.json", ["ds", "dev-1"])]
+)
+def test_a_newer_store_is_refused_by_name(built, name, command):
+    built.ax("server", "stop")
+    path = built.root / "workdirs" / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    assert f"{path} is in format 99" in built.ax(*command, code=1).err
+
+
+def test_a_newer_urd_is_refused_by_name(built):
+    built.ax("server", "stop")
+    with Database.open(built.store.project.urd).writing() as transaction:
+        transaction.put("meta", b"format", 99)
+    assert "urd.db is in format 99" in built.build(code=1).err
+
+
+def test_publishing_syncs_before_it_renames_and_after(project, monkeypatch):
+    import os
+    from dataclasses import replace
+
+    from accel.store import staging
+
+    project.method("one", "def synthesis(): return 1")
+    project.build("urd.build('one')")
+    store, steps = project.store, []
+    workdir = store.workdir_path("dev")
+    attempt = staging.begin(workdir, "dev-1")
+    digest = staging.stage_object(store, attempt.objects, b"part", ".parquet")
+    rename = os.rename
+    monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "rename", lambda source, target: (steps.append(target), rename(source, target)))
+    staging.publish(attempt, replace(store.record("dev-0"), id="dev-1"))
+
+    def position(path):
+        return steps.index(os.stat(path).st_ino)
+
+    appears = steps.index(attempt.path)
+    assert steps.index(f"{workdir}/objects/{digest}.parquet") < position(f"{workdir}/objects") < appears
+    assert position(f"{attempt.path}/.accel-job.json") < position(attempt.path) < appears < position(workdir)
