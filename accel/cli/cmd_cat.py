@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from accel.cli.lean_arrow import import_lean_arrow
 from accel.cli.row_options import RowOptions, row_options
+from accel.lean_arrow import import_arrow
 
 
 @click.command("cat")
@@ -16,7 +16,7 @@ def command(words: tuple[str, ...], **options: Any) -> None:
 
     Prints every column unless some are named. A pipe gets tab-separated rows.
     """
-    import_lean_arrow()
+    import_arrow(without=("numpy", "pandas"))
     from accel.cli.row_output import print_rows
     from accel.formats.selecting import Selection
 

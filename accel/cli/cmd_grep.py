@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from accel.cli.lean_arrow import import_lean_arrow
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
 from accel.error import AccelError, UserError
+from accel.lean_arrow import import_arrow
 
 
 class _Trouble(click.ClickException):
@@ -69,7 +69,7 @@ def _grep(
         raise UserError("Give a pattern and a dataset, as in: ax grep Cash dev-0")
     if numeric and fixed:
         raise UserError("A pattern is either numeric (-N) or plain text (-F). Choose one.")
-    import_lean_arrow()
+    import_arrow(without=("numpy", "pandas"))
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
     from accel.formats.selecting import Selection
