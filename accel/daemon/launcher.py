@@ -16,6 +16,7 @@ from importlib.util import decode_source
 
 from accel.channel import Channel, Hangup
 from accel.daemon.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
+from accel.lean_arrow import import_arrow
 from accel.runtime import pickling, worker
 from accel.runtime.forking import fork
 from accel.runtime.injection import call_with
@@ -62,13 +63,7 @@ def _load_arrow(*, hide_pandas: bool) -> None:
 
     Told once that there is none, it tries again only when asked for a DataFrame.
     """
-    import pyarrow
-
-    if hide_pandas:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-    pyarrow.array([0])
-    if hide_pandas:
-        del sys.modules["pandas"]
+    import_arrow(without=("pandas",) if hide_pandas else ())
 
 
 def _preload(modules: list[str]) -> None:
