@@ -1,6 +1,7 @@
 """Seeded, taxi-like CSV files: `python -m benchmarks.taxi FILE [--rows N] [--seed N]`."""
 
 import argparse
+import os
 import random
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ _MONTH_SECONDS = 31 * 24 * 3600
 
 
 def write_trips(path: Path, *, rows: int = ROWS, seed: int = 1) -> None:
-    """A month of trips in no order: 18 columns and about 123 bytes a row."""
+    """A month of trips in no order: 18 columns and about 121 bytes a row."""
     seeds = random.Random(seed)
     unquoted = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with open(path, "wb") as file:
@@ -26,6 +27,9 @@ def write_trips(path: Path, *, rows: int = ROWS, seed: int = 1) -> None:
             if start == 0:
                 file.write(",".join(trips.column_names).encode() + b"\n")
             pyarrow.csv.write_csv(trips, file, unquoted)
+        # Otherwise the disk would still be busy with it during the timing that follows.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class _Dice:
