@@ -8,11 +8,14 @@ import sys
 import textwrap
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 
-from accel.build.client import stop_daemon
+from accel.build.client import Client, stop_daemon
+from accel.build.urd import Urd
+from accel.cli.progress import BuildDisplay
 from accel.project import load_project
 from accel.store.store import Store
 
@@ -49,6 +52,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         self.environment = dict(os.environ)
+        self._client = None
 
     def write(self, name, content):
         path = self.root / name
@@ -93,11 +97,19 @@ class Project:
     def store(self):
         return Store(load_project(str(self.root)))
 
+    @cached_property
+    def urd(self):
+        """A real urd in the test's own process, which saves starting `ax run`: `project.urd.build(...)`."""
+        self._client = Client(self.store.project, "tests")
+        return Urd(self.store, self._client, BuildDisplay(full_path=False, quiet=True))
+
     def workdir_entries(self):
         """Everything in the workdir but its fixed furniture."""
         return sorted(set(os.listdir(self.root / "workdirs/dev")) - {"objects", "format.json"})
 
     def stop(self):
+        if self._client:
+            self._client.close(complete=True)
         self.write("accel.toml", "")
         stop_daemon(load_project(str(self.root)))
 
@@ -123,7 +135,17 @@ def project(make_project):
     return project
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
+def warm_project(tmp_path_factory):
+    """One project and daemon for all the tests that need no fresh start. Give files names of their own."""
+    project = Project(tmp_path_factory.mktemp("warm").resolve())
+    project.write("accel.toml", "slices = 2\n")
+    (project.root / "input").mkdir()
+    yield project
+    project.stop()
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data files are not beside the checkout, in ../shared/data")

@@ -16,7 +16,7 @@ from importlib.util import decode_source
 
 from accel.channel import Channel, Hangup
 from accel.daemon.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
-from accel.lean_arrow import import_arrow
+from accel.datasets.lean_arrow import import_arrow_without
 from accel.runtime import pickling, worker
 from accel.runtime.forking import fork
 from accel.runtime.injection import call_with
@@ -33,7 +33,7 @@ def main() -> None:
     call_with(lambda job: None, {"job": str})
     pickling.dump(0, io.BytesIO())
     if sys.argv[2] != PLAIN:
-        _load_arrow(hide_pandas=sys.argv[2] == ARROW_ONLY)
+        import_arrow_without(*["pandas"] if sys.argv[2] == ARROW_ONLY else [])
     workers: set[int] = set()
     try:
         while True:
@@ -56,14 +56,6 @@ def main() -> None:
         for pid in workers:
             _end(pid)
     os._exit(0)
-
-
-def _load_arrow(*, hide_pandas: bool) -> None:
-    """Arrow's first conversion imports pandas if it can, which takes longer than most jobs.
-
-    Told once that there is none, it tries again only when asked for a DataFrame.
-    """
-    import_arrow(without=("pandas",) if hide_pandas else ())
 
 
 def _preload(modules: list[str]) -> None:

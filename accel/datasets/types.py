@@ -39,6 +39,40 @@ def arrow_type(name: str) -> pa.DataType:
     raise DatasetUsageError(f"There is no column type {name!r}.{suggestion(name, [*_ARROW_TYPES, 'decimal(P,S)'])}")
 
 
+def storable(table: pa.Table) -> pa.Table:
+    """The same values in the Arrow types that columns have. Nothing is rounded or cut."""
+    columns = []
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        try:
+            if pa.types.is_dictionary(values.type):
+                values = values.cast(values.type.value_type)
+            columns.append(values.cast(storable_type(values.type)))
+        except (pa.ArrowInvalid, DatasetUsageError) as error:
+            raise DatasetUsageError(f"Column {name!r}: {error}") from None
+    return pa.Table.from_arrays(columns, names=table.column_names)
+
+
+def storable_type(kind: pa.DataType) -> pa.DataType:
+    types = pa.types
+    if types.is_dictionary(kind):
+        return storable_type(kind.value_type)
+    if types.is_null(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return pa.string()
+    if types.is_large_binary(kind) or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if types.is_integer(kind):
+        return pa.int32() if kind == pa.int32() or kind.bit_width < 32 else pa.int64()
+    if types.is_decimal(kind) and kind.precision <= _MOST_DIGITS and 0 <= kind.scale <= kind.precision:
+        return pa.decimal128(kind.precision, kind.scale)
+    if types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    if types.is_date(kind):
+        return pa.date32()
+    if types.is_time(kind):
+        return pa.time64("us")
+    return pa.float32() if types.is_float16(kind) else arrow_type(type_name(kind))
+
+
 def type_name(data_type: pa.DataType) -> str:
     if pa.types.is_decimal128(data_type):
         return f"decimal({data_type.precision},{data_type.scale})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -17,6 +17,7 @@ from accel.error import DatasetUsageError, UserError
 from accel.identity.files import absolute_path
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
+from accel.parallel import ordered_map
 from accel.runtime import pickling
 from accel.runtime.calls import build_request
 from accel.runtime.job_files import JobFiles, SavedFile
@@ -170,6 +171,12 @@ class RunningJob(Job):
         from accel.datasets.parts import write_part
 
         return write_part(table, lambda data: stage_object(self.store, self.attempt.objects, data, PART_SUFFIX))
+
+    def write_parts(self, tables: Iterable[pa.Table | pa.RecordBatch]) -> list[Part]:
+        """Store a stream of rows as parts of a good size, encoding on every core, in bounded memory."""
+        from accel.datasets.cutting import recut
+
+        return list(ordered_map(self.write_part, recut(tables)))
 
     def add_dataset(self, manifest: Manifest, name: str = DEFAULT, *, previous: Any = None) -> Dataset:
         """Make a dataset of parts that are written already, chained to `previous`."""

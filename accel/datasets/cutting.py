@@ -1,0 +1,59 @@
+"""Cutting a stream of rows into tables of the size of a part."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+PART_BYTES = 8 << 20
+_MOST_ROWS = 1 << 18
+
+
+class Cutter:
+    """The cuts follow from the rows alone, not from how they were batched, so equal rows give equal parts."""
+
+    def __init__(self) -> None:
+        self._pending: list[pa.Table] = []
+        self._rows = 0
+        self._bytes = 0
+
+    def add(self, table: pa.Table | pa.RecordBatch) -> Iterator[pa.Table]:
+        """Yields the parts that these rows complete. All tables must have one schema."""
+        rest = pa.table(table)
+        while rest.num_rows:
+            window = rest.slice(0, _MOST_ROWS - self._rows)
+            count, size = _rows_within(window, PART_BYTES - self._bytes)
+            self._pending.append(rest.slice(0, count))
+            self._rows += count
+            self._bytes += size
+            rest = rest.slice(count)
+            if self._bytes >= PART_BYTES or self._rows == _MOST_ROWS:
+                yield from self.flush()
+
+    def flush(self) -> Iterator[pa.Table]:
+        pending, self._pending, self._rows, self._bytes = self._pending, [], 0, 0
+        if pending:
+            yield pa.concat_tables(pending)
+
+
+def recut(tables: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[pa.Table]:
+    cutter = Cutter()
+    for table in tables:
+        yield from cutter.add(table)
+    yield from cutter.flush()
+
+
+def _rows_within(table: pa.Table, room: int) -> tuple[int, int]:
+    """How many rows it takes to fill `room` bytes, or all of them, and their size."""
+    width = 8 * table.num_columns
+    table = table.slice(0, room // (width or 1) + 1)
+    lengths = [pc.binary_length(values) for values in table.columns if values.type in (pa.string(), pa.binary())]
+    total = width * table.num_rows + sum(pc.sum(values).as_py() or 0 for values in lengths)
+    if total < room:
+        return table.num_rows, total
+    sizes = pa.repeat(width, table.num_rows)
+    for values in lengths:
+        sizes = pc.add(sizes, values.fill_null(0))
+    running = pc.cumulative_sum(sizes)
+    last = pc.index(pc.greater_equal(running, room), True).as_py()
+    return last + 1, running[last].as_py()

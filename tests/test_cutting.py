@@ -1,0 +1,16 @@
+import random
+
+import pyarrow as pa
+
+from accel.datasets import cutting
+
+
+def test_cuts_follow_from_the_rows_and_not_from_their_batching(monkeypatch):
+    monkeypatch.setattr(cutting, "PART_BYTES", 2000)
+    rng = random.Random(3)
+    texts = [rng.choice([None, "x" * rng.randrange(90), "y" * 3000 * (rng.random() < 0.02)]) for _ in range(2000)]
+    table = pa.table({"n": range(2000), "text": texts})
+    whole = list(cutting.recut([table]))
+    assert len(whole) > 20 and pa.concat_tables(whole) == table
+    for size in (1, 7, 333):
+        assert list(cutting.recut(table.to_batches(size))) == whole
