@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Reduces a command's lines of output to something that is equal when the answers are the same.
+# A false value means that there was no answer.
 Answer = Callable[[Iterable[bytes]], object]
 
 # Installed programs have their bytecode cached and their output buffered, so these must too.
@@ -69,19 +70,17 @@ class Command:
                 )
 
 
-def lines_in_any_order(lines: Iterable[bytes]) -> tuple[int, int]:
+def lines_in_any_order(lines: Iterable[bytes]) -> tuple[int, int] | None:
     count = total = 0
     for line in lines:
         count += 1
         total += int.from_bytes(hashlib.blake2b(line, digest_size=16).digest())
-    if not count:
-        raise BenchmarkError("A command printed nothing, so there is no answer to compare.")
-    return count, total
+    return (count, total) if count else None
 
 
 def lines_starting(prefix: str) -> Answer:
     """For a build script, which prints its answer among the lines about its jobs."""
-    return lambda lines: lines_in_any_order(line for line in lines if line.startswith(prefix.encode()))
+    return lambda lines: [line.rstrip() for line in lines if line.startswith(prefix.encode())]
 
 
 def _resident_bytes(roots: set[int]) -> int:

@@ -61,8 +61,10 @@ class Bench(ExitStack):
         """Round 0 warms up and checks the answers; the others are timed. `prepare` runs before each, untimed."""
         print(f"{work} ...", file=sys.stderr)
         prepare(0)
-        if (our_answer := ours.answer(answer)) != (peer_answer := peer.answer(answer)):
-            raise BenchmarkError(f"{work}: the answers differ.\n{ours}: {our_answer}\n{peer}: {peer_answer}")
+        if (our_answer := ours.answer(answer)) != (peer_answer := peer.answer(answer)) or not our_answer:
+            raise BenchmarkError(
+                f"{work}: the answers differ, or are missing.\n{ours}: {our_answer}\n{peer}: {peer_answer}"
+            )
         our_times: list[float] = []
         peer_times: list[float] = []
         for round_number in range(1, self.rounds + 1):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from benchmarks import taxi
-from benchmarks.commands import lines_in_any_order, lines_starting
+from benchmarks.commands import lines_starting
 from benchmarks.harness import Bench
 
 _JOBS = 200
@@ -88,4 +88,4 @@ def _add_file(bench: Bench, rows: int) -> None:
 
 
 def _chain_total(lines: Iterable[bytes]) -> object:
-    return lines_in_any_order(re.sub(rb"\D", b"", line) for line in lines if b"total lines in chain" in line)
+    return [re.sub(rb"\D", b"", line) for line in lines if b"total lines in chain" in line]
