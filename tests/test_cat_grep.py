@@ -44,7 +44,8 @@ MAKE = """
         columns = columns_over(map(job.write_part, tables), types)
         job.add_dataset(Manifest(columns=columns, rows=sum(map(len, parts))), previous=datasets.previous)
 """
-FRUIT, MORE_FRUIT, OTHER_COLUMNS, TYPED, NUMBERED, HOSTILE, LONG = (f"dev-{number}" for number in range(7))
+# dev-0 to dev-2 are a chain: fruit, the same columns in another order, and other columns.
+FRUIT, TYPED, NUMBERED, HOSTILE, LONG = "dev-0", "dev-3", "dev-4", "dev-5", "dev-6"
 DICE = random.Random(1)
 MARKS = [DICE.choice("abcde...") for _ in range(60)]
 
@@ -136,7 +137,7 @@ def printed(buffers):
         ("grep -l i -c dev-2", "dev-0\ndev-2\n"),
         ("grep -lS Pear dev-0", "dev-0\t1\n"),
         ("grep -C 1 -A 0 Pear dev-0 name", "fig\nPear\n"),
-        ("grep -A 1 40 -c dev-1", "fig\t40\n"),
+        ("grep -A 99999999999999999999 40 -c dev-1", "fig\t40\n"),
         ("grep --color=always pl dev-1", "5\t\x1b[1;31mpl\x1b[mum\n"),
     ],
 )
@@ -157,6 +158,8 @@ def test_grep_exits_1_when_nothing_matches_and_still_prints_the_header(built):
         ("cat dev-0 -s 2", 1, "no slice 2"),
         ("grep x dev-0 nmae", 2, "Did you mean 'name'"),
         ("grep ( dev-0", 2, "Use -F"),
+        ("grep -vo x dev-0", 2, "Choose one"),
+        ("cat dev-0 -t \udcff", 1, "not UTF-8"),
         ("grep dev-0", 2, "a pattern and a dataset"),
     ],
 )

@@ -10,6 +10,9 @@ from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_optio
 from accel.error import AccelError, UserError
 from accel.lean_arrow import import_arrow
 
+# More than any dataset has, and small enough for 64-bit arithmetic.
+_ALL_ROWS = 1 << 60
+
 
 class _Trouble(click.ClickException):
     """Exits with 2, since 1 means that nothing matched."""
@@ -69,6 +72,8 @@ def _grep(
         raise UserError("Give a pattern and a dataset, as in: ax grep Cash dev-0")
     if numeric and fixed:
         raise UserError("A pattern is either numeric (-N) or plain text (-F). Choose one.")
+    if invert and only_matching:
+        raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
     import_arrow(without=("numpy", "pandas"))
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
@@ -81,8 +86,8 @@ def _grep(
         search=search,
         search_columns=search_columns,
         invert=invert,
-        before=context if before is None else before,
-        after=context if after is None else after,
+        before=min(context if before is None else before, _ALL_ROWS),
+        after=min(context if after is None else after, _ALL_ROWS),
     )
     options = RowOptions(**shared)
     if only_matching:

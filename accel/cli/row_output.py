@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -61,6 +62,8 @@ def print_matching_datasets(words: Sequence[str], options: RowOptions, wanted: S
 
 
 def _plan(words: Sequence[str], options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
+    # Exit would otherwise spend 15 ms looking for garbage among the modules just imported.
+    gc.freeze()
     store = Store.current()
     datasets, columns = datasets_and_columns(store, words, options)
     if (last := max(options.slices, default=0)) >= store.slices:
@@ -166,6 +169,8 @@ def _separated(options: RowOptions) -> Separated:
     if options.separator is None:
         return fields
     separator = options.separator.replace("\\t", "\t")
+    if separator.encode(errors="ignore").decode() != separator:
+        raise UserError(f"The separator {separator!r} is not UTF-8 text. Choose another.")
     if options.format != "raw" and (not separator or set(separator) & set('"\r\n')):
         raise UserError(f"The separator {separator!r} would make rows ambiguous. Choose another, or add -f raw.")
     return replace(fields, separator=separator)
