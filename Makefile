@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/ax run
 	$(BIN)/ax ds csvimport -c
 	$(BIN)/ax cat csvimport -H -m 5
-	$(BIN)/ax grep -c -H -m 5 coffee csvimport
+	$(BIN)/ax grep -c -H -m 5 Airport csvimport
 
 test: $(READY)
 	$(BIN)/pytest -n auto $(ARGS)
