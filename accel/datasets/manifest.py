@@ -62,7 +62,8 @@ class Manifest:
     """Lists inherited columns too, so reading a dataset never visits its parent.
 
     `slice_rows` says how the rows were divided when they were written slice by slice. `details` is what the
-    method wants `ax ds` to show, such as a file's dialect.
+    method wants `ax ds` to show, such as a file's dialect. `lines` leads from rows to the file's lines: see
+    accel.datasets.origins. Neither counts as content.
     """
 
     columns: Sequence[Column]
@@ -72,6 +73,7 @@ class Manifest:
     filename: str | None = None
     caption: str | None = None
     details: Mapping[str, str] = field(default_factory=dict)
+    lines: Sequence[Sequence[int]] = ()
     previous: str | None = None
     parents: Sequence[str] = ()
     # The content of this link alone, and of the chain that ends here. `sealed` fills them in.
