@@ -37,6 +37,12 @@ class Client:
         self._idle = [self._first]
         self._lock = threading.Lock()
 
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, kind: type | None, *details: object) -> None:
+        self.close(complete=kind is None)
+
     def call(self, request: Message, report: Report | None = None) -> Any:
         with self._lock:
             if not self._idle:

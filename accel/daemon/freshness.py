@@ -1,6 +1,6 @@
 """Whether a finished job is still what a clean build would give. Each decision yields its reasons."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from accel.daemon.catalogue import find_method
@@ -35,6 +35,14 @@ def changed_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
 
 
+def code_changes(record: Record, modules: Mapping[str, Digest], packages: Mapping[str, str]) -> Iterator[str]:
+    for name in changed_names(record.modules, modules):
+        change = "changed" if name in modules and name in record.modules else "is no longer imported"
+        yield f"module {name} {change if name in record.modules else 'is newly imported'}"
+    for name in changed_names(record.packages, packages):
+        yield f"package {name} changed from {record.packages.get(name)} to {packages.get(name)}"
+
+
 class Freshness:
     def __init__(self, store: Store, caches: Caches) -> None:
         self.store = store
@@ -65,37 +73,43 @@ class Freshness:
 
     def stale_reasons(self, record: Record) -> Iterator[str]:
         """Why the same call would not reuse this job now. The state of its input jobs is not considered."""
+        if not self.store.is_reusable(record.id):
+            yield "it was retired as damaged"
         try:
             code = self.code_of(record.method)
         except AccelError as error:
             yield str(error)
             return
         if code.digest != record.code:
-            yield from (f"module {name} changed" for name in changed_names(record.modules, code.modules))
-            yield from (f"package {name} changed" for name in changed_names(record.packages, code.packages))
+            yield from code_changes(record, code.modules, code.packages)
         yield from self._changed_reads([FILE, place, state] for place, state in record.named_files.items())
         yield from self.run_time_reasons(record)
 
     def run_time_reasons(self, record: Record) -> Iterator[str]:
         """Like `stale_reasons`, for only what is not in the job's key."""
-        if record.slices not in (None, self.store.project.slices):
-            yield f"slices changed from {record.slices} to {self.store.project.slices}"
+        for name, value in record.settings.items():
+            if value != self.store.setting(name):
+                yield f"{name} changed from {value} to {self.store.setting(name)}"
         yield from self._changed_reads(record.reads)
         for subjob in record.subjobs:
-            if not self.store.has_job(subjob):
-                yield f"subjob {subjob} is gone"
+            if not self.store.is_reusable(subjob):
+                yield f"subjob {subjob} is gone or retired"
             else:
                 yield from (f"subjob {subjob}: {reason}" for reason in self.stale_reasons(self.store.record(subjob)))
 
-    def _changed_reads(self, reads: Any) -> Iterator[str]:
+    def _changed_reads(self, reads: Iterable[Sequence[str]]) -> Iterator[str]:
         for kind, place, state in reads:
-            path = self.places.path(place)
-            now = current_state(kind, path, self.caches)
-            if state == UNSTEADY:
-                yield f"{path} did not hold still while the job ran"
-            elif now != state:
-                change = "is gone" if now == ABSENT else "has appeared" if state == ABSENT else "changed"
-                yield f"{'directory' if kind == LISTING else 'file'} {path} {change}"
+            now = current_state(kind, self.places.path(place), self.caches)
+            if reason := self.describe_change(kind, place, state, now):
+                yield reason
+
+    def describe_change(self, kind: str, place: str, before: str, after: str) -> str | None:
+        if before == UNSTEADY:
+            return f"{self.places.path(place)} did not hold still while the job ran"
+        if before == after:
+            return None
+        change = "is gone" if after == ABSENT else "has appeared" if before == ABSENT else "changed"
+        return f"{'directory' if kind == LISTING else 'file'} {self.places.path(place)} {change}"
 
     def substitution_reasons(self, record: Record, inputs: Sequence[Reference], whole: set[str]) -> Iterator[str]:
         """Why the job cannot stand for one whose `inputs` have the same content under other ids.
@@ -106,7 +120,7 @@ class Freshness:
         if all(old == new for old, new in pairs):
             return
         if missing := self._missing_ancestor(record, whole):
-            yield f"{missing}, which it was built from, is gone"
+            yield f"{missing}, which it was built from, is gone or retired"
             return
         for job, facet in record.looks:
             counterparts = [new for old, new in pairs if old == job]
@@ -132,7 +146,7 @@ class Freshness:
         pending = [record]
         for link in pending:
             for job in {reference.job for reference in link.inputs}.union(link.subjobs) - visited - whole:
-                if not self.store.has_job(job):
+                if not self.store.is_reusable(job):
                     return job
                 visited.add(job)
                 pending.append(self.store.record(job))

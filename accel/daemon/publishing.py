@@ -17,7 +17,7 @@ class Publisher:
     def __init__(self, store: Store, database: Database) -> None:
         self._store = store
         self._database = database
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._claimed: set[str] = set()
         self._workdir_locks: dict[str, int] = {}
 
@@ -34,12 +34,13 @@ class Publisher:
 
     def open_workdir(self, workdir: str) -> str:
         path = self._store.workdir_path(workdir)
-        lock = self._workdir_locks.get(workdir)
-        # Someone may have removed the workdir since we opened it.
-        if lock is not None and not (os.path.isdir(path) and os.path.samestat(os.fstat(lock), os.stat(path))):
-            os.close(self._workdir_locks.pop(workdir))
-        if workdir not in self._workdir_locks:
-            self._workdir_locks[workdir] = staging.open_workdir(path)
+        with self._lock:
+            lock = self._workdir_locks.get(workdir)
+            # Someone may have removed the workdir since we opened it.
+            if lock is not None and not (os.path.isdir(path) and os.path.samestat(os.fstat(lock), os.stat(path))):
+                os.close(self._workdir_locks.pop(workdir))
+            if workdir not in self._workdir_locks:
+                self._workdir_locks[workdir] = staging.open_workdir(path)
         return path
 
     def keep_sources(self, attempt: Attempt, code: Code) -> dict[str, Digest]:

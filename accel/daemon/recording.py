@@ -12,7 +12,7 @@ from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import possible_filenames
 from accel.identity.reads import FILE, settle_reads
-from accel.runtime.watcher import LOOKED, SLICES
+from accel.runtime.watcher import LOOKED, SETTING
 from accel.store.record import Record, Setup, plain_fields
 
 
@@ -33,14 +33,15 @@ def make_record(
     looks = {(job, facet) for what, job, facet in events if what == LOOKED}
     # A subjob's inputs came through this job, so what it saw of them counts here too.
     looks.update((job, facet) for subjob in subjobs for job, facet in freshness.store.record(subjob).looks)
-    uses_slices = (setup.id, "slices") in looks or any(what == SLICES for what, _, _ in events)
+    settings = {name for what, name, _ in events if what == SETTING}
+    settings |= {"slices"} if (setup.id, "slices") in looks else set()
     ended = time.time()
     return Record(
         **plain_fields(setup),
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
-        slices=setup.project_slices if uses_slices else None,
-        reads=_reads(freshness, plan, setup, [event for event in events if event[0] not in (LOOKED, SLICES)]),
+        settings={name: freshness.store.setting(name) for name in sorted(settings)},
+        reads=_reads(freshness, plan, setup, [event for event in events if event[0] not in (LOOKED, SETTING)]),
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),

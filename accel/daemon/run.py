@@ -13,9 +13,10 @@ from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
 from accel.daemon.workers import Worker
+from accel.datasets.reach import reached_by
 from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
 from accel.identity.files import digest_file
-from accel.identity.hashing import Digest
+from accel.identity.hashing import Digest, hash_bytes
 from accel.runtime.failure import describe_exit
 from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
 from accel.store.staging import Attempt, promote_objects
@@ -37,6 +38,8 @@ class Run:
         self.plan = plan
         self.session = session
         self.parent = parent
+        # A trial is run only to see what it gives, and is never published.
+        self.is_trial = bool(request.get("trial"))
         self.waiters = 0
         self.finished = threading.Event()
         self.cancelled = False
@@ -92,6 +95,7 @@ class Run:
 
     def _make(self, attempt: Attempt) -> None:
         plan, scheduler = self.plan, self._scheduler
+        scheduler.hold(self.session, [attempt.job, *map(hash_bytes, plan.code.sources.values())])
         self.setup = self._store.running[attempt.job] = Setup(
             id=attempt.job,
             method=plan.method,
@@ -117,8 +121,18 @@ class Run:
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
-        scheduler.publisher.publish(attempt, record)
+        if not self.is_trial:
+            self._hold_all_it_needs(record)
+            scheduler.publisher.publish(attempt, record)
         self.record = record
+
+    def _hold_all_it_needs(self, record: Record) -> None:
+        """A method can open a dataset by its id, which gc has no way to know about until now."""
+        jobs, objects = reached_by(self._store, record)
+        self._scheduler.hold(self.session, [*jobs, *objects])
+        for job in jobs:
+            if job not in self._store.running and not self._store.has_job(job):
+                raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
     def _run_worker(self, attempt: Attempt) -> Message:
         worker = self._scheduler.workers.start(self.plan.code)
@@ -171,7 +185,8 @@ class Run:
             self._memos[message["key"]] = value is None
             return value
         # The subjob may read datasets that this job has finished.
-        promote_objects(attempt)
+        with self._scheduler.collecting:
+            self.session.held.update(name.partition(".")[0] for name in promote_objects(attempt))
         request = message | {"workdir": message["workdir"] or attempt.job.rpartition("-")[0]}
         answer = self._scheduler.build(request, self.session, worker.channel, parent=self)
         self.subjobs.setdefault(answer["job"], answer["made"])
@@ -181,7 +196,8 @@ class Run:
         if self._request["force_build"]:
             return None
         for job in index.jobs_with_memo(self._scheduler.database, key):
-            if self._store.has_job(job):
+            self._scheduler.hold(self.session, [job])
+            if self._store.is_reusable(job):
                 memos = load_document(f"{self._store.job_path(job)}/{MEMOS_NAME}")["memos"]
                 if key in memos:
                     return json.dumps(memos[key])

@@ -1,6 +1,7 @@
 """Answering a call with a job: a finished one, one that is already running, or a new one."""
 
 import threading
+from collections.abc import Iterable, Sequence
 
 from accel.channel import Channel, Hangup, Message
 from accel.daemon.freshness import Freshness
@@ -11,6 +12,7 @@ from accel.daemon.session import Session
 from accel.daemon.workers import Workers
 from accel.error import BuildError, ServerError
 from accel.identity.hashing import Digest
+from accel.identity.values import Reference, leaves
 from accel.store.record import Record
 from accel.store.store import Store
 from accel.urd import index
@@ -31,16 +33,33 @@ class Scheduler:
         self._lock = threading.Lock()
         self._runs: dict[Digest, Run] = {}
         self._closed = False
+        self.sessions: dict[str, Session] = {}
+        # gc has this lock throughout. What a session holds first and finds in the store afterwards is safe.
+        self.collecting = threading.Lock()
+
+    def hold(self, session: Session, names: Iterable[str]) -> None:
+        with self.collecting:
+            session.held.update(names)
+
+    def held(self) -> set[str]:
+        """Call it with `collecting` held."""
+        sessions = [*self.sessions.values(), *(run.session for run in self.runs())]
+        return {name for session in sessions for name in session.held}
+
+    def plan(self, request: Message, session: Session, caller: Channel, lineage: Sequence[Run] = ()) -> Plan:
+        given = [leaf for values in request["call"].values() for value in values.values() for leaf in leaves(value)]
+        self.hold(session, (_job_named_by(leaf) for leaf in given if isinstance(leaf, Reference | str)))
+        return self.planner.plan(request, session, [run.setup.id for run in lineage if run.setup], caller.hung_up)
 
     def build(self, request: Message, session: Session, caller: Channel, parent: Run | None = None) -> Message:
         """Raises Hangup if the caller goes away. Its job is then stopped, unless another caller wants it."""
         lineage = parent.lineage if parent else []
-        plan = self.planner.plan(request, session, [run.setup.id for run in lineage if run.setup], caller.hung_up)
+        plan = self.plan(request, session, caller, lineage)
         if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
             raise BuildError(f"{plan.method} builds itself, or its subjobs nest more than {_DEEPEST_SUBJOB} deep.")
         while True:
             candidates = index.jobs_with_key(self.database, plan.key)
-            if not request["force_build"] and (record := self._reusable(candidates, plan, session)):
+            if not request["force_build"] and (record := self.reusable(candidates, plan, session)):
                 return _answer(record, made=False)
             with self._lock:
                 if self._closed:
@@ -58,11 +77,12 @@ class Scheduler:
             if run.error and not was_abandoned:
                 raise run.error
             if is_ours and run.record:
-                return _answer(run.record, made=True)
+                return _answer(run.record, made=True) | ({"trial": _contents(run.record)} if run.is_trial else {})
 
-    def _reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
+    def reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
         # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
-        records = [self.store.record(job) for job in candidates if self.store.has_job(job)]
+        self.hold(session, candidates)
+        records = [self.store.record(job) for job in candidates if self.store.is_reusable(job)]
         for record in sorted(records, key=lambda record: record.inputs != plan.inputs):
             if record.key == plan.key and not (
                 any(self.freshness.run_time_reasons(record))
@@ -116,6 +136,14 @@ class Scheduler:
         with self._lock:
             self._closed = True
         self.abort()
+
+
+def _job_named_by(leaf: Reference | str) -> str:
+    return (leaf if isinstance(leaf, str) else leaf.id).partition("/")[0]
+
+
+def _contents(record: Record) -> Message:
+    return {"files": record.files, "datasets": record.datasets}
 
 
 def _answer(record: Record, *, made: bool) -> Message:

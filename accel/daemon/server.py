@@ -15,6 +15,8 @@ from typing import Any
 
 from accel.channel import Channel, Hangup, Message
 from accel.daemon.address import socket_path, stamp
+from accel.daemon.collecting import collect
+from accel.daemon.explaining import Explainer
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
 from accel.error import AccelError, ServerError
@@ -48,7 +50,7 @@ class Server:
         index.catch_up(self._database, store)
         self._state = threading.Lock()
         self._connections: set[Channel] = set()
-        self._sessions: dict[str, Session] = {}
+        self._sessions = self._scheduler.sessions
         self._last_active = time.monotonic()
         self._leaving: str | None = None
         self._stopping = False
@@ -151,9 +153,25 @@ class Server:
     def _on_build(self, client: "_Client", request: Message) -> Message:
         assert client.session
         answer = self._scheduler.build(request, client.session, client.channel)
-        client.session.jobs[answer["job"]] = None
-        client.session.latest[request["method"]] = answer["job"]
+        if "trial" not in answer:
+            client.session.jobs[answer["job"]] = None
+            client.session.latest[request["method"]] = answer["job"]
         return answer
+
+    def _on_explain(self, client: "_Client", request: Message) -> dict[str, list[str]]:
+        assert client.session
+        plan = self._scheduler.plan(request, client.session, client.channel)
+        if found := self._scheduler.reusable(index.jobs_with_key(self._database, plan.key), plan, client.session):
+            return {found.id: []}
+        return Explainer(self._scheduler.freshness, self._database).near_matches(plan)
+
+    def _on_describe(self, client: "_Client", request: Message) -> Message:
+        assert client.session
+        code = self._scheduler.freshness.code_of(request["method"])
+        return self._scheduler.planner.declarations(request["method"], code, client.session, client.channel.hung_up)
+
+    def _on_collect(self, client: "_Client", request: Message) -> Message:
+        return collect(self._scheduler, delete=request["delete"])
 
     def _on_goodbye(self, client: "_Client", request: Message) -> None:
         self._end_session(client, complete=request["complete"])

@@ -6,7 +6,7 @@ from typing import Any
 from accel.identity.hashing import Digest
 
 
-@dataclass
+@dataclass(eq=False)
 class Session:
     script: str
     environment: dict[str, str]
@@ -15,4 +15,6 @@ class Session:
     # Every job handed to the script, and the last one of each method.
     jobs: dict[str, None] = field(default_factory=dict)
     latest: dict[str, str] = field(default_factory=dict)
+    # Jobs and objects that gc must leave alone for as long as the session, or a job that it started, lasts.
+    held: set[str] = field(default_factory=set)
     whole_lineages: set[str] = field(default_factory=set)

@@ -7,6 +7,7 @@ from accel.channel import Message
 from accel.error import BuildError, OptionError
 from accel.identity.keys import GROUPS
 from accel.identity.values import encode
+from accel.store.record import Record
 
 
 def build_request(method: str, given: Mapping[str, Any]) -> Message:
@@ -27,6 +28,15 @@ def build_request(method: str, given: Mapping[str, Any]) -> Message:
     groups = {group: keywords.pop(group, None) or {} for group in GROUPS} | {"keywords": keywords}
     call = {group: _encoded(method, values) for group, values in groups.items()}
     return {"op": "build", "method": method, "call": call, **settings}
+
+
+def trial_request(record: Record) -> Message:
+    """Run a finished job's call again, reusing nothing of it and keeping nothing."""
+    call = {**record.arguments, "keywords": {}}
+    return build_request(record.method, {"caption": record.caption, "force_build": True}) | {
+        "call": call,
+        "trial": True,
+    }
 
 
 def _encoded(method: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -136,6 +136,10 @@ class RunningJob(Job):
         """Move the progress bar. Cheap enough to call often."""
         self.activity.progress(done, total, unit)
 
+    def setting(self, name: str) -> Any:
+        """A key of accel.toml. The job is then reused only while that has the same value."""
+        return self.store.setting(name)
+
     def scratch_folder(self) -> str:
         """A folder on the workdir's disk that is removed when the job ends."""
         os.makedirs(self.attempt.scratch, exist_ok=True)

@@ -22,7 +22,7 @@ from accel.project import Project
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 
 LOOKED = "looked"
-SLICES = "slices"
+SETTING = "setting"
 
 # What lies in a workdir never changes.
 _STORED = re.compile(f"({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^/]+)(/|$)")
@@ -62,10 +62,10 @@ class Watcher(Observer):
             self._seen.add((facet, job))
             self._append(LOOKED, job, facet)
 
-    def used_slices(self) -> None:
-        if (SLICES, "") not in self._seen:
-            self._seen.add((SLICES, ""))
-            self._append(SLICES, "", None)
+    def used_setting(self, name: str) -> None:
+        if (SETTING, name) not in self._seen:
+            self._seen.add((SETTING, name))
+            self._append(SETTING, name, None)
 
     def named(self, path: str) -> None:
         """An option names this file, so native code may read it unseen."""

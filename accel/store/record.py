@@ -16,6 +16,7 @@ STORE_FORMAT = 1
 RESERVED_PREFIX = ".accel-"
 RECORD_NAME = f"{RESERVED_PREFIX}job.json"
 MEMOS_NAME = f"{RESERVED_PREFIX}memos.json"
+RETIRED_NAME = f"{RESERVED_PREFIX}retired"
 OUTPUT_PREFIX = f"{RESERVED_PREFIX}output-"
 
 
@@ -48,13 +49,13 @@ class Record(Setup):
     """A finished job.
 
     `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it
-    saw of other jobs. `slices` is None if the result cannot depend on the slice count. `subjobs`, `memos`:
+    saw of other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs`, `memos`:
     true for those that ran, false for those that were reused.
     """
 
     ended: float
     exectime: dict[str, Any]
-    slices: int | None
+    settings: dict[str, Any]
     reads: list[list[str]]
     looks: list[list[str]]
     subjobs: dict[str, bool]

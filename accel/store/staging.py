@@ -112,13 +112,17 @@ def seal_files(folder: str, prefix: str = "") -> dict[str, Digest]:
         if entry.is_dir(follow_symlinks=False):
             files |= seal_files(entry.path, f"{name}/")
             durable.sync(entry.path)
-        elif entry.is_file():
-            durable.sync(entry.path)
+        elif entry.is_file() or entry.is_symlink():
+            if not entry.is_symlink():
+                durable.sync(entry.path)
             if not name.startswith(RESERVED_PREFIX):
-                files[name] = hash_file(entry.path)
-        elif entry.is_symlink():
-            files[name] = hash_bytes(os.fsencode(os.readlink(entry.path)))
+                files[name] = digest_entry(entry.path)
     return files
+
+
+def digest_entry(path: str) -> Digest:
+    """A link to a file counts as that file's content, and any other link as its text."""
+    return hash_file(path) if os.path.isfile(path) else hash_bytes(os.fsencode(os.readlink(path)))
 
 
 def promote_objects(attempt: Attempt) -> list[str]:
@@ -151,6 +155,13 @@ def clear(attempt: Attempt) -> None:
         os.unlink(attempt.path)
     for folder in (attempt.folder, attempt.objects, attempt.scratch):
         remove_tree(folder)
+
+
+def withdraw(workdir: str, job: str) -> str:
+    """Make a published job absent in one step. Returns the folder that is left to remove."""
+    folder = f"{workdir}/{STAGING_PREFIX}{job}.withdrawn"
+    durable.rename(f"{workdir}/{job}", folder)
+    return folder
 
 
 def remove_tree(path: str) -> None:

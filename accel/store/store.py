@@ -2,13 +2,13 @@
 
 import os
 import re
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
 from accel.identity.hashing import Digest
 from accel.names import suggestion
 from accel.project import WORKDIR_NAME, Project, find_project
-from accel.store.record import RECORD_NAME, Record, Setup, load_document
+from accel.store.record import RECORD_NAME, RETIRED_NAME, Record, Setup, load_document
 
 OBJECTS = "objects"
 STAGING_PREFIX = ".staging-"
@@ -27,7 +27,7 @@ class Observer:
     def looked(self, job: str, facet: str) -> None:
         """`facet` is 'content', 'identity' or a field of the job's params."""
 
-    def used_slices(self) -> None:
+    def used_setting(self, name: str) -> None:
         pass
 
 
@@ -50,11 +50,15 @@ class Store:
     def make_current(self) -> None:
         Store._current = self
 
+    def setting(self, name: str) -> Any:
+        """A key of accel.toml, for a caller whose result will depend on it."""
+        self.observer.used_setting(name)
+        value = getattr(self.project, name)
+        return list(value) if isinstance(value, tuple) else value
+
     @property
     def slices(self) -> int:
-        """The slice count, for a caller whose result will depend on it."""
-        self.observer.used_slices()
-        return self.project.slices
+        return int(self.setting("slices"))
 
     def workdir_path(self, name: str) -> str:
         if name not in self.project.workdirs:
@@ -67,6 +71,10 @@ class Store:
     def has_job(self, job: str) -> bool:
         workdir = self.project.workdirs.get(job.rpartition("-")[0])
         return workdir is not None and os.access(f"{workdir}/{job}/{RECORD_NAME}", os.F_OK)
+
+    def is_reusable(self, job: str) -> bool:
+        """A retired job can still be read, but no build takes it."""
+        return self.has_job(job) and not os.access(f"{self.job_path(job)}/{RETIRED_NAME}", os.F_OK)
 
     def record(self, job: str) -> Record:
         if record := self._records.get(job):
@@ -89,6 +97,12 @@ class Store:
         if len(self._records) >= _CACHED_RECORDS:
             self._records.clear()
         self._records[record.id] = record
+
+    def forget(self, job: str) -> None:
+        self._records.pop(job, None)
+
+    def all_jobs(self) -> list[str]:
+        return [f"{workdir}-{number}" for workdir in self.project.workdirs for number in self.job_numbers(workdir)]
 
     def no_such_job(self, job: str) -> NoSuchJobError:
         workdir, number = split_id(job)

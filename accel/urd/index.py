@@ -1,6 +1,7 @@
 """Which job answers which key, and lineage. All of it can be rebuilt from the job directories."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 from accel.error import StoreError
 from accel.identity.hashing import Digest
@@ -24,6 +25,11 @@ def remove_job(transaction: Transaction, record: Record) -> None:
         transaction.delete("jobs", name_key(record.id))
         for table, key in _entries(record, known[1]):
             transaction.delete(table, key)
+    method = name_key(record.method)
+    if transaction.get("latest", method) == [record.method, record.id]:
+        transaction.delete("latest", method)
+        for _, job in islice(transaction.scan("methods", method, reverse=True), 1):
+            transaction.put("latest", method, [record.method, job])
 
 
 def _entries(record: Record, sequence: int) -> Iterator[tuple[str, bytes]]:
@@ -92,10 +98,9 @@ def record_run(
 def catch_up(database: Database, store: Store) -> None:
     """Index the jobs that urd has not heard of: after a crash, a lost database or a newly added workdir."""
     with database.writing() as transaction:
-        for workdir in store.project.workdirs:
-            for job in (f"{workdir}-{number}" for number in store.job_numbers(workdir)):
-                if transaction.get("jobs", name_key(job)) is None and store.has_job(job):
-                    try:
-                        add_job(transaction, store.record(job))
-                    except StoreError:
-                        retire_number(transaction, job)
+        for job in store.all_jobs():
+            if transaction.get("jobs", name_key(job)) is None and store.has_job(job):
+                try:
+                    add_job(transaction, store.record(job))
+                except StoreError:
+                    retire_number(transaction, job)

@@ -1,0 +1,26 @@
+import click
+from rich.filesize import decimal
+
+from accel.build.client import Client
+from accel.cli.text import aligned, counted
+from accel.project import find_project
+
+
+@click.command()
+@click.option("--delete", is_flag=True, help="Remove them. Without this, nothing changes.")
+def command(delete: bool) -> None:
+    """List the jobs and data that nothing uses any more.
+
+    Kept are the jobs of every urd list, table version, link in the results folder, running build and script's
+    latest run, and all that those were built from.
+    """
+    with Client(find_project()) as client:
+        found = client.call({"op": "collect", "delete": delete})
+    if not (found["jobs"] or found["objects"]):
+        print("Nothing to remove.")
+        return
+    for line in aligned([job, method, decimal(size)] for job, method, size in found["jobs"]):
+        print(line)
+    size = decimal(found["object_bytes"] + sum(size for _, _, size in found["jobs"]))
+    summary = f"{counted(len(found['jobs']), 'job')} and {counted(found['objects'], 'stored object')}, {size}"
+    print(f"Removed {summary}." if delete else f"'ax gc --delete' would remove {summary}.")

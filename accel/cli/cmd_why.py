@@ -1,0 +1,53 @@
+from collections.abc import Iterator
+
+import click
+
+from accel.cli.text import printable
+from accel.daemon.explaining import Explainer
+from accel.daemon.freshness import Freshness
+from accel.datasets.specs import resolve_job
+from accel.store.store import Store
+from accel.urd.caches import Caches
+from accel.urd.database import Database
+
+_MOST_JOBS = 8
+_MOST_REASONS = 12
+
+
+@click.command()
+@click.argument("spec")
+def command(spec: str) -> None:
+    """Show why a job ran, and whether it is stale now.
+
+    It names the file, module, option or input that differed from the nearest earlier job of the same method,
+    and follows a changed input back to its own cause.
+    """
+    store = Store.current()
+    record = store.record(resolve_job(store, spec))
+    database = Database.open(store.project.urd)
+    caches = Caches(database)
+    explainer = Explainer(Freshness(store, caches), database)
+    for line in _causes(store, explainer, record.id):
+        print(printable(line))
+    reasons = explainer.stale_reasons(record)
+    caches.flush()
+    print(f"{record.id} is stale now:" if reasons else f"{record.id} is up to date.")
+    for reason in reasons[:_MOST_REASONS]:
+        print(f"    {printable(reason)}")
+    if len(reasons) > _MOST_REASONS:
+        print(f"    and {len(reasons) - _MOST_REASONS:,} more")
+
+
+def _causes(store: Store, explainer: Explainer, job: str) -> Iterator[str]:
+    causes = explainer.causes(job)
+    # In a long chain the middle only says that each link's previous changed.
+    hidden = max(0, len(causes) - _MOST_JOBS)
+    for position, cause in enumerate(causes):
+        method = store.record(cause.job).method
+        if 0 < position <= hidden:
+            yield from [f"({hidden:,} jobs in between)"] if position == 1 else []
+        elif cause.nearest is None:
+            yield f"{cause.job} ({method}) ran because there was no earlier job of that method."
+        else:
+            yield f"{cause.job} ({method}) ran because, compared with {cause.nearest}:"
+            yield from (f"    {difference}" for difference in cause.differences)

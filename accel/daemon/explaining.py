@@ -1,0 +1,168 @@
+"""`ax why`: what made a job run, and whether it would have to run again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from accel.daemon.freshness import Freshness, changed_names, code_changes
+from accel.error import AccelError
+from accel.identity.keys import GROUPS, Arguments, by_content
+from accel.identity.reads import FILE
+from accel.identity.values import Encoded, Reference, decode
+from accel.store.record import Record
+from accel.urd import index
+from accel.urd.database import Database
+
+if TYPE_CHECKING:
+    from accel.daemon.planning import Plan
+
+_NEAR_MATCHES = 5
+_LONGEST_VALUE = 120
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`nearest` is None for a method's first job. `upstream` are the inputs and subjobs that differed."""
+
+    job: str
+    nearest: str | None
+    differences: list[str]
+    upstream: list[str]
+
+
+class Explainer:
+    def __init__(self, freshness: Freshness, database: Database) -> None:
+        self._freshness = freshness
+        self._store = freshness.store
+        self._database = database
+        self._records: dict[str, list[Record]] = {}
+        self._own_reasons: dict[str, list[str]] = {}
+
+    def causes(self, job: str) -> list[Cause]:
+        """The job's cause, then those of the inputs that differed, and so on back to the source."""
+        found: dict[str, Cause] = {}
+        pending = [job]
+        for current in pending:
+            if current not in found and self._store.has_job(current):
+                found[current] = self.cause(self._store.record(current))
+                pending += found[current].upstream
+        return list(found.values())
+
+    def cause(self, record: Record) -> Cause:
+        """How the job differs from the most similar earlier job of its method."""
+        earlier = [other for other in self._records_of(record.method) if other.ended < record.ended]
+        if not earlier:
+            return Cause(record.id, None, [], [])
+        alike = [other for other in earlier if other.arguments["options"] == record.arguments["options"]]
+        nearest = min(alike or earlier, key=lambda other: self._distance(other, record.arguments, record.key))
+        differences = [
+            *code_changes(nearest, record.modules, record.packages),
+            *self._call_differences(nearest, record.arguments, record.named_files),
+            *self._run_time_differences(nearest, record),
+        ]
+        if not differences and nearest.key == record.key:
+            differences = list(self._freshness.substitution_reasons(nearest, record.inputs, set()))
+        known = {self._content(reference) for reference in nearest.inputs}
+        # With other options this is another call, not a rebuild, and its inputs' history explains nothing.
+        upstream = [reference.job for reference in record.inputs if alike and self._content(reference) not in known]
+        upstream += [subjob for subjob, made in record.subjobs.items() if made]
+        fallback = "it was retired" if not self._store.is_reusable(nearest.id) else "nothing: it was built by force"
+        return Cause(record.id, nearest.id, differences or [fallback], list(dict.fromkeys(upstream)))
+
+    def near_matches(self, plan: Plan) -> dict[str, list[str]]:
+        """For a call that has no job yet, the most similar jobs and why each will not do."""
+        records = sorted(self._records_of(plan.method), key=lambda job: self._distance(job, plan.arguments, plan.key))
+        return {
+            record.id: [
+                *code_changes(record, plan.code.modules, plan.code.packages),
+                *self._call_differences(record, plan.arguments, plan.named_files),
+                *self._freshness.run_time_reasons(record),
+            ]
+            or list(self._freshness.substitution_reasons(record, plan.inputs, set()))
+            or ["it was retired"]
+            for record in records[:_NEAR_MATCHES]
+        }
+
+    def stale_reasons(self, record: Record) -> list[str]:
+        """Its own reasons, and those of the jobs that it was built from. Empty if it is current."""
+        reasons = list(self._reasons_of(record))
+        seen = {record.id}
+        pending = [record]
+        for link in pending:
+            for job in (reference.job for reference in link.inputs if reference.job not in seen):
+                seen.add(job)
+                if not self._store.has_job(job):
+                    reasons.append(f"input {job} is gone")
+                    continue
+                source = self._standing_for(self._store.record(job))
+                reasons += (f"input {job}: {reason}" for reason in self._reasons_of(source))
+                pending.append(source)
+        return reasons
+
+    def _reasons_of(self, record: Record) -> list[str]:
+        if record.id not in self._own_reasons:
+            self._own_reasons[record.id] = list(self._freshness.stale_reasons(record))
+        return self._own_reasons[record.id]
+
+    def _standing_for(self, record: Record) -> Record:
+        """A stale input does no harm once it has been rebuilt with the same output."""
+        if not self._reasons_of(record):
+            return record
+        twins = (other for other in self._records_of(record.method) if other.content == record.content)
+        return next((twin for twin in twins if not self._reasons_of(twin)), record)
+
+    def _records_of(self, method: str) -> list[Record]:
+        if method not in self._records:
+            jobs = index.jobs_of_method(self._database, method)
+            self._records[method] = [self._store.record(job) for job in jobs if self._store.has_job(job)]
+        return self._records[method]
+
+    def _distance(self, record: Record, arguments: Arguments, key: str) -> tuple[int, ...]:
+        """Options say most about which call a job answered, then inputs. Ties go to the newest."""
+        options, *inputs = (len(self._changed(record.arguments[group], arguments[group])) for group in GROUPS)
+        return options, sum(inputs), record.key != key
+
+    def _content(self, reference: Reference) -> str:
+        try:
+            return self._freshness.content_of(reference)
+        except AccelError:
+            return reference.id
+
+    def _changed(self, old: Mapping[str, Encoded], new: Mapping[str, Encoded]) -> list[str]:
+        # As text, because 1, 1.0 and True are equal in Python and not in a key.
+        before, after = (
+            {name: repr(value) for name, value in by_content(values, self._content).items()} for values in (old, new)
+        )
+        return changed_names(before, after)
+
+    def _call_differences(self, old: Record, arguments: Arguments, named_files: Mapping[str, str]) -> Iterator[str]:
+        for group in GROUPS:
+            before, after = old.arguments[group], arguments[group]
+            for name in self._changed(before, after):
+                label = "option" if group == "options" else "input"
+                yield f"{label} {name} changed from {_shown(before, name)} to {_shown(after, name)}"
+        for place in sorted(old.named_files.keys() & named_files.keys()):
+            if old.named_files[place] != named_files[place]:
+                yield f"file {self._freshness.places.path(place)} changed"
+
+    def _run_time_differences(self, old: Record, new: Record) -> Iterator[str]:
+        for name in old.settings.keys() & new.settings.keys():
+            if old.settings[name] != new.settings[name]:
+                yield f"{name} changed from {old.settings[name]} to {new.settings[name]}"
+        now = {(kind, place): state for kind, place, state in new.reads}
+        now |= {(FILE, place): state for place, state in new.named_files.items()}
+        for kind, place, state in old.reads:
+            if reason := self._freshness.describe_change(kind, place, state, now.get((kind, place), state)):
+                yield reason
+        if old.key == new.key:
+            yield from (f"it needed another subjob, {job}" for job in new.subjobs if job not in old.subjobs)
+
+
+def _shown(values: Mapping[str, Encoded], name: str) -> str:
+    if values.get(name) is None:
+        return "nothing"
+    value: Any = decode(values[name], lambda reference: reference.id.removesuffix("/default"))
+    text = repr(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -1,0 +1,61 @@
+def why(project, spec):
+    return project.ax("why", spec).out.replace(f"{project.root}/", "").splitlines()
+
+
+def test_why_names_what_differed_and_follows_it_to_the_source(project):
+    project.write("rates.py", "VAT = 1\n")
+    project.write("input/fee.txt", "1")
+    project.method(
+        "price",
+        """
+        import rates
+        options = {'net': 1}
+        def synthesis(job): return options.net + rates.VAT + int(job.open_input('fee.txt').read())
+        """,
+    )
+    project.method("report", "jobs = ('source',)\ndef synthesis(): return jobs.source.load()")
+    script = "urd.build('report', source=urd.build('price', net={}))"
+    project.build(script.format(1))
+    assert why(project, "price") == [
+        "dev-0 (price) ran because there was no earlier job of that method.",
+        "dev-0 is up to date.",
+    ]
+
+    project.write("rates.py", "VAT = 2\n")
+    assert why(project, "report")[-2:] == ["dev-1 is stale now:", "    input dev-0: module rates changed"]
+    project.build()
+    assert why(project, "report") == [
+        "dev-3 (report) ran because, compared with dev-1:",
+        "    input source changed from 'dev-0' to 'dev-2'",
+        "dev-2 (price) ran because, compared with dev-0:",
+        "    module rates changed",
+        "dev-3 is up to date.",
+    ]
+
+    project.write("input/fee.txt", "5")
+    project.build()
+    assert why(project, "price")[1:] == ["    file input/fee.txt changed", "dev-4 is up to date."]
+    project.build(script.format(9))
+    assert why(project, "price")[1] == "    option net changed from 1 to 9"
+
+
+def test_a_corrected_file_is_compared_with_its_own_earlier_import(project):
+    for name in "abc":
+        project.write(f"input/{name}.csv", f"n,m\n{name},1\n")
+    project.build("job = None\nfor name in 'abc': job = urd.build('csvimport', filename=name + '.csv', previous=job)")
+    project.write("input/a.csv", "n,m\nz,1\n")
+    project.build()
+    assert why(project, "dev-5")[-3:] == [
+        "dev-3 (csvimport) ran because, compared with dev-0:",
+        "    file input/a.csv changed",
+        "dev-5 is up to date.",
+    ]
+
+
+def test_an_input_that_was_rebuilt_with_equal_output_is_not_stale(project):
+    project.method("first", "def synthesis(): return 2 + 2")
+    project.method("second", "jobs = ('source',)\ndef synthesis(): return jobs.source.load()")
+    project.build("urd.build('second', source=urd.build('first'))")
+    project.method("first", "def synthesis(): return 2 * 2")
+    project.build()
+    assert why(project, "second")[-1] == "dev-1 is up to date."
