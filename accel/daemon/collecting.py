@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from accel.channel import Message
 from accel.daemon.scheduler import Scheduler
@@ -29,7 +30,7 @@ def collect(scheduler: Scheduler, *, delete: bool) -> Message:
                 raise StoreError("Urd knows of no build yet, so every job would go. Run your scripts first.")
             foreign = (job for job in jobs if split_id(job)[0] not in workdirs)
             kept, objects = _mark(store, {*roots, *held, *foreign, *_linked_results(store)})
-            garbage = sorted((store.record(job) for job in jobs if job not in kept), key=lambda job: -job.ended)
+            garbage = sorted(_readable(store, (job for job in jobs if job not in kept)), key=lambda job: -job.ended)
             for record in garbage if delete else ():
                 index.remove_job(transaction, record)
         paths = list(_unreached_objects(workdirs.values(), objects | held))
@@ -71,10 +72,19 @@ def _mark(store: Store, roots: set[str]) -> tuple[set[str], set[str]]:
             try:
                 jobs, digests = reached_by(store, store.record(job))
             except (AccelError, OSError) as error:
-                raise StoreError(f"Nothing was removed, because {job} cannot be read: {error}") from None
+                if not store.is_reusable(job):
+                    continue
+                raise StoreError(f"Nothing was removed, because {job} is damaged: {error} See 'ax verify'.") from None
             pending.extend(jobs)
             objects |= digests
     return kept, objects
+
+
+def _readable(store: Store, jobs: Iterable[str]) -> Iterator[Record]:
+    """A job whose record is damaged is left for its owner to look at."""
+    for job in jobs:
+        with suppress(StoreError):
+            yield store.record(job)
 
 
 def _unreached_objects(workdirs: Iterable[str], reached: set[str]) -> Iterator[str]:
