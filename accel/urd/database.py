@@ -16,7 +16,10 @@ from accel.store.record import check_format
 
 URD_FORMAT = 1
 
-TABLES = ("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax")
+TABLES = (
+    *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax"),
+    *("lists", "entries", "dependants", "ghosts", "tables", "versions"),
+)
 
 # Address space, not disk: the file grows as it fills. A large map never has to be resized.
 _MAP_SIZE = 1 << 36
@@ -48,13 +51,19 @@ class Transaction:
     def delete(self, table: str, key: bytes) -> None:
         self._transaction.delete(key, db=self._tables[table])
 
-    def scan(self, table: str, prefix: bytes = b"", *, reverse: bool = False) -> Iterator[tuple[bytes, Any]]:
-        """The entries whose keys start with `prefix`, in key order."""
+    def scan(
+        self, table: str, prefix: bytes = b"", *, reverse: bool = False, start: bytes = b""
+    ) -> Iterator[tuple[bytes, Any]]:
+        """The entries whose keys start with `prefix`, in key order.
+
+        With `start`, only those from `prefix + start` on or, in reverse, those before it.
+        """
         cursor = self._transaction.cursor(db=self._tables[table])
         if not reverse:
-            found = cursor.set_range(prefix)
+            found = cursor.set_range(prefix + start)
         else:
-            found = cursor.prev() if cursor.set_range(prefix.ljust(511, b"\xff")) else cursor.last()
+            end = prefix + start if start else prefix.ljust(511, b"\xff")
+            found = cursor.prev() if cursor.set_range(end) else cursor.last()
         while found and cursor.key().startswith(prefix):
             yield cursor.key(), _unpack(cursor.value())
             found = cursor.prev() if reverse else cursor.next()

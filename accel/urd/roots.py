@@ -1,7 +1,25 @@
-"""The jobs that urd names, which gc keeps."""
+"""The jobs that urd keeps from garbage collection."""
 
-from accel.urd.database import Transaction
+from collections.abc import Iterable
+
+from accel.error import UrdError
+from accel.urd.database import Transaction, name_key
 
 
 def kept_jobs(transaction: Transaction) -> set[str]:
-    return {job for _, (_, jobs) in transaction.scan("scripts") for job in jobs}
+    """Every job that a list's entry, a table's version or a script's latest run names. Ghosts keep nothing."""
+    listed = {job for _, entry in transaction.scan("entries") for _, job in entry["joblist"]}
+    datasets = (version["dataset"] for _, version in transaction.scan("versions"))
+    published = {dataset.partition("/")[0] for dataset in datasets if dataset}
+    return listed.union(published, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
+
+
+def is_indexed(transaction: Transaction, job: str) -> bool:
+    return transaction.get("jobs", name_key(job)) is not None
+
+
+def require_jobs(transaction: Transaction, jobs: Iterable[str], owner: str) -> None:
+    """Call this in the transaction that names the jobs: `ax gc` takes jobs out of the index in one of its own."""
+    for job in jobs:
+        if not is_indexed(transaction, job):
+            raise UrdError(f"{owner} cannot be stored, because its job {job} has been removed. Build again.")
