@@ -1,11 +1,13 @@
 """Putting the links of a chain end to end, without reading their rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, null_run
 from accel.error import DatasetUsageError
+from accel.names import match_column
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _INTEGER_DIGITS = {"int32": 10, "int64": 19}
@@ -46,42 +48,54 @@ def concatenated(links: Sequence[Dataset], names: Sequence[str] | None = None) -
 
     Without `names`, every column, in order of first appearance.
     """
-    if names is None:
-        names = list(dict.fromkeys(name for link in links for name in link.manifest.by_name))
-    return [_concatenated_column(links, name) for name in names]
+    return [
+        replace(pieces[0], runs=[run for piece in pieces for run in piece.runs])
+        for pieces in zip(*aligned(links, names), strict=True)
+    ]
 
 
-def _concatenated_column(links: Sequence[Dataset], name: str) -> Column:
-    present = [(link, column) for link in links if (column := link.manifest.by_name.get(name))]
+def aligned(links: Sequence[Dataset], names: Sequence[str] | None = None) -> list[list[Column]]:
+    """For each link, its share of what `concatenated` gives."""
+    known: dict[str, dict[int, Column]] = {}
+    for index, link in enumerate(links):
+        for name, column in link.manifest.by_name.items():
+            known.setdefault(name, {})[index] = column
+    if names is not None and links:
+        owner = links[0].full_id if len(links) == 1 else f"The chain from {links[0]} to {links[-1]}"
+        known = {found: known[found] for found in (match_column(name, known, owner) for name in names)}
+    columns = [_aligned_column(links, name, present) for name, present in known.items()]
+    return [[column[index] for column in columns] for index in range(len(links))]
+
+
+def _aligned_column(links: Sequence[Dataset], name: str, present: Mapping[int, Column]) -> list[Column]:
     # A link that holds only nulls says nothing about the type.
-    filled = [(link, column) for link, column in present if column.nulls < column.rows]
-    kind = (filled or present[-1:])[0][1].type
-    for link, column in filled:
+    filled = {index: column for index, column in present.items() if column.nulls < column.rows}
+    kind = next(iter(filled.values()), present[max(present)]).type
+    for index, column in filled.items():
         if not (wider := common_type(kind, column.type)):
             raise DatasetUsageError(
-                f"Column {name!r} is {column.type} in {_origin(link)}, but {kind} before that in the chain. "
+                f"Column {name!r} is {column.type} in {_origin(links[index])}, but {kind} before that in the chain. "
                 "Give it one type throughout."
             )
         kind = wider
-    runs: list[Run] = []
-    for link in links:
-        own = link.manifest.by_name.get(name)
-        if own and own.nulls < own.rows:
+    shares: list[list[Run]] = []
+    for index, link in enumerate(links):
+        if own := filled.get(index):
             if kind == "float64" and own.type == "int64" and max(-own.min, own.max) > LARGEST_EXACT_FLOAT:
                 raise DatasetUsageError(
                     f"Column {name!r} has integers in {_origin(link)} that would lose digits as {kind}, "
                     "which it is elsewhere in the chain. Give it one type throughout."
                 )
-            runs.extend(own.runs if own.type == kind else (_widened(run, kind) for run in own.runs))
-        elif link.manifest.rows:
-            runs.extend(null_run(run.rows) for run in link.manifest.columns[0].runs)
-    none_support = any(column.none_support for _, column in present) or any(run.nulls for run in runs)
-    return Column(name, kind, runs, none_support)
+            shares.append([run if own.type == kind else _widened(run, kind) for run in own.runs])
+        else:
+            shares.append([null_run(run.rows) for run in link.manifest.columns[0].runs] if link.manifest.rows else [])
+    nulls = any(column.none_support for column in present.values()) or any(r.nulls for runs in shares for r in runs)
+    return [Column(name, kind, runs, nulls) for runs in shares]
 
 
 def _widened(run: Run, kind: str) -> Run:
     """Dates and datetimes do not compare, so the bounds must follow the type."""
-    if kind != "datetime" or run.low is None:
+    if kind != "datetime" or run.low is None or "date" not in run.low:
         return run
     low, high = ({"datetime": [f"{bound['date']}T00:00:00", None]} for bound in (run.low, run.high))
     return run._replace(low=low, high=high)

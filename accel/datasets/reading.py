@@ -31,10 +31,12 @@ class Block:
         return self._reader.read(self, self._offsets, keep_dictionaries)
 
 
-def blocks(store: Store, columns: Sequence[Column], start: int, stop: int) -> list[Block]:
+def blocks(
+    store: Store, columns: Sequence[Column], start: int, stop: int, *, cut_at: Sequence[int] = ()
+) -> list[Block]:
     """The rows from `start` up to `stop`, cut wherever any of the columns moves to another part."""
     starts = [list(accumulate((run.rows for run in column.runs), initial=0)) for column in columns]
-    cuts = sorted({start, stop, *(row for rows in starts for row in rows if start < row < stop)})
+    cuts = sorted({start, stop, *(row for rows in (*starts, cut_at) for row in rows if start < row < stop)})
     reader = _Reader(store, columns, share_parts=any(rows != starts[0] for rows in starts))
     found = []
     for first, end in pairwise(cuts):

@@ -52,7 +52,7 @@ class RunningJob(Job):
 
     @classmethod
     def begin(cls, store: Store, attempt: Attempt, daemon: Channel) -> RunningJob:
-        job = cls.instance = cls(attempt.job, store=store)
+        job = cls.instance = Dataset.host = cls(attempt.job, store=store)
         job.attempt, job.daemon = attempt, daemon
         job.activity = Activity(daemon.send, "import")
         job.own_files = JobFiles(attempt.path)

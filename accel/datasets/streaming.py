@@ -1,0 +1,42 @@
+"""Datasets as a stream of Arrow batches with one schema."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from accel.datasets.combining import aligned
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Column
+from accel.datasets.ranges import Range
+from accel.datasets.reading import Block
+from accel.datasets.slicing import check_sliceno, slice_blocks
+from accel.datasets.types import arrow_type
+from accel.parallel import ordered_map
+
+
+def stream(
+    links: Sequence[Dataset], sliceno: int | None, names: Sequence[str] | None, within: Range | None
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """Mistakes in the arguments are raised here, before any row is read."""
+    if not links:
+        return pa.schema([]), iter(())
+    if sliceno is not None:
+        check_sliceno(sliceno, links[0].store.slices)
+    columns = aligned(links, names)
+    schema = pa.schema((column.name, arrow_type(column.type)) for column in columns[0])
+    if within:
+        columns = [own + key for own, key in zip(columns, aligned(links, [within.column]), strict=True)]
+
+    def read(block: Block) -> pa.Table:
+        return within.rows_of(block.read()) if within else block.read()
+
+    pieces = (block for link, own in zip(links, columns, strict=True) for block in _blocks(link, own, sliceno, within))
+    # Slices already keep the cores busy.
+    tables = ordered_map(read, pieces) if sliceno is None else map(read, pieces)
+    return schema, (batch for table in tables for batch in table.to_batches() if batch.num_rows)
+
+
+def _blocks(link: Dataset, columns: Sequence[Column], sliceno: int | None, within: Range | None) -> list[Block]:
+    if within and not within.touches(columns[-1]):
+        return []
+    return [block for block in slice_blocks(link, columns, sliceno) if not within or within.touches_run(block.runs[-1])]
