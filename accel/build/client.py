@@ -12,7 +12,7 @@ from typing import Any
 
 from accel.channel import Channel, Hangup, Message, Report
 from accel.daemon import address
-from accel.error import ServerError
+from accel.error import AccelError, ServerError
 from accel.project import Project, load_project
 
 _PATIENCE_SECONDS = 2.0
@@ -32,9 +32,10 @@ class Client:
             "script": script,
             "environment": dict(os.environ),
         }
+        # The session lasts as long as this connection. Calls use others, since stopping one means hanging up.
         self._first = self._open()
-        self._channels = [self._first]
-        self._idle = [self._first]
+        self._channels: list[Channel] = []
+        self._idle: list[Channel] = []
         self._lock = threading.Lock()
 
     def __enter__(self) -> "Client":
@@ -44,6 +45,7 @@ class Client:
         self.close(complete=kind is None)
 
     def call(self, request: Message, report: Report | None = None) -> Any:
+        """An exception from `report`, like Ctrl-C, stops the job unless another build wants it."""
         with self._lock:
             if not self._idle:
                 self._channels.append(self._open())
@@ -54,9 +56,9 @@ class Client:
             return channel.call(request, report)
         except Hangup:
             raise ServerError("The daemon stopped during the build. Finished jobs are kept; run again.") from None
-        except KeyboardInterrupt:
-            in_step = False
-            _hang_up(channel)
+        except BaseException as error:
+            if not (in_step := isinstance(error, AccelError)):
+                _hang_up(channel)
             raise
         finally:
             if in_step:
@@ -64,13 +66,12 @@ class Client:
 
     def close(self, *, complete: bool) -> None:
         """Returns once the daemon has stopped and cleared any job that only this session wanted."""
-        if self._first in self._idle:
-            with suppress(Hangup):
-                self._first.call({"op": "goodbye", "complete": complete})
         for channel in self._channels:
             if channel not in self._idle:
                 _hang_up(channel)
             channel.close()
+        with suppress(Hangup), self._first.socket:
+            self._first.call({"op": "goodbye", "complete": complete})
 
     def _open(self) -> Channel:
         return self._greet() or self._start_daemon()

@@ -2,28 +2,62 @@
 
 import os
 from collections.abc import Callable
+from typing import IO, Any
 
 from accel.build.client import Client
-from accel.build.urd import Display, Urd
+from accel.build.urd import Display, RunSettings, Urd
 from accel.error import UserError
 from accel.runtime.injection import call_with
 from accel.runtime.loader import import_from_source
 from accel.store.store import Store
 
 
-def run_script(store: Store, module: str, display: Display, on_delay: Callable[[str], None]) -> int:
-    """Returns the exit code: what `main` returned if that is an int, else 0."""
+class ScriptJob:
+    """The `job` of `main(urd, job)`. A script is not a job, so it has only what needs no directory."""
+
+    def __init__(self, store: Store) -> None:
+        self.input_directory = store.project.input
+
+    def input_filename(self, *parts: str | os.PathLike[str]) -> str:
+        return os.path.join(self.input_directory, *parts)
+
+    def open_input(
+        self, filename: str, mode: str = "r", encoding: str | None = None, errors: str | None = None
+    ) -> IO[Any]:
+        if set(mode) - set("rbt"):
+            raise UserError(f"The input file {filename} can only be read.")
+        encoding = None if "b" in mode else encoding or "utf-8"
+        return open(self.input_filename(filename), mode, encoding=encoding, errors=errors)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UserError(
+            f"A build script has no job.{name}, because only methods have a job directory. Do this in a method, "
+            "or write to urd.info.result_directory. Here `job` has input_directory, input_filename and open_input."
+        )
+
+
+def run_script(store: Store, module: str, display: Display, settings: RunSettings, tell: Callable[[str], None]) -> int:
+    """Returns the exit code: what `main` returned if that is an int, else 0. `tell` gets delays and warnings."""
     store.make_current()
-    client = Client(store.project, module, on_delay)
-    code = None
+    client = Client(store.project, module, tell)
+    code = urd = None
     try:
+        urd = Urd(store, client, display, script=module, settings=settings)
         os.chdir(store.project.root)
         script = import_from_source(module, store.project.root, {})
         if not callable(main := getattr(script, "main", None)):
             raise UserError(f"{script.__file__} has no function main(urd).")
-        urd = Urd(store, client, display)
-        result = call_with(main, {"urd": lambda: urd})
-        code = result if type(result) is int else 0
+        result = call_with(main, {"urd": lambda: urd, "job": lambda: ScriptJob(store)})
+        if not (code := result if type(result) is int else 0):
+            urd.conclude()
+        if urd.used_lists:
+            from accel.build.staleness import stale_summary
+
+            urd.warnings += stale_summary(store, urd.used_lists, urd.joblist_all)
         return code
     finally:
         client.close(complete=code == 0)
+        for line in urd.warnings if urd else ():
+            tell(line)

@@ -1,19 +1,27 @@
 """The `urd` that a build script receives."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from accel.build.client import Client
+from accel.build.lists import UrdLists, named_ids
+from accel.build.tables import SeenTables
 from accel.channel import Message
+from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
 from accel.datasets.lists import JobList
 from accel.dotdict import DotDict
+from accel.error import BuildError, UrdError
 from accel.runtime.calls import build_request
 from accel.store.store import Store
+from accel.urd import lists
+from accel.urd.timestamps import Timestamp
 
 
 class Display(Protocol):
-    """How a front end follows a build."""
+    """How a front end follows a build. `running` may come from any thread."""
 
     def running(self, name: str, state: Message) -> None: ...
 
@@ -22,17 +30,53 @@ class Display(Protocol):
     def failed(self, name: str) -> None: ...
 
 
-class Urd:
-    def __init__(self, store: Store, client: Client, display: Display) -> None:
-        self._store = store
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """What `ax run` was told. In `concurrency`, the method '' stands for all that are not named."""
+
+    flags: frozenset[str] = frozenset()
+    workdir: str | None = None
+    concurrency: Mapping[str, int] = field(default_factory=dict)
+    horizon: str | None = None
+
+
+class WouldBuild(BaseException):
+    """Ends a run with the flag why_build at its first new job. A script's `except Exception` must not stop it."""
+
+    def __init__(self, method: str, near_matches: Mapping[str, list[str]]) -> None:
+        self.method = method
+        self.near_matches = near_matches
+
+
+class Urd(UrdLists):
+    def __init__(
+        self, store: Store, client: Client, display: Display, *, script: str = "", settings: RunSettings | None = None
+    ) -> None:
+        self._settings = settings or RunSettings()
+        super().__init__(store, script, self._settings.horizon)
         self._client = client
         self._display = display
-        self.joblist = JobList()
+        self._tables = SeenTables(store)
+        self._started = datetime.now(UTC)
+        self.flags = set(self._settings.flags)
+        self.joblist_all = JobList()
+        self.set_workdir(self._settings.workdir)
 
     @property
     def info(self) -> DotDict:
         project = self._store.project
-        return DotDict(slices=project.slices, input_directory=project.input, result_directory=project.results)
+        return DotDict(
+            slices=project.slices,
+            input_directory=project.input,
+            result_directory=project.results,
+            started=self._started,
+        )
+
+    def set_workdir(self, workdir: str | None) -> None:
+        """Where later builds put their new jobs. None is the project's first workdir."""
+        if workdir is not None:
+            self._store.workdir_path(workdir)
+        self._workdir = workdir
 
     def build(
         self,
@@ -42,17 +86,109 @@ class Urd:
         datasets: Mapping[str, Any] | None = None,
         jobs: Mapping[str, Any] | None = None,
         name: str | None = None,
+        why_build: bool = False,
         **keywords: Any,
-    ) -> Job:
-        """The job for this call: an existing one if it is what running the method would give, else a new one."""
-        request = build_request(method, {"options": options, "datasets": datasets, "jobs": jobs, **keywords})
+    ) -> Any:
+        """The job for this call: an existing one if it is what running the method would give, else a new one.
+
+        `why_build` builds nothing, and gives the nearest jobs with their differences: none for the one to reuse.
+        """
+        request = self._request(method, {"options": options, "datasets": datasets, "jobs": jobs, **keywords})
+        if why_build:
+            return self._near_matches(request)
+        self._stop_if_only_asking(request)
         name = name or method
         try:
             answer = self._client.call(request, lambda message: self._display.running(name, message["running"]))
         except BaseException:
             self._display.failed(name)
             raise
+        return self._accept(name, answer)
+
+    def build_many(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> JobList:
+        """Build independent (method, keywords) pairs side by side. The jobs come in the same order."""
+        from accel.build.batch import call_side_by_side
+
+        names, requests = [], []
+        for call in calls:
+            if not (isinstance(call, tuple | list) and len(call) == 2 and isinstance(call[1], Mapping)):
+                raise BuildError(
+                    f"build_many takes pairs such as ('csvimport', {{'filename': 'a.csv'}}), not {call!r}."
+                )
+            keywords = dict(call[1])
+            names.append(keywords.pop("name", None) or call[0])
+            requests.append(self._request(call[0], keywords))
+            self._stop_if_only_asking(requests[-1])
+        built = JobList()
+        call_side_by_side(
+            self._client,
+            requests,
+            on_progress=lambda index, message: self._display.running(names[index], message["running"]),
+            on_answer=lambda index, answer: built.append(self._accept(names[index], answer)),
+            on_failure=lambda index: self._display.failed(names[index]),
+        )
+        return built
+
+    def build_chained(self, method: str, /, *arguments: Any, name: str | None = None, **keywords: Any) -> Any:
+        """`build`, with `previous` set to the job of the same name in the entry that was fetched last."""
+        entry = self._opened("build_chained").last_fetched
+        if entry is None:
+            raise UrdError("urd.build_chained continues the entry that was fetched last: call urd.latest first.")
+        previous = entry.joblist.get(name or method)
+        if entry and not previous:
+            self.warn(f"A new chain of {name or method} starts here: the entry {entry.timestamp} has no such job.")
+        return self.build(method, *arguments, name=name, previous=previous, **keywords)
+
+    def table(self, name: str) -> Dataset | None:
+        """The dataset that a table points at now, or None."""
+        return self._tables.read(name)
+
+    def publish(self, name: str, dataset: Any, *, why: str | None = None) -> int:
+        """Point a table at a dataset or a job's default one, and return the table's version.
+
+        Raises UrdConflictError if that would discard what another build has published meanwhile.
+        """
+        notes = {"who": self._script, "why": why}
+        return self._tables.publish(name, dataset, {key: note for key, note in notes.items() if note})
+
+    def conclude(self) -> None:
+        """Called when the script has succeeded."""
+        if self._open:
+            self.warn(f"The open entry of {self._open.path} was not stored: the script never called urd.finish.")
+        if self.joblist_all:
+            entry = lists.Entry(
+                path=lists.AUTOMATIC,
+                timestamp=Timestamp(self._started),
+                joblist=named_ids(self.joblist_all),
+                caption="",
+                deps={},
+                script=self._script,
+            )
+            with self._database.writing() as transaction:
+                lists.file_automatically(transaction, entry)
+
+    def _request(self, method: str, keywords: Mapping[str, Any]) -> Message:
+        request = build_request(method, keywords)
+        limits = self._settings.concurrency
+        return request | {
+            "force_build": request["force_build"] or "force_build" in self.flags,
+            "workdir": request["workdir"] or self._workdir,
+            "concurrency": request["concurrency"] or limits.get(method, limits.get("")),
+        }
+
+    def _near_matches(self, request: Message) -> dict[str, list[str]]:
+        found = self._client.call(request | {"op": "explain"})
+        return {Job(job, store=self._store): differences for job, differences in found.items()}
+
+    def _stop_if_only_asking(self, request: Message) -> None:
+        if "why_build" in self.flags:
+            near_matches = self._near_matches(request)
+            if request["force_build"] or all(near_matches.values()):
+                raise WouldBuild(request["method"], near_matches)
+
+    def _accept(self, name: str, answer: Message) -> Job:
         job = Job(answer["job"], name, store=self._store)
         self._display.finished(name, job, made=answer["made"], seconds=answer["seconds"])
         self.joblist.append(job)
+        self.joblist_all.append(job)
         return job

@@ -1,32 +1,84 @@
+from collections.abc import Sequence
+from contextlib import closing
+
 import click
 
 from accel.build.script import run_script
+from accel.build.urd import RunSettings, WouldBuild
 from accel.cli.progress import BuildDisplay
-from accel.daemon.catalogue import find_script
-from accel.error import AccelError
+from accel.cli.text import printable
+from accel.daemon.catalogue import find_method, find_script
+from accel.error import AccelError, UserError
+from accel.project import Project
 from accel.store.store import Store
+from accel.urd.timestamps import Timestamp
 
 
 @click.command()
-@click.argument("name", default="build")
+@click.argument("scripts", metavar="[SCRIPT]...", nargs=-1)
 @click.option("-p", "--fullpath", "--full-path", "full_path", is_flag=True, help="Show each job's directory.")
+@click.option("-w", "--workdir", help="Put new jobs in this workdir.")
+@click.option("-f", "--flags", multiple=True, help="Words for urd.flags, such as force_build or why_build.")
+@click.option("-c", "--concurrency", metavar="[METHOD=]N", multiple=True, help="Run at most N slices at a time.")
+@click.option("--horizon", metavar="TIMESTAMP", help="Let urd.latest see no entry after this.")
+@click.option("--quiet", is_flag=True, help="Show only errors, warnings and what the script prints.")
+@click.option("-q", "--quick", is_flag=True, hidden=True, expose_value=False)
 @click.pass_context
-def command(context: click.Context, name: str, full_path: bool) -> None:
-    """Run build.py, or build_NAME.py.
+def command(
+    context: click.Context,
+    scripts: Sequence[str],
+    full_path: bool,
+    workdir: str | None,
+    flags: Sequence[str],
+    concurrency: Sequence[str],
+    horizon: str | None,
+    quiet: bool,
+) -> None:
+    """Run build.py, or build_SCRIPT.py. Several run in turn, until one fails.
 
-    Each job gets a line: MAKE if it ran, link if an earlier one was reused.
+    Each job gets a line: MAKE if it ran, link if an earlier one was reused. The flag force_build reuses nothing.
+    The flag why_build stops at the first job that would run, and says why.
     """
     store = Store.current()
-    module = find_script(store.project, name)
-    print(module, flush=True)
-    try:
-        code = run_script(store, module, BuildDisplay(full_path=full_path), lambda text: click.echo(text, err=True))
-    except BrokenPipeError:
-        raise
-    except Exception as error:
-        click.echo(_explain(error), err=True)
-        code = 1
-    context.exit(code)
+    if horizon is not None:
+        Timestamp(horizon)
+    settings = RunSettings(
+        flags=frozenset(filter(None, (flag.strip() for given in flags for flag in given.split(",")))),
+        workdir=workdir,
+        concurrency=dict(_limit(store.project, given) for given in concurrency),
+        horizon=horizon,
+    )
+    for module in [find_script(store.project, name) for name in scripts or ["build"]]:
+        if not quiet:
+            print(module, flush=True)
+        try:
+            with closing(BuildDisplay(full_path=full_path, quiet=quiet)) as display:
+                code = run_script(store, module, display, settings, lambda text: click.echo(text, err=True))
+        except WouldBuild as stop:
+            _print_near_matches(stop)
+            return
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            click.echo(_explain(error), err=True)
+            code = 1
+        if code:
+            context.exit(code)
+
+
+def _limit(project: Project, given: str) -> tuple[str, int]:
+    method, _, count = given.rpartition("=")
+    if not (count.isdecimal() and int(count)):
+        raise UserError(f"--concurrency takes N or METHOD=N, where N is 1 or more, not {given!r}.")
+    if method:
+        find_method(project, method)
+    return method, int(count)
+
+
+def _print_near_matches(stop: WouldBuild) -> None:
+    print(f"{stop.method} would run." + ("" if stop.near_matches else " It has no job yet."))
+    for job, differences in stop.near_matches.items():
+        print(f"    not {job}: {printable('; '.join(differences) or 'the build is forced')}")
 
 
 def _explain(error: Exception) -> str:

@@ -21,7 +21,7 @@ class BuildDisplay:
         self._quiet = quiet
         self._on_terminal = sys.stdout.isatty()
         self._bar: ProgressBar | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def running(self, name: str, state: Message) -> None:
         if self._on_terminal and not self._quiet and state["seconds"] >= _SECONDS_BEFORE_BAR:
@@ -38,11 +38,16 @@ class BuildDisplay:
     def failed(self, name: str) -> None:
         self._line(name, "FAIL", "", "red")
 
-    def _line(self, name: str, verdict: str, rest: str, colour: str | None) -> None:
+    def close(self) -> None:
+        """Take the bar off the screen."""
         with self._lock:
             if self._bar:
                 self._bar.close()
                 self._bar = None
+
+    def _line(self, name: str, verdict: str, rest: str, colour: str | None) -> None:
+        with self._lock:
+            self.close()
             if not self._quiet:
                 shown = click.style(verdict, fg=colour, dim=not colour) if self._on_terminal else verdict
                 print(f"   - {name:<30} {shown}{rest}", flush=True)

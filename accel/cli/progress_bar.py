@@ -1,5 +1,7 @@
 """The live progress bar. Kept apart because rich is slow to import, and quick builds never need it."""
 
+import time
+
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
@@ -7,8 +9,13 @@ from rich.table import Column
 from accel.channel import Message
 from accel.cli.text import duration
 
+# The daemon reports on a running job ten times a second.
+_SILENT_SECONDS = 0.5
+
 
 class ProgressBar:
+    """A line for each running job."""
+
     def __init__(self) -> None:
         self._progress = Progress(
             TextColumn("   - {task.description}", markup=False),
@@ -18,12 +25,16 @@ class ProgressBar:
             expand=True,
         )
         self._tasks: dict[str, TaskID] = {}
+        self._last_heard: dict[str, float] = {}
         self._progress.start()
 
     def show(self, name: str, state: Message) -> None:
         label = f"{name} {state['job']}"
         if label not in self._tasks:
             self._tasks[label] = self._progress.add_task(label, total=None, detail="")
+        now = self._last_heard[label] = time.monotonic()
+        for ended in [other for other in self._tasks if now - self._last_heard[other] > _SILENT_SECONDS]:
+            self._progress.remove_task(self._tasks.pop(ended))
         while state["subjob"]:
             state = state["subjob"]
         counts = [activity["progress"] for activity in state["activity"] if activity["progress"]]

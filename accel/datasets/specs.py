@@ -1,30 +1,64 @@
-"""What users type to name a job or a dataset."""
+"""What users type to name a job or a dataset. docs/commands.md lists the forms."""
 
 import os
+import re
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
-from accel.error import NoSuchJobError
+from accel.error import NoSuchDatasetError, NoSuchJobError
 from accel.names import suggestion
 from accel.store.store import JOB_ID, Store
 
+# Every command comes through here, so the rarer forms, which need urd, are imported only when they are used.
+_MOTION_SIGNS = "~+^<>.!"
+# A colon in a time of day does not end the list's part.
+_IN_LIST = r":([^:]*(?:(?<=[T ]\d\d)(?::\d\d){1,2}[^:/]*)*):(.*)"
+
 
 def resolve_job(store: Store, spec: str) -> Job:
-    """`spec` is 'dev-2', 'dev-LATEST', a job directory or a method's name."""
-    job = _job_id(store, spec)
-    store.record(job)
-    return Job(job, store=store)
+    """The job that a spec names, or that made the dataset which it names."""
+    job, name = _resolve(store, spec)
+    return job if name is None else _named_dataset(job, name).job
 
 
 def resolve_dataset(store: Store, spec: str) -> Dataset:
-    """A job's spec, with '/NAME' after it for any dataset but the default one."""
-    head, slash, name = (spec, "", "") if _job_directory(store, spec) else spec.partition("/")
-    return resolve_job(store, head).dataset(name) if slash else resolve_job(store, head).dataset()
+    """The dataset that a spec names. A job stands for its default one."""
+    job, name = _resolve(store, spec)
+    return job.dataset() if name is None else _named_dataset(job, name)
+
+
+def _resolve(store: Store, spec: str) -> tuple[Job, str | None]:
+    """A job and, if the spec goes on to a dataset, its name with any motions after it."""
+    if directory := _job_directory(store, spec):
+        return Job(directory, store=store), None
+    if spec.startswith("@"):
+        from accel.datasets.urd_specs import table_dataset
+
+        found, slash, name = table_dataset(store, spec[1:]).partition("/")
+    else:
+        in_list = re.fullmatch(_IN_LIST, spec) if spec.startswith(":") else None
+        head, slash, name = (in_list[2] if in_list else spec).partition("/")
+        found, input_slash, input_name = _follow(store, head, in_list and in_list[1]).partition("/")
+        slash, name = (slash, name) if slash else (input_slash, input_name)
+    store.record(found)
+    return Job(found, store=store), name if slash else None
+
+
+def _follow(store: Store, head: str, entry: str | None) -> str:
+    cut = next((index for index, sign in enumerate(head) if sign in _MOTION_SIGNS), len(head))
+    if entry is None and cut == len(head):
+        return _job_id(store, head)
+    from accel.datasets import motions, urd_specs
+
+    if entry is None:
+        return motions.follow(store, _job_id(store, head[:cut]), head[cut:])
+    joblist = urd_specs.entry_jobs(store, entry)
+    if joblist.find(head):
+        cut = len(head)
+    return motions.follow(store, urd_specs.pick(joblist, head[:cut], entry), head[cut:])
 
 
 def _job_id(store: Store, spec: str) -> str:
-    if job := _job_directory(store, spec):
-        return job
     workdir, _, suffix = spec.rpartition("-")
     if suffix == "LATEST":
         if numbers := store.job_numbers(workdir):
@@ -38,8 +72,24 @@ def _job_id(store: Store, spec: str) -> str:
     latest = latest_jobs(Database.open(store.project.urd))
     if spec in latest:
         return latest[spec]
-    known = [*latest, *(f"{name}-{number}" for name in store.project.workdirs for number in store.job_numbers(name))]
-    raise NoSuchJobError(f"{spec!r} is neither a job nor a method that has been built.{suggestion(spec, known)}")
+    hint = " A list's spec ends with a colon too." if spec.startswith(":") else ""
+    hint = hint or suggestion(spec, [*latest, *store.all_jobs()])
+    raise NoSuchJobError(f"{spec!r} is neither a job nor a method that has been built.{hint}")
+
+
+def _named_dataset(job: Job, name: str) -> Dataset:
+    moved = None if name in job.store.record(job).datasets else re.fullmatch(r"(.*?)((?:[~^]\d*)+)", name)
+    if not moved:
+        return job.dataset(name)
+    dataset = job.dataset(moved[1])
+    for sign, count in re.findall(r"([~^])(\d*)", moved[2]):
+        for _ in range(int(count or 1)):
+            other = dataset.previous if sign == "~" else dataset.parent
+            if not isinstance(other, Dataset):
+                lack = f"several parents: {', '.join(other)}" if other else "no parent"
+                raise NoSuchDatasetError(f"{dataset.full_id} has {'no previous' if sign == '~' else lack}.")
+            dataset = other
+    return dataset
 
 
 def _job_directory(store: Store, spec: str) -> str | None:

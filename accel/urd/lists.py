@@ -96,6 +96,11 @@ def find(transaction: Transaction, path: str, timestamp: Any) -> Entry | None:
     return Entry.from_fields(fields) if fields else None
 
 
+def neighbour(transaction: Transaction, entry: Entry, *, later: bool) -> Entry | None:
+    start = entry.timestamp.key + (JUST_AFTER if later else b"")
+    return next(entries(transaction, entry.path, start=start, reverse=not later), None)
+
+
 def ghosts(transaction: Transaction, path: str | None = None) -> Iterator[tuple[Entry, str]]:
     """The entries that no lookup sees any more, each with the reason."""
     for _, (fields, reason) in transaction.scan("ghosts", name_key(path) if path else b""):

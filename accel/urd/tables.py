@@ -125,7 +125,9 @@ def put(transaction: Transaction, version: Version) -> None:
 
 
 def _has_lost_its_job(transaction: Transaction, store: Store, version: Version | None) -> bool:
-    return bool(version and version.job and not (is_indexed(transaction, version.job) and store.has_job(version.job)))
+    return bool(
+        version and version.job and not (is_indexed(transaction, version.job) and store.is_reusable(version.job))
+    )
 
 
 def _conflict(change: Change, current: Version | None) -> UrdConflictError:
