@@ -44,6 +44,23 @@ def list_scripts(project: Project) -> list[str]:
     ]
 
 
+def script_description(project: Project, module: str) -> str:
+    """Its `description`, if that is plain text, or else its docstring. The script is parsed, not run."""
+    import ast
+
+    package, _, stem = module.rpartition(".")
+    try:
+        with open(f"{dict(_packages(project))[package]}/{stem}.py", "rb") as file:
+            tree = ast.parse(file.read())
+    except (OSError, SyntaxError, ValueError) as error:
+        return f"BROKEN: {error}"
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="description")], value=ast.Constant(value=str(text))):
+                return text.strip()
+    return ast.get_docstring(tree) or ""
+
+
 def find_script(project: Project, name: str) -> str:
     """`name` is 'x' or 'build_x' for build_x.py, with 'package.' before it if needed, or the file's path."""
     scripts = list_scripts(project)
