@@ -8,7 +8,7 @@ import click
 
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
 from accel.error import AccelError, UserError
-from accel.lean_arrow import import_arrow
+from accel.datasets.lean_arrow import import_arrow_without
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60
@@ -74,7 +74,7 @@ def _grep(
         raise UserError("A pattern is either numeric (-N) or plain text (-F). Choose one.")
     if invert and only_matching:
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
-    import_arrow(without=("numpy", "pandas"))
+    import_arrow_without("numpy", "pandas")
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
     from accel.formats.selecting import Selection

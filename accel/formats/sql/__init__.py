@@ -1,0 +1,1 @@
+"""SQL over datasets, through DuckDB. Only `connection` touches DuckDB itself."""

@@ -1,0 +1,204 @@
+"""The one place that opens DuckDB: the same settings everywhere, and no file but those that views are made of."""
+
+import contextlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Self
+
+import duckdb
+import pyarrow as pa
+
+from accel.error import AccelError, UserError
+from accel.formats.sql.spelling import literal, quoted, unmarked
+from accel.names import suggestion
+from accel.parallel import core_count
+
+MEMORY_MB = 1024
+READING_REMEDY = "SQL reads only datasets: import the file first, and query the job."
+
+_MB_PER_THREAD = 256
+_BATCH_ROWS = 1 << 16
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "async_threads": 0,
+    # Each part is read once, so a cache of them would only fill the memory.
+    "enable_external_file_cache": False,
+}
+# These belong to built-in extensions or to a session, so they cannot be given on connecting.
+_LATER_SETTINGS = """
+    SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+    SET GLOBAL ieee_floating_point_ops = false; SET GLOBAL parquet_can_have_nan = true;
+    SET enable_progress_bar = false;
+"""
+_MISSING_COLUMN = re.compile(r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not| does| in|\n|$)')
+
+
+class SqlError(UserError):
+    """A query or an expression is wrong, or failed on a value."""
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """DuckDB asks for a new stream on each scan, so a self join sees all the rows twice."""
+
+    schema: pa.Schema
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self.schema, self.batches()).__arrow_c_stream__()
+
+
+class Connection(contextlib.ExitStack):
+    """Use it in a `with` block, from one thread. Define all views first: the first query locks the settings.
+
+    What does not fit in `memory_mb` goes to a folder under `spill`, or else under the system's temporary one.
+    Only with one thread are the order of groups and the sums of floats the same in every run.
+    """
+
+    def __init__(self, *, spill: str | None = None, threads: int | None = None, memory_mb: int | None = None) -> None:
+        super().__init__()
+        threads = threads or core_count()
+        spill = spill or self.enter_context(tempfile.TemporaryDirectory(prefix="accel-"))
+        own = {
+            "threads": threads,
+            "memory_limit": f"{memory_mb or max(MEMORY_MB, _MB_PER_THREAD * threads)}MiB",
+            "temp_directory": os.path.join(spill, f"spill-{os.urandom(8).hex()}"),
+        }
+        # The names to suggest for a column that does not exist.
+        self.known_columns: Collection[str] = ()
+        self._files: set[str] = set()
+        self._locked = False
+        self._numbers = count()
+        self._stream_error: BaseException | None = None
+        with self._our_errors():
+            self._duck = self.enter_context(duckdb.connect(config={**_SETTINGS, **own}))
+            self._duck.execute(_LATER_SETTINGS).fetchall()
+
+    def twin(self) -> Self:
+        """A connection for another thread. It has the same settings, but none of the views and streams."""
+        self._lock()
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        contextlib.ExitStack.__init__(twin)
+        twin._duck = twin.enter_context(self._duck.cursor())
+        return twin
+
+    def add_table(self, name: str, table: pa.Table) -> None:
+        """Replaces any table of that name."""
+        self._duck.register(name, table)
+
+    def add_stream(self, schema: pa.Schema, tables: Callable[[], Iterable[pa.Table]]) -> str:
+        """Returns the SQL name of rows that `tables` gives anew for each scan."""
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                for table in tables():
+                    yield from table.to_batches()
+            except (AccelError, KeyboardInterrupt) as error:
+                self._stream_error = error
+                raise
+
+        name = f"accel stream {next(self._numbers)}"
+        self._duck.register(name, _Stream(schema, batches))
+        return quoted(name)
+
+    def allow_files(self, paths: Iterable[str]) -> None:
+        self._files.update(paths)
+
+    def add_view(self, name: str, select: str) -> None:
+        """`select` must be our own SQL, never a user's."""
+        with self._our_errors():
+            self._duck.execute(f"CREATE TEMP VIEW {quoted(name)} AS {select}").fetchall()
+
+    def keep(self, name: str, select: str) -> None:
+        """Run a query once, and keep its rows under `name` for later queries."""
+        with self._our_errors():
+            self._relation(select).create(quoted(name))
+
+    def syntax(self, select: str) -> dict[str, Any]:
+        """DuckDB's syntax tree of one SELECT statement. Nothing is run."""
+        with self._our_errors():
+            self._refuse_others(select)
+            serialize = "SELECT json_serialize_sql(?, skip_null := true, skip_empty := true)"
+            parsed = json.loads(self._duck.execute(serialize, [select]).fetchall()[0][0])
+        if parsed["error"]:
+            raise SqlError(parsed["error_message"])
+        tree: dict[str, Any] = parsed["statements"][0]
+        return tree
+
+    def describe(self, select: str) -> list[tuple[str, str]]:
+        """The name and the SQL type of each column that a query would give."""
+        with self._our_errors():
+            relation = self._relation(select)
+            return list(zip(map(unmarked, relation.columns), map(str, relation.types), strict=True))
+
+    def rows(self, select: str) -> list[tuple[Any, ...]]:
+        """A small result as Python values."""
+        return list(zip(*(values.to_pylist() for values in self.table(select).columns), strict=True))
+
+    def table(self, select: str) -> pa.Table:
+        with self._our_errors():
+            return self._relation(select).to_arrow_table()
+
+    def batches(self, select: str, *, outputs: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+        """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on."""
+        with self._our_errors():
+            relation = self._relation(select)
+            if outputs:
+                relation = relation.project(", ".join(outputs))
+            with relation.to_arrow_reader(_BATCH_ROWS) as reader:
+                yield from reader
+
+    def _relation(self, select: str) -> duckdb.DuckDBPyRelation:
+        self._lock()
+        self._refuse_others(select)
+        return self._duck.sql(select)
+
+    def _refuse_others(self, select: str) -> None:
+        kinds = [statement.type.name for statement in self._duck.extract_statements(select)]
+        if kinds == ["MULTI"] and "pivot" in select.lower():
+            raise SqlError("A PIVOT must list its values. Write ON column IN ('a', 'b').")
+        if kinds != ["SELECT"]:
+            found = f"is {kinds[0]}" if len(kinds) == 1 else f"has {len(kinds)} statements"
+            raise SqlError(f"Give one SELECT statement: this {found}. Datasets are never changed in place.")
+
+    def _lock(self) -> None:
+        if not self._locked:
+            self._locked = True
+            paths = ", ".join(map(literal, self._files))
+            self._duck.execute(
+                f"SET allowed_paths = [{paths}]; SET enable_external_access = false; SET lock_configuration = true"
+            ).fetchall()
+
+    @contextlib.contextmanager
+    def _our_errors(self) -> Iterator[None]:
+        try:
+            yield
+        # Arrow's reader raises what DuckDB reports in the middle of a result.
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise self._stream_error or SqlError(self._message(unmarked(str(error)))) from None
+        except RuntimeError as error:
+            raise error.__cause__ if isinstance(error.__cause__, KeyboardInterrupt) else error from None
+        except UnicodeEncodeError:
+            raise SqlError("The SQL is not UTF-8 text.") from None
+
+    def _message(self, text: str) -> str:
+        if text.startswith("Binder") and (missing := _MISSING_COLUMN.search(text)):
+            if missing[1] not in self.known_columns and (hint := suggestion(missing[1], self.known_columns)):
+                return f"There is no column {missing[1]!r}.{hint}"
+            return text.removeprefix("Binder Error: ")
+        if text.startswith("Permission"):
+            return f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}. {READING_REMEDY}"
+        if text.startswith("Out of Memory"):
+            return f"{text.splitlines()[0]}\nAllow more with the option memory_mb, or --memory-mb."
+        return re.sub(r"^[A-Za-z ]+ Error: ", "", text)
