@@ -54,6 +54,12 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
         return reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
 
 
+def schema_of(path: str) -> pa.Schema:
+    """The fields in order, from the footer alone."""
+    with pa.OSFile(path) as file:
+        return _open(file).schema_arrow
+
+
 def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
     reader = ParquetReader()
     reader.open(file, pre_buffer=False, page_checksum_verification=True, **options)

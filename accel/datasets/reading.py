@@ -23,12 +23,12 @@ class Block:
     first_row: int
     rows: int
     runs: Sequence[Run]
-    _offsets: Sequence[int]
+    offsets: Sequence[int]
     _reader: "_Reader"
 
     def read(self, *, keep_dictionaries: bool = False) -> pa.Table:
         """Safe from any thread. `keep_dictionaries` lets repetitive text stay dictionary encoded."""
-        return self._reader.read(self, self._offsets, keep_dictionaries)
+        return self._reader.read(self, self.offsets, keep_dictionaries)
 
 
 def blocks(
