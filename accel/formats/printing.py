@@ -27,11 +27,12 @@ class Separated:
 
     Unless `quoting` is 'never', a field that holds the separator or a line break is quoted, with its quotes
     doubled. 'minimal' also quotes a field that starts with a quote. 'rfc4180' quotes a field with a quote
-    anywhere, and an empty one that is alone on its line.
+    anywhere, and a blank one that is alone on its line. 'always' quotes every field.
     """
 
     separator: str = "\t"
-    quoting: Literal["minimal", "rfc4180", "never"] = "minimal"
+    quoting: Literal["minimal", "rfc4180", "always", "never"] = "minimal"
+    quote: str = '"'
     line_end: str = "\n"
 
     def header(self, names: Sequence[str]) -> pa.Buffer:
@@ -45,8 +46,11 @@ class Separated:
             yield self._lines([as_texts(values, kinds.get(name, "")) for name, values in columns])
 
     def _lines(self, fields: list[pa.Array]) -> pa.Buffer:
-        if self.quoting == "rfc4180" and len(fields) == 1:
-            fields = [pc.if_else(pc.equal(fields[0], ""), '""', self._quoted(fields[0]))]
+        if self.quoting == "always":
+            fields = [self._enclosed(texts) for texts in fields]
+        elif self.quoting == "rfc4180" and len(fields) == 1:
+            blank = pc.equal(pc.ascii_trim_whitespace(fields[0]), "")
+            fields = [pc.if_else(blank, self._enclosed(fields[0]), self._quoted(fields[0]))]
         elif plain := self._plain_lines(fields):
             return plain
         elif self.quoting != "never":
@@ -56,12 +60,16 @@ class Separated:
 
     def _plain_lines(self, fields: list[pa.Array]) -> pa.Buffer | None:
         """Arrow's writer is twice as fast as joining, but refuses fields that may need quotes."""
-        if self.line_end != "\n" or not re.fullmatch(r"[\t !#-~]", self.separator):
+        if self.line_end not in ("\n", "\r\n") or self.quote != '"' or not re.fullmatch(r"[\t !#-~]", self.separator):
             return None
         options = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=self.separator, quoting_style="none", batch_size=_WRITER_ROWS
+            include_header=False,
+            delimiter=self.separator,
+            eol=self.line_end,
+            quoting_style="none",
+            batch_size=_WRITER_ROWS,
         )
-        size = sum(len(concatenated(texts)) + len(texts) for texts in fields)
+        size = sum(len(concatenated(texts)) + len(texts) for texts in fields) + len(fields[0]) * len(self.line_end)
         lines = pa.allocate_buffer(size)
         sink = pa.FixedSizeBufferWriter(lines)
         try:
@@ -72,13 +80,18 @@ class Separated:
 
     def _quoted(self, texts: pa.Array) -> pa.Array:
         # Any one character of a longer separator, since part of it could join up with the real one.
-        breaks = {"\n", "\r", *self.separator}
+        breaks = {"\n", "\r", *self.separator, *self.line_end}
         data = concatenated(texts).to_pybytes()
-        if not any(character.encode() in data for character in ('"', *breaks)):
+        if not any(character.encode() in data for character in (self.quote, *breaks)):
             return texts
-        quote = '"' if self.quoting == "rfc4180" else '^"'
-        needed = pc.match_substring_regex(texts, "|".join([quote, *(rf"\x{{{ord(c):x}}}" for c in breaks)]))
-        return pc.if_else(needed, joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
+        quote, *others = (rf"\x{{{ord(character):x}}}" for character in (self.quote, *breaks))
+        needed = pc.match_substring_regex(
+            texts, "|".join([quote if self.quoting == "rfc4180" else f"^{quote}", *others])
+        )
+        return pc.if_else(needed, self._enclosed(texts), texts)
+
+    def _enclosed(self, texts: pa.Array) -> pa.Array:
+        return joined(self.quote, pc.replace_substring(texts, self.quote, 2 * self.quote), self.quote)
 
 
 def json_lines(table: pa.Table, kinds: Kinds | None = None, *, outer: pa.Table | None = None) -> Iterator[pa.Buffer]:

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 
+_SAMPLE_ROWS = 1024
+
 
 def as_texts(values: Values, kind: str = "") -> pa.Array:
     """A null becomes empty. `kind` is the column's type name; only 'pickle' needs it."""
@@ -96,7 +98,12 @@ def _converted(values: pa.Array) -> pa.Array:
     if pa.types.is_boolean(kind):
         return pc.if_else(values, "True", "False")
     if pa.types.is_floating(kind):
-        return _float_texts(values)
+        sample = values[:_SAMPLE_ROWS]
+        if len(sample.unique()) * 2 > len(sample):
+            return _float_texts(values)
+        # Prices and the like repeat. By their bits, so that the two zeros stay apart.
+        bits = values.view(pa.type_for_alias(f"int{kind.bit_width}"))
+        return by_distinct(bits, lambda distinct: _float_texts(distinct.view(kind)))
     if pa.types.is_decimal(kind):
         texts = values.cast(pa.string())
         return rewritten(texts, lambda text: f"{Decimal(text):f}", where=pc.match_substring(texts, "E"))

@@ -1,0 +1,23 @@
+"""Keep or discard columns of one dataset, without copying rows."""
+
+from typing import Any
+
+from accel.error import DatasetUsageError
+from accel.standard.chains import given_source
+
+options: Any = {
+    "keep_columns": [str],
+    "discard_columns": [str],
+}
+datasets: Any = ("source", "previous")
+
+
+def synthesis() -> None:
+    source = given_source(datasets.source)
+    if bool(options.keep_columns) == bool(options.discard_columns):
+        raise DatasetUsageError("Give either 'keep_columns' or 'discard_columns'.")
+    named = {source.column(name).name for name in options.keep_columns or options.discard_columns}
+    kept = [name for name in source.columns if (name in named) == bool(options.keep_columns)]
+    if not kept:
+        raise DatasetUsageError(f"That would discard every column of {source.full_id}. Keep at least one.")
+    source.link_to_here(column_filter=kept, override_previous=datasets.previous or None)

@@ -1,0 +1,15 @@
+"""Rename or drop columns of one dataset, without copying rows."""
+
+from typing import Any
+
+from accel.standard.chains import given_source
+
+options: Any = {
+    "rename": {"old name": str},  # None as the new name drops the column.
+}
+datasets: Any = ("source", "previous")
+
+
+def synthesis() -> None:
+    source = given_source(datasets.source)
+    source.link_to_here(rename=options.rename, override_previous=datasets.previous or source.previous)
