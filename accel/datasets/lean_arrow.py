@@ -18,7 +18,7 @@ def import_arrow_without(*names: str) -> None:
     hider = _Hider(names)
     sys.meta_path.insert(0, hider)
     try:
-        import pyarrow
+        import pyarrow.compute  # It looks for numpy again.
 
         # It looks for pandas once, on its first conversion of a Python value.
         pyarrow.array([0])
