@@ -42,7 +42,7 @@ def run_script(store: Store, module: str, display: Display, settings: RunSetting
     """Returns the exit code: what `main` returned if that is an int, else 0. `tell` gets delays and warnings."""
     store.make_current()
     client = Client(store.project, module, tell)
-    code = urd = None
+    urd, succeeded = None, False
     try:
         urd = Urd(store, client, display, script=module, settings=settings)
         os.chdir(store.project.root)
@@ -50,7 +50,8 @@ def run_script(store: Store, module: str, display: Display, settings: RunSetting
         if not callable(main := getattr(script, "main", None)):
             raise UserError(f"{script.__file__} has no function main(urd).")
         result = call_with(main, {"urd": lambda: urd, "job": lambda: ScriptJob(store)})
-        if not (code := result if type(result) is int else 0):
+        code = result if type(result) is int else 0
+        if succeeded := code == 0:
             urd.conclude()
         if urd.used_lists:
             from accel.build.staleness import stale_summary
@@ -58,6 +59,6 @@ def run_script(store: Store, module: str, display: Display, settings: RunSetting
             urd.warnings += stale_summary(store, urd.used_lists, urd.joblist_all)
         return code
     finally:
-        client.close(complete=code == 0)
+        client.close(complete=succeeded)
         for line in urd.warnings if urd else ():
             tell(line)

@@ -52,7 +52,7 @@ def judge(store: Store, entries: Iterable[Entry], *, fresh: Iterable[str] = ()) 
     freshness = _FrozenFreshness(store, Caches(Database.open(store.project.urd)))
     reasons: dict[str, list[str]] = {job: [] for job in fresh}
     for entry in entries:
-        changed, gone = [], []
+        verdict = Verdict(entry, [], [])
         for name, job in entry.joblist:
             if job not in reasons:
                 try:
@@ -60,8 +60,9 @@ def judge(store: Store, entries: Iterable[Entry], *, fresh: Iterable[str] = ()) 
                 except AccelError as error:
                     reasons[job] = [str(error)]
             for reason in reasons[job]:
-                (gone if _FILE_IS_GONE.fullmatch(reason) else changed).append(f"{job} ({name}): {reason}")
-        yield Verdict(entry, changed, gone)
+                kind = verdict.gone if _FILE_IS_GONE.fullmatch(reason) else verdict.changed
+                kind.append(f"{job} ({name}): {reason}")
+        yield verdict
     freshness.caches.flush()
 
 

@@ -129,15 +129,16 @@ class Urd(UrdLists):
         )
         return built
 
-    def build_chained(self, method: str, /, *arguments: Any, name: str | None = None, **keywords: Any) -> Any:
+    def build_chained(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         """`build`, with `previous` set to the job of the same name in the entry that was fetched last."""
         entry = self._opened("build_chained").last_fetched
         if entry is None:
             raise UrdError("urd.build_chained continues the entry that was fetched last: call urd.latest first.")
-        previous = entry.joblist.get(name or method)
+        name = keywords.get("name") or method
+        previous = entry.joblist.get(name)
         if entry and not previous:
-            self.warn(f"A new chain of {name or method} starts here: the entry {entry.timestamp} has no such job.")
-        return self.build(method, *arguments, name=name, previous=previous, **keywords)
+            self.warn(f"A new chain of {name} starts here: the entry {entry.timestamp} has no such job.")
+        return self.build(method, *arguments, previous=previous, **keywords)
 
     def table(self, name: str) -> Dataset | None:
         """The dataset that a table points at now, or None."""

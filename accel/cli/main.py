@@ -47,6 +47,10 @@ def main() -> NoReturn:
 
 
 def _run() -> int:
+    if instruction := os.environ.get("_AX_COMPLETE"):
+        from accel.cli.completion import complete
+
+        return complete(ax, instruction)
     try:
         with ax.make_context("ax", sys.argv[1:]) as context:
             ax.invoke(context)

@@ -101,8 +101,8 @@ def neighbour(transaction: Transaction, entry: Entry, *, later: bool) -> Entry |
     return next(entries(transaction, entry.path, start=start, reverse=not later), None)
 
 
-def ghosts(transaction: Transaction, path: str | None = None) -> Iterator[tuple[Entry, str]]:
-    """The entries that no lookup sees any more, each with the reason."""
+def ghosts(transaction: Transaction, path: str = "") -> Iterator[tuple[Entry, str]]:
+    """The entries that no lookup sees any more, of one list or of all, each with the reason."""
     for _, (fields, reason) in transaction.scan("ghosts", name_key(path) if path else b""):
         yield Entry.from_fields(fields), reason
 

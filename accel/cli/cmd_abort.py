@@ -1,0 +1,20 @@
+from collections.abc import Sequence
+
+import click
+
+from accel.build.client import ask_daemon
+from accel.error import NoSuchJobError
+from accel.project import find_project
+
+
+@click.command()
+@click.argument("ids", metavar="[JOB]...", nargs=-1)
+def command(ids: Sequence[str]) -> None:
+    """Stop these running jobs, or all of them. The builds that wait for them fail."""
+    stopped = ask_daemon(find_project(), {"op": "abort", "jobs": list(ids)}) or []
+    for run in stopped:
+        print(f"Aborted {run['job']} ({run['method']}).")
+    if missed := sorted(set(ids) - {run["job"] for run in stopped}):
+        raise NoSuchJobError(f"Not running: {', '.join(missed)}. See 'ax status'.")
+    if not stopped:
+        print("Nothing is running.")

@@ -1,0 +1,66 @@
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from accel.build.client import Client
+from accel.cli.text import aligned
+from accel.daemon.catalogue import find_method, list_methods
+from accel.error import BuildError
+from accel.identity.values import decode
+from accel.parallel import ordered_map
+from accel.project import find_project
+
+Declared = dict[str, Any]
+
+
+@click.command()
+@click.argument("methods", metavar="[NAME]...", nargs=-1)
+def command(methods: Sequence[str]) -> None:
+    """List the methods, or show the options and inputs of some."""
+    project = find_project()
+    modules = {name: find_method(project, name) for name in methods}
+    with Client(project) as client:
+        for name, module in modules.items():
+            print("\n".join(_details(name, module, client.call({"op": "describe", "method": name}))))
+        if not methods:
+            _print_all(client, list_methods(project))
+
+
+def _print_all(client: Client, modules: dict[str, str]) -> None:
+    def summary(name: str) -> str:
+        try:
+            return str(client.call({"op": "describe", "method": name})["description"]).partition("\n")[0]
+        except BuildError as error:
+            return f"BROKEN: {str(error).splitlines()[-1].strip()}"
+
+    packages: dict[str, list[list[str]]] = {}
+    for name, line in zip(modules, ordered_map(summary, modules), strict=True):
+        packages.setdefault(modules[name].rpartition(".")[0], []).append([name, line])
+    for package, rows in packages.items():
+        print("\n".join([package, *aligned(rows, "    ")]))
+
+
+def _details(name: str, module: str, declared: Declared) -> Iterator[str]:
+    yield f"{name} ({module})"
+    yield from (f"    {line}".rstrip() for line in declared["description"].splitlines())
+    sections = {
+        "Options": [[key, _kind(option["shape"]), _default(option)] for key, option in declared["options"].items()],
+        "Datasets": [[key, "a list" * is_list] for key, is_list in declared["datasets"].items()],
+        "Jobs": [[key, "a list" * is_list] for key, is_list in declared["jobs"].items()],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield f"{title}:"
+            yield from aligned(rows, "    ")
+
+
+def _kind(shape: Declared) -> str:
+    if shape["kind"] == "word":
+        return " | ".join(shape["words"])
+    of = f" of {_kind(shape['of'])}" if "of" in shape and shape["of"]["kind"] != "any" else ""
+    return f"{shape['kind']}{of}"
+
+
+def _default(option: Declared) -> str:
+    return "required" if option["required"] else f"= {decode(option['default'], lambda reference: reference.id)!r}"

@@ -1,0 +1,153 @@
+import sys
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import click
+
+from accel.build.staleness import Verdict, judge, judge_lists
+from accel.cli.text import counted, printable
+from accel.datasets.specs import resolve_job
+from accel.datasets.urd_specs import find_entry, joblist_of, split_path
+from accel.error import NoSuchJobError
+from accel.store.store import Store
+from accel.urd import backup, lists
+from accel.urd.database import Database, Transaction
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--stale", is_flag=True, help="Show the stale entries of these lists, or of all, with the reasons.")
+@click.option("--ghosts", is_flag=True, help="Show the entries that were replaced, truncated or built on those.")
+@click.option("--truncate", is_flag=True, help="For LIST/TIMESTAMP, hide the entries from then on, to be built again.")
+@click.option("--export", is_flag=True, help="Print all lists and tables as JSON lines, for a backup.")
+@click.option("--import", "restore", metavar="FILE", type=click.File("rb"), help="Add what such a backup holds.")
+def command(
+    paths: Sequence[str], stale: bool, ghosts: bool, truncate: bool, export: bool, restore: BinaryIO | None
+) -> None:
+    """Show urd's lists and their entries.
+
+    \b
+    ax urd                     the lists
+    ax urd LIST/               its timestamps
+    ax urd LIST/since/TS       those after TS
+    ax urd LIST                its latest entry
+    ax urd LIST/TS             that entry; TS may be first, latest, or start with < <= > >=
+    ax urd :LIST:NAME          the id of one job in an entry
+    """
+    if stale + ghosts + truncate + export + bool(restore) > 1:
+        raise click.UsageError("Give only one of the options.")
+    if paths and (export or restore):
+        raise click.UsageError("A backup holds all of urd, so it takes no PATH. Save one with --export > FILE.")
+    store = Store.current()
+    if export:
+        sys.stdout.writelines(backup.export_lines(store))
+    elif restore:
+        _import(store, restore)
+    elif truncate:
+        _truncate(store, paths)
+    else:
+        with Database.open(store.project.urd).reading() as transaction:
+            if ghosts:
+                lines = _ghosts(transaction, paths)
+            elif stale:
+                lines = _stale(store, [split_path(transaction, path)[0] for path in paths] or lists.names(transaction))
+            else:
+                lines = _requested(store, transaction, paths) if paths else _overview(store, transaction)
+            for line in lines:
+                print(printable(line))
+
+
+def _overview(store: Store, transaction: Transaction) -> Iterator[str]:
+    for path in lists.names(transaction):
+        verdicts = judge_lists(store, [path])
+        stale = sum(bool(verdict.changed) for verdict in verdicts)
+        yield path + (f"  ({stale:,} of {len(verdicts):,} stale)" if stale else "")
+
+
+def _requested(store: Store, transaction: Transaction, specs: Sequence[str]) -> Iterator[str]:
+    for spec in specs:
+        if spec.startswith(":"):
+            if not spec.endswith(":"):
+                yield resolve_job(store, spec)
+                continue
+            spec = spec[1:-1]
+        try:
+            yield from _one_path(store, transaction, spec)
+        except NoSuchJobError as miss:
+            # Shell scripts ask whether an entry exists by whether there is any output.
+            click.echo(miss, err=True)
+
+
+def _one_path(store: Store, transaction: Transaction, spec: str) -> Iterator[str]:
+    if spec.endswith("/") or "/since/" in spec:
+        path, rest = split_path(transaction, spec)
+        if rest == "/" or rest.startswith("/since/"):
+            for verdict in judge(store, lists.since(transaction, path, rest[len("/since/") :] or 0)):
+                entry = verdict.entry
+                yield entry.timestamp + (f" : {entry.caption}" if entry.caption else "") + _mark(verdict)
+            return
+    (verdict,) = judge(store, [entry := find_entry(transaction, spec)])
+    yield f"timestamp: {entry.timestamp}"
+    yield f"script   : {entry.script}"
+    yield f"caption  : {entry.caption}".rstrip()
+    yield from _labelled("deps", sorted(f"{path}/{dep['timestamp']}" for path, dep in entry.deps.items()) or [""])
+    yield from joblist_of(store, entry.joblist).pretty.splitlines()
+    yield from _labelled("stale", verdict.changed)
+    yield from _labelled("gone", verdict.gone)
+
+
+def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
+    for index, line in enumerate(lines):
+        yield (f"{'':11}{line}" if index else f"{label:9}: {line}").rstrip()
+
+
+def _mark(verdict: Verdict) -> str:
+    return "  (stale)" if verdict.changed else "  (input file gone)" if verdict.gone else ""
+
+
+def _stale(store: Store, paths: Sequence[str]) -> Iterator[str]:
+    verdicts = judge_lists(store, paths)
+    first_stale: dict[str, str] = {}
+    for verdict in verdicts:
+        if verdict.changed or verdict.gone:
+            yield verdict.entry.label + _mark(verdict)
+            yield from (f"    {reason}" for reason in [*verdict.changed, *verdict.gone])
+        if verdict.changed:
+            first_stale.setdefault(verdict.entry.path, verdict.entry.label)
+    if not first_stale:
+        yield "No entry is stale."
+        return
+    import shlex
+
+    yield f"To build them again: {shlex.join(['ax', 'urd', '--truncate', *first_stale.values()])}, then ax run."
+    if any(verdict.gone for verdict in verdicts):
+        yield "An entry whose input file is gone cannot be built again until the file is back."
+
+
+def _ghosts(transaction: Transaction, paths: Sequence[str]) -> Iterator[str]:
+    for path in [path.rstrip("/") for path in paths] or [""]:
+        for entry, reason in sorted(lists.ghosts(transaction, path), key=lambda ghost: ghost[0].path):
+            yield f"{entry.label}  {' '.join(entry.jobs)}  ({reason})"
+
+
+def _truncate(store: Store, specs: Sequence[str]) -> None:
+    with Database.open(store.project.urd).writing() as transaction:
+        cuts = [split_path(transaction, spec) for spec in specs]
+        if not cuts or not all(rest[1:] for _, rest in cuts):
+            raise click.UsageError("--truncate needs LIST/TIMESTAMP. LIST/0 empties the list.")
+        counts = [(path, *lists.truncate(transaction, path, rest[1:])) for path, rest in cuts]
+    for path, count, dependants in counts:
+        print(f"{path}: hid {_entries(count)}" + (f", and {dependants:,} built on them." if dependants else "."))
+
+
+def _import(store: Store, file: BinaryIO) -> None:
+    restored = backup.import_lines(store, file, file.name)
+    added, missing = restored.added, restored.missing_jobs
+    ghosts, versions = counted(added["ghost"], "ghost"), counted(added["version"], "table version")
+    print(f"Added {_entries(added['entry'])}, {ghosts} and {versions}.")
+    if missing:
+        click.echo(f"The workdirs lack {counted(len(missing), 'job')} that it names, such as {missing[0]}.", err=True)
+
+
+def _entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"
