@@ -1,0 +1,147 @@
+"""Converting one piece of one column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.types import arrow_type
+from accel.error import InputError, UserError
+from accel.formats.convert.cells import Text, cells_of, is_text, one_array, value_type
+from accel.formats.convert.readings import Parsed
+from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
+from accel.formats.convert.verdicts import Fit, Survey, Verdict, decide
+
+_MOST_SHOWN = 80
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`values` are null where a cell is empty or `bad`. `spec` is the type and pattern that were applied."""
+
+    values: pa.Array
+    bad: pa.Array
+    spec: str
+
+
+class ColumnPiece:
+    def __init__(self, values: pa.Array | pa.ChunkedArray, target: Target) -> None:
+        self._source = values
+        self._target = target
+        self._cells = cells_of(values, verbatim=target.verbatim)
+        self._parsed: dict[int, Parsed] = {}
+
+    def survey(self) -> Survey:
+        """Tries the readings on a sample first. One that is left out has misfits here, while another has none."""
+        cells, readings = self._cells, self._target.readings
+        if not len(cells.text):
+            return Survey()
+        sample = cells.text.sample
+        misses = dict.fromkeys(range(len(readings)), 0)
+        if len(readings) > 1:
+            tried = {index: reading for index, reading in enumerate(readings) if reading.may_fit(sample)}
+            misses = {
+                index: (self._read(index) if sample is cells.text else reading.read(sample)).values.null_count
+                for index, reading in tried.items()
+            }
+        fits: dict[int, Fit] = {}
+        example = None
+        for index in sorted(misses, key=misses.__getitem__):
+            is_outdone = misses[index] > min(misses.values()) and any(
+                (cells.filled - fit.rows) * len(sample) < cells.filled for fit in fits.values()
+            )
+            if is_outdone or misses[index] == len(sample):
+                continue
+            values = self._read(index).values
+            twin = next((other for other in fits if self._read(other).values.equals(values)), index)
+            if fits and twin == index and not example:
+                example = self._first_difference(self._read(next(iter(fits))).values, values)
+            fits[index] = Fit(cells.rows_with(values), self._read(index).traits, (twin,))
+        return Survey(cells.filled, fits, example)
+
+    def convert(self, verdict: Verdict, kind: str) -> Outcome:
+        """`kind` is the verdict's type, or a narrower one that holds this piece."""
+        assert verdict.reading is not None
+        cells, rows = self._cells, len(self._source)
+        if len(cells.text):
+            distinct = self._target.readings[verdict.reading].typed(self._read(verdict.reading), kind)
+        else:
+            distinct = pa.nulls(0, arrow_type(kind))
+        nowhere = pa.repeat(pa.scalar(False, pa.bool_()), rows)
+        bad = cells.spread(distinct.is_null()).fill_null(False) if distinct.null_count else nowhere
+        return Outcome(cells.spread(distinct), bad, verdict.spec)
+
+    def _read(self, index: int) -> Parsed:
+        if index not in self._parsed:
+            # Whole numbers read alike under either decimal mark.
+            first = self._parsed.get(0)
+            is_alike = index == 1 and first and first.ready is not None and first.ready.type == pa.int64()
+            self._parsed[index] = first if first and is_alike else self._target.readings[index].read(self._cells.text)
+        return self._parsed[index]
+
+    def _first_difference(self, one: pa.Array, other: pa.Array) -> tuple[int, str] | None:
+        if one.type != other.type:
+            return None
+        differs = pc.or_kleene(pc.not_equal(one, other), pc.xor(one.is_null(), other.is_null()))
+        row = first_true(self._cells.spread(differs))
+        return None if row < 0 else (row, shown(self._source, row))
+
+
+def target_for(values: pa.Array | pa.ChunkedArray, target: Target) -> Target:
+    """A pattern describes text, so it does not apply to values that are numbers or dates already."""
+    kind = value_type(values)
+    if is_text(kind) or target.kind in (AUTO, *TEXT_TYPES):
+        return target
+    if pa.types.is_temporal(kind) and target.kind in (*DATE_TYPES, "time"):
+        zone = getattr(target.readings[0], "zone", None)
+        return target_of(target.kind, zone and str(zone))
+    if target.kind in ("number", "bool") or is_number(target.kind):
+        plain = target_of(target.kind)
+        return Target(plain.kind, plain.readings[:1])
+    return target
+
+
+def default_value(default: Any, target: Target, verdict: Verdict, column: str) -> pa.Scalar:
+    """A default is written like the column's cells, or in the plain form, or is a Python value."""
+    kind = arrow_type(verdict.kind)
+    if default is None:
+        return pa.scalar(None, kind)
+    text = Text(pa.array([default if isinstance(default, bytes) else str(default)], pa.binary()).view(pa.string()))
+    own = [target.readings[verdict.reading or 0]] if isinstance(default, str | bytes) else []
+    for reading in (*own, target_of(verdict.kind).readings[0]):
+        if (value := reading.typed(reading.read(text), verdict.kind)[0]).is_valid:
+            return value
+    raise UserError(
+        f"The default {default!r} for column {column!r} is not a {verdict.spec}. Give one that is, or None."
+    )
+
+
+def convert_values(values: pa.Array | pa.ChunkedArray, spec: str, *, timezone: str | None = None) -> Outcome:
+    """Convert a whole column to `spec`, a type with or without a pattern. InputError if it is ambiguous."""
+    target = target_for(values, target_of(spec, timezone))
+    piece = ColumnPiece(values, target)
+    survey = piece.survey()
+    verdict = decide(survey, target, None)
+    if verdict.rivals:
+        raise InputError(f"{ambiguity(survey.example, verdict)} Give the pattern.")
+    if verdict.reading is not None:
+        return piece.convert(verdict, verdict.kind)
+    if target.kind != AUTO:
+        raise InputError(f"The column cannot be {spec}, because {verdict.obstacle}.")
+    return Outcome(one_array(values), pa.repeat(False, len(values)), verdict.spec)
+
+
+def ambiguity(example: tuple[int, str] | None, verdict: Verdict) -> str:
+    subject = example[1] if example else "The text"
+    return f"{subject} is ambiguous: the column fits {' as well as '.join(map(repr, verdict.rivals))}."
+
+
+def first_true(mask: pa.Array) -> int:
+    return int(pc.index(mask, pa.scalar(True, pa.bool_())).as_py())
+
+
+def shown(values: pa.Array | pa.ChunkedArray, row: int) -> str:
+    value = values[row].as_py()
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else "" if value is None else str(value)
+    return repr(text[:_MOST_SHOWN] + "..." * (len(text) > _MOST_SHOWN))

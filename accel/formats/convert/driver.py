@@ -1,0 +1,420 @@
+"""Typing a file or a dataset, piece by piece.
+
+Each piece is converted under the reading that its own cells speak for. Pieces share nothing, so the result cannot
+depend on which thread is first. The verdict on whole columns comes at the end, and a piece that it contradicts is
+converted again.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.combining import common_type
+from accel.datasets.manifest import Column, Run, null_run, pack_columns, unpack_columns
+from accel.datasets.parts import Part, columns_over
+from accel.datasets.types import storable_type, type_name
+from accel.error import AccelError, InputError, UserError
+from accel.formats.convert.cells import is_text, value_type, whole
+from accel.formats.convert.chaining import KEPT_AS_TEXT, READ_AS
+from accel.formats.convert.columns import ColumnPiece, Outcome, ambiguity, default_value, first_true, shown, target_for
+from accel.formats.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad, rejected_rows
+from accel.formats.convert.targets import AUTO, Target, convention_of, target_of
+from accel.formats.convert.verdicts import Survey, Verdict, decide, merged
+from accel.identity.values import decode, encode
+from accel.names import match_column
+from accel.parallel import core_count, ordered_map
+
+OTHERS = "*"
+MOST_THREADS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Typing:
+    """`types` is 'auto', or a type for each column, where the name '*' stands for all the others."""
+
+    types: str | Mapping[str, str] = AUTO
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    filter_bad: bool = False
+    timezone: str | None = None
+
+    def targets(self, names: Sequence[str], owner: str) -> dict[str, Target]:
+        types = {OTHERS: self.types} if isinstance(self.types, str) else self.types
+        if not isinstance(types, Mapping) or not all(isinstance(it, str) for pair in types.items() for it in pair):
+            raise UserError(f"types={self.types!r}: give 'auto', or a dict such as {{'price': 'decimal(12,2)'}}.")
+        specs = dict.fromkeys(names, types[OTHERS]) if OTHERS in types else {}
+        specs |= {match_column(name, names, owner): spec for name, spec in types.items() if name != OTHERS}
+        targets = {}
+        for name in filter(specs.__contains__, names):
+            try:
+                targets[name] = self.target(specs[name])
+            except AccelError as error:
+                raise UserError(f"The type of column {name!r}: {error}") from None
+        return targets
+
+    def target(self, spec: str) -> Target:
+        return target_of(spec, self.timezone)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows of which some columns are `stored` already. `table` may lack those; `whole` then reads them all."""
+
+    table: pa.Table
+    stored: Mapping[str, Run] = field(default_factory=dict)
+    whole: Callable[[], pa.Table] | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A column's first bad cell in a piece, and how many it has there."""
+
+    row: int
+    value: str
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A converted piece. `part` is None if it has failures. `source_types` are those of the table that it came in."""
+
+    rows: int
+    source_types: Mapping[str, str]
+    targets: Mapping[str, Target]
+    surveys: Mapping[str, Survey]
+    verdicts: Mapping[str, Verdict]
+    failures: Mapping[str, Failure]
+    part: Part | None = None
+    rejected: Part | None = None
+    rejected_rows: pa.Array | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Converted:
+    """`changed` names the converted columns. `stands_alone` says that no earlier link had any say in the result."""
+
+    columns: Sequence[Column]
+    rows: int
+    lines: Sequence[Sequence[int]]
+    details: Mapping[str, str]
+    bad: Sequence[Column]
+    bad_rows: int
+    changed: Sequence[str]
+    stands_alone: bool
+
+    def packed(self) -> dict[str, Any]:
+        return {**vars(self), "columns": pack_columns(self.columns), "bad": pack_columns(self.bad)}
+
+    @classmethod
+    def unpacked(cls, packed: Mapping[str, Any]) -> "Converted":
+        return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "bad": unpack_columns(packed["bad"])})
+
+
+class AmbiguousError(InputError):
+    """Two readings fit a column and give different values."""
+
+
+class Converter:
+    """`names` are the columns, `earlier` comes from `earlier_choices`, and `owner` names the source in errors."""
+
+    def __init__(
+        self,
+        typing: Typing,
+        names: Sequence[str],
+        *,
+        write_part: Callable[[pa.Table], Part],
+        earlier: Mapping[str, str] | None = None,
+        owner: str = "The source",
+    ) -> None:
+        self._names = list(names)
+        self._targets = typing.targets(names, owner)
+        self._defaults = {match_column(name, names, owner): value for name, value in typing.defaults.items()}
+        if untyped := sorted(self._defaults.keys() - self._targets.keys()):
+            raise UserError(f"Column {untyped[0]!r} has a default but no type. Give it one, or drop the default.")
+        self._filter_bad = typing.filter_bad
+        self._earlier = earlier or {}
+        self._write_part = write_part
+
+    def draft(self, piece: pa.Table | Piece) -> Draft:
+        """Convert and write one piece. Safe from any thread."""
+        return self._convert(piece, None)
+
+    def finish(
+        self,
+        drafts: Sequence[Draft],
+        *,
+        again: Callable[[Sequence[int]], Iterable[pa.Table | Piece]],
+        origin: Origin,
+    ) -> Converted:
+        """Raises InputError for bad cells, an ambiguous column, or a type that the chain cannot take."""
+        drafts = list(drafts) or [self.draft(pa.table({name: pa.array([], pa.string()) for name in self._names}))]
+        starts = list(accumulate((draft.rows for draft in drafts), initial=0))
+        targets = {name: target for draft in drafts for name, target in draft.targets.items()}
+        surveys = {name: merged([draft.surveys.get(name, Survey()) for draft in drafts]) for name in targets}
+        verdicts = self._decide(targets, surveys, self._earlier)
+        for name, verdict in verdicts.items():
+            examples = ((start, draft.surveys.get(name, Survey()).example) for start, draft in zip(starts, drafts))  # noqa: B905
+            self._check(name, verdict, next(((at + it[0], it[1]) for at, it in examples if it), None), origin)
+        if wrong := [index for index, draft in enumerate(drafts) if not _agrees(draft, verdicts)]:
+            threads = min(core_count(), MOST_THREADS)
+            redone = ordered_map(lambda piece: self._convert(piece, verdicts), again(wrong), threads=threads)
+            for index, draft in zip(wrong, redone, strict=True):
+                drafts[index] = draft
+        self._raise_failures(drafts, starts, verdicts, origin)
+        changed = {name: it.kind for name, it in verdicts.items() if it.reading is not None or it.is_empty}
+        columns = columns_over((draft.part or {} for draft in drafts), _source_types(drafts, self._names) | changed)
+        for column in columns:
+            self._check_chain(column, origin)
+        removed = [
+            pc.add(draft.rejected_rows, whole(start))
+            for start, draft in zip(starts, drafts, strict=False)
+            if draft.rejected_rows is not None
+        ]
+        bad_rows = sum(map(len, removed))
+        return Converted(
+            columns=columns,
+            rows=starts[-1] - bad_rows,
+            lines=origin.lines_without(pa.chunked_array(removed)) if removed else list(origin.lines),
+            details=self._details(verdicts),
+            bad=self._bad_columns(drafts, removed, origin) if self._filter_bad else [],
+            bad_rows=bad_rows,
+            changed=list(changed),
+            stands_alone=self._stands_alone(targets, surveys, verdicts),
+        )
+
+    def _decide(
+        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, str]
+    ) -> dict[str, Verdict]:
+        def verdict(name: str, file_marks: Iterable[str] = ()) -> Verdict:
+            has_default = name in self._defaults
+            return decide(
+                surveys[name], targets[name], earlier.get(name), has_default=has_default, file_marks=file_marks
+            )
+
+        verdicts = {name: verdict(name) for name in targets}
+        if doubtful := [name for name in targets if verdicts[name].rivals]:
+            marks = {convention_of(it.spec) for it in verdicts.values() if it.is_proven} & {".", ","}
+            verdicts |= {name: verdict(name, marks) for name in doubtful}
+        return verdicts
+
+    def _convert(self, piece: pa.Table | Piece, verdicts: Mapping[str, Verdict] | None) -> Draft:
+        piece = piece if isinstance(piece, Piece) else Piece(piece)
+        table = piece.table
+        given = dict(zip(table.column_names, table.columns, strict=True))
+        targets = {
+            name: target_for(given[name], target)
+            for name, target in self._targets.items()
+            if name in given and _needs_converting(value_type(given[name]), target)
+        }
+        columns = {name: ColumnPiece(given[name], target) for name, target in targets.items()}
+        surveys = {name: column.survey() for name, column in columns.items()}
+        verdicts = verdicts or self._decide(targets, surveys, self._earlier)
+        outcomes, blank = {}, []
+        for name, column in columns.items():
+            verdict, target = verdicts[name], targets[name]
+            if not surveys[name].filled and _is_nullable(verdict, target):
+                blank.append(name)
+            elif verdict.reading is not None:
+                outcome = column.convert(verdict, _part_type(verdict, target, surveys[name]))
+                outcomes[name] = self._with_defaults(name, outcome, verdict, target)
+        failing = {name: outcome.bad for name, outcome in outcomes.items() if outcome.bad.true_count}
+        draft = Draft(
+            rows=len(table),
+            source_types={name: type_name(storable_type(values.type)) for name, values in given.items()},
+            targets=targets,
+            surveys=surveys,
+            verdicts=verdicts,
+            failures={},
+        )
+        if failing and not self._filter_bad:
+            firsts = {name: first_true(bad) for name, bad in failing.items()}
+            failures = {
+                name: Failure(at, shown(given[name], at), failing[name].true_count) for name, at in firsts.items()
+            }
+            return replace(draft, failures=failures)
+        return self._written(draft, piece, outcomes, blank)
+
+    def _written(self, draft: Draft, piece: Piece, outcomes: Mapping[str, Outcome], blank: Sequence[str]) -> Draft:
+        table, stored, bad = piece.table, piece.stored, None
+        for outcome in outcomes.values():
+            if outcome.bad.true_count:
+                bad = outcome.bad if bad is None else pc.or_(bad, outcome.bad)
+        if bad is not None:
+            table, stored = piece.whole() if piece.whole else table, {}
+            rejected = self._write_part(_undictionaried(rejected_rows(table, bad, outcomes)))
+            draft = replace(draft, rejected=rejected, rejected_rows=pc.indices_nonzero(bad).cast(pa.int64()))
+        unchanged = {name: table[name] for name in table.column_names if name not in stored and name not in blank}
+        new = pa.table(unchanged | {name: outcome.values for name, outcome in outcomes.items()})
+        if bad is not None:
+            new = new.filter(pc.invert(bad))
+        rows = draft.rows - (bad.true_count if bad is not None else 0)
+        written = self._write_part(_undictionaried(new)) if len(new) else dict.fromkeys(new.column_names, null_run(0))
+        for name in outcomes:
+            if draft.verdicts[name].kind == "float64" and new[name].type == pa.int64():
+                written[name] = _with_float_bounds(written[name])
+        return replace(draft, part={**stored, **dict.fromkeys(blank, null_run(rows)), **written})
+
+    def _with_defaults(self, name: str, outcome: Outcome, verdict: Verdict, target: Target) -> Outcome:
+        has_default = name in self._defaults
+        if target.empty_is_bad and (has_default or self._filter_bad):
+            outcome = replace(outcome, bad=outcome.values.is_null())
+        if not has_default or not outcome.bad.true_count:
+            return outcome
+        default = default_value(self._defaults[name], target, verdict, name)
+        values = pc.if_else(outcome.bad, default, outcome.values.cast(default.type))
+        return replace(outcome, values=values, bad=pc.and_not(outcome.bad, outcome.bad))
+
+    def _check(self, name: str, verdict: Verdict, example: tuple[int, str] | None, origin: Origin) -> None:
+        is_auto = self._targets[name].kind == AUTO
+        if verdict.rivals:
+            place = origin.place(example[0]) if example else origin.name
+            raise AmbiguousError(
+                f"{place}, column {name!r}: {ambiguity(example, verdict)} "
+                f"Say which, as in {_types_option(name, verdict.rivals[0], is_auto)}."
+            )
+        if verdict.obstacle and (not is_auto or name in self._earlier):
+            wanted = f"{self._earlier[name]}, as it is earlier in the chain" if is_auto else self._targets[name].kind
+            remedy = "To drop the signs, put ¤ in a pattern." if "currencies" in verdict.obstacle else ""
+            raise InputError(
+                f"{origin.name}, column {name!r} cannot be {wanted}, because {verdict.obstacle}. "
+                f"{remedy or 'Give it another type in every file.'}"
+            )
+
+    def _check_chain(self, column: Column, origin: Origin) -> None:
+        before = self._earlier.get(column.name, "").partition(":")[0]
+        is_known = column.name in self._targets and column.nulls < column.rows
+        if before and is_known and not common_type(before, column.type):
+            raise InputError(
+                f"{origin.name}, column {column.name!r} is {column.type}, but {before} earlier in the chain. "
+                "Give it one type in every file."
+            )
+
+    def _raise_failures(
+        self, drafts: Sequence[Draft], starts: Sequence[int], verdicts: Mapping[str, Verdict], origin: Origin
+    ) -> None:
+        found: dict[str, list[Failure]] = {}
+        for start, draft in zip(starts, drafts, strict=False):
+            for name, failure in draft.failures.items():
+                found.setdefault(name, []).append(replace(failure, row=start + failure.row))
+        lines = []
+        for name, failures in sorted(found.items(), key=lambda item: item[1][0].row):
+            more = sum(failure.count for failure in failures) - 1
+            because = ""
+            if self._targets[name].kind == AUTO:
+                because = ", like " + ("the column earlier in the chain" if name in self._earlier else "the others")
+            lines.append(
+                f"{origin.place(failures[0].row)}, column {name!r}: {failures[0].value} does not fit "
+                f"{verdicts[name].spec}{because}{_zone_hint(self._targets[name], verdicts[name])}. "
+                f"The column has {f'{more:,}' if more else 'no'} more such value{'s' * (more != 1)}."
+            )
+        if found:
+            name = min(found, key=lambda name: found[name][0].row)
+            other_type = _types_option(name, "text", self._targets[name].kind == AUTO)
+            remedy = f"Correct the data, or pass filter_bad=True, defaults={{{name!r}: None}} or {other_type}."
+            raise InputError("\n".join([*lines, remedy]))
+
+    def _details(self, verdicts: Mapping[str, Verdict]) -> dict[str, str]:
+        details = {}
+        for name, verdict in verdicts.items():
+            # Cells that fit either convention hand the earlier one on.
+            pattern = verdict.pattern if verdict.is_proven else self._earlier.get(name, "").partition(":")[2]
+            if pattern := pattern or verdict.pattern * (verdict.is_proven or _differs(verdict)):
+                details[READ_AS + name] = f"{verdict.kind}:{pattern}"
+            elif verdict.obstacle:
+                details[KEPT_AS_TEXT + name] = f"not typed, because {verdict.obstacle}"
+        return details
+
+    def _stands_alone(
+        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], verdicts: Mapping[str, Verdict]
+    ) -> bool:
+        alone = self._decide(targets, surveys, {})
+        handed_on = any(not it.is_proven and ":" in self._earlier.get(name, "") for name, it in verdicts.items())
+        return alone == verdicts and not handed_on
+
+    def _bad_columns(self, drafts: Sequence[Draft], removed: Sequence[pa.Array], origin: Origin) -> list[Column]:
+        places = [self._write_part(origin.places(rows)) for rows in removed]
+        rejected = [draft.rejected for draft in drafts if draft.rejected]
+        originals = dict(zip(names_in_bad(self._names), _source_types(drafts, self._names).values(), strict=True))
+        return [*columns_over(places, PLACE_TYPES), *columns_over(rejected, CAUSE_TYPES | originals)]
+
+
+def _needs_converting(kind: pa.DataType, target: Target) -> bool:
+    if target.kind == AUTO:
+        return is_text(kind)
+    if target.kind == "unicode":
+        # Text has been decoded already, whatever encoding is named.
+        return kind != pa.string() or not target.verbatim
+    return True
+
+
+def _is_nullable(verdict: Verdict, target: Target) -> bool:
+    """Whether a piece with no filled cell becomes a run of nulls."""
+    return verdict.is_empty or (verdict.reading is not None and not target.empty_is_bad)
+
+
+def _part_type(verdict: Verdict, target: Target, survey: Survey) -> str:
+    """Whole numbers are stored as such, so that a late fraction does not undo the pieces before it."""
+    fit = survey.fits.get(verdict.reading or 0)
+    if verdict.kind == "float64" and target.kind in (AUTO, "number") and fit:  # noqa: SIM102
+        if not fit.traits.marks & {"fraction", "exponent", "special", "long integer"}:
+            return "int64"
+    return verdict.kind
+
+
+def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
+    """Whether converting the piece under `verdicts` would give what it has."""
+    for name, target in draft.targets.items():
+        own, final, survey = draft.verdicts[name], verdicts[name], draft.surveys[name]
+        if not survey.filled and _is_nullable(own, target) and _is_nullable(final, target):
+            continue
+        if own.is_empty or (own.reading is None) != (final.reading is None):
+            return False
+        if own.reading is None or final.reading is None:
+            continue
+        fits = [survey.fits.get(verdict.reading or 0) for verdict in (own, final)]
+        if own.reading != final.reading and not (fits[0] and fits[1] and fits[0].results == fits[1].results):
+            return False
+        if _part_type(own, target, survey) != _part_type(final, target, survey):
+            return False
+        # Rejected rows and defaults carry the verdict itself.
+        has_misfits = not fits[0] or fits[0].rows < survey.filled
+        if (
+            own.spec != final.spec
+            and not draft.failures
+            and (draft.rejected or (has_misfits and own.kind != final.kind))
+        ):
+            return False
+    return True
+
+
+def _differs(verdict: Verdict) -> bool:
+    """Whether an unproven pattern was still chosen over one that gives other values, as for $2,500."""
+    return verdict.pattern.startswith("#,")
+
+
+def _source_types(drafts: Sequence[Draft], names: Sequence[str]) -> dict[str, str]:
+    return {name: drafts[0].source_types.get(name, "unicode") for name in names}
+
+
+def _undictionaried(table: pa.Table) -> pa.Table:
+    return pa.table([values.cast(value_type(values)) for values in table.columns], names=table.column_names)
+
+
+def _with_float_bounds(run: Run) -> Run:
+    return (
+        run
+        if run.low is None
+        else run._replace(low=encode(float(decode(run.low))), high=encode(float(decode(run.high))))
+    )
+
+
+def _types_option(name: str, spec: str, is_auto: bool) -> str:
+    return f"types={ {OTHERS: AUTO, name: spec} if is_auto else {name: spec} }"
+
+
+def _zone_hint(target: Target, verdict: Verdict) -> str:
+    zone = getattr(target.readings[verdict.reading or 0], "zone", None)
+    return f", or is a time that the clocks in {zone} skipped or showed twice" if zone else ""

@@ -1,0 +1,279 @@
+"""Reading numbers as people write them: 1,234.50, 1.234,50, 1 234, $5, (12.00) and 1e-3."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.types import arrow_type
+from accel.formats.convert import numerals
+from accel.formats.convert.cells import SPACE, Text, content, escaped, from_lengths, null_unless
+from accel.formats.convert.number_patterns import NumberPattern
+from accel.formats.convert.numerals import FLOAT_DIGITS, MOST_DIGITS
+from accel.formats.convert.readings import Parsed, Reading, Traits, Unfit
+
+_SIGNS = ("US$", "R$", "A$", "C$", *"$€£¥₹₩₽₺₪₫₴฿")
+_CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR kr. kr Fr. zł Kč"
+_MINUS = rb"-|\xe2\x88\x92"
+_APOSTROPHE = rb"(?:'|\xe2\x80\x99)"
+_DIGITS = b"0123456789"
+# A plus and this many digits is a phone number.
+_PHONE_DIGITS = 7
+_MONEY_DIGITS = 18
+CURRENCY = "currency "
+
+
+@dataclass(frozen=True)
+class NumberReading(Reading):
+    """Without `given`, any grouping that goes with `point` is read. `judging` looks for what auto must know."""
+
+    point: str = "."
+    given: NumberPattern | None = None
+    judging: bool = False
+    # 1.000 could be one or a thousand.
+    for_integers: bool = False
+
+    noun = "number"
+
+    @property
+    def convention(self) -> str:  # type: ignore[override]
+        return self.point
+
+    def pattern(self, traits: Traits) -> str:
+        if self.given:
+            return self.given.source
+        group = min((mark[-1] for mark in traits.marks if mark.startswith("group ")), default="")
+        if self.point == "." and not group:
+            return ""
+        return f"{f'#{group}##0' if group else '0'}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
+
+    def may_fit(self, text: Text) -> bool:
+        return any(text.matches(self._grammar))
+
+    def read(self, text: Text) -> Parsed:
+        parsed = self._read_plain(text) or self._read_shapes(text)
+        if not self.judging:
+            return parsed
+        marks = set(parsed.traits.marks)
+        if _has_leading_zero(parsed.values):
+            marks.add("leading zero")
+        if parsed.traits.whole + parsed.traits.scale > FLOAT_DIGITS and not numerals.floats_hold(parsed.values):
+            marks.add("inexact")
+        if parsed.traits.whole > 18 and self.typed(parsed, "int64").null_count > parsed.values.null_count:
+            marks.add("huge")
+        return replace(parsed, traits=replace(parsed.traits, marks=frozenset(marks)))
+
+    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
+        marks = traits.marks
+        currencies = sorted(mark.removeprefix(CURRENCY) for mark in marks if mark.startswith(CURRENCY))
+        if len(currencies) > 1 and not (self.given and "¤" in self.given.source):
+            return Unfit(f"it mixes the currencies {' and '.join(currencies)}")
+        is_whole = not marks & {"fraction", "exponent", "special"}
+        if wanted == "number":
+            if "huge" in marks or ("long integer" in marks and not is_whole):
+                return Unfit("it has integers that would lose digits")
+            return "int64" if is_whole else "float64"
+        if wanted != "auto":
+            return wanted
+        if unfit := _looks_like_codes(marks):
+            return unfit
+        earlier = earlier or ""
+        if is_whole and not earlier.startswith(("decimal", "float")):
+            return "int64"
+        is_money = earlier.startswith("decimal") or currencies or not (marks & {"ragged"} or is_whole)
+        lettered = marks & {"exponent", "special"}
+        if "inexact" not in marks and (lettered or earlier.startswith("float") or not is_money):
+            return "float64"
+        digits = traits.whole + traits.scale
+        if lettered or digits > MOST_DIGITS:
+            return Unfit("no number type holds all its digits")
+        return f"decimal({_MONEY_DIGITS if digits <= _MONEY_DIGITS else MOST_DIGITS},{traits.scale})"
+
+    def typed(self, parsed: Parsed, kind: str) -> pa.Array:
+        wanted = arrow_type(kind)
+        if parsed.ready is not None and parsed.ready.type == wanted:
+            return parsed.ready
+        if pa.types.is_integer(wanted):
+            return numerals.as_integers(parsed.values, wanted, parsed.traits)
+        convert = numerals.as_floats if pa.types.is_floating(wanted) else numerals.as_decimals
+        return convert(parsed.values, wanted, parsed.traits)
+
+    def _read_plain(self, text: Text) -> Parsed | None:
+        """Nothing but digits, minus signs and points, which is when Arrow's own cast is strict enough."""
+        if self.given and (self.given.percent or self.given.positive[1] or self.given.positive[0]):
+            return None
+        longest = pc.max(text.lengths).as_py()
+        if longest > FLOAT_DIGITS:
+            return None
+        data = content(text.values)
+        ends = pa.array([0, data.size], pa.int32()).buffers()[1]
+        rest = pc.ascii_ltrim(pa.Array.from_buffers(pa.string(), 1, [None, ends, data]), "-0123456789")
+        is_whole = not content(rest).size
+        if not is_whole and (self.point != "." or self.for_integers or content(pc.ascii_ltrim(rest, "-.0123456789"))):
+            return None
+        kind = pa.int64() if is_whole else pa.float64()
+        try:
+            # A cast is slow to fail on many cells.
+            text.values.slice(0, 64).cast(kind)
+            ready = text.values.cast(kind)
+        except pa.ArrowInvalid:
+            return None
+        largest = max(abs(bound) for bound in pc.min_max(ready).as_py().values())
+        digits = len(str(int(largest))) if largest >= 1 else 0
+        if is_whole:
+            return Parsed(text.values, Traits(frozenset({"digits"}), digits), ready)
+        points = pc.find_substring(text.values, ".")
+        tails = pc.subtract(text.lengths, points)
+        if pc.min(points).as_py() < 0:
+            tails = tails.filter(pc.greater_equal(points, pa.scalar(0, pa.int32())))
+        least, most = (tail - 1 for tail in pc.min_max(tails).as_py().values())
+        marks = {"digits", "fraction", *(() if least == most == 2 else ("ragged",))}
+        return Parsed(text.values, Traits(frozenset(marks), digits, most), ready)
+
+    def _read_shapes(self, text: Text) -> Parsed:
+        forms = {code: form for code, found in text.matches(self._grammar) if (form := self._form(found))}
+        if not forms:
+            return Parsed(pa.nulls(len(text), pa.string()))
+        traits = Traits()
+        for form in forms.values():
+            traits |= form.traits
+        values = text.values
+        if not all(form.is_plain for form in forms.values()):
+            values = self._undecorated(text, forms)
+        if len(forms) < len(text.shapes.dictionary):
+            values = null_unless(text.by_shape(dict.fromkeys(forms, True), pa.bool_(), False), values)
+        if self.given and self.given.percent:
+            values = pc.binary_join_element_wise(values, pa.scalar("e-2", pa.string()), pa.scalar("", pa.string()))
+            traits |= Traits(frozenset({"exponent"}))
+        return Parsed(values, traits)
+
+    def _undecorated(self, text: Text, forms: "dict[int, _Form]") -> pa.Array:
+        """Deletes all but digits and the point from the whole buffer at once, then puts the signs back."""
+        point = self.point.encode()
+        # A mark within a word, as in "kr.", is no decimal mark.
+        if words := [form.currency for form in forms.values() if point in form.currency]:
+            return self._without(text, words[0])
+        table = bytes.maketrans(point, b".")
+        others = bytes(set(range(256)) - set(_DIGITS + point))
+        shapes = text.shapes.dictionary
+        kept = pc.add(pc.count_substring(shapes, "9"), pc.count_substring(shapes, self.point))
+        values = from_lengths(
+            kept.take(text.shapes.indices), content(text.values).to_pybytes().translate(table, others)
+        )
+        if any(form.negative for form in forms.values()):
+            signs = text.by_shape({code: "-" for code, form in forms.items() if form.negative}, pa.string(), "")
+            values = pc.binary_join_element_wise(signs, values, pa.scalar("", pa.string()))
+        if lettered := {code: True for code, form in forms.items() if form.traits.marks & {"exponent", "special"}}:
+            rows = text.by_shape(lettered, pa.bool_(), False)
+            spelled = pc.replace_substring(pc.ascii_ltrim(text.values.filter(rows), "+"), self.point, ".")
+            values = pc.replace_with_mask(values, rows, spelled)
+        return values
+
+    def _without(self, text: Text, word: bytes) -> pa.Array:
+        stripped = Text(pc.replace_substring(text.values, word, "$"))
+        given = self.given and replace(self.given, percent=False)
+        return replace(self, given=given)._read_shapes(stripped).values
+
+    def _form(self, found: re.Match[bytes]) -> "_Form | None":
+        """None if the parts, each well formed, make no number together."""
+        part = {name: value or b"" for name, value in found.groupdict().items()}
+        shape, percent = found[0], bool(self.given and self.given.percent)
+        if part["special"]:
+            return None if percent else _Form(Traits(frozenset({"special"})), is_plain=shape[:1] != b"+")
+        signs = [part[name] for name in ("outer", "open", "sign", "inner_sign", "last_sign") if part[name]]
+        before, after = part["whole"].count(b"9"), len(part["fraction"])
+        group = part["whole"].replace(b"9", b"").decode()
+        currency = (part["before"] + part["after"]).decode().strip()
+        numeral = part["whole"] + part["point"] + part["fraction"] + part["exponent"]
+        is_bare = shape.lstrip(b"+-") == numeral and not group
+        if (
+            len(signs) > 1
+            or not before + after
+            or len(part["outer"] + part["open"]) != len(part["close"] + part["outer_close"])
+            or (part["before"] and part["after"])
+            or (part["exponent"] and (percent or not is_bare))
+            or (self.for_integers and not self.given and after == 3 and before <= 3)
+        ):
+            return None
+        marks = {
+            "digits": True,
+            "fraction": part["point"],
+            "ragged": part["point"] and after != 2,
+            "exponent": part["exponent"],
+            "scientific": part["exponent"] and (part["point"] or not part["exponent"][1:].isdigit()),
+            "phone": signs == [b"+"] and before >= _PHONE_DIGITS and not part["point"],
+            "long integer": before > FLOAT_DIGITS and not part["point"],
+            f"group {group[:1]}": group,
+            CURRENCY + currency: currency,
+        }
+        return _Form(
+            Traits(frozenset(mark for mark, present in marks.items() if present), before, after),
+            is_plain=is_bare and signs != [b"+"] and part["point"] != b",",
+            negative=bool(signs) and signs != [b"+"],
+            currency=currency.encode(),
+        )
+
+    @cached_property
+    def _grammar(self) -> re.Pattern[bytes]:
+        given = self.given
+        other = escaped("," if self.point == "." else ".")
+        groups = [other, SPACE, _APOSTROPHE]
+        if given:
+            groups = [] if not given.group else [SPACE if given.group.isspace() else _APOSTROPHE]
+            groups = [other] if given.group in (",", ".") else groups
+        first, later = given.group_sizes if given else (3, 3)
+        wholes = [b"9{1,%d}(?:%s9{%d})*%s9{%d}" % (later, mark, later, mark, first) for mark in groups]
+        if self.point == "." and not given:
+            wholes.append(b"9{1,2}(?:,99)+,999")  # Lakhs and crores.
+        signs = [escaped(sign) for sign in _SIGNS]
+        codes = [escaped(code) for code in _CODES.split()] if not given or "¤" in given.source else []
+        own = [affix.strip(" \xa0-()¤%") for affix in given.positive] if given else []
+        signs = [escaped(affix) for affix in own if affix] + signs
+        before = b"|".join([*signs, *(code + SPACE for code in codes)])
+        after = b"|".join([*signs, *(SPACE + code for code in codes)])
+        gap = SPACE + b"*"
+        return re.compile(
+            b"(?P<special>[-+]?(?i:nan|inf|infinity))|"
+            + gap
+            + rb"(?P<sign>%s|\+)?" % _MINUS
+            + rb"(?P<outer>\()?(?:(?P<before>%s)%s)?(?P<open>\()?(?P<inner_sign>%s|\+)?" % (before, gap, _MINUS)
+            + b"(?P<whole>%s)" % b"|".join([*wholes, b"9*"])
+            + b"(?:(?P<point>%s)(?P<fraction>9*))?(?P<exponent>[eE][-+]?9{1,3})?" % escaped(self.point)
+            + rb"(?P<last_sign>-)?(?P<close>\))?(?:%s(?P<after>%s))?" % (gap, after)
+            + (gap + b"%?" if given and given.percent else b"")
+            + rb"(?P<outer_close>\))?"
+            + gap
+        )
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What a shape says of its numbers. A plain one needs no cleaning before a cast."""
+
+    traits: Traits
+    is_plain: bool
+    negative: bool = False
+    currency: bytes = b""
+
+
+def _has_leading_zero(values: pa.Array) -> bool:
+    for start in ("0", "-0"):
+        if (starts := pc.starts_with(values, start)).true_count:
+            seconds = pc.binary_slice(values.filter(starts).view(pa.binary()), len(start), len(start) + 1)
+            if pc.ascii_is_decimal(seconds.view(pa.string())).true_count:
+                return True
+    return False
+
+
+def _looks_like_codes(marks: frozenset[str]) -> Unfit | None:
+    if "leading zero" in marks:
+        return Unfit("some values have leading zeros")
+    if "phone" in marks:
+        return Unfit("some values look like phone numbers")
+    if "exponent" in marks and not marks & {"scientific", "fraction"}:
+        return Unfit("values such as 12E3 may be codes")
+    if "huge" in marks and "fraction" not in marks:
+        return Unfit("some values are too long for int64")
+    return None if "digits" in marks else Unfit("it has no digits")

@@ -1,0 +1,154 @@
+"""What a column is asked to become: a type, and the readings that may lead there."""
+
+import codecs
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import lru_cache, partial
+
+import pyarrow as pa
+
+from accel.datasets.types import arrow_type
+from accel.error import UserError
+from accel.formats.convert.date_patterns import EPOCHS, date_tokens, field_order, fields_of, refusal
+from accel.formats.convert.dates import DateReading, EpochReading
+from accel.formats.convert.number_patterns import number_pattern
+from accel.formats.convert.numbers import NumberReading
+from accel.formats.convert.readings import Reading
+from accel.formats.convert.words import BoolReading, BytesReading, TextReading, checked_json
+from accel.formats.convert.zones import zone_named
+
+AUTO = "auto"
+TEXT_TYPES = ("unicode", "ascii", "bytes")
+DATE_TYPES = ("date", "datetime", "datetimetz")
+_ALIASES = {"text": "unicode", "str": "unicode", "int": "int64", "float": "float64", "boolean": "bool"}
+_NAMED_DATES = ("[EEE, ]d MMM yyyy", "d. MMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "[EEE, ]MMM[.] d[,] yyyy", "d/MMM/yyyy")
+_CLOCK = "HH:mm[:ss[.SSS]][[ ]a]"
+
+
+@dataclass(frozen=True)
+class Target:
+    """`kind` is a column type, 'number' or 'auto'. Of readings that fit equally well, the first is preferred."""
+
+    kind: str
+    readings: tuple[Reading, ...]
+    # Whether blanks are part of a cell, and an empty cell is a value.
+    verbatim: bool = False
+    # Whether an empty cell takes the column's default, and is a bad one under filter_bad.
+    empty_is_bad: bool = False
+
+
+@lru_cache(maxsize=1024)
+def target_of(spec: str, timezone: str | None = None) -> Target:
+    """`spec` is a type's name, with or without `:pattern`."""
+    name, _, pattern = spec.partition(":")
+    name = "".join(name.split()).lower()
+    name = _ALIASES.get(name, name)
+    zone = zone_of(timezone)
+    if name == AUTO and not pattern:
+        words = BoolReading(("true",), ("false",))
+        return Target(AUTO, (*_numbers(judging=True), *_dates(zone), DateReading(_CLOCK), words))
+    if name == "number" or is_number(name):
+        is_integer, judging = name.startswith("int"), name == "number"
+        if pattern:
+            given = number_pattern(pattern)
+            return Target(name, (NumberReading(given.point, given, judging),))
+        return Target(name, (NumberReading(for_integers=True),) if is_integer else _numbers(judging=judging))
+    if name in (*DATE_TYPES, "time"):
+        zone = zone if name.startswith("datetime") else None
+        if pattern:
+            return Target(name, (date_reading(pattern, name, zone),))
+        return Target(name, (DateReading(_CLOCK),) if name == "time" else (*_dates(zone), *_packed_dates(zone)))
+    if name == "bool":
+        return Target(name, (_bool_reading(pattern) if pattern else BoolReading(),))
+    if name == "unicode":
+        return Target(name, (text_reading(pattern or "utf-8"),), verbatim=True)
+    if pattern or name == "pickle":
+        raise UserError(f"Text cannot be converted to {spec!r}. Leave out the pattern, or choose another type.")
+    if name == "json":
+        return Target(name, (TextReading(checked_json, every_cell=True),))
+    return Target(name, (BytesReading() if name == "bytes" else text_reading("ascii"),), verbatim=True)
+
+
+def is_number(kind: str) -> bool:
+    """Raises an error if there is no such type."""
+    found = arrow_type(kind)
+    return bool(pa.types.is_integer(found) or pa.types.is_floating(found) or pa.types.is_decimal(found))
+
+
+def convention_of(spec: str) -> str:
+    """The decimal mark or the order of fields that a recorded type and pattern stand for."""
+    kind, _, pattern = spec.partition(":")
+    if kind in DATE_TYPES:
+        return field_order(pattern) if pattern and pattern not in EPOCHS else ""
+    if not is_number(kind):
+        return ""
+    return number_pattern(pattern).point if pattern else "" if kind.startswith("int") else "."
+
+
+def zone_of(timezone: str | None) -> tzinfo | None:
+    zone = zone_named(timezone) if timezone else None
+    if timezone and not zone:
+        raise UserError(f"There is no time zone {timezone!r}. Give a name such as 'Europe/Stockholm' or 'UTC'.")
+    return zone
+
+
+def date_reading(pattern: str, kind: str, zone: tzinfo | None, *, partial_dates: bool = False) -> Reading:
+    """With `partial_dates`, missing fields come from 1970-01-01."""
+    if pattern in EPOCHS:
+        return EpochReading(pattern, is_zoned=zone is not None)
+    fields = fields_of(date_tokens(pattern))
+    alike = {"short_year": "year", "month_name": "month", "hour12": "hour", "zone": "offset", "day_of_year": "day"}
+    meant = [alike.get(field, field) for field in fields]
+    hint = "months are MM or %m, minutes mm or %M, and days dd or %d"
+    problems = {
+        f"has a field twice: {hint}": len(set(meant)) < len(meant),
+        f"has both a month and a day of the year: {hint}": "day_of_year" in fields and "month" in meant,
+        "has a 12-hour clock without AM/PM: use HH, or add a": "hour12" in fields and "half" not in fields,
+        "has AM/PM without an hour": "half" in fields and "hour" not in meant,
+        f"has minutes without an hour: {hint}": "minute" in fields and "hour" not in meant and kind != "time",
+        f"has a day without a month: {hint}": "day" in fields and "month" not in meant and not partial_dates,
+        "has no year": "year" not in meant and kind != "time" and not partial_dates,
+    }
+    for problem, found in problems.items():
+        if found:
+            raise refusal(pattern, problem)
+    return DateReading(pattern, zone)
+
+
+def text_reading(encoding: str, errors: str = "strict") -> TextReading:
+    try:
+        name = codecs.lookup(encoding).name
+        keeps_ascii = bytes(range(128)).decode(name, "replace") == bytes(range(128)).decode()
+        codecs.lookup_error(errors)
+    except (LookupError, ValueError):
+        raise UserError(f"There is no encoding {encoding!r} with errors={errors!r}. Try utf-8 or cp1252.") from None
+    if (name, errors) == ("utf-8", "strict"):
+        return TextReading()
+    return TextReading(partial(bytes.decode, encoding=name, errors=errors), not keeps_ascii, encoding)
+
+
+def _numbers(*, judging: bool) -> tuple[Reading, ...]:
+    return NumberReading(".", judging=judging), NumberReading(",", judging=judging)
+
+
+@lru_cache(maxsize=16)
+def _dates(zone: tzinfo | None) -> tuple[Reading, ...]:
+    full = [order.replace("/", mark) for order in ("yyyy/MM/dd", "dd/MM/yyyy", "MM/dd/yyyy") for mark in "-/."]
+    short = [order.replace("/", mark) for order in ("dd/MM/yy", "MM/dd/yy", "yy/MM/dd") for mark in "-/."]
+    return (
+        *(DateReading(pattern, zone, open_ended=True) for pattern in (*full, *_NAMED_DATES)),
+        # Unpadded, these would take version numbers and sizes for dates.
+        *(DateReading(it, zone, open_ended=True, padded="/" not in it or it[0] == "y") for it in short),
+    )
+
+
+def _packed_dates(zone: tzinfo | None) -> tuple[Reading, ...]:
+    """Only where a date was asked for: to auto, 20240305 is a number."""
+    return (DateReading("yyyyMMdd", zone, open_ended=True),)
+
+
+def _bool_reading(pattern: str) -> BoolReading:
+    words = [word.strip().encode(errors="replace").lower().decode() for word in pattern.split("/")]
+    if len(set(words)) != 2 or len(words) != 2 or not all(words):
+        raise UserError(f"{pattern!r} is not a pattern for bool. Give the true and the false word, as in bool:yes/no.")
+    return BoolReading((words[0],), (words[1],), source=pattern)
