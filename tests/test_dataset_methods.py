@@ -46,7 +46,7 @@ def parts(*jobs):
 
 
 def test_hashpart_makes_one_dataset_of_a_chain(make, chain):
-    job = make.build("dataset_hashpart", source=chain[1], hashlabel=" key", caption="by key")
+    job = make.build("dataset_hashpart", source=chain[1], hashlabel=" key", options={"caption": "by key"})
     assert by_slice(job) == dealt(ALL_ROWS)
     assert all(by_slice(job))
     assert (job.dataset().hashlabel, job.dataset().caption, len(job.datasets)) == ("Key", "by key", 1)
