@@ -1,0 +1,120 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from accel.datasets.specs import resolve_dataset, resolve_job
+from accel.error import AccelError
+
+LINK = """
+datasets = ('source', 'previous')
+def synthesis(job):
+    writer = job.datasetwriter(columns={'m': 'int64'}, parent=datasets.source, previous=datasets.previous)
+    writer.get_split_write()(1)
+    datasets.source.link_to_here('odd~')
+"""
+
+
+@pytest.fixture
+def built(project):
+    """Imports are dev-0, 2 and 4; the jobs that extend them dev-1, 3 and 5."""
+    project.write("accel.toml", "slices = 1\n")
+    project.method("extend", LINK)
+    urd = project.urd
+    for hour in range(3):
+        project.write(f"input/{hour}.csv", f"n\n{hour}\n")
+        urd.begin("kim/hours", f"2024-03-05 1{hour}:30")
+        urd.latest("kim/hours")
+        source = urd.build_chained("csvimport", filename=f"{hour}.csv", name="raw.v1")
+        urd.publish("a.b", urd.build_chained("extend", source=source))
+        urd.finish("kim/hours")
+    return project
+
+
+def test_every_form_of_spec(built):
+    jobs = {
+        "dev-2": 2,
+        "dev-LATEST<2": 3,
+        "dev-0>": 1,
+        "csvimport~": 2,
+        "csvimport~~+": 2,
+        "extend~2": 1,
+        "extend^": 3,
+        "extend^2.source": 0,
+        "extend.datasets.source^": 2,
+        "extend!~": 3,
+        ":kim/hours:": 5,
+        ":kim/hours:raw.v1": 4,
+        ":kim/hours:0": 4,
+        ":kim/hours:-2^": 2,
+        ":kim/hours^:extend.source": 2,
+        ":kim/hours/first~2:": 5,
+        ":kim/hours/2024-03-05T11:30:": 3,
+        ":kim/hours/<2024-03-05T11:30:0": 0,
+        "@a.b": 5,
+        "@a.b@1": 1,
+        "@a.b~^": 2,
+        "dev-5/default~2": 1,
+        str(built.root / "workdirs/dev/dev-3"): 3,
+    }
+    assert {spec: resolve_job(built.store, spec).number for spec in jobs} == jobs
+    datasets = {"extend/odd~": "dev-5/odd~", ":kim/hours^:/odd~": "dev-3/odd~", "dev-3/default^": "dev-2"}
+    assert {spec: resolve_dataset(built.store, spec) for spec in datasets} == datasets
+    built.method("extend", LINK + "    pass\n")
+    mistakes = {
+        "extend!": "current code",
+        "csvimport~3": "no job of csvimport 3 before dev-4",
+        "csvimport+": "after dev-4",
+        "dev-0^": "given no 'previous'",
+        "dev-0<": "before dev-0",
+        "dev-5>": "no job dev-6",
+        "dev-1.suorce": "Did you mean 'source'",
+        "dev-1.": "cannot follow",
+        "dev-1/default~": "no previous",
+        "dev-0/default^": "no parent",
+        ":kim/huors:": "no urd list",
+        ":kim/hours": "ends with a colon",
+        ":kim/hours~:": "no urd entry after",
+        ":kim/hours/5:": "no entry 5",
+        ":kim/hours:7": "0 raw.v1, 1 extend",
+        "@a.c": "Did you mean 'a.b'",
+        "@a.b@9": "no version 9",
+        "@": "not a table",
+        "": "neither",
+    }
+    for spec, message in mistakes.items():
+        with pytest.raises(AccelError, match=message):
+            resolve_dataset(built.store, spec)
+
+    check = "import sys; from accel.cli.main import _run; sys.argv[1:] = ['ds', 'dev-2']; _run(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", check], cwd=built.root, text=True).split()
+    assert "accel.datasets.specs" in loaded and not {"lmdb", "pyarrow", "accel.datasets.motions"} & set(loaded)
+
+
+def test_tab_completes_the_projects_names(built):
+    built.script("pass", "build_weekly")
+    built.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    # The line, and the piece of it that bash replaces.
+    offers = {
+        ("ax tab", "tab"): "table",
+        ("ax run w", "w"): "weekly",
+        ("ax run -w ", ""): "dev",
+        ("ax run --hor", "--hor"): "--horizon",
+        ("ax method ext", "ext"): "extend",
+        ("ax job dev-L", "dev-L"): "dev-LATEST",
+        ("ax ds -c @", "@"): "@a.b",
+        ("ax cat :k", "k"): "kim/hours:",
+        ("ax urd kim/hours/2024-03-05T10:", ""): "30",
+        ("ax table log ", ""): "a.b",
+    }
+    script = 'eval "$(ax completion bash)"\n' + "".join(
+        f"COMP_LINE='{line}' COMP_POINT={len(line)}; _ax_completion ax '{piece}'; echo \"${{COMPREPLY[*]}}\"\n"
+        for line, piece in offers
+    )
+    shown = subprocess.check_output(["bash", "-c", script], cwd=built.root, env=built.environment, text=True)
+    assert shown.splitlines() == list(offers.values())
+    for shell, word in ("zsh", "2"), ("fish", "@"):
+        built.environment |= {"_AX_COMPLETE": f"{shell}_complete", "COMP_WORDS": "ax ds @", "COMP_CWORD": word}
+        assert "@a.b" in built.ax().out
