@@ -204,7 +204,17 @@ def test_a_backup_restores_all_or_nothing(sales, make_project):
     sales.build("urd.truncate('sales', '2024-03'); urd.publish('t', urd.build('csvimport', filename='a.csv'), why='é')")
     backup = sales.ax("urd", "--export").out
     lines = backup.splitlines(keepends=True)
-    assert [json.loads(line)["kind"] for line in lines] == "urd entry entry ghost version job job job end".split()
+    assert [json.loads(line)["kind"] for line in lines] == [
+        "urd",
+        "entry",
+        "entry",
+        "ghost",
+        "version",
+        "job",
+        "job",
+        "job",
+        "end",
+    ]
 
     copy = make_project("copy")
     shutil.copytree(sales.root, copy.root, ignore=shutil.ignore_patterns("urd.db"))
