@@ -1,8 +1,9 @@
 """The names that `from accel import ...` gives."""
 
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
 from accel.datasets.job import Job, JobWithFile
-from accel.datasets.lists import DatasetList, JobList
+from accel.datasets.lists import DatasetChain, DatasetList, JobList
+from accel.datasets.opening import open_dataset
 from accel.dotdict import DotDict
 from accel.error import (
     AcceleratorError,
@@ -29,6 +30,7 @@ __all__ = [
     "AcceleratorError",
     "BuildError",
     "Dataset",
+    "DatasetChain",
     "DatasetError",
     "DatasetList",
     "DatasetUsageError",
@@ -46,10 +48,13 @@ __all__ = [
     "OptionString",
     "RequiredOption",
     "ServerError",
+    "SkipDataset",
+    "SkipSlice",
     "UrdConflictError",
     "UrdError",
     "UrdPermissionError",
     "UserError",
     "dummy_status",
+    "open_dataset",
     "status",
 ]

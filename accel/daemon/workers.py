@@ -17,7 +17,7 @@ from accel.identity.code import Code
 REPLY_SIZE = 8
 PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
 
-_DATA_MODULES = ("accel.datasets.parts", "accel.datasets.reading")
+_DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer")
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
 _WITHOUT_PANDAS = frozenset({"duckdb", "numpy", "pyarrow"})

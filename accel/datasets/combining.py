@@ -7,7 +7,7 @@ from dataclasses import replace
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, null_run
 from accel.error import DatasetUsageError
-from accel.names import match_column
+from accel.names import find_column, match_column
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _INTEGER_DIGITS = {"int32": 10, "int64": 19}
@@ -59,6 +59,10 @@ def aligned(links: Sequence[Dataset], names: Sequence[str] | None = None) -> lis
     known: dict[str, dict[int, Column]] = {}
     for index, link in enumerate(links):
         for name, column in link.manifest.by_name.items():
+            if name not in known:
+                # Files of one series often differ in the case of a name.
+                free = [other for other in known if other not in link.manifest.by_name and index not in known[other]]
+                name = find_column(name, free) or name
             known.setdefault(name, {})[index] = column
     if names is not None and links:
         owner = links[0].full_id if len(links) == 1 else f"The chain from {links[0]} to {links[-1]}"

@@ -219,10 +219,16 @@ class Dataset(str):
         return self.chain() if chain else DatasetList([self])
 
     def blocks(self, columns: Iterable[str] | None = None, sliceno: int | None = None) -> list[Block]:
-        """This link's rows in order, as pieces of bounded size that can be read side by side."""
+        """This link's rows in order, as pieces of bounded size that can be read side by side.
+
+        With no `sliceno` that is the stored order, which lines up with the manifest's columns for any slice count.
+        """
+        from accel.datasets.reading import blocks
         from accel.datasets.slicing import slice_blocks
 
         chosen = self.manifest.columns if columns is None else [self.column(name) for name in columns]
+        if sliceno is None:
+            return blocks(self.store, chosen, 0, self.manifest.rows)
         return slice_blocks(self, chosen, sliceno)
 
     def link_to_here(

@@ -6,12 +6,12 @@ import fnmatch
 import json
 import os
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT
 from accel.dotdict import DotDict
-from accel.error import UserError
+from accel.error import NoSuchDatasetError, UserError
 from accel.identity.values import Reference
 from accel.store.record import OUTPUT_PREFIX
 from accel.store.store import Store, split_id
@@ -231,6 +231,13 @@ class JobWithFile(_JobWithFile):
 
 class NoJob(str):
     """An input that was not given: empty, false, and with nothing to load."""
+
+    method = ""
+    params = None
+    datasets = ()
+
+    def dataset(self, name: str = DEFAULT) -> NoReturn:
+        raise NoSuchDatasetError("This input was not given, so it has no datasets. Test for it with `if`.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, ("",)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import Job
+from accel.datasets.job import Job, NoJob
 from accel.datasets.manifest import Column
 from accel.datasets.ranges import Range
 from accel.dotdict import DotDict
+from accel.error import NoSuchDatasetError
 from accel.names import find_column, suggestion
 
 if TYPE_CHECKING:
@@ -93,6 +94,29 @@ class DatasetList(list[Dataset]):
 
 class DatasetChain(DatasetList):
     """What `Dataset.chain` gives."""
+
+
+class NoDataset(str):
+    """An input that was not given: empty, false, and with an empty chain. Reading its rows is an error."""
+
+    job = NoJob()
+    lines = (0,)
+    previous = parent = hashlabel = filename = caption = None
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, ("",)
+
+    def chain(self, *arguments: Any, **keywords: Any) -> DatasetChain:
+        return DatasetChain()
+
+    def iterate(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NoSuchDatasetError("This input was not given. Pass it in the build script, or test for it with `if`.")
+
+    iterate_chain = batches = to_arrow = link_to_here = merge = iterate
 
 
 def _column_of(link: Dataset, name: str) -> Column | None:

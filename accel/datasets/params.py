@@ -7,7 +7,7 @@ from typing import Any
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job, JobWithFile, NoJob
-from accel.datasets.lists import DatasetList, JobList
+from accel.datasets.lists import DatasetList, JobList, NoDataset
 from accel.dotdict import DotDict
 from accel.identity.keys import GROUPS, Arguments
 from accel.identity.values import Reference, decode
@@ -27,16 +27,16 @@ def revive_arguments(arguments: Arguments, store: Store) -> dict[str, DotDict]:
         job = Job(reference.id, store=store)
         return job if reference.kind == "job" else JobWithFile(job, *reference.detail)
 
-    def as_input(value: Any, list_type: type) -> Any:
-        return list_type(item or NoJob() for item in value) if isinstance(value, list) else value or NoJob()
+    def as_input(value: Any, list_type: type, unset: type) -> Any:
+        return list_type(item or unset() for item in value) if isinstance(value, list) else value or unset()
 
     options, datasets, jobs = (
         {name: decode(value, revive) for name, value in arguments[group].items()} for group in GROUPS
     )
     return {
         "options": _dotted(options),
-        "datasets": DotDict({name: as_input(value, DatasetList) for name, value in datasets.items()}),
-        "jobs": DotDict({name: as_input(value, JobList) for name, value in jobs.items()}),
+        "datasets": DotDict({name: as_input(value, DatasetList, NoDataset) for name, value in datasets.items()}),
+        "jobs": DotDict({name: as_input(value, JobList, NoJob) for name, value in jobs.items()}),
     }
 
 

@@ -1,6 +1,5 @@
 """The `range` argument: skipping datasets and parts by their bounds, and choosing rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Any, Self
@@ -27,8 +26,8 @@ class Range:
         if not given:
             return None
         try:
-            ((column, (start, stop)),) = given.items() if isinstance(given, Mapping) else ()
-        except (TypeError, ValueError):
+            ((column, (start, stop)),) = given.items()
+        except (AttributeError, TypeError, ValueError):
             raise DatasetUsageError(f"range takes one column, as {{'name': (start, stop)}}, not {given!r}.") from None
         return None if start is None and stop is None else cls(column, start, stop)
 

@@ -1,7 +1,7 @@
 """Reading one slice of a dataset, also where it was partitioned for another slice count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,13 +30,16 @@ class _RehashedBlock(Block):
 def slice_blocks(
     dataset: Dataset, columns: Sequence[Column], sliceno: int | None, *, rehash_on: str | None = None
 ) -> list[Block]:
-    """With no `sliceno`, all rows in their stored order, which does not depend on the slice count."""
+    """With no `sliceno`, every slice in turn. That depends on the slice count only if rows are placed by hash."""
     store = dataset.store
+    if sliceno is not None:
+        check_sliceno(sliceno, store.slices)
+    key = dataset.hashlabel if rehash_on is None and dataset.needs_rehash else rehash_on
+    if key is not None:
+        by_slice = _rehashed(dataset, columns, dataset.column(key))
+        return [block for found in by_slice for block in found] if sliceno is None else by_slice[sliceno]
     if sliceno is None:
         return blocks(store, columns, 0, dataset.manifest.rows)
-    check_sliceno(sliceno, store.slices)
-    if key := rehash_on or (dataset.needs_rehash and dataset.hashlabel):
-        return _rehashed(dataset, columns, dataset.column(key), sliceno)
     lines = dataset.lines
     start = sum(lines[:sliceno])
     return blocks(store, columns, start, start + lines[sliceno])
@@ -47,23 +50,26 @@ def check_sliceno(sliceno: object, slices: int) -> None:
         raise DatasetUsageError(f"There is no slice {sliceno!r}: they run from 0 to {slices - 1}, and None is all.")
 
 
-def rehashed_lines(dataset: Dataset, key: Column) -> list[int]:
-    counts = [_counts(block, dataset.store.slices) for block in slice_blocks(dataset, [key], None)]
-    return [sum(count[sliceno] for count in counts) for sliceno in range(dataset.store.slices)]
-
-
-def _rehashed(dataset: Dataset, columns: Sequence[Column], key: Column, sliceno: int) -> list[Block]:
-    store, slices = dataset.store, dataset.store.slices
-    stored = slice_blocks(dataset, [*columns, replace(key, name="")], None)
-    keys = blocks(store, [key], 0, dataset.manifest.rows, cut_at=[block.first_row for block in stored])
+def _rehashed(dataset: Dataset, columns: Sequence[Column], key: Column) -> list[list[Block]]:
+    """Each slice's blocks. It reads the key, to count their rows."""
+    store, slices, total = dataset.store, dataset.store.slices, dataset.manifest.rows
+    stored = blocks(store, [*columns, key], 0, total)
+    keys = blocks(store, [key], 0, total, cut_at=[block.first_row for block in stored])
     counts = [_counts(block, slices) for block in keys]
-    first_row = sum(sum(count[:sliceno]) for count in counts)
-    found: list[Block] = []
-    for block, count in zip(stored, counts, strict=True):
-        if rows := count[sliceno]:
-            found.append(_RehashedBlock(first_row, rows, block.runs[:-1], (), block._reader, block, sliceno, slices))
-            first_row += rows
-    return found
+    by_slice: list[list[Block]] = [[] for _ in range(slices)]
+    first_row = 0
+    for sliceno, found in enumerate(by_slice):
+        for block, count in zip(stored, counts, strict=True):
+            if rows := count[sliceno]:
+                found.append(
+                    _RehashedBlock(first_row, rows, block.runs[:-1], (), block._reader, block, sliceno, slices)
+                )
+                first_row += rows
+    return by_slice
+
+
+def rehashed_lines(dataset: Dataset, key: Column) -> list[int]:
+    return [sum(block.rows for block in found) for found in _rehashed(dataset, [], key)]
 
 
 def _counts(keys: Block, slices: int) -> list[int]:

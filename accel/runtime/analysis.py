@@ -86,6 +86,7 @@ def _run_slice(
     job.sliceno = sliceno
     job.activity = Activity(parent.send, f"analysis({sliceno})")
     job.activity.enter(f"analysis({sliceno})")
+    job.writers.enter_slice(sliceno)
     early = False
     try:
         with captured(job.attempt.folder, sliceno):
@@ -93,11 +94,12 @@ def _run_slice(
                 result = analysis(sliceno)
             except FinishedEarly:
                 early, result = True, None
+            writers = job.writers.handover()
             if keep_result:
                 with open(result_path(job, sliceno), "wb") as file:
                     pickling.dump(result, file)
     except BaseException as error:
         parent.send({"op": "failed", "text": describe_failure(error)})
     else:
-        seconds = time.monotonic() - started
-        parent.send({"op": "done", "early": early, "seconds": seconds, "files": job.own_files.handover()})
+        handover = {"files": job.own_files.handover(), "writers": writers}
+        parent.send({"op": "done", "early": early, "seconds": time.monotonic() - started, **handover})

@@ -21,6 +21,7 @@ from accel.parallel import ordered_map
 from accel.runtime import pickling
 from accel.runtime.calls import build_request
 from accel.runtime.job_files import JobFiles, SavedFile
+from accel.runtime.open_writers import OpenWriters
 from accel.runtime.status import Activity
 from accel.store.staging import Attempt, stage_object
 from accel.store.store import PART_SUFFIX, Store
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from accel.datasets.parts import Part
+    from accel.runtime.writer import DatasetWriter
 
 
 class FinishedEarly(BaseException):
@@ -47,6 +49,7 @@ class RunningJob(Job):
     finished_datasets: dict[str, Digest]
     memos: dict[Digest, Any]
     subjobs: JobList
+    writers: OpenWriters
     # The slice that this process runs. None in prepare and synthesis.
     sliceno: int | None = None
 
@@ -57,6 +60,7 @@ class RunningJob(Job):
         job.activity = Activity(daemon.send, "import")
         job.own_files = JobFiles(attempt.path)
         job.finished_datasets, job.memos, job.subjobs = {}, {}, JobList()
+        job.writers = OpenWriters(job)
         return job
 
     @classmethod
@@ -146,14 +150,14 @@ class RunningJob(Job):
         return self.attempt.scratch
 
     def build_subjob(self, method: str, name: str | None, given: Mapping[str, Any]) -> Job:
-        self._refuse_in_analysis("subjobs.build")
+        self.refuse_in_analysis("subjobs.build")
         answer = self.daemon.call(build_request(method, given))
         self.subjobs.append(Job(answer["job"], name or method, store=self.store))
         return self.subjobs[-1]  # type: ignore[no-any-return]
 
     def file_digest(self, path: str) -> Digest:
         """The digest of a file's content, from the daemon's cache. The file counts as read."""
-        self._refuse_in_analysis("job.file_digest")
+        self.refuse_in_analysis("job.file_digest")
         with open(path, "rb"):
             return str(self.daemon.call({"op": "digest", "path": absolute_path(path)}))
 
@@ -163,12 +167,18 @@ class RunningJob(Job):
         `inputs` must determine the value, by content and never by id. The value is JSON-like data. The parts
         that it names must end up in this job's datasets, which is what keeps them from being collected.
         """
-        self._refuse_in_analysis("job.memoise")
+        self.refuse_in_analysis("job.memoise")
         key = hash_record("memo", [self.store.setup(self).code, step, encode(inputs)])
         if key not in self.memos:
             found = self.daemon.call({"op": "memo", "key": key})
             self.memos[key] = json.loads(found or json.dumps(compute()))
         return self.memos[key]
+
+    def datasetwriter(self, *arguments: Any, **keywords: Any) -> DatasetWriter:
+        """Start a dataset. It takes what `DatasetWriter` does."""
+        from accel.runtime.writer import DatasetWriter
+
+        return DatasetWriter(*arguments, **keywords)
 
     def write_part(self, table: pa.Table) -> Part:
         """Store a table as one part. Safe from any thread or slice."""
@@ -184,7 +194,7 @@ class RunningJob(Job):
 
     def add_dataset(self, manifest: Manifest, name: str = DEFAULT, *, previous: Any = None) -> Dataset:
         """Make a dataset of parts that are written already, chained to `previous`."""
-        self._refuse_in_analysis("Finishing a dataset")
+        self.refuse_in_analysis("Finishing a dataset")
         if name in self.finished_datasets:
             raise DatasetUsageError(f"{self} already has a dataset {name!r}. Give each its own name.")
         _check_lengths(name, manifest)
@@ -199,7 +209,7 @@ class RunningJob(Job):
     def datasets(self) -> DatasetList:
         return DatasetList(Dataset(self, name) for name in self.finished_datasets)
 
-    def _refuse_in_analysis(self, what: str) -> None:
+    def refuse_in_analysis(self, what: str) -> None:
         if self.sliceno is not None:
             raise UserError(f"{what} works in prepare and synthesis, not in analysis.")
 

@@ -37,6 +37,8 @@ class Stages:
             if hasattr(method, "prepare"):
                 with self._stage("prepare"):
                     prepare_res = call_with(method.prepare, self._arguments)
+                    if hasattr(method, "analysis"):
+                        self._job.writers.before_analysis()
             self._arguments["prepare_res"] = lambda: prepare_res
             if hasattr(method, "analysis"):
                 self._analyse(method.analysis, keep_results=hasattr(method, "synthesis"))
@@ -55,9 +57,10 @@ class Stages:
         self._job.activity.enter("analysis")
         outcomes = run_slices(self._job, run_slice, keep_results=keep_results, concurrency=self._concurrency)
         self.exectime["analysis"] = time.monotonic() - started
-        for outcome in outcomes:
+        for sliceno, outcome in enumerate(outcomes):
             self.exectime["per_slice"].append(outcome["seconds"])
             self._job.own_files.take_over(outcome["files"])
+            self._job.writers.take_over(sliceno, outcome["writers"])
         if all(outcome["early"] for outcome in outcomes):
             raise FinishedEarly(None)
         if any(outcome["early"] for outcome in outcomes):

@@ -86,6 +86,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
 
     stages = Stages(job, task["concurrency"])
     stages.run(load)
+    job.writers.finish_all()
     events = watcher.stop()
     job.own_files.remove_temporary()
     if job.memos:

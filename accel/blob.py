@@ -1,0 +1,32 @@
+"""Saving and loading pickles by file name."""
+
+from typing import Any
+
+from accel.datasets.job import NO_DEFAULT, RESULT, Job
+from accel.runtime.job_files import SavedFile
+from accel.runtime.running_job import RunningJob
+
+
+def save(
+    variable: Any,
+    filename: str = RESULT,
+    sliceno: int | None = None,
+    temp: bool | None = None,
+    background: bool = False,
+) -> SavedFile:
+    """The same as `job.save`."""
+    return RunningJob.current("blob.save").save(variable, filename, sliceno, temp, background)
+
+
+def load(
+    filename: str = RESULT,
+    jobid: str | None = None,
+    sliceno: int | None = None,
+    encoding: str = "bytes",
+    default: Any = NO_DEFAULT,
+) -> Any:
+    """A file of the job `jobid`, or else of the running job. An input that was not given loads as `default`."""
+    if jobid == "":
+        return None if default is NO_DEFAULT else default
+    job = Job(jobid) if jobid else RunningJob.current("blob.load without a jobid")
+    return job.load(filename, sliceno, encoding, default)

@@ -1,0 +1,214 @@
+"""The rows of one dataset on their way to parts: converting them, and sending them to their slices."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.accepting import NUMBER, ColumnRule, Refused
+from accel.datasets.partitioning import slice_of
+from accel.datasets.types import storable_type, type_name
+from accel.error import DatasetUsageError
+from accel.names import suggestion
+from accel.runtime.row_buffer import RowBuffer
+from accel.runtime.running_job import RunningJob
+from accel.runtime.sinks import Sink, Written
+
+_MOST_BUFFERED_ROWS = 1 << 15
+# As Arrow holds them. The same values as Python objects take several times as much.
+_BUFFERED_BYTES = 1 << 20
+_BUFFERED_BYTES_IN_ALL = 16 << 20
+
+
+class RowStream:
+    """Rows are written either to a chosen slice, or split: by their hash if `key` is set, else kept in order.
+
+    `written` has an entry for each slice, or one under None for rows that are kept in order.
+    """
+
+    def __init__(self, job: RunningJob, name: str, *, key: str | None, keep_order: bool) -> None:
+        self._job, self._name, self._key, self._keep_order = job, name, key, keep_order
+        self.rules: dict[str, ColumnRule] = {}
+        self.hidden: set[str] = set()
+        self.inferred = False
+        self.sliceno: int | None = None
+        self.visited: set[int] = set()
+        self.is_split = False
+        self.discard_strays = False
+        self.written: dict[int | None, Written] = {}
+        self._sinks: dict[int | None, Sink] = {}
+        self._offered: Counter[int | None] = Counter()
+        self._buffer: RowBuffer | None = None
+        self._failure: DatasetUsageError | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return self._buffer is not None or bool(self._offered)
+
+    @property
+    def buffer(self) -> RowBuffer:
+        if self._buffer is None:
+            if not self.rules:
+                raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
+            self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
+            if self._failure:
+                self._buffer.hold(0)
+        return self._buffer
+
+    def misuse(self, problem: str) -> DatasetUsageError:
+        return DatasetUsageError(f"Dataset {self._name!r} {problem}")
+
+    def fault(self, column: str | None, sliceno: int | None, row: int, reason: str) -> DatasetUsageError:
+        where = "" if column is None else f"column {column!r}, "
+        of_slice = "" if sliceno is None else f" of slice {sliceno}"
+        return DatasetUsageError(f"Dataset {self._name!r}, {where}row {row}{of_slice}: {reason}")
+
+    def refuse(self, column: str | None, position: int, reason: str) -> NoReturn:
+        """`position` counts from the first row that has not been converted."""
+        raise self.fault(column, self.sliceno, self._offered[self.sliceno] + position, reason) from None
+
+    def choose_slice(self, sliceno: int | None) -> None:
+        """None is for split writes."""
+        self._flush()
+        if self.is_split if sliceno is not None else self.sliceno is not None or self._job.sliceno is not None:
+            raise self._mixed()
+        self.sliceno, self.is_split = sliceno, sliceno is None
+        self.visited.update(() if sliceno is None else [sliceno])
+
+    def add_batch(self, table: pa.Table | pa.RecordBatch) -> None:
+        self._flush()
+        names = table.schema.names
+        if not self.rules:
+            self._infer(table.schema)
+        self.check_names(names, 0)
+        if table.num_rows:
+            columns = pa.table(table).select(list(self.rules)).columns
+            self._convert(ColumnRule.from_arrow, columns, hint="")
+
+    def check_names(self, names: Sequence[str], position: int) -> None:
+        for name in self.rules:
+            if name not in names:
+                self.refuse(name, position, f"its value is missing.{suggestion(name, set(names) - set(self.rules))}")
+        for name in names:
+            if name not in self.rules or names.count(name) > 1:
+                problem = "it is given twice" if name in self.rules else "the writer has no such column"
+                self.refuse(name, position, f"{problem}.")
+
+    def settle(self) -> None:
+        """Write out every row so far."""
+        self._flush()
+        sinks, self._sinks = self._sinks, {}
+        for sliceno, sink in sinks.items():
+            self.written.setdefault(sliceno, Written()).extend(sink.close())
+
+    def end(self, how: str) -> None:
+        self._fail(self.misuse(f"is {how}, so it takes no more rows."))
+
+    def enter_slice(self, sliceno: int) -> None:
+        self.sliceno, self.written = sliceno, {}
+
+    def handover(self) -> dict[str, Any]:
+        self.settle()
+        written = self.written.get(self.sliceno)
+        inferred = [[rule.name, rule.type] for rule in self.rules.values()] if self.inferred else []
+        return {"written": written and vars(written), "inferred": inferred}
+
+    def take_over(self, sliceno: int, state: dict[str, Any]) -> None:
+        self.visited.add(sliceno)
+        if rules := {name: ColumnRule(name, kind, none_support=True) for name, kind in state["inferred"]}:
+            if self.rules and rules != self.rules:
+                first, second = ({name: rule.type for name, rule in own.items()} for own in (self.rules, rules))
+                raise self.misuse(f"got {second} from slice {sliceno}, but {first} before. Declare its columns.")
+            self.rules, self.inferred = self.rules or rules, True
+        if state["written"]:
+            self.written.setdefault(sliceno, Written()).extend(Written.received(state["written"]))
+            self._offered[sliceno] = self.written[sliceno].rows
+
+    def _infer(self, schema: pa.Schema) -> None:
+        for column in schema:
+            try:
+                kind = type_name(storable_type(column.type))
+            except DatasetUsageError as error:
+                self.refuse(column.name, 0, str(error))
+            self.rules[column.name] = ColumnRule(column.name, kind, none_support=True)
+        self.inferred = True
+
+    def _flush(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._buffer is None or not (rows := len(self._buffer)):
+            return
+        names = list(self.rules)
+        hint = "" if names == sorted(names) else f" Values go to the columns as declared: {', '.join(names)}."
+        size = self._convert(ColumnRule.from_values, self._buffer.take(), hint=hint)
+        room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
+        self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
+
+    def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, hint: str) -> int:
+        """Returns the size in bytes."""
+        with self._no_rows_lost():
+            arrays, refusals = [], []
+            for rule, values in zip(self.rules.values(), columns, strict=True):
+                try:
+                    arrays.append(convert(rule, values))
+                except Refused as refusal:
+                    refusals.append((rule.name, refusal.args[1], refusal.args[0]))
+            if refusals:
+                name, position, reason = min(refusals, key=lambda refusal: refusal[1])
+                self.refuse(name, position, reason + hint * (len(refusals) > 1))
+            table = pa.Table.from_arrays(arrays, names=list(self.rules))
+            for sliceno, rows in self._routed(table):
+                if sliceno not in self._sinks:
+                    self._sinks[sliceno] = Sink(self._job.writers.pool)
+                self._sinks[sliceno].add(rows)
+            self._offered[self.sliceno] += table.num_rows
+        return int(table.nbytes)
+
+    @contextmanager
+    def _no_rows_lost(self) -> Iterator[None]:
+        """A bad value takes its whole batch with it, so the job must fail even if the method catches the error."""
+        try:
+            yield
+        except Exception as error:
+            self._fail(error if isinstance(error, DatasetUsageError) else self.misuse(f"lost rows: {error}"))
+            raise
+
+    def _fail(self, failure: DatasetUsageError) -> None:
+        self._failure = failure
+        if self._buffer is not None:
+            self._buffer.hold(0)
+
+    def _routed(self, table: pa.Table) -> Iterator[tuple[int | None, pa.Table]]:
+        if self.sliceno is None:
+            if not self.is_split and any(written.rows for written in self.written.values()):
+                raise self._mixed()
+            self.is_split = True
+        elif self.is_split:
+            raise self._mixed()
+        if self._key not in self.rules or (self.sliceno is None and self._keep_order):
+            yield self.sliceno, table
+            return
+        homes = self._homes(table[self._key])
+        if self.sliceno is None:
+            for home in homes.unique().to_pylist():
+                yield home, table.filter(pc.equal(homes, home))
+            return
+        belongs = pc.equal(homes, self.sliceno)
+        if belongs.false_count and not self.discard_strays:
+            position = pc.index(belongs, False).as_py()
+            remedy = "Test values with hashcheck, or call enable_hash_discard or get_split_write."
+            self.refuse(self._key, position, f"the value belongs in slice {homes[position]}. {remedy}")
+        yield self.sliceno, table.filter(belongs) if belongs.false_count else table
+
+    def _homes(self, keys: pa.ChunkedArray) -> pa.Array:
+        slices = self._job.store.slices
+        if keys.type != NUMBER:
+            return slice_of(keys, slices)
+        # A null is in slice 0, and each value is null in one of the fields.
+        return pc.add(*(slice_of(field, slices) for field in keys.flatten()))
+
+    def _mixed(self) -> DatasetUsageError:
+        return self.misuse("cannot take both split writes and writes to a slice, as in analysis. Use one style.")

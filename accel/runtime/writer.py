@@ -1,0 +1,282 @@
+"""DatasetWriter: how a method makes a dataset, by row or by Arrow batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.accepting import ColumnRule, Refused
+from accel.datasets.dataset import Dataset
+from accel.datasets.job import NO_DEFAULT
+from accel.datasets.linking import in_current_slices
+from accel.datasets.manifest import DEFAULT, Column, Manifest
+from accel.datasets.partitioning import slice_of, slice_of_value
+from accel.datasets.parts import columns_over
+from accel.datasets.reading import blocks
+from accel.datasets.slicing import check_sliceno
+from accel.error import DatasetUsageError
+from accel.names import match_column, suggestion
+from accel.runtime.row_stream import RowStream
+from accel.runtime.running_job import RunningJob
+
+
+class DatasetWriter:
+    """Make one in prepare or synthesis. In analysis, `DatasetWriter(name=...)` fetches one that prepare made."""
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> DatasetWriter:
+        job = RunningJob.current("DatasetWriter")
+        if job.sliceno is None:
+            return super().__new__(cls)
+        name, known = keywords.pop("name", DEFAULT), job.writers.by_name
+        if arguments or keywords or name not in known:
+            hint = "" if name in known else suggestion(name, known)
+            raise DatasetUsageError(f"The writer {name!r} must be made in prepare for analysis to use it.{hint}")
+        return known[name]
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any] | None = None,
+        filename: str | None = None,
+        hashlabel: str | None = None,
+        hashlabel_override: bool = False,
+        caption: str | None = None,
+        previous: Any = None,
+        name: str = DEFAULT,
+        parent: Any = None,
+        *,
+        allow_missing_slices: bool = False,
+    ) -> None:
+        job = self._job = RunningJob.current("DatasetWriter")
+        if job.sliceno is not None:
+            return
+        self.name = str(name)
+        if self.name in job.writers.by_name or self.name in job.finished_datasets:
+            raise DatasetUsageError(f"{job} already has a dataset {self.name!r}. Give each its own name.")
+        self.parent = Dataset(parent) if parent else None
+        self.previous = previous if isinstance(previous, DatasetWriter) else Dataset(previous) if previous else None
+        inherited = self.parent.manifest if self.parent else Manifest(columns=(), rows=0)
+        if self.parent and hashlabel and hashlabel != inherited.hashlabel and not hashlabel_override:
+            raise DatasetUsageError(
+                f"Dataset {self.name!r} cannot have the hashlabel {hashlabel!r}: its parent has "
+                f"{inherited.hashlabel!r}. If each row is in the right slice already, pass hashlabel_override=True."
+            )
+        self.hashlabel = hashlabel if hashlabel_override else hashlabel or inherited.hashlabel
+        self.filename = str(filename) if filename else inherited.filename
+        self.caption = str(caption) if caption else inherited.caption
+        self._allow_missing_slices = allow_missing_slices
+        self._dataset: Dataset | None = None
+        self._stream = RowStream(job, self.name, key=self.hashlabel, keep_order=bool(self.parent))
+        for column, kind in (columns or {}).items():
+            self.add(column, kind)
+        job.writers.by_name[self.name] = self
+
+    def __reduce__(self) -> Any:
+        raise self._stream.misuse("is a writer, which cannot be saved or returned. Return writer.finish() instead.")
+
+    def add(self, colname: str, coltype: Any, default: Any = NO_DEFAULT, none_support: bool = False) -> None:
+        """Declare a column. `default` takes the place of any value that it cannot hold. A type of None hides one."""
+        stream = self._stream
+        if stream.has_begun or self._job.sliceno is not None:
+            raise stream.misuse(f"cannot get the column {colname!r} now. Add columns before analysis and any writing.")
+        if colname in stream.rules:
+            raise stream.misuse(f"already has a column {colname!r}.")
+        if coltype is not None:
+            stream.rules[colname] = ColumnRule.declared(colname, coltype, default, none_support)
+        elif self.parent:
+            stream.hidden.add(self.parent.column(colname).name)
+        else:
+            raise stream.misuse(f"has no parent whose column {colname!r} it could hide. Give the column a type.")
+        if colname == self.hashlabel and colname in stream.rules and stream.rules[colname].is_encoded:
+            raise stream.misuse(f"cannot be partitioned on {colname!r}: equal json or pickle values can differ.")
+
+    @cached_property
+    def write(self) -> Callable[..., None]:
+        """`write(*values)` adds a row, with a value for each column in the order that they were declared."""
+        return self._stream.buffer.write
+
+    def write_list(self, values: Iterable[Any]) -> None:
+        self.write(*values)
+
+    def write_dict(self, values: Mapping[str, Any]) -> None:
+        rules = self._stream.rules
+        if values.keys() != rules.keys():
+            self._stream.check_names(list(values), len(self._stream.buffer))
+        self.write(*map(values.__getitem__, rules))
+
+    def write_batch(self, batch: Any) -> None:
+        """Add a RecordBatch, a Table, a dict of arrays or an Arrow stream. The first may declare the columns."""
+        if isinstance(batch, Mapping):
+            batch = pa.table(dict(batch))
+        if isinstance(batch, pa.Table | pa.RecordBatch):
+            self._stream.add_batch(batch)
+        elif hasattr(batch, "__arrow_c_stream__"):
+            reader = pa.RecordBatchReader.from_stream(batch)
+            self._stream.add_batch(reader.schema.empty_table())
+            for piece in reader:
+                self._stream.add_batch(piece)
+        else:
+            raise self._stream.misuse(f"takes a RecordBatch or a Table in write_batch, not {type(batch).__name__}.")
+
+    def set_slice(self, sliceno: int) -> None:
+        """Outside analysis, send the rows that follow to this slice."""
+        check_sliceno(sliceno, self._job.store.slices)
+        if self._job.sliceno not in (None, sliceno):
+            raise self._stream.misuse(f"is bound to slice {self._job.sliceno} in this analysis.")
+        self._stream.choose_slice(sliceno)
+
+    def get_split_write(self) -> Callable[..., None]:
+        """Outside analysis, a `write` that finds each row's slice itself."""
+        self._stream.choose_slice(None)
+        return self.write
+
+    def get_split_write_list(self) -> Callable[[Iterable[Any]], None]:
+        self._stream.choose_slice(None)
+        return self.write_list
+
+    def get_split_write_dict(self) -> Callable[[Mapping[str, Any]], None]:
+        self._stream.choose_slice(None)
+        return self.write_dict
+
+    def hashcheck(self, value: Any) -> bool:
+        """Whether a row with this value in its hashlabel belongs in the current slice."""
+        stream = self._stream
+        if self.hashlabel is None or stream.sliceno is None:
+            raise stream.misuse("needs a hashlabel, and analysis or set_slice, for hashcheck.")
+        if rule := stream.rules.get(self.hashlabel):
+            try:
+                value = rule.accept(value)
+            except Refused as refusal:
+                stream.refuse(rule.name, len(stream.buffer), refusal.args[0])
+        return slice_of_value(value, self._job.store.slices) == stream.sliceno
+
+    def enable_hash_discard(self) -> None:
+        """Drop the rows that belong in other slices, where they would be errors."""
+        if self.hashlabel is None:
+            raise self._stream.misuse("has no hashlabel to discard rows by.")
+        self._stream.discard_strays = True
+
+    def discard(self) -> None:
+        self._job.refuse_in_analysis("Discarding a dataset")
+        if self._dataset:
+            raise self._stream.misuse("is finished, so it cannot be discarded.")
+        self._close("discarded")
+
+    def finish(self) -> Dataset:
+        """Make the dataset now. Otherwise that happens when the job ends."""
+        self._job.refuse_in_analysis("Finishing a dataset")
+        waiting = [self]
+        while isinstance(before := waiting[-1].previous, DatasetWriter) and not before._dataset:
+            waiting.append(before)
+        for writer in reversed(waiting):
+            writer._dataset = writer._dataset or writer._publish()
+        return Dataset(self._dataset)
+
+    def _publish(self) -> Dataset:
+        self._stream.settle()
+        manifest = self._appended(self.parent) if self.parent else self._standalone()
+        previous = self.previous._dataset if isinstance(self.previous, DatasetWriter) else self.previous
+        manifest = replace(manifest, filename=self.filename, caption=self.caption)
+        dataset = self._job.add_dataset(manifest, self.name, previous=previous)
+        self._close("finished")
+        return dataset
+
+    def _close(self, how: str) -> None:
+        self._stream.end(how)
+        if self._job.writers.by_name.get(self.name) is self:
+            del self._job.writers.by_name[self.name]
+
+    def _standalone(self) -> Manifest:
+        stream = self._stream
+        columns = self._own_columns()
+        hashlabel = self.hashlabel if columns else None
+        if hashlabel is not None and hashlabel not in stream.rules:
+            raise stream.misuse(
+                f"has no column {hashlabel!r} to be its hashlabel.{suggestion(hashlabel, stream.rules)}"
+            )
+        slice_rows = None
+        if self._is_sliced or hashlabel is not None:
+            slice_rows = self._slice_rows()
+            missing = set(range(len(slice_rows))) - stream.visited
+            if self._is_sliced and missing and not self._allow_missing_slices:
+                raise stream.misuse(
+                    f"has not been written in slice {min(missing)}. "
+                    "Call set_slice for each, or pass allow_missing_slices=True."
+                )
+        rows = sum(written.rows for written in stream.written.values())
+        return Manifest(columns=columns, rows=rows, hashlabel=hashlabel, slice_rows=slice_rows)
+
+    def _appended(self, parent: Dataset) -> Manifest:
+        stream = self._stream
+        own = {column.name: column for column in self._own_columns()}
+        if own or not stream.hidden:
+            self._check_row_counts(parent)
+        base = in_current_slices(parent, self._job) if own else parent.manifest
+        columns = {name: column for name, column in base.by_name.items() if name not in stream.hidden} | own
+        if not columns and base.columns:
+            raise stream.misuse("would have no column left. Keep at least one.")
+        hashlabel, slice_rows = self.hashlabel, base.slice_rows
+        if hashlabel is not None and hashlabel not in columns:
+            hashlabel = None if hashlabel in stream.hidden else match_column(hashlabel, columns, parent.full_id)
+        if hashlabel is not None and (hashlabel in own or hashlabel != base.hashlabel):
+            slice_rows = base.slice_rows if base.hashlabel is not None and base.slice_rows else parent.lines
+            self._check_partitioning(columns[hashlabel], slice_rows)
+        return replace(
+            base,
+            columns=list(columns.values()),
+            hashlabel=hashlabel,
+            slice_rows=slice_rows,
+            details={},
+            parents=[parent.full_id],
+        )
+
+    @property
+    def _is_sliced(self) -> bool:
+        return bool(self._stream.visited) and not self._stream.is_split
+
+    def _slice_rows(self) -> list[int]:
+        written = self._stream.written
+        return [written[sliceno].rows if sliceno in written else 0 for sliceno in range(self._job.store.slices)]
+
+    def _check_row_counts(self, parent: Dataset) -> None:
+        stream = self._stream
+        counts: Iterable[tuple[int | None, int, int]]
+        if self._is_sliced:
+            counts = zip(range(self._job.store.slices), self._slice_rows(), parent.lines, strict=True)
+        else:
+            counts = [(None, sum(written.rows for written in stream.written.values()), parent.manifest.rows)]
+        for sliceno, rows, wanted in counts:
+            if rows != wanted:
+                reason = (
+                    f"{rows:,} rows were written, but the parent {parent.full_id} has {wanted:,}. Write one for each."
+                )
+                raise stream.fault(next(iter(stream.rules), None), sliceno, min(rows, wanted), reason)
+
+    def _check_partitioning(self, key: Column, slice_rows: Sequence[int]) -> None:
+        start = 0
+        for sliceno, rows in enumerate(slice_rows):
+            for block in blocks(self._job.store, [key], start, start + rows):
+                homes = slice_of(block.read(keep_dictionaries=True).column(0), len(slice_rows))
+                if (position := pc.index(pc.equal(homes, sliceno), False).as_py()) >= 0:
+                    reason = f"the value belongs in slice {homes[position]}, so this cannot be the hashlabel."
+                    raise self._stream.fault(key.name, sliceno, block.first_row - start + position, reason)
+            start += rows
+
+    def _own_columns(self) -> list[Column]:
+        stream = self._stream
+        in_order = sorted(stream.written.items(), key=lambda item: item[0] or 0)
+        types = {name: "int64" if rule.type == "number" else rule.type for name, rule in stream.rules.items()}
+        types |= {name: "float64" for _, written in in_order for name in written.fractional}
+        for sliceno, written in in_order:
+            for name, (row, value) in written.long_integers.items():
+                if types[name] == "float64":
+                    reason = f"{value} is too long for a float, and other values are not whole. Use a decimal column."
+                    raise stream.fault(name, sliceno, row, reason)
+        columns = columns_over((part for _, written in in_order for part in written.parts), types)
+        if stream.inferred:
+            return columns
+        return [replace(column, none_support=stream.rules[column.name].none_support) for column in columns]
