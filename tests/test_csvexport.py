@@ -53,6 +53,19 @@ def test_every_type_and_null(make):
     assert exported(make, source, line_separator="\r\n", **few) == "-3,2024-02-29\r\n,\r\n"
 
 
+def test_dates_and_numbers_follow_their_patterns(make):
+    first = make({"Paid": pa.nulls(2, pa.string()), "when": [date(2024, 3, 1), None]})
+    source = make({"Paid": [-1234.5, None], "when": [datetime(2024, 12, 31, 22, 5)] * 2}, first)
+    formats = {"paid": "#,##0.00", "when": "dd/MM/yyyy hh:mm aa"}
+    assert exported(make, source, chain_source=True, formats=formats, none_as={"Paid": "?"}).splitlines() == [
+        "Paid,when",
+        "?,01/03/2024 12:00 AM",
+        "?,",
+        '"-1,234.50",31/12/2024 10:05 PM',
+        "?,31/12/2024 10:05 PM",
+    ]
+
+
 def test_repeated_floats_keep_their_signs(make):
     source = make({"x": [0.0, -0.0, None, 0.1] * 20, "y": pa.array([0.1] * 80, pa.float32())})
     assert exported(make, source) == "x,y\n" + "0.0,0.1\n-0.0,0.1\n,0.1\n0.1,0.1\n" * 20
@@ -114,6 +127,8 @@ def test_compressed_and_sliced_files(make):
     [
         ({"labels": ["nmae"]}, "Did you mean 'name'"),
         ({"none_as": {"x": ""}}, "no column 'x'"),
+        ({"formats": {"name": "#.##"}}, "Column 'name': The pattern '#.##' is for dates or numbers"),
+        ({"formats": {"x": "#.##"}}, "no column 'x'"),
         ({"none_as": 0}, "must be text"),
         ({"separator": ""}, "cannot be told apart"),
         ({"separator": '"'}, "cannot be told apart"),

@@ -194,6 +194,13 @@ def test_fanout_takes_any_value_and_keeps_slices(make):
     assert "more than 10,000 values" in make.failure("dataset_fanout", source=many, column="k")
 
 
+def test_fanout_on_many_values_keeps_the_order_of_each(make):
+    source = make({"k": [None if n % 20 == 0 else n % 20 for n in range(60)], "n": range(60)}, part_rows=7)
+    job = make.build("dataset_fanout", source=source, column="k")
+    found = {dataset.name: list(dataset.iterate(None, "n")) for dataset in job.datasets}
+    assert found == {str(k or None): [k, k + 20, k + 40] for k in range(20)}
+
+
 def test_checksums_follow_the_values_alone(make):
     def total(source, method="dataset_checksum", **options):
         return make.build(method, source=source, **options).load().sum

@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.reading import Block
+from accel.datasets.types import arrow_type
 from accel.error import UserError
+from accel.formats.convert import format_values
 from accel.formats.printing import Separated
 from accel.formats.texts import as_texts, contiguous, from_python, joined
 from accel.names import match_column
@@ -54,7 +56,7 @@ def escaped_formulas(texts: pa.Array) -> pa.Array:
 
 
 class CsvExport:
-    """The rows of `links` in order. A column that a link lacks is null there. Names are checked at once."""
+    """The rows of `links` in order. A column that a link lacks is null there. Options are checked at once."""
 
     def __init__(
         self, links: Sequence[Dataset], style: CsvStyle, *, columns: Sequence[str] = (), like: Sequence[Dataset] = ()
@@ -78,6 +80,10 @@ class CsvExport:
             quote=style.quote,
             line_end=style.line_end,
         )
+        for link in links:
+            for name in sorted(self._formats.keys() & link.manifest.by_name.keys()):
+                if (column := link.manifest.by_name[name]).nulls < column.rows:
+                    self._formatted(name, pa.array([], arrow_type(column.type)))
 
     def chunks(
         self, sliceno: int | None = None, *, progress: Callable[[int], None] = lambda rows: None
@@ -113,7 +119,9 @@ class CsvExport:
         return self._packed(list(self._layout.lines(pa.table(fields, names=self.names))))
 
     def _texts(self, name: str, kind: str, values: pa.Array) -> pa.Array:
-        if kind not in _TEXT_TYPES or not self._style.escape_formulas:
+        if name in self._formats and values.null_count < len(values):
+            texts = self._formatted(name, values)
+        elif kind not in _TEXT_TYPES or not self._style.escape_formulas:
             texts = as_texts(values, kind)
         elif pa.types.is_dictionary(values.type):
             texts = escaped_formulas(as_texts(values.dictionary, kind)).take(values.indices)
@@ -122,6 +130,12 @@ class CsvExport:
         if values.null_count and (none_as := self._none_as.get(name)):
             return pc.if_else(values.is_null(), none_as, texts)
         return texts
+
+    def _formatted(self, name: str, values: pa.Array) -> pa.Array:
+        try:
+            return format_values(values, self._formats[name])
+        except UserError as error:
+            raise UserError(f"Column {name!r}: {error}") from None
 
     def _packed(self, buffers: list[pa.Buffer]) -> list[pa.Buffer]:
         """Each block is a gzip member of its own, so that all cores can compress."""

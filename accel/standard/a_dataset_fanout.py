@@ -1,14 +1,15 @@
 """Make a dataset for each value of a column, named after the value, of the other columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from accel.datasets.grouping import split_by
+from accel.datasets.grouping import gathered, split_by
 from accel.datasets.manifest import pack_columns, unpack_columns
 from accel.datasets.pieces import Piece, rows_in, stacked
+from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
 from accel.error import DatasetUsageError
 from accel.runtime.option_types import OptionString
 from accel.runtime.running_job import RunningJob
@@ -21,7 +22,9 @@ options: Any = {
 datasets: Any = ("source",)
 jobs: Any = ("previous",)
 
-MOST_VALUES = 10_000
+_MOST_VALUES = 10_000
+# With more values than this, sorting first pays: each would otherwise get a crumb of a part from every table.
+_MOST_UNSORTED = 16
 
 
 def synthesis(job: RunningJob) -> None:
@@ -43,25 +46,32 @@ def synthesis(job: RunningJob) -> None:
 
 def _fan_out(job: RunningJob, rows: NewRows, column: str, kept: Piece, hashlabel: str | None) -> dict[str, Any]:
     """For each name, a packed piece for each slice."""
-    is_null: dict[str, bool] = {}
+    rewriter = Rewriter(job, 2 * rows_in(rows.columns))
+    names = _names(rewriter.read([key for key in rows.columns if key.name == column]), column)
 
     def split(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-        # All the names first, so that too many are refused before any is written.
-        for value in table[column].unique():
-            if is_null.setdefault(str(value.as_py()), not value.is_valid) == value.is_valid:
-                raise DatasetUsageError(
-                    f"Column {column!r} has both nulls and the text 'None', which would share a dataset. "
-                    "Replace one of them first."
-                )
-            if len(is_null) > MOST_VALUES:
-                raise DatasetUsageError(
-                    f"Column {column!r} has more than {MOST_VALUES:,} values, too many for a dataset each. "
-                    "Use dataset_hashpart or dataset_sort."
-                )
-        for value, group in split_by(table.drop_columns([column]), table[column]):
-            yield str(value.as_py()), group
+        return ((str(value.as_py()), group) for value, group in split_by(table.drop_columns([column]), table[column]))
 
-    rewriter = Rewriter(job, rows_in(rows.columns))
-    pieces = [rows.columns] if hashlabel is None else rewriter.partition(rows, hashlabel, memoise=False)
-    dealt = [rewriter.deal(piece, split) for piece in pieces]
-    return {name: [pack_columns(piece_of(parts.get(name, []), kept)) for parts in dealt] for name in sorted(is_null)}
+    dealt = []
+    for piece in [rows.columns] if hashlabel is None else rewriter.partition(rows, hashlabel, memoise=False):
+        tables = rewriter.read(piece)
+        if len(names) > _MOST_UNSORTED:
+            tables = sorted_tables(tables, Order([column]), job.scratch_folder())
+        dealt.append(rewriter.deal(gathered(tables, RUN_BYTES), split))
+    return {name: [pack_columns(piece_of(parts.get(name, []), kept)) for parts in dealt] for name in names}
+
+
+def _names(keys: Iterable[pa.Table], column: str) -> list[str]:
+    values: set[str | None] = set()
+    for table in keys:
+        values.update(value if value is None else str(value) for value in table[column].unique().to_pylist())
+        if len(values) > _MOST_VALUES:
+            raise DatasetUsageError(
+                f"Column {column!r} has more than {_MOST_VALUES:,} values, too many for a dataset each. "
+                "Use dataset_hashpart or dataset_sort."
+            )
+    if {None, "None"} <= values:
+        raise DatasetUsageError(
+            f"Column {column!r} has both nulls and the text 'None', which would share a dataset. Replace one first."
+        )
+    return sorted(map(str, values))

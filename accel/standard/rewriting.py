@@ -21,8 +21,10 @@ from accel.parallel import ordered_map
 from accel.standard.chains import new_links
 from accel.standard.counting import RowCounter
 
-# The most that one thread deals out at a time.
-DEAL_BYTES = 64 << 20
+Split = Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]]
+
+# The bytes that one thread partitions at a time.
+_MOST_HASHED = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -79,16 +81,14 @@ class Rewriter(RowCounter):
         packed = self.job.memoise(step, inputs, lambda: [pack_columns(piece) for piece in compute()])
         return [unpack_columns(piece) for piece in packed]
 
-    def deal(
-        self, piece: Piece, split: Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]], at_a_time: int = DEAL_BYTES
-    ) -> dict[Any, list[Part]]:
+    def deal(self, tables: Iterable[pa.Table], split: Split) -> dict[Any, list[Part]]:
         """For each label that `split` gives to rows, parts with those rows in their order."""
 
         def write(table: pa.Table) -> list[tuple[Any, Part]]:
             return [(label, self.job.write_part(part)) for label, rows in split(table) for part in _as_parts(rows)]
 
         dealt: dict[Any, list[Part]] = {}
-        for written in ordered_map(write, gathered(self.read(piece), at_a_time)):
+        for written in ordered_map(write, tables):
             for label, part in written:
                 dealt.setdefault(label, []).append(part)
         return dealt
@@ -119,7 +119,7 @@ class Rewriter(RowCounter):
             return ((sliceno.as_py(), rows) for sliceno, rows in split_by(table, slice_of(table[hashlabel], slices)))
 
         # Enough for most of a part in each slice.
-        dealt = self.deal(piece, split, min(slices * PART_BYTES * 2 // 3, DEAL_BYTES))
+        dealt = self.deal(gathered(self.read(piece), min(slices * PART_BYTES * 2 // 3, _MOST_HASHED)), split)
         return [piece_of(dealt.get(sliceno, []), piece) for sliceno in range(slices)]
 
 
