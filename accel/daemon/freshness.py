@@ -134,6 +134,9 @@ class Freshness:
             record = self.store.record(job)
             if facet in GROUPS:
                 return by_content(record.arguments[facet], self.content_of)
+            if facet == "details":
+                manifests = (load_manifest(self.store, job, name) for name in sorted(record.datasets))
+                return [(manifest.details, manifest.lines) for manifest in manifests]
             return getattr(record, _FACET_FIELDS[facet])
 
         try:

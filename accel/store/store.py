@@ -25,10 +25,13 @@ class Observer:
     """Told what a running job sees that its key does not cover. Outside a job, nobody is listening."""
 
     def looked(self, job: str, facet: str) -> None:
-        """`facet` is 'content', 'identity' or a field of the job's params."""
+        """`facet` is 'content', 'identity', its datasets' 'details' or a field of the job's params."""
 
     def used_setting(self, name: str) -> None:
         pass
+
+    def reading(self, text: str | None) -> None:
+        """What an iteration has come to, for the progress display. None when it is over."""
 
 
 class Store:
