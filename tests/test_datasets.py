@@ -122,14 +122,14 @@ def test_links_that_differ_read_as_one_schema(warm_project):
 
 
 NOTEBOOK = """
-import accel, duckdb, pandas, polars, pyarrow, sys
+import accel, duckdb, pandas, polars, pyarrow.compute, sys
 trips = accel.open_dataset(sys.argv[1])
 link = accel.Dataset(trips)
 print(polars.DataFrame(trips)['n'].sum(), polars.from_arrow(link.chain().to_arrow())['n'].sum())
 print(polars.scan_arrow_c_stream(link.chain()).collect()['n'].sum())
 for source in trips, link:
-    print(int(pandas.DataFrame.from_arrow(source)['n'].sum()), sum(filter(None, pyarrow.table(source)['n'].to_pylist())))
-    print(duckdb.sql('SELECT sum(a.n) FROM source a JOIN source b USING (word)').fetchone()[0])
+    print(int(pandas.DataFrame.from_arrow(source)['n'].sum()), pyarrow.compute.sum(pyarrow.table(source)['n']))
+    print(duckdb.sql('SELECT sum(a.n) FROM source a JOIN source b USING (word)').fetchall()[0][0])
     duckdb.sql('FROM source LIMIT 1').fetchall()
 try:
     polars.DataFrame(link)

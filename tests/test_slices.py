@@ -99,7 +99,10 @@ def test_changing_slices_keeps_keys_together_and_rows_aligned(make_project):
     assert list(hashed.iterate(None)) == [row for sliceno in range(3) for row in hashed.iterate(sliceno)]
 
     late = build(project, NEGATE.replace("NAME", "late"), source=hashed)
-    whole = "job.datasetwriter(parent=datasets.source).write_batch({'late': [-n for n in datasets.source.iterate(None, 'n')]})"
+    whole = """
+        negated = [-n for n in datasets.source.iterate(None, 'n')]
+        job.datasetwriter(parent=datasets.source).write_batch({'late': negated})
+    """
     merged = synthesis(project, "datasets.source.merge(datasets.previous)", source=early, previous=late)
     for job in late, synthesis(project, whole, source=hashed), merged:
         assert sorted(job.dataset().iterate(None, ["n", "late"], hashlabel="k")) == [(n, -n) for n in range(200)]

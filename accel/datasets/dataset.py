@@ -58,7 +58,7 @@ class Dataset(str):
         dataset = super().__new__(cls, job_id if name == DEFAULT else f"{job_id}/{name}")
         dataset.store = store or getattr(job, "store", None) or Store.current()
         dataset.job_id, dataset.name = job_id, name
-        if name != own_name or (hasattr(job, "store") and not isinstance(job, Dataset)):
+        if name != own_name or not (isinstance(job, Dataset) or (store and type(job) is str)):
             # An input stands for one dataset's content, not for that of the others in its job.
             dataset.store.observer.looked(job_id, "content")
         return dataset

@@ -117,7 +117,12 @@ class _Iteration:
                     continue
                 post.on_dataset(link)
         except StopIteration:
-            return
+            pass
+        self._report(None)
+
+    def _report(self, text: str | None) -> None:
+        if self._options.status_reporting:
+            self._links[0].store.observer.reading(text)
 
     def _blocks(self, link: Dataset, sliceno: int | None) -> list[Block]:
         if not link.manifest.rows:
@@ -130,6 +135,7 @@ class _Iteration:
             if self._rows_to_skip >= block.rows:
                 self._rows_to_skip -= block.rows
             elif not within or within.touches_run(block.runs[-1]):
+                self._report(f"Reading {link.full_id}, row {block.first_row:,} of {link.manifest.rows:,}")
                 table = block.read(keep_dictionaries=True).slice(self._rows_to_skip)
                 self._rows_to_skip = 0
                 arrays = (within.rows_of(table) if within else table).columns

@@ -17,14 +17,19 @@ class Activity:
         self._stage = stage
         self._lines: list[list[str]] = []
         self._progress: list[float | str | None] | None = None
+        self._reading: list[str] = []
         self._sent = 0.0
 
     def enter(self, stage: str) -> None:
-        self._stage, self._progress = stage, None
+        self._stage, self._progress, self._reading = stage, None, []
         self._send(now=True)
 
     def progress(self, done: float, total: float | None, unit: str) -> None:
         self._progress = [done, total, unit]
+        self._send(now=False)
+
+    def reading(self, text: str | None) -> None:
+        self._reading = [text] if text else []
         self._send(now=False)
 
     @contextmanager
@@ -47,7 +52,7 @@ class Activity:
         moment = time.monotonic()
         if now or moment - self._sent >= _SECONDS_BETWEEN_UPDATES:
             self._sent = moment
-            lines = [text for (text,) in self._lines]
+            lines = [text for (text,) in self._lines] + self._reading
             self._report({"op": "activity", "stage": self._stage, "lines": lines, "progress": self._progress})
 
 

@@ -19,6 +19,7 @@ from accel.identity.files import absolute_path, describe_entry, hash_listing, se
 from accel.identity.installation import is_accel_file, is_installed_file
 from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE
 from accel.project import Project
+from accel.runtime.running_job import RunningJob
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 
 LOOKED = "looked"
@@ -61,6 +62,9 @@ class Watcher(Observer):
         if (facet, job) not in self._seen:
             self._seen.add((facet, job))
             self._append(LOOKED, job, facet)
+
+    def reading(self, text: str | None) -> None:
+        RunningJob.current("Reporting").activity.reading(text)
 
     def used_setting(self, name: str) -> None:
         if (SETTING, name) not in self._seen:
