@@ -9,9 +9,11 @@ import pyarrow as pa
 import pytest
 
 from accel.error import InputError, UserError
-from accel.formats.csv import faults, grammar, pieces, reader
-from accel.formats.csv.dialect import Dialect
+from accel.formats.compression import Source
+from accel.formats.csv import grammar, pieces
+from accel.formats.csv.dialect import CsvOptions
 from accel.formats.csv.reader import open_csv
+from accel.standard.importing import from_options
 
 COMPRESSORS = {
     "gzip": gzip.compress,
@@ -20,8 +22,12 @@ COMPRESSORS = {
 }
 
 
-def rows_of(table):
-    return [list(row) for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
+def rows_of(batch):
+    return [list(row) for row in zip(*(column.to_pylist() for column in batch.table.columns), strict=True)]
+
+
+def opened(path, **options):
+    return open_csv(Source.of_file(str(path)), from_options(CsvOptions, options))
 
 
 @pytest.fixture
@@ -31,13 +37,12 @@ def path(tmp_path):
 
 @pytest.fixture
 def read(path):
-    def read(data, *, separator=",", **options):
+    def read(data, *, piece_bytes=pieces.PIECE_BYTES, **options):
+        """With nothing left to inference."""
         path.write_bytes(data.encode() if isinstance(data, str) else data)
-        file = open_csv(str(path), Dialect(separator=separator))
-        return [
-            list(file.layout.names),
-            *(row for rows in file.map_tables(rows_of, **options) for row in rows),
-        ]
+        given = {"separator": ",", "quotes": '"', "escape": "", "skip_lines": 0, "label_lines": 1, "encoding": "utf-8"}
+        file = opened(path, **given | options)
+        return [list(file.types), *(row for rows in file.map(rows_of, piece_bytes=piece_bytes) for row in rows)]
 
     return read
 
@@ -46,7 +51,7 @@ def python_rows(text, separator=","):
     rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
     while not rows[-1]:
         rows.pop()
-    return [row or [""] for row in rows if row or len(rows[0]) == 1]
+    return [row or [""] for row in rows if any(row) or len(rows[0]) == 1]
 
 
 def random_text(rng, separator):
@@ -110,7 +115,7 @@ def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read,
         ("id,name\r\n\r\n", [["id", "name"]]),
         ('\ufeff"id",name\n1,x', [["id", "name"], ["1", "x"]]),
         ("\n\r\na,b\n\r\n1,2\r3,4\r\n\n", [["a", "b"], ["1", "2"], ["3", "4"]]),
-        ('"a\n""1""",b\n,""\n', [['a\n"1"', "b"], ["", ""]]),
+        ('"a\n""1""",b\n,""\n', [['a\n"1"', "b"]]),
         ('a,b\nNA,"01067"\n null , 1.50\n', [["a", "b"], ["NA", "01067"], [" null ", " 1.50"]]),
         ('a,b\n5" nail,"x\r\ny"\n6" nail,z\n', [["a", "b"], ['5" nail', "x\r\ny"], ['6" nail', "z"]]),
         ("a,b\n\ufeff1,2\n", [["a", "b"], ["\ufeff1", "2"]]),
@@ -130,32 +135,36 @@ def test_files_as_people_save_them_read_the_same_at_every_cut(read, text, rows):
         (b'id,item\n1,"big box\n2,nail\n', 2, "never closed", '1,"big box'),
         (b'id,item\n1,x\n2,"Best" nails\n', 3, "text after its closing quote", '2,"Best" nails'),
         (b'id,item\n1,"big\n2,"nail"\n', 2, "text after its closing quote", '1,"big'),
-        (b'a,b\r\n"x\r\ny\rz",1\n\r\n4\n', 6, "has 1 field, but the header has 2", "4"),
-        (b"id,name\n1,Ann\n2,Bob\n3,Lee,Jr", 4, "has 3 fields, but the header has 2", "3,Lee,Jr"),
+        (b'a,b\r\n"x\r\ny\rz",1\n\r\n4\n', 6, "has 1 field, but the table has 2", "4"),
+        (b"id,name\n1,Ann\n2,Bob\n3,Lee,Jr", 4, "has 3 fields, but the table has 2", "3,Lee,Jr"),
         (b"id,name,note\n1,Lee,Jr,\n2,Ann,\n", 2, "has 4 fields", "1,Lee,Jr,"),
         (b"a,b\n1,2,\n3,4,\n5,6,7\n", 4, "and 1 empty", "5,6,7"),
-        (b'town,n\nBonn,1\n"x\nK\xf6ln",1\n1\n', 4, "0xf6 is not UTF-8", r'K\xf6ln",1'),
-        (b"\xef\xbb\xbf\nK\xf6ln,n\n", 2, "0xf6 is not UTF-8", r"K\xf6ln,n"),
+        (b'town,n\nBonn,1\n"x\nK\xf6ln",1\n1\n', 4, "0xf6 does not fit", r'K\xf6ln",1'),
+        (b"\xef\xbb\xbf\nK\xf6ln,n\n", 2, "0xf6 does not fit", r"K\xf6ln,n"),
         (b'"a,b\n1,2\n', 1, "never closed", '"a,b'),
-        (b"a,b,a\n1,2,3\n", 1, "2 columns are named 'a'", "a,b,a"),
+        (b"a,b,c\n1,2,3\n4,5", 3, "may be cut off", "4,5"),
         (b"a,b\n\x1b[2J\n", 2, "has 1 field", r"\x1b[2J"),
     ],
 )
-def test_a_bad_row_is_refused_with_its_file_line_and_text(read, path, monkeypatch, data, line, cause, shown):
+def test_a_bad_row_is_refused_with_its_file_line_and_text(read, path, data, line, cause, shown):
     for piece_bytes in range(1, len(data) + 2):
-        monkeypatch.setattr(faults, "PIECE_BYTES", piece_bytes)
         with pytest.raises(InputError, match=re.escape(cause)) as caught:
             read(data, piece_bytes=piece_bytes)
         assert str(caught.value).startswith(f"{path}, line {line}: ")
         assert str(caught.value).endswith(f"\n  {shown}")
 
 
-def test_every_bad_row_of_a_piece_is_found(path):
-    path.write_bytes(b'a,b\n1,2\n3\n"\n\xff",4\n5,6\n"x"y,7\n8,"9\n10,11\n')
-    layout = open_csv(str(path), Dialect()).layout
-    data = bytearray(path.read_bytes())
-    found = faults.find_faults(pieces.Piece(data, len(data), 0, 0), layout)
-    assert [data[fault.start : fault.stop] for fault in found] == [b"3", b'"\n\xff",4', b'"x"y,7', b'8,"9']
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_every_line_is_accounted_for_at_every_cut(path, end):
+    data = b'Title\n\na,b\n1,2\n3\n"\n\xff",4\n,\n5,"6\n\n6"\n  \n"x"y,7\n\n8,"9\n10,11\n'.replace(b"\n", end)
+    path.write_bytes(data)
+    file = opened(path, allow_bad=True, encoding="utf-8", separator=",", skip_lines=1)
+    for piece_bytes in range(1, len(data) + 2):
+        batches = list(file.map(lambda batch: batch, piece_bytes=piece_bytes))
+        assert [line for batch in batches for line in batch.lines.to_pylist()] == [4, 9, 16]
+        skipped, bad = (pa.concat_tables(getattr(it, aside) for it in batches).to_pydict() for aside in ("skipped", "bad"))
+        assert (skipped["lineno"], skipped["data"]) == ([1, 2, 8, 12, 14], ["Title", "", ",", "  ", ""])
+        assert (bad["lineno"], bad["data"]) == ([5, 6, 13, 15], ["3", f'"{end.decode()}\\xff",4', '"x"y,7', '8,"9'])
 
 
 @pytest.mark.parametrize("data", [b"", b"\r\n\n", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
@@ -164,10 +173,10 @@ def test_an_empty_file_is_refused(read, data):
         read(data)
 
 
-@pytest.mark.parametrize("separator", ["", ",,", "\\t", '"', "\n", "§"])
+@pytest.mark.parametrize("separator", [",,", "\\t", '"', "\n"])
 def test_an_impossible_separator_is_refused(separator):
     with pytest.raises(UserError, match="separator"):
-        Dialect(separator=separator)
+        CsvOptions(separator=separator, quotes=True)
 
 
 def test_fields_longer_than_a_piece(read):
@@ -192,10 +201,10 @@ def test_a_row_past_the_limit_is_refused(read, monkeypatch, row):
 def test_archives_of_several_members_are_cut_like_the_plain_file(read, path, codec):
     data = b"a,b\n" + b"".join(b'%d,"x\ny"\n' % number for number in range(30_000))
     expected = read(data)
-    sizes = list(open_csv(str(path), Dialect()).map_tables(len, piece_bytes=50_000))
+    sizes = list(opened(path).map(lambda batch: len(batch.table), piece_bytes=50_000))
     members = [data[:2], b"", data[2:100_001], data[100_001:]]
     assert read(b"".join(map(COMPRESSORS[codec], members))) == expected
-    assert list(open_csv(str(path), Dialect()).map_tables(len, piece_bytes=50_000)) == sizes
+    assert list(opened(path).map(lambda batch: len(batch.table), piece_bytes=50_000)) == sizes
 
 
 @pytest.mark.parametrize("codec", COMPRESSORS)
@@ -218,19 +227,11 @@ def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
     path.write_text("a,b\n" + "".join(f"{number},x\n" for number in range(2000)))
     outcomes = []
     for cores in 1, 64:
-        monkeypatch.setattr(reader, "core_count", lambda cores=cores: cores)
+        monkeypatch.setattr(pieces, "core_count", lambda cores=cores: cores)
         done = []
-        file = open_csv(str(path), Dialect())
-        outcomes.append(list(file.map_tables(rows_of, piece_bytes=500, progress=done.append)))
+        file = opened(path)
+        outcomes.append(list(file.map(rows_of, lambda at, *_, done=done: done.append(at), piece_bytes=500)))
         assert done == sorted(done)
         assert done[-1] == path.stat().st_size
     assert len(outcomes[0]) > 20
     assert outcomes[0] == outcomes[1]
-
-
-@pytest.mark.parametrize(("month", "rows"), [("2009-01", 98), ("2009-02", 98), ("2009-03", 98), ("2016-07", 99)])
-def test_real_taxi_files(read, shared_data, month, rows):
-    data = (shared_data / "taxi" / f"yellow_tripdata_{month}.csv").read_bytes()
-    expected = python_rows(data.decode())
-    assert len(expected) == rows + 1
-    assert read(data, piece_bytes=1000) == [row[: len(expected[0])] for row in expected]

@@ -1,4 +1,5 @@
 import gzip
+import os
 import shutil
 
 import pytest
@@ -13,12 +14,12 @@ LOG_PARSING = """
     import os
     from accel.formats.csv import reader
 
-    def logged(path, dialect, read_header=reader.read_header):
-        os.write(LOG, os.path.basename(path).encode() + b"\\n")
-        return read_header(path, dialect)
+    def logged(top, options, read_layout=reader.read_layout):
+        os.write(LOG, os.path.basename(top.source.name).encode() + b"\\n")
+        return read_layout(top, options)
 
     LOG = os.open({log!r}, os.O_WRONLY | os.O_APPEND)
-    reader.read_header = logged
+    reader.read_layout = logged
 """
 
 
@@ -28,7 +29,8 @@ def parsed(project, tmp_path):
     log = tmp_path / "parsed.log"
     log.touch()
     hook = project.write("../hook/sitecustomize.py", LOG_PARSING.format(log=str(log)))
-    project.environment["PYTHONPATH"] = str(hook.parent.resolve())
+    paths = [str(hook.parent.resolve()), *filter(None, [os.environ.get("PYTHONPATH")])]
+    project.environment["PYTHONPATH"] = os.pathsep.join(paths)
 
     def parsed():
         names = log.read_text().split()

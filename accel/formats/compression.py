@@ -1,9 +1,11 @@
 """Reading a file that may be compressed. Its first bytes say how; its name plays no part."""
 
 import bz2
+import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from io import BufferedReader
 
 import pyarrow as pa
@@ -22,7 +24,7 @@ class Content:
     """A file's bytes, decompressed, from first to last."""
 
     def __init__(self, path: str, file: BufferedReader) -> None:
-        head = file.peek()
+        head = file.peek(16)
         self._codec = next((codec for codec, signature in _SIGNATURES.items() if signature.match(head)), None)
         self._path = path
         self._file = file
@@ -80,8 +82,21 @@ def _decompressed(file: BufferedReader, codec: str | None) -> "BufferedReader | 
     return pa.CompressedInputStream(file, codec) if codec else file
 
 
+@dataclass(frozen=True)
+class Source:
+    """A file to import, which can be read any number of times. `name` is what messages call it."""
+
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[BufferedReader]]
+
+    @classmethod
+    def of_file(cls, path: str, name: str | None = None) -> "Source":
+        # Python's own `open`, because that is how a job's reads are seen.
+        return cls(name or path, os.path.getsize(path), lambda: open(path, "rb"))
+
+
 @contextmanager
-def open_content(path: str) -> Iterator[Content]:
-    # Python's own `open`, because that is how a job's reads are seen.
-    with open(path, "rb") as file:
-        yield Content(path, file)
+def open_content(source: Source) -> Iterator[Content]:
+    with source.open() as file:
+        yield Content(source.name, file)

@@ -1,62 +1,109 @@
-"""Learning a file's layout from its first rows."""
+"""Learning a file's layout from its first lines."""
 
-from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from accel.error import InputError
-from accel.formats.compression import open_content
-from accel.formats.csv.dialect import Dialect, Layout
-from accel.formats.csv.faults import Fault, refusal, row_end, skip_blank_lines, split_row
-from accel.formats.csv.pieces import Piece, cut
+from accel.formats.csv.dialect import CsvOptions, Dialect, Layout
+from accel.formats.csv.faults import Fault, refusal, split_row, undecodable
+from accel.formats.csv.pieces import Piece
+from accel.formats.csv.sniffing import Trial, sniff
+from accel.formats.csv.top import Top
+from accel.formats.decoding import RAW, codec_name
+from accel.formats.headings import Heading, Row, read_heading, unique_names, usual
 
-_SAMPLE_BYTES = 1 << 16
-_SAMPLE_ROWS = 50
+_SEPARATOR_HINT = re.compile(r'"?sep=([\t -!#-~])"?\1*\s*', re.IGNORECASE)
+_JSON = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:.*[}\]],?\s*$|[\[{]\s*$')
 
 
-def read_header(path: str, dialect: Dialect) -> tuple[Layout, int]:
-    """The layout, and the offset of the header's line end."""
-    with open_content(path) as content:
-        start = len(BOM_UTF8) if content.read(len(BOM_UTF8)) == BOM_UTF8 else 0
-    with open_content(path) as content:
-        rows = _rows(cut(content, dialect, start=start, piece_bytes=_SAMPLE_BYTES), dialect)
-        first = next(rows, None)
-        if first is None:
-            raise InputError(f"{path} is empty. It needs at least a line of column names.")
-        piece, position, fields = first
-        if isinstance(fields, Fault):
-            raise refusal(path, piece, fields)
-        names = tuple(_unquoted(field, dialect) for field in fields)
-        stop = row_end(position, fields)
-        name, count = Counter(names).most_common(1)[0]
-        if count > 1:
-            cause = f"{count} columns are named {name!r}. Give each a name of its own."
-            raise refusal(path, piece, Fault(position, stop, position, cause))
-        surpluses = Counter(
-            _surplus(row, len(names), dialect) for _, _, row in islice(rows, _SAMPLE_ROWS) if not isinstance(row, Fault)
+def read_layout(top: Top, options: CsvOptions) -> tuple[Layout, Heading]:
+    name, skip = top.source.name, options.heading.skip_lines or 0
+    lines = [line.decode(errors="surrogateescape") for line in top.lines[skip:]]
+    hints, sniffing = [], options
+    if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0])):
+        hints, lines[0] = [Row([lines[0]], skip + 1, skip + 1)], "\n"
+        sniffing = options if options.separator is not None else replace(options, separator=hint[1])
+    if lines and sniffing.separator is None and _JSON.match(lines[0]):
+        raise InputError(f"{name} is JSON. Import it with jsonimport, or give the 'separator' option.")
+    if options.encoding != RAW and "\0" in "".join(lines[:2])[:4]:
+        raise InputError(
+            f"{name} starts with NUL bytes, so it is binary, or UTF-16 without its byte-order mark. "
+            "If it is text, give the 'encoding' option, such as encoding='utf-16-le'."
         )
-    surplus = max(sorted(surpluses), key=surpluses.__getitem__, default=0)
-    return Layout(dialect=dialect, names=names, surplus=surplus), piece.offset + stop
+    trial = sniff(name, lines, sniffing, first_line=skip + 1, complete=top.complete)
+    if not trial.rows:
+        _refuse_broken(top, trial, len(top.lines))
+    heading = read_heading(name, trial.rows, options.heading)
+    _refuse_broken(top, trial, heading.header[-1].line if heading.header else 0)
+    if heading.header and not options.heading.labels:
+        _refuse_undecodable_names(top, heading, options)
+    last_line = max([heading.last_line, *(row.line for row in hints)])
+    heading = replace(heading, titles=[*hints, *heading.titles], last_line=last_line)
+    names, surplus = _fitted(heading, options)
+    return Layout(dialect=trial.dialect, names=tuple(names), surplus=surplus, options=options), heading
 
 
-def _rows(pieces: Iterator[Piece], dialect: Dialect) -> Iterator[tuple[Piece, int, list[bytes] | Fault]]:
-    """Each row and where it starts, up to and including the first that cannot be read."""
-    for piece in pieces:
-        position = 0
-        while (position := skip_blank_lines(piece, position)) < piece.size:
-            row = split_row(piece, dialect, position)
-            yield piece, position, row
-            if isinstance(row, Fault):
-                return
-            position = row_end(position, row)
+def _refuse_broken(top: Top, trial: Trial, last_line: int) -> None:
+    """A broken row above the header could be the real header."""
+    if trial.broken and trial.broken[0] <= last_line:
+        piece = _piece(top.lines[trial.broken[0] - 1 :])
+        if isinstance(fault := split_row(piece, trial.dialect, 0), Fault):
+            raise top.error(refusal(piece, fault, can_set_aside=False), trial.broken[0])
 
 
-def _surplus(fields: list[bytes], named: int, dialect: Dialect) -> int:
-    extra = fields[named:]
-    return 0 if any(_unquoted(field, dialect) for field in extra) else len(extra)
+def _refuse_undecodable_names(top: Top, heading: Heading, options: CsvOptions) -> None:
+    first = heading.header[0].line
+    piece = _piece(top.lines[first - 1 : heading.last_line])
+    if options.encoding != RAW and (fault := undecodable(piece.data, 0, piece.size)):
+        raise top.error(refusal(piece, fault, can_set_aside=False), first)
 
 
-def _unquoted(field: bytes, dialect: Dialect) -> str:
-    text, quote = field.decode(), dialect.quote
-    return text[1:-1].replace(quote * 2, quote) if text.startswith(quote) else text
+def _piece(lines: Sequence[bytes]) -> Piece:
+    data = bytearray(b"".join(lines) + b"\n")
+    return Piece(data, len(data))
+
+
+def _fitted(heading: Heading, options: CsvOptions) -> tuple[Sequence[str], int]:
+    """The names and the surplus, where only the header or only the rows end in separators."""
+    names = _decoded(heading.names, options)
+    if not heading.body:
+        return names, 0
+    widths = [len(row.cells) if row.extent <= len(names) else len(names) for row in heading.body[:50]]
+    width = usual([len(names), *widths] if widths.count(len(names)) * 2 >= len(widths) else widths)
+    if width > len(names):
+        return names, 0 if options.allow_extra_empty else width - len(names)
+    if heading.header and not options.heading.labels and all(row.extent <= width for row in heading.header):
+        return names[:width], 0
+    return names, 0
+
+
+def _decoded(names: Sequence[str], options: CsvOptions) -> Sequence[str]:
+    if options.heading.labels:
+        return names
+    codec = codec_name(options.label_encoding) if options.encoding == RAW else "utf-8"
+    decoded = []
+    for name in names:
+        data = name.encode(errors="surrogateescape")
+        for original, stand_in in reversed(options.stand_ins()):
+            data = data.replace(stand_in, original)
+        try:
+            decoded.append(data.decode(codec))
+        except UnicodeError:
+            raise InputError(f"The column name {data!r} is not {codec}. Give the 'label_encoding' option.") from None
+    return unique_names([_unquoted(name) for name in decoded] if options.quotes is True else decoded)
+
+
+def _unquoted(name: str) -> str:
+    """The sample is read with one kind of quote at a time."""
+    quote = name[:1]
+    return name[1:-1].replace(quote * 2, quote) if len(name) > 1 and quote in "\"'" and name[-1] == quote else name
+
+
+def describe(dialect: Dialect, options: CsvOptions) -> dict[str, str]:
+    separator = options.separator if options.separator is not None else dialect.separator + " " * dialect.padded
+    details = {
+        "Separator": repr(separator) if separator.strip("\x1f") else "none",
+        "Quotes": " and ".join(dialect.quotes) or "none",
+    }
+    return details | ({"Escape": dialect.escape} if dialect.escape else {})

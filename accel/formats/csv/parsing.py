@@ -1,49 +1,145 @@
 """Parsing one piece with Arrow, and checking what Arrow lets pass."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from accel.formats.batches import NOTHING_ASIDE, Batch, in_line_order, set_aside, set_aside_all
 from accel.formats.csv.dialect import Layout
+from accel.formats.csv.faults import EMPTY, find_faults, readable, refusal
 from accel.formats.csv.grammar import grammar_of
-from accel.formats.csv.pieces import Piece
+from accel.formats.csv.pieces import BadLine, Parsed, Piece, count_lines
+from accel.formats.decoding import RAW
 
 
-def parse(piece: Piece, layout: Layout) -> pa.Table | None:
-    """The piece's rows as text, or None if any of them is bad."""
+def parse(piece: Piece, layout: Layout) -> Parsed:
+    """A bad row raises BadLine, unless it is allowed."""
+    if layout.options.allow_extra_empty and not piece.endless:
+        data = bytearray(grammar_of(layout.dialect).without_extra_empty(piece.data[: piece.size], len(layout.names)))
+        piece = replace(piece, data=data, size=len(data))
+    parsed = _parse_good(piece, layout) or _parse_faulty(piece, layout)
+    if stand_ins := layout.options.stand_ins():
+        columns = parsed.batch.table.columns
+        for original, stand_in in reversed(stand_ins):
+            columns = [pc.replace_substring(column, stand_in, original) for column in columns]
+        return replace(parsed, batch=replace(parsed.batch, table=pa.table(columns, names=layout.names)))
+    return parsed
+
+
+def _parse_good(piece: Piece, layout: Layout, *, gone: pa.Array | None = None) -> Parsed | None:
+    """None if any row is bad. The lines in `gone` have been blanked, and are accounted for."""
+    dialect, grammar = layout.dialect, grammar_of(layout.dialect)
     # Arrow would drop the quotes from `"Best" nails`, and take an unclosed quote to end with the piece.
-    if piece.endless or not grammar_of(layout.dialect).is_well_quoted(piece.data, piece.size):
+    if piece.endless or not grammar.is_well_quoted(piece.data, piece.size):
+        return None
+    if gone is None and dialect.comment and any((end + dialect.comment).encode() in piece.data for end in "\r\n"):
         return None
     try:
         table = _read(piece, layout)
     except pa.ArrowInvalid:
         return None
     named = len(layout.names)
-    if not all(map(_is_empty, table.columns[named:])):
+    if any(pc.max(pc.binary_length(column)).as_py() for column in table.columns[named:]):
         return None
-    return pa.Table.from_arrays(table.columns[:named], names=layout.names)
+    table = pa.Table.from_arrays(table.columns[:named], names=layout.names)
+    lines, last_line = _lines(table, quoted=grammar.has_quotes(piece.data, piece.size))
+    batch = Batch(table, lines)
+    if gone is not None:
+        kept = pc.invert(pc.is_in(lines, gone))
+        batch = Batch(table.filter(kept), lines.filter(kept))
+    return Parsed(_without_empty_rows(batch, piece, layout), last_line)
 
 
 def _read(piece: Piece, layout: Layout) -> pa.Table:
-    # With one column, a blank line between rows is how an empty cell is written.
-    blank_is_cell = layout.width == 1
+    """A row for each record, and an empty one for each blank line."""
+    dialect = layout.dialect
+    data = pa.py_buffer(piece.data).slice(0, piece.size)
+    if not dialect.is_standard:
+        data = pa.py_buffer(grammar_of(dialect).standardised(bytes(data)))
+    kind = pa.binary() if layout.options.encoding == RAW else pa.string()
     return pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(piece.data).slice(0, piece.size)),
+        pa.BufferReader(data),
         pyarrow.csv.ReadOptions(
             use_threads=False,
             # One block, because Arrow's own cuts can lose the LF of a quoted CRLF.
-            block_size=piece.size + 1,
+            block_size=data.size + 1,
             column_names=list(map(str, range(layout.width))),
-            skip_rows=int(blank_is_cell),
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=layout.dialect.separator,
-            quote_char=layout.dialect.quote,
-            ignore_empty_lines=not blank_is_cell,
+            delimiter=dialect.separator, quote_char=dialect.quotes[:1] or False, ignore_empty_lines=False
         ),
-        pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=not piece.data.isascii()),
-    )
+        pyarrow.csv.ConvertOptions(default_column_type=kind, check_utf8=not piece.data.isascii()),
+    ).slice(1)
 
 
-def _is_empty(column: pa.ChunkedArray) -> bool:
-    return not pc.max(pc.binary_length(column)).as_py()
+def _lines(table: pa.Table, *, quoted: bool) -> tuple[pa.Array, int]:
+    """The line on which each row starts, and the last line."""
+    lines = pa.arange(1, table.num_rows + 1)
+    breaks = None
+    for column in table.columns if quoted and table.num_rows else ():
+        text = b"".join(chunk.buffers()[2] or b"" for chunk in column.chunks)
+        for line_end, weight in (b"\n", 1), (b"\r", 1), (b"\r\n", -1):
+            if line_end[:1] in text:
+                counts = pc.multiply(pc.count_substring(column, line_end), weight).combine_chunks()
+                breaks = counts if breaks is None else pc.add(breaks, counts)
+    if breaks is None:
+        return lines, table.num_rows
+    ends = pc.add(lines, pc.cumulative_sum(breaks))
+    return pc.subtract(ends, breaks), ends[-1].as_py()
+
+
+def _without_empty_rows(batch: Batch, piece: Piece, layout: Layout) -> Batch:
+    skip = layout.options.skip_empty_lines
+    # With one column, a blank line between rows is how an empty cell is written.
+    if (layout.width == 1 and not skip) or (empty := empty_rows(batch.table)) is None:
+        return batch
+    lines = pc.filter(batch.lines, empty)
+    texts = piece.lines().take(lines).cast(pa.string())
+    if skip is not False:
+        kept = pc.invert(empty)
+        return Batch(batch.table.filter(kept), pc.filter(batch.lines, kept), set_aside_all(lines, texts, EMPTY))
+    blank = lines.filter(pc.equal(texts, ""))
+    if len(blank) and not layout.options.allow_bad:
+        raise BadLine(blank[0].as_py(), "the line is blank. Remove it, or leave out skip_empty_lines=False.")
+    kept = pc.invert(pc.is_in(batch.lines, blank))
+    bad = set_aside_all(blank, pa.repeat("", len(blank)), "the line is blank")
+    return Batch(batch.table.filter(kept), pc.filter(batch.lines, kept), NOTHING_ASIDE, bad)
+
+
+def empty_rows(table: pa.Table) -> pa.Array | None:
+    """Which rows have no text in any cell. None if there are none."""
+    empty = None
+    for column in table.columns:
+        blank = pc.equal(pc.binary_length(column), 0)
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return None
+    return empty.combine_chunks() if empty is not None else None
+
+
+def _parse_faulty(piece: Piece, layout: Layout) -> Parsed:
+    """Set each fault aside, leave blank lines in its place, and parse the rest at full speed."""
+    data = piece.data
+    kept, gone = bytearray(), list[int]()
+    skipped, bad = list[tuple[int, str, str]](), list[tuple[int, str, str]]()
+    position = line = 0
+    for fault in find_faults(piece, layout):
+        if fault.remedy and (piece.endless or not layout.options.allow_bad):
+            raise refusal(piece, fault)
+        line += count_lines(data, position, fault.start)
+        (bad if fault.remedy else skipped).append((line, readable(data[fault.start : fault.stop]), fault.cause))
+        inner = count_lines(data, fault.start, fault.stop)
+        gone.extend(range(line, line + inner + 1))
+        # Not nothing, because CR and LF would then meet and count as one line end.
+        placeholder = layout.dialect.separator.encode() * (layout.width - 1) or b" "
+        kept += data[position : fault.start] + b"\n".join([placeholder] * (inner + 1))
+        position, line = fault.stop, line + inner
+    kept += data[position : piece.size]
+    parsed = _parse_good(Piece(kept, len(kept)), layout, gone=pa.array(gone, pa.int64()))
+    if parsed is None:
+        raise BadLine(1, "the text from here on cannot be read as rows. Check the 'separator' and 'quotes' options.")
+    batch = parsed.batch
+    asides = in_line_order(batch.skipped, set_aside(skipped)), in_line_order(batch.bad, set_aside(bad))
+    return Parsed(Batch(batch.table, batch.lines, *asides), parsed.last_line)

@@ -1,0 +1,128 @@
+"""A text file's bytes as UTF-8.
+
+Bytes that the encoding does not allow are passed on as they are, so that the reader can name their line.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from charset_normalizer import from_bytes
+
+from accel.error import InputError, UserError
+from accel.formats.compression import Content, Source, open_content
+from accel.formats.signatures import refuse_other_formats
+
+RAW = "bytes"
+DEFAULT_ENCODINGS = ("utf_8", "utf_16", "cp1252")
+
+# Each character to replace, and what stands in for it.
+StandIns = Sequence[tuple[bytes, bytes]]
+
+# As much as charset-normalizer looks at.
+_SAMPLE_BYTES = 2560
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+# Steps of four bytes up to a separator or a space split no character, in any encoding.
+_WHOLE_CHARACTERS = re.compile(rb"(?:.{4})*?.{3}[\0-,]", re.DOTALL)
+# The default of 0.2 suits prose, and refuses a column of prices in pounds.
+_MOST_MESS = 0.5
+
+
+class Encoding:
+    """One file's encoding: the one given, or else the one chosen when reading first needs it.
+
+    ASCII needs none. So the choice is made from the first bytes that are not ASCII, however late they come, and
+    without a pass over the file to look for them.
+    """
+
+    def __init__(self, given: str | None, candidates: Sequence[str] = DEFAULT_ENCODINGS) -> None:
+        self.name = given and (RAW if given == RAW else codec_name(given))
+        self._candidates = [codec_name(candidate) for candidate in candidates]
+        self._example = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}, as in {self._example!r}" if self._example else self.name or "ascii"
+
+    def choose(self, source: str, data: bytearray, first: int) -> None:
+        start = max(first - 100, 0)
+        end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
+        sample = bytes(data[start : end.end() if end else None])
+        best = from_bytes(
+            sample, cp_isolation=self._candidates, threshold=_MOST_MESS, preemptive_behaviour=False
+        ).best()
+        if best is None:
+            raise InputError(
+                f"{source} fits none of the project's encodings ({', '.join(self._candidates)}). "
+                "Give the 'encoding' option, such as encoding='cp1251', or add to 'encodings' in accel.toml."
+            )
+        self.name = codec_name(best.encoding)
+        word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", str(best))
+        self._example = word[0] if word else ""
+
+
+def codec_name(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")
+    except (LookupError, ValueError):
+        raise UserError(f"There is no encoding {name!r}. Give one such as 'utf-8', 'cp1252' or 'cp1250'.") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+class Text:
+    """Reads on from the start of a file, without its byte-order mark."""
+
+    def __init__(self, name: str, content: Content, encoding: Encoding, stand_ins: StandIns) -> None:
+        self._name = name
+        self._content = content
+        self._encoding = encoding
+        self._stand_ins = stand_ins
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._started = False
+        self.ended = False
+
+    @property
+    def file_position(self) -> int:
+        return self._content.file_position
+
+    def read(self, size: int, *, after: bytes | bytearray = b"") -> bytearray:
+        """`after`, followed by the text of about `size` more bytes of the file."""
+        first, self._started = not self._started, True
+        data = self._read(max(size, 4) if first else size, after)
+        if first:
+            refuse_other_formats(self._name, data[:1024])
+        if not self._encoding.name and not data.isascii() and (found := _NOT_ASCII.search(data, len(after))):
+            position = found.start()
+            data = self._read(2 * _SAMPLE_BYTES, data) if position + 2 * _SAMPLE_BYTES > len(data) else data
+            self._encoding.choose(self._name, data, position)
+        if self._stand_ins or self._encoding.name not in (None, "utf-8", RAW):
+            data[len(after) :] = self._converted(data[len(after) :])
+        if first and data.startswith(codecs.BOM_UTF8):
+            del data[: len(codecs.BOM_UTF8)]
+        return data
+
+    def _read(self, size: int, after: bytes | bytearray) -> bytearray:
+        data = self._content.read(size, after=after)
+        self.ended = len(data) < len(after) + size
+        return data
+
+    def _converted(self, data: bytes | bytearray) -> bytes | bytearray:
+        name = self._encoding.name
+        if name and name != RAW:
+            self._decoder = self._decoder or codecs.getincrementaldecoder(name)("surrogateescape")
+            try:
+                data = self._decoder.decode(data, self.ended).encode(errors="surrogateescape")
+            except UnicodeError as error:
+                raise InputError(
+                    f"{self._name} cannot be read as {name} ({getattr(error, 'reason', error)}). "
+                    "Check that the file is complete, or give the 'encoding' option."
+                ) from None
+        for original, stand_in in self._stand_ins:
+            data = data.replace(original, stand_in)
+        return data
+
+
+@contextmanager
+def open_text(source: Source, encoding: Encoding, stand_ins: StandIns = ()) -> Iterator[Text]:
+    with open_content(source) as content:
+        yield Text(source.name, content, encoding, stand_ins)

@@ -1,0 +1,95 @@
+"""Reading text in which each column has its own character positions."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.error import UserError
+from accel.formats.batches import Batch, Progress, Result, no_progress
+from accel.formats.compression import Source
+from accel.formats.csv.faults import readable
+from accel.formats.csv.pieces import LINES, Parsed, Piece
+from accel.formats.csv.top import Top, read_top
+from accel.formats.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
+from accel.formats.headings import Heading, HeadingOptions, Row, read_heading
+from accel.formats.lines import lines_of
+
+_RULE = r"^[ +|]*[-=]{3}[-= +|]*$"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedOptions:
+    """`widths` cover the whole line. `positions` are each column's first and last character, counted from 1."""
+
+    widths: Sequence[int] = ()
+    positions: Sequence[Sequence[int]] = ()
+    encoding: str | None = None
+    allow_bad: bool = False
+    heading: HeadingOptions = field(default_factory=HeadingOptions)
+
+    def spans(self) -> list[tuple[int, int]]:
+        if bool(self.widths) == bool(self.positions):
+            raise UserError("Give either 'widths', such as [4, 10], or 'positions', such as [(1, 4), (5, 14)].")
+        for pair in self.positions:
+            if not (isinstance(pair, list | tuple) and [*map(type, pair)] == [int, int] and 0 < pair[0] <= pair[1]):
+                raise UserError(f"'positions' cannot hold {pair!r}. Give the first and last character, from 1.")
+        if any(width < 1 for width in self.widths):
+            raise UserError("Each of 'widths' must be 1 or more.")
+        spans = [(first - 1, last) for first, last in self.positions] or [*pairwise(accumulate([0, *self.widths]))]
+        if (labels := self.heading.labels) and len(labels) != len(spans):
+            raise UserError(f"There are {len(labels)} labels for {len(spans)} columns. Give one for each.")
+        return spans
+
+
+@dataclass(frozen=True)
+class FixedFile:
+    top: Top
+    heading: Heading
+    options: FixedOptions
+
+    @property
+    def types(self) -> dict[str, str]:
+        return dict.fromkeys(self.heading.names, "unicode")
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {"Encoding": str(self.top.encoding), **self.heading.details}
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        skipped = self.top.skipped(self.heading, self.options.heading.skip_lines or 0)
+        return self.top.map_below(
+            self.heading.last_line, LINES, self._parse, consume, skipped=skipped, progress=progress
+        )
+
+    def _parse(self, piece: Piece) -> Parsed:
+        lines, spans = lines_of(piece, allow_bad=self.options.allow_bad), self.options.spans()
+        lines = lines.skip(pc.match_substring_regex(lines.texts, _RULE), "rule")
+        if self.options.widths:
+            width = spans[-1][1]
+            long = pc.indices_nonzero(pc.greater(pc.utf8_length(pc.ascii_rtrim_whitespace(lines.texts)), width))
+            cause = f"the line is longer than the {width} characters that the columns cover"
+            lines = lines.reject(dict.fromkeys(long.to_pylist(), cause), "Correct it, or check 'widths'.")
+        # Counting characters walks each line from its start, for every column.
+        texts, sliced = (
+            (lines.texts.cast(pa.binary()), pc.binary_slice)
+            if piece.data.isascii()
+            else (lines.texts, pc.utf8_slice_codeunits)
+        )
+        columns = [pc.ascii_trim(sliced(texts, *span).view(pa.string()), " ") for span in spans]
+        return lines.parsed(pa.table(columns, names=self.heading.names))
+
+
+def open_fixed(source: Source, options: FixedOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> FixedFile:
+    spans, skip = options.spans(), options.heading.skip_lines or 0
+    encoding = Encoding(options.encoding and codec_name(options.encoding), encodings)
+    top = read_top(source, encoding, lines=options.heading.sample_lines, at_least=skip)
+    rows = [
+        Row([text[start:stop].strip() for start, stop in spans], line, line)
+        for line, text in enumerate(map(readable, top.lines[skip:]), skip + 1)
+        if text.strip() and not re.match(_RULE, text.rstrip())
+    ]
+    return FixedFile(top, read_heading(source.name, rows, options.heading), options)
