@@ -56,7 +56,7 @@ def rejected_rows(table: pa.Table, bad: pa.Array, outcomes: Mapping[str, Outcome
     """Each bad row's first bad cell, then the row as it was."""
     rows = table.filter(bad)
     causes = dict.fromkeys(CAUSE_TYPES, pa.nulls(len(rows), pa.string()))
-    for name, outcome in reversed(outcomes.items()):
+    for name, outcome in reversed(list(outcomes.items())):
         if outcome.bad.true_count:
             found = {"column": name, "value": _as_text(rows[name]), "reason": f"expected {outcome.spec}"}
             here = outcome.bad.filter(bad)
@@ -64,12 +64,12 @@ def rejected_rows(table: pa.Table, bad: pa.Array, outcomes: Mapping[str, Outcome
     return pa.table([*causes.values(), *rows.columns], names=[*causes, *names_in_bad(table.column_names)])
 
 
-def names_in_bad(names: Sequence[str]) -> list[str]:
+def names_in_bad(names: Sequence[str], also_taken: Sequence[str] = ()) -> list[str]:
     """A column that is named like one that says where or why gets an underscore after its name."""
-    taken = {*PLACE_TYPES, *CAUSE_TYPES, *names}
+    taken = {*PLACE_TYPES, *CAUSE_TYPES, *also_taken, *names}
     renamed = []
     for name in names:
-        if name in PLACE_TYPES or name in CAUSE_TYPES:
+        if name in PLACE_TYPES or name in CAUSE_TYPES or name in also_taken:
             while name in taken:
                 name += "_"
         renamed.append(name)
