@@ -1,7 +1,8 @@
-"""The options that `ax cat` and `ax grep` share, and the datasets and columns that their arguments name."""
+"""The options that the commands over rows share, and the datasets and columns that their arguments name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import click
@@ -23,10 +24,32 @@ def repeatable(*names: str, metavar: str, help: str, **settings: Any) -> Callabl
     return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.", **settings)
 
 
-_OPTIONS = [
+_STYLE_OPTIONS = [
+    flag("-H", "--headers", help="Print the column names first, and again where they change."),
+    click.option(
+        "-f",
+        "--format",
+        type=click.Choice(["tsv", "csv", "raw", "json"]),
+        help="Tabs, commas, tabs with no quoting, or an object a row. Default: tsv, aligned on a terminal.",
+    ),
+    click.option("-t", "--separator", metavar="TEXT", help="Put this between fields."),
+    click.option(
+        "--color",
+        "--colour",
+        type=click.Choice(["auto", "always", "never"]),
+        default="auto",
+        is_flag=False,
+        flag_value="always",
+        help="Highlight matches and headers. Default: on a terminal.",
+    ),
+]
+_CHAIN_OPTIONS = [
     flag("-c", "--chain", help="Take the whole chain, oldest first."),
     repeatable("--chain-length", "--cl", "chain_lengths", type=COUNT, metavar="N", help="Take the newest N links."),
     repeatable("--stop-ds", "stops", metavar="SPEC", help="Take the links after this one."),
+]
+_OPTIONS = [
+    *_CHAIN_OPTIONS,
     repeatable("-d", "--dataset", "specs", metavar="SPEC", help="A dataset, even if named like a column."),
     repeatable("-n", "--column", "columns", metavar="COL", help="A column, even if named like a dataset."),
     flag("-M", "--allow-missing-columns", "allow_missing", help="Show a column that a dataset lacks as null."),
@@ -40,26 +63,10 @@ _OPTIONS = [
         metavar="[COL]",
         help="Only the first row with each value of COL, or of the shown columns.",
     ),
-    flag("-H", "--headers", help="Print the column names first, and again where they change."),
-    click.option(
-        "-f",
-        "--format",
-        type=click.Choice(["tsv", "csv", "raw", "json"]),
-        help="Tabs, commas, tabs with no quoting, or an object a row. Default: tsv, aligned on a terminal.",
-    ),
-    click.option("-t", "--separator", metavar="TEXT", help="Put this between fields."),
+    *_STYLE_OPTIONS,
     flag("-D", "--show-dataset", help="Start each row with its dataset."),
     flag("-S", "--show-sliceno", help="Start each row with its slice."),
     flag("-L", "--show-lineno", help="Start each row with its number in its slice, from 0."),
-    click.option(
-        "--color",
-        "--colour",
-        type=click.Choice(["auto", "always", "never"]),
-        default="auto",
-        is_flag=False,
-        flag_value="always",
-        help="Highlight matches and headers. Default: on a terminal.",
-    ),
     click.option(
         "-O",
         "--ordered",
@@ -73,30 +80,41 @@ _OPTIONS = [
 
 
 @dataclass(frozen=True, kw_only=True)
-class RowOptions:
+class Style:
+    headers: bool
+    format: str | None
+    separator: str | None
+    color: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainOptions:
     chain: bool
     chain_lengths: Sequence[int]
     stops: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowOptions(Style, ChainOptions):
     specs: Sequence[str]
     columns: Sequence[str]
     allow_missing: bool
     slices: Sequence[int]
     max_count: int | None
     unique: Sequence[str]
-    headers: bool
-    format: str | None
-    separator: str | None
     show_dataset: bool
     show_sliceno: bool
     show_lineno: bool
-    color: str
 
 
-def row_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the keywords that make a RowOptions."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
+def _all_of(options: Sequence[Callable[..., Any]]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return lambda function: reduce(lambda decorated, option: option(decorated), reversed(options), function)
+
+
+# Each gives a command the keywords that make one of the records above.
+style_options = _all_of(_STYLE_OPTIONS)
+chain_options = _all_of(_CHAIN_OPTIONS)
+row_options = _all_of(_OPTIONS)
 
 
 def datasets_and_columns(store: Store, words: Sequence[str], options: RowOptions) -> tuple[list[Dataset], list[str]]:
@@ -111,7 +129,7 @@ def datasets_and_columns(store: Store, words: Sequence[str], options: RowOptions
         raise UserError(f"Name a dataset, such as dev-0 or csvimport.{hint}")
     if max(len(options.chain_lengths), len(options.stops)) > len(named):
         raise UserError("Give --chain-length and --stop-ds at most once for each dataset.")
-    links = [link for place, dataset in enumerate(named) for link in _links(dataset, place, options)]
+    links = [link for place, dataset in enumerate(named) for link in links_of(dataset, place, options)]
     return links, [*rest, *options.columns]
 
 
@@ -128,7 +146,7 @@ def _as_dataset(store: Store, word: str, earlier: Sequence[Dataset]) -> Dataset 
         return None
 
 
-def _links(dataset: Dataset, place: int, options: RowOptions) -> list[Dataset]:
+def links_of(dataset: Dataset, place: int, options: ChainOptions) -> list[Dataset]:
     """The n-th limit is for the n-th dataset, and the last one for those after it too."""
     lengths, stops = options.chain_lengths[: place + 1], options.stops[: place + 1]
     if not (options.chain or lengths or stops):

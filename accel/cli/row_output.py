@@ -1,24 +1,25 @@
-"""Writing the rows that `ax cat` and `ax grep` select to standard output."""
+"""Writing the rows that commands select to standard output."""
 
 import contextlib
 import fcntl
 import gc
 import os
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.cli.row_options import RowOptions, datasets_and_columns
+from accel.cli.row_options import RowOptions, Style, datasets_and_columns
 from accel.cli.row_screen import Screen, harmless
 from accel.error import UserError
 from accel.formats.printing import Kinds, Separated, json_lines
 from accel.formats.searching import Search
 from accel.formats.selecting import Rows, Selection, Source, select, sources_of
 from accel.formats.texts import as_texts, contiguous, rewritten
+from accel.parallel import ordered_map
 from accel.store.store import Store
 
 # What to keep of the searched columns: everything, the matching text, or the columns that match.
@@ -59,6 +60,14 @@ def print_matching_datasets(words: Sequence[str], options: RowOptions, wanted: S
             printer = _Printer(output, options, None)
             printer.write(printer.prepare(_Page(table)))
     return bool(matching)
+
+
+def print_tables(tables: Iterable[pa.Table], kinds: Kinds, style: Style) -> None:
+    """Print rows as they come. All the tables have the same columns."""
+    with _standard_output() as output:
+        printer = _Printer(output, style, None)
+        for page in ordered_map(lambda table: printer.prepare(_Page(table, kinds=kinds)), tables):
+            printer.write(page)
 
 
 def _plan(words: Sequence[str], options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
@@ -118,7 +127,7 @@ def _page(rows: Rows, options: RowOptions, selection: Selection, keep: Keep) -> 
 
 
 class _Printer:
-    def __init__(self, output: BinaryIO, options: RowOptions, highlighted: Search | None) -> None:
+    def __init__(self, output: BinaryIO, options: Style, highlighted: Search | None) -> None:
         self._output = output
         self._on_terminal = output.isatty()
         self._highlighted = highlighted
@@ -161,7 +170,7 @@ class _Printer:
         return harmless(str(lines, "utf-8", "surrogateescape"), keep="\t\n", as_json=self._json).encode()
 
 
-def _separated(options: RowOptions) -> Separated:
+def _separated(options: Style) -> Separated:
     fields = {
         "csv": Separated(separator=",", quoting="rfc4180"),
         "raw": Separated(quoting="never"),

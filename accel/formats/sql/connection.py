@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from accel.error import AccelError, UserError
-from accel.formats.sql.spelling import literal, quoted, unmarked
+from accel.formats.sql.spelling import literal, quoted, unmarked, without_semicolons
 from accel.names import suggestion
 from accel.parallel import core_count
 
@@ -23,7 +23,7 @@ READING_REMEDY = "SQL reads only datasets: import the file first, and query the 
 
 _MB_PER_THREAD = 256
 _BATCH_ROWS = 1 << 16
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -37,7 +37,9 @@ _LATER_SETTINGS = """
     SET GLOBAL ieee_floating_point_ops = false; SET GLOBAL parquet_can_have_nan = true;
     SET enable_progress_bar = false;
 """
-_MISSING_COLUMN = re.compile(r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not| does| in|\n|$)')
+_MISSING_COLUMN = re.compile(
+    r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not| does| in|\n|$)'
+)
 
 
 class SqlError(UserError):
@@ -69,7 +71,7 @@ class Connection(contextlib.ExitStack):
         super().__init__()
         threads = threads or core_count()
         spill = spill or self.enter_context(tempfile.TemporaryDirectory(prefix="accel-"))
-        own = {
+        own: dict[str, Any] = {
             "threads": threads,
             "memory_limit": f"{memory_mb or max(MEMORY_MB, _MB_PER_THREAD * threads)}MiB",
             "temp_directory": os.path.join(spill, f"spill-{os.urandom(8).hex()}"),
@@ -162,7 +164,8 @@ class Connection(contextlib.ExitStack):
     def _relation(self, select: str) -> duckdb.DuckDBPyRelation:
         self._lock()
         self._refuse_others(select)
-        return self._duck.sql(select)
+        # A relation puts its text inside brackets.
+        return self._duck.sql(without_semicolons(select))
 
     def _refuse_others(self, select: str) -> None:
         kinds = [statement.type.name for statement in self._duck.extract_statements(select)]

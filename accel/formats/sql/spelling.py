@@ -12,7 +12,7 @@ _MARK = "\u2063"
 _MARKED = re.compile(f"{_MARK}[0-9a-f]*{_MARK}")
 _TOKEN = re.compile(
     r"""--[^\n\r]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | (?P<tag>\$\w*\$).*?(?P=tag) | [0-9]\w*
-    | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*)(?P<call>\s*\()? | [()]""",
+    | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*)(?P<call>\s*\()? | [();]""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -30,8 +30,8 @@ def unmarked(text: str) -> str:
 
 
 def names_in(sql: str) -> Iterator[str]:
-    """Every word that could be a name, keywords included."""
-    return (name for token in _TOKEN.finditer(sql) if (name := _name(token)) is not None)
+    """Every word that could name a column, keywords included."""
+    return (name for token in _TOKEN.finditer(sql) if not token["call"] and (name := _name(token)) is not None)
 
 
 def mentioned(sql: str, columns: Iterable[str]) -> list[str]:
@@ -40,9 +40,14 @@ def mentioned(sql: str, columns: Iterable[str]) -> list[str]:
     return [column for column in columns if _loose(column) in words]
 
 
-def is_one_name(sql: str) -> bool:
+def only_name(sql: str) -> str | None:
+    """The name, if that is all there is to `sql`."""
     token = _TOKEN.fullmatch(sql.strip())
-    return token is not None and _name(token) is not None and not token["call"]
+    return None if not token or token["call"] or token[0].lower() in ("null", "true", "false") else _name(token)
+
+
+def without_semicolons(sql: str) -> str:
+    return _TOKEN.sub(lambda token: " " if token[0] == ";" else token[0], sql) if ";" in sql else sql
 
 
 def is_balanced(sql: str) -> bool:

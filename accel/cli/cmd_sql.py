@@ -1,0 +1,45 @@
+"""ax sql"""
+
+import gc
+import sys
+from typing import Any
+
+import click
+
+from accel.cli.row_options import Style, style_options
+from accel.datasets.dataset import Dataset
+from accel.datasets.lean_arrow import import_arrow_without
+from accel.datasets.specs import resolve_dataset
+from accel.error import NoSuchJobError
+from accel.store.store import Store
+
+
+@click.command("sql")
+@click.argument("query")
+@style_options
+@click.option("--memory-mb", type=click.IntRange(min=1), metavar="N", help="Use the disk beyond this much memory.")
+def command(query: str, memory_mb: int | None, **options: Any) -> None:
+    """Run a SELECT over datasets, in DuckDB's SQL.
+
+    A table is any spec in double quotes, and stands for that whole chain. A QUERY of - is read from standard input.
+
+    \b
+      ax sql 'SELECT vendor, sum(fare) FROM "@trips" GROUP BY 1'
+    """
+    import_arrow_without("numpy", "pandas")
+    from accel.cli.row_output import print_tables
+    from accel.formats.sql.connection import READING_REMEDY, Connection
+    from accel.formats.sql.queries import prepare_query
+
+    def chain(spec: str) -> list[Dataset]:
+        try:
+            return resolve_dataset(store, spec).chain()
+        except NoSuchJobError as error:
+            raise NoSuchJobError(f"{error} {READING_REMEDY}" if "." in spec else error) from None
+
+    gc.freeze()
+    store = Store.current()
+    text = sys.stdin.read() if query == "-" else query
+    with Connection(memory_mb=memory_mb) as connection:
+        prepared = prepare_query(connection, text, chain, repeatable=False)
+        print_tables(prepared.printable(), prepared.printed_types, Style(**options))

@@ -1,0 +1,105 @@
+"""Going through a link's rows block by block, on every core, and keeping some of them."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.manifest import Column, Run, null_run
+from accel.datasets.origins import MOST_RUNS
+from accel.datasets.parts import Part
+from accel.datasets.reading import Block, blocks
+from accel.formats.sql.connection import Connection
+from accel.formats.sql.views import Source
+from accel.parallel import ordered_map
+
+Result = TypeVar("Result")
+WritePart = Callable[[pa.Table], Part]
+Span = tuple[int, int]
+
+_NO = pa.array([False])
+
+
+class Host(Protocol):
+    """What is needed of a running job."""
+
+    def write_part(self, table: pa.Table) -> Part: ...
+    def scratch_folder(self) -> str: ...
+    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any: ...
+
+
+class Workbench(contextlib.ExitStack):
+    """A job and its DuckDB, which opens on first use, so that memoised work never pays for it."""
+
+    def __init__(self, job: Host) -> None:
+        super().__init__()
+        self.job = job
+
+    @cached_property
+    def connection(self) -> Connection:
+        """For expressions. It has no threads of its own: each twin computes on the thread that calls it."""
+        return self.enter_context(Connection(spill=self.job.scratch_folder(), threads=1))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The same rows as two blocks: the columns that decide what is kept, and the others, which may go unread."""
+
+    names: Sequence[str]
+    needed: Block
+    others: Block
+
+    @property
+    def first_row(self) -> int:
+        return self.needed.first_row
+
+    @property
+    def rows(self) -> int:
+        return self.needed.rows
+
+    @cached_property
+    def values(self) -> dict[str, pa.ChunkedArray]:
+        """Of the needed columns."""
+        return dict(zip(self.names, self.needed.read().columns, strict=False))
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return pa.Table.from_arrays([*self.values.values(), *self.others.read().columns], names=list(self.names))
+
+    def spans(self, mask: pa.Array) -> list[Span]:
+        """The first stretches of rows that `mask` picks, counted in the link."""
+        edges = pc.not_equal(pa.concat_arrays([_NO, mask]), pa.concat_arrays([mask, _NO]))
+        rows = [self.first_row + row for row in pc.indices_nonzero(edges)[: 2 * MOST_RUNS].to_pylist()]
+        return list(zip(rows[::2], rows[1::2], strict=True))
+
+    def kept(self, mask: pa.Array, write_part: WritePart) -> Part:
+        """The rows that `mask` picks. Whole parts are lent, not written again."""
+        runs: list[Run] = [*self.needed.runs, *self.others.runs]
+        count = mask.true_count
+        if not count:
+            return dict.fromkeys(self.names, null_run(0))
+        if count == self.rows and all(run.rows == count for run in runs):
+            return dict(zip(self.names, runs, strict=True))
+        return write_part(self.table.filter(mask))
+
+
+def pieces_of(source: Source, needed: Collection[str]) -> list[Piece]:
+    cuts = list({row for column in source.columns for row in accumulate(run.rows for run in column.runs)})
+    first: list[Column] = [column for column in source.columns if column.name in needed]
+    rest: list[Column] = [column for column in source.columns if column.name not in needed]
+    names = [column.name for column in (*first, *rest)]
+    halves = (blocks(source.store, columns, 0, source.rows, cut_at=cuts) for columns in (first, rest))
+    return [Piece(names, *pair) for pair in zip(*halves, strict=True)]
+
+
+def side_by_side(work: Callable[[Piece], Result], pieces: list[Piece]) -> Iterator[Result]:
+    """Results in order. Empties the list, so that each piece's values are freed once it is done."""
+    alone = len(pieces) < 2
+    pieces.reverse()
+    taken = (pieces.pop() for _ in range(len(pieces)))
+    return map(work, taken) if alone else ordered_map(work, taken)

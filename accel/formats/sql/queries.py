@@ -1,0 +1,123 @@
+"""A user's SELECT over named datasets: for printing, or for making a dataset."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.cutting import recut
+from accel.datasets.dataset import Dataset
+from accel.datasets.job import Job
+from accel.datasets.manifest import Column
+from accel.datasets.parts import Part
+from accel.formats.sql import results, syntax
+from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
+from accel.formats.sql.spelling import Spelling, mentioned, unmarked
+from accel.formats.sql.views import Source, add_view
+from accel.formats.texts import as_texts
+from accel.names import suggestion
+from accel.parallel import ordered_map
+
+# The links behind a table's name.
+Resolve = Callable[[str], Sequence[Dataset]]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Checked, and bound to its tables. `columns` has each result's name and SQL type."""
+
+    connection: Connection
+    select: str
+    columns: Sequence[tuple[str, str]]
+
+    @property
+    def printed_types(self) -> dict[str, str]:
+        types: dict[str, str] = {}
+        for name, sql_type in self.columns:
+            column_type = results.printed_as(sql_type, "")[0]
+            types[name] = column_type if types.get(name, column_type) == column_type else "unicode"
+        return types
+
+    def printable(self) -> Iterator[pa.Table]:
+        """The rows as they come, in types that `accel.formats.printing` takes. At least one table."""
+        names = [name for name, _ in self.columns]
+        outputs = [results.printed_as(kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
+        empty = True
+        for batch in self.connection.batches(self.select, outputs=outputs):
+            empty = False
+            yield pa.Table.from_arrays(list(map(_with_infinities, batch.columns)), names=names)
+        if empty:
+            yield pa.Table.from_arrays([pa.nulls(0)] * len(names), names=names)
+
+    def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
+        """Write the rows as parts."""
+        types: dict[str, str] = {}
+        outputs = []
+        for place, (name, sql_type) in enumerate(self.columns, 1):
+            if name in types:
+                raise SqlError(f"The result has two columns named {name!r}. Rename one with AS, or leave it out.")
+            types[name], output = results.stored_as(name, sql_type, f"#{place}")
+            outputs.append(output)
+
+        def write(table: pa.Table) -> Part:
+            for name, values in zip(types, table.columns, strict=True):
+                results.refuse_infinities(name, values)
+            arrays = list(map(results.narrowed, table.columns, types.values()))
+            return write_part(pa.Table.from_arrays(arrays, names=list(types)))
+
+        parts = list(ordered_map(write, recut(self.connection.batches(self.select, outputs=outputs))))
+        return results.result_columns(parts, types.items())
+
+
+def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repeatable: bool) -> Query:
+    """The connection must be new. With `repeatable`, the clock and chance are refused."""
+    tree = connection.syntax(Spelling().respelled(query))
+    tables = {name: resolve(unmarked(name)) for name in syntax.table_names(tree)}
+    names = {
+        table: list(dict.fromkeys(name for link in links for name in link.manifest.by_name))
+        for table, links in tables.items()
+    }
+    connection.known_columns = [name for own in names.values() for name in own]
+    if repeatable:
+        syntax.refuse_unrepeatable(tree, connection.known_columns)
+    spelling = Spelling(*names.values())
+    everything = syntax.takes_unnamed_columns(tree, tables)
+    viewed: dict[str, Sequence[Dataset]] = {}
+    for table, links in tables.items():
+        if (earlier := viewed.setdefault(table.lower(), links)) is links:
+            wanted = names[table] if everything else mentioned(query, names[table])
+            add_view(connection, spelling.name(table), Source.of(links, wanted), list(map(spelling.of, wanted)))
+        elif earlier != links:
+            raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
+    select = spelling.respelled(query)
+    return Query(connection, select, connection.describe(select))
+
+
+def given_dataset(label: str, value: object) -> Dataset:
+    """A job or a dataset inside an option. An id as plain text would not be keyed by its content."""
+    if not isinstance(value, Job | Dataset):
+        raise SqlError(f"{label} must be a job or a dataset, such as urd.build and urd.table give, not {value!r}.")
+    return Dataset(value)
+
+
+def among(inputs: Mapping[str, Dataset]) -> Resolve:
+    """Table names that stand for the whole chains of `inputs`."""
+
+    def resolve(table: str) -> list[Dataset]:
+        for name in [table] if table in inputs else inputs:
+            if name.lower() == table.lower():
+                return inputs[name].chain()
+        remedy = READING_REMEDY if "." in table else f"Add it: inputs={{{table!r}: JOB}}."
+        raise SqlError(f"The query reads {table!r}, which is not in inputs.{suggestion(table, inputs)} {remedy}")
+
+    return resolve
+
+
+def _with_infinities(values: pa.Array) -> pa.Array:
+    signs = results.infinities(values)
+    if signs is None:
+        return values
+    finite = pc.equal(signs, 0)
+    endless = pc.if_else(pc.greater(signs, 0), "infinity", "-infinity")
+    return pc.if_else(finite, as_texts(pc.if_else(finite, values, None)), endless)

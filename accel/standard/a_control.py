@@ -1,0 +1,32 @@
+"""Check rows against rules. Offenders are kept or excluded, and the dataset `bad` lists each broken rule."""
+
+from typing import Any
+
+from accel.dotdict import DotDict
+from accel.formats.sql.controlling import control_links
+from accel.formats.sql.links import Links
+from accel.formats.sql.pieces import Workbench
+from accel.formats.sql.rules import read_rules
+from accel.runtime.option_types import RequiredOption
+from accel.runtime.running_job import RunningJob
+from accel.standard.chains import new_links
+
+options: Any = {
+    "rules": RequiredOption(list),  # Such as {'name': 'positive', 'check': 'amount > 0', 'action': 'exclude'}.
+}
+datasets: Any = ("source", "previous")
+
+
+def synthesis(job: RunningJob) -> DotDict:
+    previous = datasets.previous
+    links = Links.of(new_links(datasets.source, previous), datasets.source)
+    rules = read_rules(options.rules, links.sources[0].types)
+    with Workbench(job) as bench:
+        outcome = control_links(bench, links, rules, previous)
+    job.add_dataset(outcome.kept, previous=previous)
+    earlier = [dataset for dataset in previous.job.datasets if dataset.name == "bad"] if previous else []
+    job.add_dataset(outcome.bad, "bad", previous=earlier[0] if earlier else None)
+    for name, count in outcome.broken.items():
+        if count:
+            print(f"Rule {name!r} is broken by {count:,} of {outcome.rows:,} rows. See {job}/bad.")
+    return DotDict(rows=outcome.rows, excluded=outcome.rows - outcome.kept.rows, broken=dict(outcome.broken))
