@@ -159,3 +159,9 @@ def test_a_job_that_reaches_for_a_sibling_dataset_depends_on_it(warm_project):
     """
     sources = [synthesis(warm_project, make.format(n)) for n in (5, 6)]
     assert [build(warm_project, read, source=source).load() for source in sources] == [[5], [6]]
+
+
+def test_a_job_that_looks_at_a_datasets_name_depends_on_it(warm_project):
+    twins = synthesis(warm_project, "for name in 'ab': job.datasetwriter(name=name).write_batch({'n': [1]})").datasets
+    assert [synthesis(warm_project, "return datasets.source.name", source=twin).load() for twin in twins] == ["a", "b"]
+    assert len({synthesis(warm_project, "return datasets.source.shape", source=twin) for twin in twins}) == 1

@@ -116,6 +116,9 @@ class Freshness:
 
         `whole` holds jobs whose lineage is known to be in the store, and grows.
         """
+        for before, now in zip(record.inputs, inputs, strict=True):
+            if split_dataset_id(before.id)[1] != split_dataset_id(now.id)[1] and [before.job, "name"] in record.looks:
+                yield f"it looked at the name of {before.id}, and the new input is {now.id}"
         pairs = [(old.job, new.job) for old, new in zip(record.inputs, inputs, strict=True)]
         if all(old == new for old, new in pairs):
             return
@@ -126,7 +129,7 @@ class Freshness:
             counterparts = [new for old, new in pairs if old == job]
             if not counterparts:
                 yield f"it looked at {job}, which it reached through an input that has another id now"
-            elif any(new != job and not self._look_alike(job, new, facet) for new in counterparts):
+            elif facet != "name" and any(new != job and not self._look_alike(job, new, facet) for new in counterparts):
                 yield f"it looked at the {facet} of {job}, and the new input differs there"
 
     def _look_alike(self, old: str, new: str, facet: str) -> bool:

@@ -41,8 +41,8 @@ class Dataset(str):
     host: ClassVar[Host | None] = None
 
     store: Store
-    name: str
     job_id: str
+    _name: str
 
     def __new__(cls, job: Any, name: str | None = None, *, store: Store | None = None) -> Self:
         """Takes a job and a name, 'job/name', (job, name), or {job: input} for what that job was given."""
@@ -57,7 +57,7 @@ class Dataset(str):
         name = own_name if name is None else name
         dataset = super().__new__(cls, job_id if name == DEFAULT else f"{job_id}/{name}")
         dataset.store = store or getattr(job, "store", None) or Store.current()
-        dataset.job_id, dataset.name = job_id, name
+        dataset.job_id, dataset._name = job_id, name
         if name != own_name or not (isinstance(job, Dataset) or (store and type(job) is str)):
             # An input stands for one dataset's content, not for that of the others in its job.
             dataset.store.observer.looked(job_id, "content")
@@ -79,11 +79,17 @@ class Dataset(str):
 
     @cached_property
     def manifest(self) -> Manifest:
-        return load_manifest(self.store, self.job_id, self.name)
+        return load_manifest(self.store, self.job_id, self._name)
+
+    @property
+    def name(self) -> str:
+        # Equal datasets can have different names, and those of dataset_fanout are data.
+        self.store.observer.looked(self.job_id, "name")
+        return self._name
 
     @property
     def full_id(self) -> str:
-        return f"{self.job_id}/{self.name}"
+        return f"{self.job_id}/{self._name}"
 
     quoted = full_id
 
