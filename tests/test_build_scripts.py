@@ -79,6 +79,8 @@ def test_the_flags_of_ax_run(project):
     assert project.urd.build("value", n=1, why_build=True) == {"spare-0": []}
     assert project.ax("run", "more", "-f", "force_build").lines == [("value", "MAKE", f"dev-{n}") for n in (0, 1)]
     assert project.ax("urd", ":__auto__:0").out == "dev-0\n" and project.ax("urd").out == "days\n"
+    project.ax("run", "look")
+    assert project.ax("urd", "__auto__").out == ""
     for flags, message in {"-w sprae": "'spare'", "-c 0": "1 or more", "--horizon x": "not a timestamp"}.items():
         assert message in project.ax("run", "look", *flags.split(), code=1).err
     assert [line.split()[::2] for line in project.ax("workdir").out.splitlines()] == [["dev", "2"], ["spare", "2"]]
@@ -112,13 +114,15 @@ def test_what_a_script_is_given(warm_project):
 def test_a_broken_method_or_script_hides_no_others(project):
     project.method("broken", "import no_such_module")
     project.method("typo", "def synthesis(:")
-    project.method("fine", "description = 'Works.'\noptions = {'a': [int]}\njobs = (['b'],)\ndef synthesis(): pass")
+    project.method(
+        "fine", "description = 'Works.'\noptions = {'a': [int]}  # Sizes.\njobs = (['b'],)\ndef synthesis(): pass"
+    )
     project.write("builds/build_bad.py", "def main(:")
     project.write("builds/build.py", "'Good.'\nraise SystemExit(1)")
     listed = dict(line.split(None, 1) for line in project.ax("method").out.splitlines() if len(line.split()) > 1)
     assert listed["fine"] == "Works." and "csvimport" in listed and listed["typo"].startswith("BROKEN")
     assert listed["broken"] == "BROKEN: ModuleNotFoundError: No module named 'no_such_module'"
-    assert "    a  list of int  = []\nJobs:\n    b  a list" in project.ax("method", "fine").out
+    assert "    a  list of int  = []  # Sizes.\nJobs:\n    b  a list" in project.ax("method", "fine").out
     assert "a_broken.py" in project.ax("method", "broken", code=1).err
     assert [line.split()[1] for line in project.ax("script").out.splitlines()] == ["Good.", "BROKEN:"]
     assert project.ax("version").out.startswith("Accel ")

@@ -156,17 +156,8 @@ class Urd(UrdLists):
         """Called when the script has succeeded."""
         if self._open:
             self.warn(f"The open entry of {self._open.path} was not stored: the script never called urd.finish.")
-        if self.joblist_all:
-            entry = lists.Entry(
-                path=lists.AUTOMATIC,
-                timestamp=Timestamp(self._started),
-                joblist=named_ids(self.joblist_all),
-                caption="",
-                deps={},
-                script=self._script,
-            )
-            with self._database.writing() as transaction:
-                lists.file_automatically(transaction, entry)
+        with self._database.writing() as transaction:
+            lists.file_automatically(transaction, self._script, Timestamp(self._started), named_ids(self.joblist_all))
 
     def _request(self, method: str, keywords: Mapping[str, Any]) -> Message:
         request = build_request(method, keywords)

@@ -1,10 +1,9 @@
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from accel.cli.text import aligned, counted, printable
+from accel.cli.text import aligned, counted, local_time, printable
 from accel.daemon.freshness import Freshness
 from accel.datasets.job import Job
 from accel.datasets.params import revive_arguments
@@ -69,7 +68,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
             if not verbose and len(lines) > _MOST_LISTED:
                 yield f"    and {len(lines) - _MOST_LISTED:,} more: see them with -v"
 
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.started))
+    started = local_time(record.started)
     yield f"{job} ({record.method}) at {started} in {record.seconds:.1f} seconds"
     yield f"built from {record.script}" + (f": {printable(record.caption)}" if record.caption else "")
     arguments = revive_arguments(record.arguments, store)

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from accel.build.client import Client
+from accel.build.descriptions import option_comments
 from accel.cli.text import aligned
 from accel.daemon.catalogue import find_method, list_methods
 from accel.error import BuildError
@@ -22,7 +23,8 @@ def command(methods: Sequence[str]) -> None:
     modules = {name: find_method(project, name) for name in methods}
     with Client(project) as client:
         for name, module in modules.items():
-            print("\n".join(_details(name, module, client.call({"op": "describe", "method": name}))))
+            declared = client.call({"op": "describe", "method": name})
+            print(f"{name} ({module})", *_details(declared, option_comments(project, module)), sep="\n")
         if not methods:
             _print_all(client, list_methods(project))
 
@@ -41,11 +43,13 @@ def _print_all(client: Client, modules: dict[str, str]) -> None:
         print("\n".join([package, *aligned(rows, "    ")]))
 
 
-def _details(name: str, module: str, declared: Declared) -> Iterator[str]:
-    yield f"{name} ({module})"
+def _details(declared: Declared, comments: dict[str, str]) -> Iterator[str]:
     yield from (f"    {line}".rstrip() for line in declared["description"].splitlines())
     sections = {
-        "Options": [[key, _kind(option["shape"]), _default(option)] for key, option in declared["options"].items()],
+        "Options": [
+            [key, _kind(option["shape"]), _default(option), comments.get(key, "")]
+            for key, option in declared["options"].items()
+        ],
         "Datasets": [[key, "a list" * is_list] for key, is_list in declared["datasets"].items()],
         "Jobs": [[key, "a list" * is_list] for key, is_list in declared["jobs"].items()],
     }

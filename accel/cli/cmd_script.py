@@ -2,8 +2,9 @@ from collections.abc import Sequence
 
 import click
 
+from accel.build.descriptions import script_description
 from accel.cli.text import aligned
-from accel.daemon.catalogue import find_script, list_scripts, script_description
+from accel.daemon.catalogue import find_script, list_scripts
 from accel.project import find_project
 
 

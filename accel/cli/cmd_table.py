@@ -1,11 +1,10 @@
 import getpass
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 import click
 
-from accel.cli.text import aligned, counted
+from accel.cli.text import aligned, counted, local_time
 from accel.datasets.dataset import Dataset
 from accel.error import AccelError
 from accel.store.store import Store
@@ -57,7 +56,7 @@ def _show(store: Store, versions: Iterable[Version], *, named: bool) -> None:
     sizes: dict[str | None, int] = {None: 0}
     rows = []
     for version in versions:
-        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(version.time))
+        when = local_time(version.time)
         facts = [(version.dataset or "dropped").removesuffix("/default"), _size(store, version, sizes), when]
         if named:
             rows.append([version.table, f"version {version.number}", *facts])

@@ -1,9 +1,8 @@
-import time
 from collections.abc import Sequence
 
 import click
 
-from accel.cli.text import aligned, counted
+from accel.cli.text import aligned, counted, local_time
 from accel.error import AccelError
 from accel.store.store import Store
 
@@ -28,5 +27,5 @@ def _job_row(store: Store, job: str) -> list[str]:
         record = store.record(job)
     except AccelError:
         return [job, "damaged", "", ""]
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.started))
+    started = local_time(record.started)
     return [job, record.method, started, f"{record.seconds:.1f} seconds"]

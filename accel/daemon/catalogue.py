@@ -44,21 +44,11 @@ def list_scripts(project: Project) -> list[str]:
     ]
 
 
-def script_description(project: Project, module: str) -> str:
-    """Its `description`, if that is plain text, or else its docstring. The script is parsed, not run."""
-    import ast
-
+def module_path(project: Project, module: str) -> str:
+    """The file of a method or script that was found here."""
     package, _, stem = module.rpartition(".")
-    try:
-        with open(f"{dict(_packages(project))[package]}/{stem}.py", "rb") as file:
-            tree = ast.parse(file.read())
-    except (OSError, SyntaxError, ValueError) as error:
-        return f"BROKEN: {error}"
-    for statement in tree.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id="description")], value=ast.Constant(value=str(text))):
-                return text.strip()
-    return ast.get_docstring(tree) or ""
+    folder = f"{ACCEL_FOLDER}/standard" if package == STANDARD else dict(_packages(project))[package]
+    return f"{folder}/{stem}.py"
 
 
 def find_script(project: Project, name: str) -> str:

@@ -93,8 +93,8 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
     backup = _read(lines, source)
     added: Counter[str] = Counter()
     with Database.open(store.project.urd).writing() as transaction:
-        for job, identity in backup.identities.items():
-            _check_identity(store, job, identity)
+        for job in sorted(backup.live_jobs):
+            _check_identity(store, job, backup.identities.get(job))
         for job in backup.named_jobs:
             index.retire_number(transaction, job)
         for entry in backup.entries:
@@ -111,7 +111,8 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
     return Restored(added, sorted((job for job in backup.live_jobs if not store.has_job(job)), key=split_id))
 
 
-def _check_identity(store: Store, job: str, identity: tuple[str, str]) -> None:
+def _check_identity(store: Store, job: str, identity: tuple[str, str] | None) -> None:
+    """With no identity, the job was already missing when the backup was made."""
     if store.has_job(job):
         record = store.record(job)
         if (record.method, record.content) != identity:

@@ -5,7 +5,7 @@ An entry's key is its list's and then its timestamp's, so every lookup is one se
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from accel.error import UrdConflictError, UrdError
@@ -138,15 +138,16 @@ def truncate(transaction: Transaction, path: str, timestamp: Any) -> tuple[int, 
     return len(doomed), _hide(transaction, doomed, "truncated")
 
 
-def file_automatically(transaction: Transaction, entry: Entry) -> None:
+def file_automatically(transaction: Transaction, script: str, started: Timestamp, joblist: list[list[str]]) -> None:
     """Earlier runs are not kept, or `ax gc` could never remove a job."""
     old = find(transaction, AUTOMATIC, "latest")
-    if old and (old.joblist, old.script) == (entry.joblist, entry.script):
+    if old and (old.joblist, old.script) == (joblist, script):
         return
-    require_jobs(transaction, entry.jobs, "The build")
     if old:
         _remove(transaction, old)
-    put(transaction, replace(entry, path=AUTOMATIC))
+    if joblist:
+        entry = Entry(path=AUTOMATIC, timestamp=started, joblist=joblist, caption="", deps={}, script=script)
+        add(transaction, entry, update=False)
 
 
 def differences(old: Entry, new: Entry) -> list[str]:
