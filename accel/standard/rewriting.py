@@ -10,7 +10,7 @@ from accel.datasets.combining import concatenated
 from accel.datasets.cutting import PART_BYTES, recut
 from accel.datasets.dataset import Dataset
 from accel.datasets.grouping import gathered, split_by
-from accel.datasets.manifest import Manifest, pack_columns, unpack_columns
+from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, cut, rows_in, stacked
@@ -18,6 +18,7 @@ from accel.datasets.reading import Block, blocks
 from accel.error import DatasetUsageError
 from accel.names import match_column
 from accel.parallel import ordered_map
+from accel.runtime.running_job import RunningJob
 from accel.standard.chains import new_links
 from accel.standard.counting import RowCounter
 
@@ -121,6 +122,22 @@ class Rewriter(RowCounter):
         # Enough for most of a part in each slice.
         dealt = self.deal(gathered(self.read(piece), min(slices * PART_BYTES * 2 // 3, _MOST_HASHED)), split)
         return [piece_of(dealt.get(sliceno, []), piece) for sliceno in range(slices)]
+
+
+def add_partitioned(
+    job: RunningJob, rows: NewRows, hashlabel: str, previous: Any, *, chain_slices: bool, **fields: Any
+) -> None:
+    """Finish the job's dataset or, with `chain_slices`, a chain with one dataset for each slice."""
+    hashlabel = rows.comparable(hashlabel, "partition on")
+    slices = Rewriter(job, rows_in(rows.columns)).partition(rows, hashlabel)
+    if not chain_slices:
+        job.add_dataset(rows.manifest(slices, hashlabel, **fields), previous=previous)
+        return
+    nothing = stacked([], rows.columns)
+    for sliceno in range(len(slices)):
+        alone = [piece if other == sliceno else nothing for other, piece in enumerate(slices)]
+        name = DEFAULT if sliceno == len(slices) - 1 else str(sliceno)
+        previous = job.add_dataset(rows.manifest(alone, hashlabel, **fields), name, previous=previous)
 
 
 def _as_parts(table: pa.Table) -> Iterable[pa.Table]:
