@@ -116,6 +116,8 @@ def test_links_that_differ_read_as_one_schema(warm_project):
     }
     batches = list(second.batches(1, ["fare"], chain=True))
     assert pa.Table.from_batches(batches).column(0).to_pylist() == [2.0, 2.5]
+    encoded = pa.Table.from_batches(second.batches(None, "old", chain=True, dictionaries=True))["old"]
+    assert pa.types.is_dictionary(encoded.type) and encoded.to_pylist() == ["a", "b", None]
     assert second.to_arrow().num_rows == 1
     with pytest.raises(DatasetUsageError, match="has no column 'new'"):
         second.iterate_chain(None, "new")

@@ -17,7 +17,7 @@ from accel.identity.code import Code
 REPLY_SIZE = 8
 PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
 
-_DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer")
+_DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer", "pyarrow.parquet")
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
 _WITHOUT_PANDAS = frozenset({"duckdb", "numpy", "pyarrow"})
@@ -67,6 +67,9 @@ def _launcher_for(code: Code) -> tuple[str, list[str]]:
     libraries = sorted(code.installed & _FORK_SAFE)
     if not libraries and not any(b"ataset" in source for source in code.sources.values()):
         return PLAIN, []
+    if "pyarrow" in libraries or any(b"group_by" in source for source in code.sources.values()):
+        # Each slice would otherwise import it at its first group_by or join.
+        libraries.append("pyarrow.acero")
     return ARROW_ONLY if code.installed <= _WITHOUT_PANDAS else LIBRARIES, [*_DATA_MODULES, *libraries]
 
 

@@ -211,10 +211,10 @@ class Dataset(str):
         return iterate(links, sliceno, columns, options)
 
     def batches(
-        self, sliceno: int | None = None, columns: Any = None, chain: bool = False, *, range: Any = None
+        self, sliceno: int | None = None, columns: Any = None, chain: bool = False, **options: Any
     ) -> Iterator[pa.RecordBatch]:
         """The rows of this link, or of its whole chain, as Arrow batches of bounded size and one schema."""
-        return self._links(chain).batches(sliceno, columns, range=range)
+        return self._links(chain).batches(sliceno, columns, **options)
 
     def to_arrow(self, columns: Any = None, chain: bool = False, *, range: Any = None) -> pa.Table:
         return self._links(chain).to_arrow(columns, range=range)

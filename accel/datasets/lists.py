@@ -34,10 +34,10 @@ class DatasetList(list[Dataset]):
         return Dataset.iterate_list(sliceno, columns, self, **options)
 
     def batches(
-        self, sliceno: int | None = None, columns: Any = None, *, range: Any = None
+        self, sliceno: int | None = None, columns: Any = None, *, range: Any = None, dictionaries: bool = False
     ) -> Iterator[pa.RecordBatch]:
         """All have one schema: types are widened, and a column that a member lacks is null there."""
-        return self._stream(sliceno, columns, range)[1]
+        return self._stream(sliceno, columns, range, dictionaries)[1]
 
     def to_arrow(self, columns: Any = None, *, range: Any = None) -> pa.Table:
         import pyarrow as pa
@@ -45,11 +45,15 @@ class DatasetList(list[Dataset]):
         schema, batches = self._stream(None, columns, range)
         return pa.Table.from_batches(batches, schema)
 
-    def _stream(self, sliceno: Any, columns: Any, within: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    def _stream(
+        self, sliceno: Any, columns: Any, within: Any, dictionaries: bool = False
+    ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         from accel.datasets.streaming import stream
 
         names = [columns] if isinstance(columns, str) else list(columns or ()) or None
-        return stream(self, None if sliceno == "roundrobin" else sliceno, names, Range.parse(within))
+        return stream(
+            self, None if sliceno == "roundrobin" else sliceno, names, Range.parse(within), dictionaries=dictionaries
+        )
 
     def lines(self, sliceno: int | None = None) -> int:
         return sum(link.manifest.rows if sliceno is None else link.lines[sliceno] for link in self)

@@ -15,7 +15,12 @@ from accel.parallel import ordered_map
 
 
 def stream(
-    links: Sequence[Dataset], sliceno: int | None, names: Sequence[str] | None, within: Range | None
+    links: Sequence[Dataset],
+    sliceno: int | None,
+    names: Sequence[str] | None,
+    within: Range | None,
+    *,
+    dictionaries: bool,
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """Mistakes in the arguments are raised here, before any row is read."""
     if not links:
@@ -23,17 +28,27 @@ def stream(
     if sliceno is not None:
         check_sliceno(sliceno, links[0].store.slices)
     columns = aligned(links, names)
-    schema = pa.schema((column.name, arrow_type(column.type)) for column in columns[0])
+    schema = pa.schema((column.name, _batch_type(column, dictionaries)) for column in columns[0])
     if within:
         columns = [own + key for own, key in zip(columns, aligned(links, [within.column]), strict=True)]
 
     def read(block: Block) -> pa.Table:
-        return within.rows_of(block.read()) if within else block.read()
+        table = block.read(keep_dictionaries=dictionaries)
+        table = within.rows_of(table) if within else table
+        if not dictionaries:
+            return table
+        pairs = zip(table.columns, schema.types, strict=True)
+        return pa.table([own if own.type == kind else own.dictionary_encode() for own, kind in pairs], schema=schema)
 
     pieces = (block for link, own in zip(links, columns, strict=True) for block in _blocks(link, own, sliceno, within))
     # Slices already keep the cores busy.
     tables = ordered_map(read, pieces) if sliceno is None else map(read, pieces)
     return schema, (batch for table in tables for batch in table.to_batches() if batch.num_rows)
+
+
+def _batch_type(column: Column, dictionaries: bool) -> pa.DataType:
+    kind = arrow_type(column.type)
+    return pa.dictionary(pa.int32(), kind) if dictionaries and kind in (pa.string(), pa.binary()) else kind
 
 
 def _blocks(link: Dataset, columns: Sequence[Column], sliceno: int | None, within: Range | None) -> list[Block]:

@@ -21,20 +21,19 @@ class RowBuffer:
         self._values: list[Any] = []
         self._limit = _FIRST_ROWS * len(rules)
         values, width = self._values, len(rules)
-        append, extend = values.append, values.extend
         encoded = [position for position, rule in enumerate(rules) if rule.is_encoded]
 
         def write_one(value: Any = _NOTHING, second: Any = _NOTHING, /, *others: Any) -> None:
             if second is not _NOTHING or value is _NOTHING:
                 self._wrong_arity(0 if value is _NOTHING else 2 + len(others))
-            append(value)
+            values.append(value)
             if len(values) >= self._limit:
                 full()
 
         def write(*row: Any) -> None:
             if len(row) != width:
                 self._wrong_arity(len(row))
-            extend(self._captured(list(row), encoded) if encoded else row)
+            values.extend(self._captured(list(row), encoded) if encoded else row)
             if len(values) >= self._limit:
                 full()
 

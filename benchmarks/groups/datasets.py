@@ -44,6 +44,7 @@ _SUM_BATCHES = """import pyarrow as pa
             sums = pa.table(batch).group_by('shop', use_threads=False).aggregate([('price', 'sum')])
             for shop, price in zip(sums['shop'].to_pylist(), sums['price_sum'].to_pylist()):
                 totals[shop] += price"""
+_SUM_DICTIONARIES = _SUM_BATCHES.replace("chain=True", "chain=True, dictionaries=True")
 _APPEND = """
     options = {'round': 0}
     datasets = ('source',)
@@ -77,6 +78,7 @@ def measure(bench: Bench) -> None:
     cases = [
         ("Sum by key, by row", _SUM, _SUM_ROWS, _SUM_ROWS, _SUM_ANSWER, 1.2, 2),
         ("The same, by batch on our side", _SUM, _SUM_BATCHES, _SUM_ROWS, _SUM_ANSWER, 4, 10),
+        ("The same, with `dictionaries=True`", _SUM, _SUM_DICTIONARIES, _SUM_ROWS, _SUM_ANSWER, 4, 10),
         ("Append a column, by row", _APPEND, _APPEND_ROWS, _APPEND_ROWS, _APPEND_ANSWER, 1, 2),
         ("The same, by batch on our side", _APPEND, _APPEND_BATCHES, _APPEND_ROWS, _APPEND_ANSWER, 4, 10),
     ]
