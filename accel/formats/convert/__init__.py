@@ -21,7 +21,8 @@ One array at a time:
 
 from accel.formats.convert.chaining import earlier_choices
 from accel.formats.convert.columns import Outcome, convert_values
-from accel.formats.convert.driver import Converted, Converter, Draft, Piece, Typing
+from accel.formats.convert.converted import Converted
+from accel.formats.convert.driver import Converter, Draft, Piece, Typing
 from accel.formats.convert.output import format_values
 from accel.formats.convert.rejects import Origin
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Manifest
+from accel.names import find_column
 
 # In a manifest's details, this and a column's name lead to its type and pattern.
 READ_AS = "read "
@@ -12,17 +14,26 @@ KEPT_AS_TEXT = "text "
 
 def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
     """For each of `names` that has had values in the chain, its latest type, with `:pattern` if one is recorded."""
-    wanted, choices = set(names), {}
+    wanted, choices = list(names), dict[str, str]()
     link = previous or None
-    while link and wanted:
-        manifest = link.manifest
-        for name in sorted(wanted & manifest.by_name.keys()):
-            column = manifest.by_name[name]
-            if column.nulls < column.rows:
-                # Equal rows can have been read by different patterns.
-                link.store.observer.looked(link.job_id, "details")
-                pattern = manifest.details.get(READ_AS + name, "").partition(":")
-                choices[name] = "".join(pattern) if pattern[0] == column.type else column.type
-                wanted.remove(name)
-        link = link.previous
+    while link and len(choices) < len(wanted):
+        found = choices_in(link.manifest, wanted)
+        if found.keys() - choices.keys():
+            # Equal rows can have been read by different patterns.
+            link.store.observer.looked(link.job_id, "details")
+        choices, link = found | choices, link.previous
+    return choices
+
+
+def choices_in(manifest: Manifest, names: Iterable[str]) -> dict[str, str]:
+    """The same for one link."""
+    names = list(names)
+    # Files of one series often differ in the case of a name.
+    free = manifest.by_name.keys() - names
+    choices = {}
+    for name in names:
+        column = manifest.by_name.get(name) or manifest.by_name.get(find_column(name, free) or name)
+        if column and column.nulls < column.rows:
+            pattern = manifest.details.get(READ_AS + column.name, "").partition(":")[2]
+            choices[name] = f"{column.type}:{pattern}" if pattern else column.type
     return choices

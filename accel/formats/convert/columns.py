@@ -1,6 +1,6 @@
 """Converting one piece of one column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from accel.datasets.types import arrow_type
 from accel.error import InputError, UserError
 from accel.formats.convert.cells import Text, cells_of, is_text, one_array, value_type
+from accel.formats.convert.numbers import NumberReading
 from accel.formats.convert.readings import Parsed
 from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
 from accel.formats.convert.verdicts import Fit, Survey, Verdict, decide
+from accel.formats.convert.words import TextReading
 
 _MOST_SHOWN = 80
 
@@ -90,15 +92,18 @@ class ColumnPiece:
 
 def target_for(values: pa.Array | pa.ChunkedArray, target: Target) -> Target:
     """A pattern describes text, so it does not apply to values that are numbers or dates already."""
-    kind = value_type(values)
+    kind, first = value_type(values), target.readings[0]
+    if kind == pa.string() and target.kind == "unicode" and isinstance(first, TextReading):
+        # It has been decoded already, whatever encoding is named.
+        return replace(target, readings=(TextReading(strip=first.strip),))
     if is_text(kind) or target.kind in (AUTO, *TEXT_TYPES):
         return target
     if pa.types.is_temporal(kind) and target.kind in (*DATE_TYPES, "time"):
-        zone = getattr(target.readings[0], "zone", None)
+        zone = getattr(first, "zone", None)
         return target_of(target.kind, zone and str(zone))
     if target.kind in ("number", "bool") or is_number(target.kind):
         plain = target_of(target.kind)
-        return Target(plain.kind, plain.readings[:1])
+        return Target(plain.kind, plain.readings[:1] if plain.kind in ("number", "bool") else (NumberReading(),))
     return target
 
 

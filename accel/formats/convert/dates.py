@@ -61,6 +61,7 @@ class DateReading(Reading):
     open_ended: bool = False
     # Whether 1.2.10 is refused under dd.MM.yy.
     padded: bool = False
+    ignores_rest: bool = False
 
     @property
     def noun(self) -> str:  # type: ignore[override]
@@ -95,15 +96,18 @@ class DateReading(Reading):
                 marks.update(self._marks(found))
             results.append(values)
         values = results[0] if order is None else pc.scatter(pa.concat_arrays(results), order.view(pa.int64()))
-        return Parsed(_in_range(values), Traits(frozenset(marks)))
+        local = None
+        if self.zone:
+            local = text.by_shape({code: "local" in self._marks(it) for code, it in matches.items()}, pa.bool_(), False)
+        return Parsed(_in_range(values), Traits(frozenset(marks)), local=local)
 
     def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
         marks = traits.marks
         if wanted == "auto":
             wanted = "time" if self.noun == "time" else "datetime" if "clock" in marks else "date"
             wanted = earlier if wanted == "date" and earlier == "datetime" else wanted
-        if wanted == "time" and "zoned" in marks:
-            return Unfit("a time of day cannot keep its zone")
+        if wanted in ("date", "time") and "zoned" in marks:
+            return Unfit("its values have a zone, which only datetime can apply")
         if wanted in ("date", "time"):
             return wanted
         if "zoned" in marks and "local" in marks and not self.zone:
@@ -117,6 +121,8 @@ class DateReading(Reading):
         values = parsed.values
         if kind == "date" and self.open_ended and "clock" in parsed.traits.marks:
             values = null_unless(pc.equal(pc.multiply(pc.divide(values, whole(DAY)), whole(DAY)), values), values)
+        if kind == "datetimetz" and self.zone and parsed.local is not None:
+            values = _in_range(pc.if_else(parsed.local, to_utc(null_unless(parsed.local, values), self.zone), values))
         return _as_type(values, kind)
 
     def _instants(self, cells: pa.Array, found: re.Match[bytes]) -> pa.Array:
@@ -139,9 +145,7 @@ class DateReading(Reading):
         if "zone" in group.spans:
             zone = zone_in_cell(found["zone"].decode())
             return to_utc(_in_range(values), zone) if zone else pa.nulls(len(cells), pa.int64())
-        # A date alone is no instant, unless a pattern asks for one.
-        is_instant = self.noun == "date" and (not self.open_ended or "hour" in group.spans)
-        return to_utc(_in_range(values), self.zone) if self.zone and is_instant else values
+        return values
 
     def _marks(self, found: re.Match[bytes]) -> Iterator[str]:
         present = {name for name, text in found.groupdict().items() if text is not None}
@@ -184,7 +188,7 @@ class DateReading(Reading):
                     map(_is_numeric, tokens[max(index - 1, 0) : index] + tokens[index + 1 :][:1])
                 )
                 parts.append(b"(?P<%s>%s)" % (token.field.encode(), _WORDS.get(token.field) or _digits(token, packed)))
-        return re.compile(b"".join(parts) + (_ANY_TIME if self.open_ended else b""))
+        return re.compile(b"".join(parts) + (_ANY_TIME if self.open_ended else b"(?s:.*)" * self.ignores_rest))
 
 
 @dataclass(frozen=True)

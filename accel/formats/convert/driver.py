@@ -5,7 +5,7 @@ depend on which thread is first. The verdict on whole columns comes at the end, 
 converted again.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -13,22 +13,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.combining import common_type
-from accel.datasets.manifest import Column, Run, null_run, pack_columns, unpack_columns
+from accel.datasets.manifest import Column, Run, null_run
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.types import storable_type, type_name
-from accel.error import AccelError, InputError, UserError
+from accel.datasets.types import arrow_type, storable_type, type_name
+from accel.error import AccelError, UserError
 from accel.formats.convert.cells import is_text, value_type, whole
 from accel.formats.convert.chaining import KEPT_AS_TEXT, READ_AS
-from accel.formats.convert.columns import ColumnPiece, Outcome, ambiguity, default_value, first_true, shown, target_for
+from accel.formats.convert.columns import ColumnPiece, Outcome, default_value, first_true, shown, target_for
+from accel.formats.convert.converted import Converted
+from accel.formats.convert.objections import OTHERS, Failure, Objections
 from accel.formats.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad, rejected_rows
-from accel.formats.convert.targets import AUTO, Target, convention_of, target_of
+from accel.formats.convert.targets import AUTO, TEXT_TYPES, Target, convention_of, target_of
 from accel.formats.convert.verdicts import Survey, Verdict, decide, merged
 from accel.identity.values import decode, encode
 from accel.names import match_column
 from accel.parallel import core_count, ordered_map
 
-OTHERS = "*"
 MOST_THREADS = 5
 
 
@@ -68,15 +68,6 @@ class Piece:
     whole: Callable[[], pa.Table] | None = None
 
 
-@dataclass(frozen=True)
-class Failure:
-    """A column's first bad cell in a piece, and how many it has there."""
-
-    row: int
-    value: str
-    count: int
-
-
 @dataclass(frozen=True, kw_only=True)
 class Draft:
     """A converted piece. `part` is None if it has failures. `source_types` are those of the table that it came in."""
@@ -92,33 +83,11 @@ class Draft:
     rejected_rows: pa.Array | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Converted:
-    """`changed` names the converted columns. `stands_alone` says that no earlier link had any say in the result."""
-
-    columns: Sequence[Column]
-    rows: int
-    lines: Sequence[Sequence[int]]
-    details: Mapping[str, str]
-    bad: Sequence[Column]
-    bad_rows: int
-    changed: Sequence[str]
-    stands_alone: bool
-
-    def packed(self) -> dict[str, Any]:
-        return {**vars(self), "columns": pack_columns(self.columns), "bad": pack_columns(self.bad)}
-
-    @classmethod
-    def unpacked(cls, packed: Mapping[str, Any]) -> "Converted":
-        return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "bad": unpack_columns(packed["bad"])})
-
-
-class AmbiguousError(InputError):
-    """Two readings fit a column and give different values."""
-
-
 class Converter:
-    """`names` are the columns, `earlier` comes from `earlier_choices`, and `owner` names the source in errors."""
+    """`names` are the columns, `earlier` comes from `earlier_choices`, and `owner` names the source in errors.
+
+    `source_types` are needed only where the pieces' Arrow types do not tell them.
+    """
 
     def __init__(
         self,
@@ -128,15 +97,26 @@ class Converter:
         write_part: Callable[[pa.Table], Part],
         earlier: Mapping[str, str] | None = None,
         owner: str = "The source",
+        source_types: Mapping[str, str] | None = None,
     ) -> None:
         self._names = list(names)
         self._targets = typing.targets(names, owner)
         self._defaults = {match_column(name, names, owner): value for name, value in typing.defaults.items()}
         if untyped := sorted(self._defaults.keys() - self._targets.keys()):
             raise UserError(f"Column {untyped[0]!r} has a default but no type. Give it one, or drop the default.")
+        self._source_types = source_types or {}
+        for name, kind in self._source_types.items():
+            fitting = (AUTO,) if kind == "datetime" and typing.timezone else (AUTO, kind)
+            if kind not in TEXT_TYPES and name in self._targets and self._targets[name].kind in fitting:
+                del self._targets[name]
         self._filter_bad = typing.filter_bad
         self._earlier = earlier or {}
         self._write_part = write_part
+
+    @property
+    def wanted(self) -> Collection[str]:
+        """The columns that have to be read."""
+        return self._targets.keys()
 
     def draft(self, piece: pa.Table | Piece) -> Draft:
         """Convert and write one piece. Safe from any thread."""
@@ -150,24 +130,24 @@ class Converter:
         origin: Origin,
     ) -> Converted:
         """Raises InputError for bad cells, an ambiguous column, or a type that the chain cannot take."""
-        drafts = list(drafts) or [self.draft(pa.table({name: pa.array([], pa.string()) for name in self._names}))]
+        drafts = list(drafts) or [self.draft(self._no_rows())]
         starts = list(accumulate((draft.rows for draft in drafts), initial=0))
         targets = {name: target for draft in drafts for name, target in draft.targets.items()}
-        surveys = {name: merged([draft.surveys.get(name, Survey()) for draft in drafts]) for name in targets}
+        surveys = {name: merged([draft.surveys.get(name, Survey()) for draft in drafts], starts) for name in targets}
         verdicts = self._decide(targets, surveys, self._earlier)
+        objections = Objections(origin, self._targets, self._earlier)
         for name, verdict in verdicts.items():
-            examples = ((start, draft.surveys.get(name, Survey()).example) for start, draft in zip(starts, drafts))  # noqa: B905
-            self._check(name, verdict, next(((at + it[0], it[1]) for at, it in examples if it), None), origin)
+            objections.check_verdict(name, verdict, surveys[name].example)
         if wrong := [index for index, draft in enumerate(drafts) if not _agrees(draft, verdicts)]:
             threads = min(core_count(), MOST_THREADS)
             redone = ordered_map(lambda piece: self._convert(piece, verdicts), again(wrong), threads=threads)
             for index, draft in zip(wrong, redone, strict=True):
                 drafts[index] = draft
-        self._raise_failures(drafts, starts, verdicts, origin)
+        objections.check_cells([draft.failures for draft in drafts], starts, verdicts)
         changed = {name: it.kind for name, it in verdicts.items() if it.reading is not None or it.is_empty}
-        columns = columns_over((draft.part or {} for draft in drafts), _source_types(drafts, self._names) | changed)
+        columns = columns_over((draft.part or {} for draft in drafts), self._types_before(drafts) | changed)
         for column in columns:
-            self._check_chain(column, origin)
+            objections.check_type(column)
         removed = [
             pc.add(draft.rejected_rows, whole(start))
             for start, draft in zip(starts, drafts, strict=False)
@@ -185,6 +165,11 @@ class Converter:
             stands_alone=self._stands_alone(targets, surveys, verdicts),
         )
 
+    def _no_rows(self) -> pa.Table:
+        return pa.table(
+            {name: pa.array([], arrow_type(self._source_types.get(name, "unicode"))) for name in self._names}
+        )
+
     def _decide(
         self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, str]
     ) -> dict[str, Verdict]:
@@ -196,7 +181,7 @@ class Converter:
 
         verdicts = {name: verdict(name) for name in targets}
         if doubtful := [name for name in targets if verdicts[name].rivals]:
-            marks = {convention_of(it.spec) for it in verdicts.values() if it.is_proven} & {".", ","}
+            marks = {convention_of(it.spec) for it in verdicts.values() if it.is_proven and not it.rivals} & {".", ","}
             verdicts |= {name: verdict(name, marks) for name in doubtful}
         return verdicts
 
@@ -211,6 +196,7 @@ class Converter:
         }
         columns = {name: ColumnPiece(given[name], target) for name, target in targets.items()}
         surveys = {name: column.survey() for name, column in columns.items()}
+        is_final, is_settled = verdicts is not None, True
         verdicts = verdicts or self._decide(targets, surveys, self._earlier)
         outcomes, blank = {}, []
         for name, column in columns.items():
@@ -219,7 +205,13 @@ class Converter:
                 blank.append(name)
             elif verdict.reading is not None:
                 outcome = column.convert(verdict, _part_type(verdict, target, surveys[name]))
-                outcomes[name] = self._with_defaults(name, outcome, verdict, target)
+                try:
+                    outcomes[name] = self._with_defaults(name, outcome, verdict, target)
+                except UserError:
+                    # The default may yet suit the type of the whole column.
+                    if is_final:
+                        raise
+                    is_settled = False
         failing = {name: outcome.bad for name, outcome in outcomes.items() if outcome.bad.true_count}
         draft = Draft(
             rows=len(table),
@@ -229,6 +221,8 @@ class Converter:
             verdicts=verdicts,
             failures={},
         )
+        if not is_settled:
+            return draft
         if failing and not self._filter_bad:
             firsts = {name: first_true(bad) for name, bad in failing.items()}
             failures = {
@@ -267,61 +261,12 @@ class Converter:
         values = pc.if_else(outcome.bad, default, outcome.values.cast(default.type))
         return replace(outcome, values=values, bad=pc.and_not(outcome.bad, outcome.bad))
 
-    def _check(self, name: str, verdict: Verdict, example: tuple[int, str] | None, origin: Origin) -> None:
-        is_auto = self._targets[name].kind == AUTO
-        if verdict.rivals:
-            place = origin.place(example[0]) if example else origin.name
-            raise AmbiguousError(
-                f"{place}, column {name!r}: {ambiguity(example, verdict)} "
-                f"Say which, as in {_types_option(name, verdict.rivals[0], is_auto)}."
-            )
-        if verdict.obstacle and (not is_auto or name in self._earlier):
-            wanted = f"{self._earlier[name]}, as it is earlier in the chain" if is_auto else self._targets[name].kind
-            remedy = "To drop the signs, put ¤ in a pattern." if "currencies" in verdict.obstacle else ""
-            raise InputError(
-                f"{origin.name}, column {name!r} cannot be {wanted}, because {verdict.obstacle}. "
-                f"{remedy or 'Give it another type in every file.'}"
-            )
-
-    def _check_chain(self, column: Column, origin: Origin) -> None:
-        before = self._earlier.get(column.name, "").partition(":")[0]
-        is_known = column.name in self._targets and column.nulls < column.rows
-        if before and is_known and not common_type(before, column.type):
-            raise InputError(
-                f"{origin.name}, column {column.name!r} is {column.type}, but {before} earlier in the chain. "
-                "Give it one type in every file."
-            )
-
-    def _raise_failures(
-        self, drafts: Sequence[Draft], starts: Sequence[int], verdicts: Mapping[str, Verdict], origin: Origin
-    ) -> None:
-        found: dict[str, list[Failure]] = {}
-        for start, draft in zip(starts, drafts, strict=False):
-            for name, failure in draft.failures.items():
-                found.setdefault(name, []).append(replace(failure, row=start + failure.row))
-        lines = []
-        for name, failures in sorted(found.items(), key=lambda item: item[1][0].row):
-            more = sum(failure.count for failure in failures) - 1
-            because = ""
-            if self._targets[name].kind == AUTO:
-                because = ", like " + ("the column earlier in the chain" if name in self._earlier else "the others")
-            lines.append(
-                f"{origin.place(failures[0].row)}, column {name!r}: {failures[0].value} does not fit "
-                f"{verdicts[name].spec}{because}{_zone_hint(self._targets[name], verdicts[name])}. "
-                f"The column has {f'{more:,}' if more else 'no'} more such value{'s' * (more != 1)}."
-            )
-        if found:
-            name = min(found, key=lambda name: found[name][0].row)
-            other_type = _types_option(name, "text", self._targets[name].kind == AUTO)
-            remedy = f"Correct the data, or pass filter_bad=True, defaults={{{name!r}: None}} or {other_type}."
-            raise InputError("\n".join([*lines, remedy]))
-
     def _details(self, verdicts: Mapping[str, Verdict]) -> dict[str, str]:
         details = {}
         for name, verdict in verdicts.items():
             # Cells that fit either convention hand the earlier one on.
             pattern = verdict.pattern if verdict.is_proven else self._earlier.get(name, "").partition(":")[2]
-            if pattern := pattern or verdict.pattern * (verdict.is_proven or _differs(verdict)):
+            if pattern:
                 details[READ_AS + name] = f"{verdict.kind}:{pattern}"
             elif verdict.obstacle:
                 details[KEPT_AS_TEXT + name] = f"not typed, because {verdict.obstacle}"
@@ -334,10 +279,13 @@ class Converter:
         handed_on = any(not it.is_proven and ":" in self._earlier.get(name, "") for name, it in verdicts.items())
         return alone == verdicts and not handed_on
 
+    def _types_before(self, drafts: Sequence[Draft]) -> dict[str, str]:
+        return {name: self._source_types.get(name) or drafts[0].source_types[name] for name in self._names}
+
     def _bad_columns(self, drafts: Sequence[Draft], removed: Sequence[pa.Array], origin: Origin) -> list[Column]:
         places = [self._write_part(origin.places(rows)) for rows in removed]
         rejected = [draft.rejected for draft in drafts if draft.rejected]
-        originals = dict(zip(names_in_bad(self._names), _source_types(drafts, self._names).values(), strict=True))
+        originals = dict(zip(names_in_bad(self._names), self._types_before(drafts).values(), strict=True))
         return [*columns_over(places, PLACE_TYPES), *columns_over(rejected, CAUSE_TYPES | originals)]
 
 
@@ -345,8 +293,7 @@ def _needs_converting(kind: pa.DataType, target: Target) -> bool:
     if target.kind == AUTO:
         return is_text(kind)
     if target.kind == "unicode":
-        # Text has been decoded already, whatever encoding is named.
-        return kind != pa.string() or not target.verbatim
+        return kind != pa.string() or getattr(target.readings[0], "strip", False)
     return True
 
 
@@ -366,6 +313,8 @@ def _part_type(verdict: Verdict, target: Target, survey: Survey) -> str:
 
 def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
     """Whether converting the piece under `verdicts` would give what it has."""
+    if draft.part is None and not draft.failures:
+        return False
     for name, target in draft.targets.items():
         own, final, survey = draft.verdicts[name], verdicts[name], draft.surveys[name]
         if not survey.filled and _is_nullable(own, target) and _is_nullable(final, target):
@@ -390,15 +339,6 @@ def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
     return True
 
 
-def _differs(verdict: Verdict) -> bool:
-    """Whether an unproven pattern was still chosen over one that gives other values, as for $2,500."""
-    return verdict.pattern.startswith("#,")
-
-
-def _source_types(drafts: Sequence[Draft], names: Sequence[str]) -> dict[str, str]:
-    return {name: drafts[0].source_types.get(name, "unicode") for name in names}
-
-
 def _undictionaried(table: pa.Table) -> pa.Table:
     return pa.table([values.cast(value_type(values)) for values in table.columns], names=table.column_names)
 
@@ -409,12 +349,3 @@ def _with_float_bounds(run: Run) -> Run:
         if run.low is None
         else run._replace(low=encode(float(decode(run.low))), high=encode(float(decode(run.high))))
     )
-
-
-def _types_option(name: str, spec: str, is_auto: bool) -> str:
-    return f"types={ {OTHERS: AUTO, name: spec} if is_auto else {name: spec} }"
-
-
-def _zone_hint(target: Target, verdict: Verdict) -> str:
-    zone = getattr(target.readings[verdict.reading or 0], "zone", None)
-    return f", or is a time that the clocks in {zone} skipped or showed twice" if zone else ""

@@ -34,6 +34,10 @@ class NumberReading(Reading):
     judging: bool = False
     # 1.000 could be one or a thousand.
     for_integers: bool = False
+    # No grouping, currency signs or brackets.
+    bare: bool = False
+    # Whether to note if there are values other than whole ones. 1.0 is whole.
+    checks_whole: bool = False
 
     noun = "number"
 
@@ -47,7 +51,10 @@ class NumberReading(Reading):
         group = min((mark[-1] for mark in traits.marks if mark.startswith("group ")), default="")
         if self.point == "." and not group:
             return ""
-        return f"{f'#{group}##0' if group else '0'}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
+        whole = f"#{group}##0" if group else "0"
+        if not traits.scale and group in (",", "."):
+            return whole
+        return f"{whole}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
 
     def may_fit(self, text: Text) -> bool:
         return any(text.matches(self._grammar))
@@ -63,6 +70,12 @@ class NumberReading(Reading):
             marks.add("inexact")
         if parsed.traits.whole > 18 and self.typed(parsed, "int64").null_count > parsed.values.null_count:
             marks.add("huge")
+        if self.checks_whole and marks & {"fraction", "exponent", "special"}:
+            floats = self.typed(parsed, "float64")
+            if not pc.all(pc.equal(pc.floor(floats), floats), min_count=0).as_py() or (
+                self.typed(parsed, "int64").null_count > parsed.values.null_count
+            ):
+                marks.add("broken")
         return replace(parsed, traits=replace(parsed.traits, marks=frozenset(marks)))
 
     def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
@@ -72,9 +85,9 @@ class NumberReading(Reading):
             return Unfit(f"it mixes the currencies {' and '.join(currencies)}")
         is_whole = not marks & {"fraction", "exponent", "special"}
         if wanted == "number":
-            if "huge" in marks or ("long integer" in marks and not is_whole):
+            if "long integer" in marks and marks & {"huge", "broken"}:
                 return Unfit("it has integers that would lose digits")
-            return "int64" if is_whole else "float64"
+            return "float64" if "broken" in marks else "int64"
         if wanted != "auto":
             return wanted
         if unfit := _looks_like_codes(marks):
@@ -142,6 +155,12 @@ class NumberReading(Reading):
         values = text.values
         if not all(form.is_plain for form in forms.values()):
             values = self._undecorated(text, forms)
+        if grouped := {code: True for code, form in forms.items() if form.is_grouped}:
+            # 0,125 has no thousands.
+            padded = pc.and_(
+                text.by_shape(grouped, pa.bool_(), False), pc.starts_with(pc.ascii_ltrim(values, "-"), "0")
+            )
+            values = null_unless(pc.invert(padded), values)
         if len(forms) < len(text.shapes.dictionary):
             values = null_unless(text.by_shape(dict.fromkeys(forms, True), pa.bool_(), False), values)
         if self.given and self.given.percent:
@@ -193,7 +212,8 @@ class NumberReading(Reading):
             or not before + after
             or len(part["outer"] + part["open"]) != len(part["close"] + part["outer_close"])
             or (part["before"] and part["after"])
-            or (part["exponent"] and (percent or not is_bare))
+            or (not is_bare and (self.bare or bool(part["exponent"])))
+            or (part["exponent"] and percent)
             or (self.for_integers and not self.given and after == 3 and before <= 3)
         ):
             return None
@@ -205,12 +225,14 @@ class NumberReading(Reading):
             "scientific": part["exponent"] and (part["point"] or not part["exponent"][1:].isdigit()),
             "phone": signs == [b"+"] and before >= _PHONE_DIGITS and not part["point"],
             "long integer": before > FLOAT_DIGITS and not part["point"],
+            "address": group == "..." and shape == part["whole"],
             f"group {group[:1]}": group,
             CURRENCY + currency: currency,
         }
         return _Form(
             Traits(frozenset(mark for mark, present in marks.items() if present), before, after),
             is_plain=is_bare and signs != [b"+"] and part["point"] != b",",
+            is_grouped=bool(group),
             negative=bool(signs) and signs != [b"+"],
             currency=currency.encode(),
         )
@@ -254,6 +276,7 @@ class _Form:
 
     traits: Traits
     is_plain: bool
+    is_grouped: bool = False
     negative: bool = False
     currency: bytes = b""
 
@@ -270,8 +293,8 @@ def _has_leading_zero(values: pa.Array) -> bool:
 def _looks_like_codes(marks: frozenset[str]) -> Unfit | None:
     if "leading zero" in marks:
         return Unfit("some values have leading zeros")
-    if "phone" in marks:
-        return Unfit("some values look like phone numbers")
+    if marks & {"phone", "address"}:
+        return Unfit("some values look like phone numbers or network addresses")
     if "exponent" in marks and not marks & {"scientific", "fraction"}:
         return Unfit("values such as 12E3 may be codes")
     if "huge" in marks and "fraction" not in marks:

@@ -28,6 +28,8 @@ class Parsed:
     traits: Traits = Traits()
     # The same values in a column type, if checking them took that conversion anyway.
     ready: pa.Array | None = None
+    # Which times are still to be moved to UTC.
+    local: pa.Array | None = None
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Origin:
 
     name: str
     lines: Sequence[Sequence[int]] = ()
+    # A dataset's id is shown in errors, but is no content.
+    is_file: bool = True
 
     def place(self, row: int) -> str:
         line = line_in(self.lines, row)
@@ -35,7 +37,14 @@ class Origin:
             if line and start <= last and first < stop:
                 inside = pc.and_(pc.greater_equal(rows, whole(start)), pc.less(rows, whole(stop)))
                 lines = pc.if_else(inside, pc.add(pc.multiply(rows, whole(step)), whole(line - start * step)), lines)
-        return pa.table([pa.repeat(self.name, len(rows)), lines, pc.add(rows, whole(1))], names=list(PLACE_TYPES))
+        return pa.table(
+            [
+                pa.repeat(pa.scalar(self.name if self.is_file else None, pa.string()), len(rows)),
+                lines,
+                pc.add(rows, whole(1)),
+            ],
+            names=list(PLACE_TYPES),
+        )
 
     def lines_without(self, removed: pa.ChunkedArray) -> list[LineRun]:
         """The lines of the rows that remain."""

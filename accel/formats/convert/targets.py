@@ -1,7 +1,7 @@
 """What a column is asked to become: a type, and the readings that may lead there."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import lru_cache, partial
 
@@ -46,13 +46,13 @@ def target_of(spec: str, timezone: str | None = None) -> Target:
     zone = zone_of(timezone)
     if name == AUTO and not pattern:
         words = BoolReading(("true",), ("false",))
-        return Target(AUTO, (*_numbers(judging=True), *_dates(zone), DateReading(_CLOCK), words))
+        return Target(AUTO, (*_either_mark(NumberReading(judging=True)), *_dates(zone), DateReading(_CLOCK), words))
     if name == "number" or is_number(name):
-        is_integer, judging = name.startswith("int"), name == "number"
+        plain = NumberReading(judging=name == "number", checks_whole=name == "number")
         if pattern:
             given = number_pattern(pattern)
-            return Target(name, (NumberReading(given.point, given, judging),))
-        return Target(name, (NumberReading(for_integers=True),) if is_integer else _numbers(judging=judging))
+            return Target(name, (replace(plain, point=given.point, given=given),))
+        return Target(name, (replace(plain, for_integers=True),) if name.startswith("int") else _either_mark(plain))
     if name in (*DATE_TYPES, "time"):
         zone = zone if name.startswith("datetime") else None
         if pattern:
@@ -127,8 +127,8 @@ def text_reading(encoding: str, errors: str = "strict") -> TextReading:
     return TextReading(partial(bytes.decode, encoding=name, errors=errors), not keeps_ascii, encoding)
 
 
-def _numbers(*, judging: bool) -> tuple[Reading, ...]:
-    return NumberReading(".", judging=judging), NumberReading(",", judging=judging)
+def _either_mark(reading: NumberReading) -> tuple[Reading, ...]:
+    return reading, replace(reading, point=",")
 
 
 @lru_cache(maxsize=16)

@@ -39,7 +39,7 @@ class Verdict:
     reading: int | None = None
     pattern: str = ""
     is_empty: bool = False
-    # Whether the cells leave no doubt about the convention, so that the next link can rely on it.
+    # False if the cells read alike under several conventions, and so tell the next link nothing.
     is_proven: bool = True
     # Types with patterns that fit equally well and give different values.
     rivals: tuple[str, ...] = ()
@@ -51,7 +51,8 @@ class Verdict:
         return f"{self.kind}:{self.pattern}" if self.pattern else self.kind
 
 
-def merged(surveys: Sequence[Survey]) -> Survey:
+def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
+    """`starts` are the pieces' first rows."""
     fits = {}
     for index in sorted({index for survey in surveys for index in survey.fits}):
         found = [survey.fits.get(index) for survey in surveys]
@@ -60,7 +61,8 @@ def merged(surveys: Sequence[Survey]) -> Survey:
             traits |= fit.traits
         results = tuple(fit.results[0] if fit else None for fit in found)
         fits[index] = Fit(sum(fit.rows for fit in found if fit), traits, results)
-    return Survey(sum(survey.filled for survey in surveys), fits)
+    examples = ((at + it.example[0], it.example[1]) for at, it in zip(starts, surveys, strict=False) if it.example)
+    return Survey(sum(survey.filled for survey in surveys), fits, next(examples, None))
 
 
 def decide(
@@ -83,6 +85,7 @@ def decide(
         return Verdict(kind="unicode", obstacle=remark if most > misfits else "")
     is_proven = len({target.readings[index].convention for index in best}) == 1
     if not is_proven:
+        is_proven = len({fits[index].results for index in best}) > 1
         best = _narrowed(best, fits, target, earlier, set(file_marks))
     reading, traits = target.readings[best[0]], fits[best[0]].traits
     kind = reading.column_type(traits, target.kind, before) if most or not is_auto else before or "unicode"
@@ -90,7 +93,6 @@ def decide(
         return Verdict(kind="unicode", obstacle=kind.reason)
     if before and target.kind in (AUTO, "number"):
         kind = common_type(before, kind) or kind
-    # Readings that fit different cells are no rivals: each has misfits to report.
     differing = {fits[index].results: index for index in reversed(best)} if most else {}
     rivals = [_spec(target.readings[index], fits[index].traits, target.kind) for index in sorted(differing.values())]
     return Verdict(

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.types import arrow_type
 from accel.formats.convert.cells import Text, each_distinct, split_work
 from accel.formats.convert.readings import Parsed, Reading, Traits
 
@@ -42,17 +41,21 @@ class BoolReading(Reading):
 
 @dataclass(frozen=True)
 class TextReading(Reading):
-    """`decode` takes the cells that are not plain ASCII, or with `every_cell` all, and raises ValueError or not."""
+    """`decode` gets the cells that are not ASCII, or `every_cell`. It raises ValueError on a bad one."""
 
     decode: Callable[[bytes], str] = bytes.decode
     every_cell: bool = False
     source: str = ""
+    strip: bool = False
     noun = "text"
 
     def pattern(self, traits: Traits) -> str:
         return self.source
 
     def read(self, text: Text) -> Parsed:
+        if self.strip:
+            decoded = replace(self, strip=False).read(text).values
+            return Parsed(pc.ascii_trim_whitespace(decoded))
         if self.every_cell:
             return Parsed(self._decoded(text.values))
         if self.decode is bytes.decode:
@@ -72,9 +75,12 @@ class TextReading(Reading):
         return each_distinct(cells.view(pa.binary()), decode, pa.string())
 
 
+@dataclass(frozen=True)
 class BytesReading(Reading):
+    strip: bool = False
+
     def read(self, text: Text) -> Parsed:
-        return Parsed(text.values.view(arrow_type("bytes")))
+        return Parsed((pc.ascii_trim_whitespace(text.values) if self.strip else text.values).view(pa.binary()))
 
 
 def checked_json(cell: bytes) -> str:

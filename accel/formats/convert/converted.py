@@ -1,0 +1,73 @@
+"""A converted file or link, and remembering one so that re-chaining converts nothing again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from accel.datasets.manifest import Column, Manifest, pack_columns, unpack_columns
+from accel.formats.convert.chaining import KEPT_AS_TEXT, choices_in
+from accel.formats.convert.targets import convention_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Converted:
+    """`changed` names the converted columns. `stands_alone` says that no earlier link had any say in the result."""
+
+    columns: Sequence[Column]
+    rows: int
+    lines: Sequence[Sequence[int]]
+    details: Mapping[str, str]
+    bad: Sequence[Column]
+    bad_rows: int
+    changed: Sequence[str]
+    stands_alone: bool
+
+    def packed(self) -> dict[str, Any]:
+        return {**vars(self), "columns": pack_columns(self.columns), "bad": pack_columns(self.bad)}
+
+    @classmethod
+    def unpacked(cls, packed: Mapping[str, Any]) -> "Converted":
+        return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "bad": unpack_columns(packed["bad"])})
+
+    def holds_after(self, earlier: Mapping[str, str]) -> bool:
+        """Whether a result that stands alone is also the result in a chain that has made these choices."""
+        own = choices_in(Manifest(columns=self.columns, rows=self.rows, details=self.details), earlier)
+
+        def gist(spec: str) -> tuple[str, str]:
+            return spec.partition(":")[0], convention_of(spec)
+
+        return all(
+            name in own
+            and gist(own[name]) == gist(spec)
+            and (":" in own[name] or ":" not in spec)
+            and KEPT_AS_TEXT + name not in self.details
+            for name, spec in earlier.items()
+        )
+
+
+class _NotRemembered(Exception):
+    pass
+
+
+def remembered(
+    memoise: Callable[[str, Any, Callable[[], Any]], Any],
+    content: Any,
+    earlier: Mapping[str, str],
+    convert: Callable[[], Converted],
+) -> Converted:
+    """What `convert` gives, through `job.memoise`. A result that owes nothing to its chain serves in others too."""
+
+    def give_up() -> NoReturn:
+        raise _NotRemembered
+
+    if not earlier:
+        return Converted.unpacked(memoise("convert", content, lambda: convert().packed()))
+    with suppress(_NotRemembered):
+        alone = Converted.unpacked(memoise("convert", content, give_up))
+        if alone.holds_after(earlier):
+            return alone
+    packed = memoise("convert in a chain", [content, earlier], lambda: convert().packed())
+    if packed["stands_alone"]:
+        memoise("convert", content, lambda: packed)
+    return Converted.unpacked(packed)
