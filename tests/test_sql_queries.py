@@ -55,6 +55,7 @@ def test_only_named_columns_are_read_and_by_duckdb_where_they_line_up(layered, m
         ("WITH t AS (SELECT a FROM t WHERE a > 7) SELECT a AS v FROM t", [8, 9]),
         ("WITH RECURSIVE r(v) AS (SELECT 1 UNION ALL SELECT v + 1 FROM r WHERE v < 2) FROM r", [1, 2]),
         ("SELECT column_name AS v FROM (DESCRIBE t)", ["a", "b", "c"]),
+        ("SELECT max AS v FROM (SUMMARIZE t)", ["9", "j", "4.5"]),
         ("SELECT b.upper() AS v FROM T LIMIT 1; -- the end", ["A"]),
     ],
 )
@@ -133,6 +134,7 @@ def test_ax_sql_prints_any_type_in_utc(warm_project, layered, monkeypatch):
     }
     assert warm_project.ax("sql", "-H", f'SELECT b, b, c FROM "{layered}" WHERE a = 3').out == "b\tb\tc\nd\td\t1.5\n"
     assert warm_project.ax("sql", "-H", f'SELECT b FROM "{layered}" WHERE false').out == "b\n"
+    assert f'double quotes: "{layered}"' in warm_project.ax("sql", f"FROM {layered}", code=1).err
 
 
 def test_ax_sql_stops_when_its_reader_has_enough(warm_project, layered):

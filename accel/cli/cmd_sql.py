@@ -1,6 +1,7 @@
 """ax sql"""
 
 import gc
+import re
 import sys
 from typing import Any
 
@@ -12,6 +13,8 @@ from accel.datasets.lean_arrow import import_arrow_without
 from accel.datasets.specs import resolve_dataset
 from accel.error import NoSuchJobError
 from accel.store.store import Store
+
+_BARE_SPEC = re.compile(r"(?i)\b(?:from|join)\s+(@[\w.]+|\w+[-/][\w/]+)")
 
 
 @click.command("sql")
@@ -28,7 +31,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     """
     import_arrow_without("numpy", "pandas")
     from accel.cli.row_output import print_tables
-    from accel.formats.sql.connection import READING_REMEDY, Connection
+    from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
     from accel.formats.sql.queries import prepare_query
 
     def chain(spec: str) -> list[Dataset]:
@@ -41,5 +44,10 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     store = Store.current()
     text = sys.stdin.read() if query == "-" else query
     with Connection(memory_mb=memory_mb) as connection:
-        prepared = prepare_query(connection, text, chain, repeatable=False)
+        try:
+            prepared = prepare_query(connection, text, chain, repeatable=False)
+        except SqlError as error:
+            if bare := _BARE_SPEC.search(text):
+                raise SqlError(f'{error}\nA spec needs double quotes: "{bare[1]}".') from None
+            raise
         print_tables(prepared.printable(), prepared.printed_types, Style(**options))

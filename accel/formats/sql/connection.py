@@ -45,6 +45,11 @@ _MISSING_COLUMN = re.compile(
 class SqlError(UserError):
     """A query or an expression is wrong, or failed on a value."""
 
+    @property
+    def cause(self) -> str:
+        """The message without the excerpt of SQL that DuckDB may add."""
+        return str(self).partition("\n\n ")[0]
+
 
 @dataclass(frozen=True)
 class _Stream:
@@ -196,12 +201,13 @@ class Connection(contextlib.ExitStack):
             raise SqlError("The SQL is not UTF-8 text.") from None
 
     def _message(self, text: str) -> str:
-        if text.startswith("Binder") and (missing := _MISSING_COLUMN.search(text)):
-            if missing[1] not in self.known_columns and (hint := suggestion(missing[1], self.known_columns)):
-                return f"There is no column {missing[1]!r}.{hint}"
-            return text.removeprefix("Binder Error: ")
+        missing = _MISSING_COLUMN.search(text) if text.startswith("Binder") else None
+        if missing and missing[1] not in self.known_columns and (hint := suggestion(missing[1], self.known_columns)):
+            return f"There is no column {missing[1]!r}.{hint}"
         if text.startswith("Permission"):
             return f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}. {READING_REMEDY}"
         if text.startswith("Out of Memory"):
             return f"{text.splitlines()[0]}\nAllow more with the option memory_mb, or --memory-mb."
+        # DuckDB numbers the lines of a statement that it has put around the query.
+        text = re.sub(r"(?m)^LINE \d+:", lambda label: " " * len(label[0]), text)
         return re.sub(r"^[A-Za-z ]+ Error: ", "", text)

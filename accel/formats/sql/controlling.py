@@ -17,7 +17,7 @@ from accel.formats.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, name
 from accel.formats.sql.checks import Check, make_check
 from accel.formats.sql.expressions import RowFailure, described, place_of, readable
 from accel.formats.sql.links import Links, Share, end_to_end
-from accel.formats.sql.pieces import Host, Piece, Span, Workbench, pieces_of, side_by_side
+from accel.formats.sql.pieces import Piece, Span, Workbench
 from accel.formats.sql.rules import Rule
 from accel.formats.sql.views import Source
 from accel.identity.hashing import hash_record
@@ -56,7 +56,7 @@ def control_links(bench: Workbench, links: Links, rules: Sequence[Rule], previou
     checks = cache(lambda: [make_check(bench, rule, links, previous) for rule in rules])
 
     def compute(link: Dataset, source: Source, start: int) -> dict[str, Any]:
-        return _LinkControl(bench.job, checks(), link, source, start).run()
+        return _LinkControl(bench, checks(), link, source, start).run()
 
     looks_back = any(rule.kind == "unique" for rule in rules)
     earlier = previous.digest if previous else None
@@ -93,7 +93,7 @@ def _refuse_too_many(rules: Sequence[Rule], link: Dataset, rows: int, found: Map
 class _LinkControl:
     """`start` is the link's first row, counted over all the new links."""
 
-    job: Host
+    bench: Workbench
     checks: Sequence[Check]
     link: Dataset
     source: Source
@@ -106,7 +106,7 @@ class _LinkControl:
 
     def run(self) -> dict[str, Any]:
         needed = {name for check in self.checks for name in check.reads}
-        done = list(side_by_side(self._check, pieces_of(self.source, needed)))
+        done = self.bench.each(self._check, self.source, needed)
         counts = sum((Counter(piece.counts) for piece in done), Counter[str]())
         kept = Share(self.source.columns, [(0, self.source.rows)])
         if any(check.rule.excludes for check in self.checks):
@@ -130,11 +130,11 @@ class _LinkControl:
         if broken:
             records = pa.concat_tables(self._records(check, mask, piece) for check, mask in broken.values())
             # The sort is stable, so a row's rules keep their order.
-            bad = self.job.write_part(records.take(pc.sort_indices(records["row"])))
+            bad = self.bench.job.write_part(records.take(pc.sort_indices(records["row"])))
         kept, spans = {}, []
         if excluding := [mask for check, mask in masks if check.rule.excludes]:
             keep = pc.invert(reduce(pc.or_, excluding))
-            kept, spans = piece.kept(keep, self.job.write_part), piece.spans(keep)
+            kept, spans = piece.kept(keep, self.bench.job.write_part), piece.spans(keep)
         counts = {name: mask.true_count for name, (_, mask) in broken.items()}
         examples = {name: _examples(check, mask, piece) for name, (check, mask) in broken.items()}
         return _Checked(kept, spans, bad, counts, examples)

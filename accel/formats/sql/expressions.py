@@ -74,7 +74,7 @@ class Expression:
             except SqlError as narrower:
                 if middle - start == 1:
                     shown = described(self.reads, table[start:middle].columns)[0].as_py()
-                    cause = str(narrower).partition("\n\nLINE")[0].partition(" when casting from source")[0]
+                    cause = narrower.cause.partition(" when casting from source")[0]
                     return RowFailure(start, f"{self.label} fails{' on ' if shown else ''}{shown}: {cause}")
                 stop = middle
         return error
@@ -88,7 +88,7 @@ def compile_expression(
         return _compiled(connection, label, sql, types, condition)
     except SqlError as error:
         # The line that DuckDB shows is our statement around the expression.
-        cause = str(error).partition("\n\nLINE")[0]
+        cause = error.cause
         if any(sign in cause for sign in _CROSS_ROW_SIGNS):
             cause = f"It {_OTHER_ROWS}"
         raise SqlError(f"In {label}, {sql}\n{cause}") from None

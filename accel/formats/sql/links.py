@@ -9,6 +9,7 @@ from accel.datasets.combining import aligned, common_type
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Manifest, pack_columns, unpack_columns
 from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs, line_in
+from accel.datasets.pieces import stacked
 from accel.formats.sql.views import Source
 
 
@@ -36,7 +37,7 @@ class Links:
     def of(cls, links: Sequence[Dataset], last: Dataset) -> Self:
         """With no links, the columns of `last` without its rows, so that the result still has columns."""
         if not links:
-            return cls([last], [Source(last.store, [replace(column, runs=[]) for column in last.manifest.columns], 0)])
+            return cls([last], [Source(last.store, stacked([], last.manifest.columns), 0)])
         shares = zip(links, aligned(links), strict=True)
         return cls(links, [Source(link.store, columns, link.manifest.rows) for link, columns in shares])
 
@@ -57,15 +58,12 @@ class Links:
 
 def end_to_end(shares: Sequence[Sequence[Column]]) -> list[Column]:
     """Types differ between shares only where wide integers fitted int64 in some of them."""
-    return [
-        Column(
-            pieces[0].name,
-            reduce(lambda one, other: common_type(one, other) or other, (piece.type for piece in pieces)),
-            [run for piece in pieces for run in piece.runs],
-            any(piece.none_support for piece in pieces),
-        )
-        for pieces in zip(*shares, strict=True)
-    ]
+
+    def wider(one: Column, other: Column) -> Column:
+        kind = common_type(one.type, other.type) or other.type
+        return replace(one, type=kind, none_support=one.none_support or other.none_support)
+
+    return list(stacked(shares, [reduce(wider, columns) for columns in zip(*shares, strict=True)]))
 
 
 def _lines_kept(lines: Sequence[Sequence[int]], spans: Sequence[Sequence[int]], rows: int) -> list[LineRun]:

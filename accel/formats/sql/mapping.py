@@ -15,7 +15,7 @@ from accel.formats.sql import results
 from accel.formats.sql.connection import SqlError
 from accel.formats.sql.expressions import Expression, RowFailure, compile_expression
 from accel.formats.sql.links import Links, Share
-from accel.formats.sql.pieces import Piece, Span, Workbench, pieces_of, side_by_side
+from accel.formats.sql.pieces import Piece, Span, Workbench
 from accel.formats.sql.spelling import only_name
 from accel.formats.sql.views import Source
 from accel.names import find_column
@@ -107,7 +107,7 @@ def run_map(bench: Workbench, plan: MapPlan, source: Source) -> Share:
         new = bench.job.write_part(table) if table.num_rows else dict.fromkeys(computed, null_run(0))
         return (new, {}, []) if mask is None else (new, piece.kept(mask, bench.job.write_part), piece.spans(mask))
 
-    done = list(side_by_side(work, pieces_of(source, needed))) if plan.expressions else []
+    done = bench.each(work, source, needed) if plan.expressions else []
     kept = columns_over([old for _, old, _ in done], source.types) if plan.where else source.columns
     spans = [span for _, _, own in done for span in own] if plan.where else [(0, source.rows)]
     old = {column.name: column for column in kept}

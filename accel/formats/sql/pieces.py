@@ -1,7 +1,8 @@
 """Going through a link's rows block by block, on every core, and keeping some of them."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -29,6 +30,7 @@ class Host(Protocol):
     """What is needed of a running job."""
 
     def write_part(self, table: pa.Table) -> Part: ...
+    def progress(self, done: float, total: float) -> None: ...
     def scratch_folder(self) -> str: ...
     def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any: ...
 
@@ -44,6 +46,18 @@ class Workbench(contextlib.ExitStack):
     def connection(self) -> Connection:
         """For expressions. It has no threads of its own: each twin computes on the thread that calls it."""
         return self.enter_context(Connection(spill=self.job.scratch_folder(), threads=1))
+
+    def each(self, work: Callable[["Piece"], Result], source: Source, needed: Collection[str]) -> list[Result]:
+        """`work` on each piece of the source, on every core. The results are in order."""
+        waiting = deque(_pieces_of(source, needed))
+        ends = [piece.first_row + piece.rows for piece in waiting]
+        # Taken off the queue, so that each piece's values are freed once it is done.
+        taken = (waiting.popleft() for _ in ends)
+        results = []
+        for result, end in zip(ordered_map(work, taken) if len(ends) > 1 else map(work, taken), ends, strict=True):
+            results.append(result)
+            self.job.progress(end, source.rows)
+        return results
 
 
 @dataclass(frozen=True)
@@ -88,18 +102,10 @@ class Piece:
         return write_part(self.table.filter(mask))
 
 
-def pieces_of(source: Source, needed: Collection[str]) -> list[Piece]:
+def _pieces_of(source: Source, needed: Collection[str]) -> list[Piece]:
     cuts = list({row for column in source.columns for row in accumulate(run.rows for run in column.runs)})
     first: list[Column] = [column for column in source.columns if column.name in needed]
     rest: list[Column] = [column for column in source.columns if column.name not in needed]
     names = [column.name for column in (*first, *rest)]
     halves = (blocks(source.store, columns, 0, source.rows, cut_at=cuts) for columns in (first, rest))
     return [Piece(names, *pair) for pair in zip(*halves, strict=True)]
-
-
-def side_by_side(work: Callable[[Piece], Result], pieces: list[Piece]) -> Iterator[Result]:
-    """Results in order. Empties the list, so that each piece's values are freed once it is done."""
-    alone = len(pieces) < 2
-    pieces.reverse()
-    taken = (pieces.pop() for _ in range(len(pieces)))
-    return map(work, taken) if alone else ordered_map(work, taken)

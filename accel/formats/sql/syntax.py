@@ -62,6 +62,8 @@ def _table_name(node: Node) -> str | None:
         function = node["function"].get("function_name", "")
         if function.lower() not in _TABLE_FUNCTIONS:
             raise SqlError(f"{function}() is not available. {READING_REMEDY}")
+    if node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
+        raise SqlError("SHOW is not available. DESCRIBE lists a table's columns.")
     if node.get("type") in ("BASE_TABLE", "SHOW_REF"):
         return ".".join(node.get("qualified_name", {}).get("path", ()))
     return None
