@@ -162,7 +162,9 @@ def test_every_line_is_accounted_for_at_every_cut(path, end):
     for piece_bytes in range(1, len(data) + 2):
         batches = list(file.map(lambda batch: batch, piece_bytes=piece_bytes))
         assert [line for batch in batches for line in batch.lines.to_pylist()] == [4, 9, 16]
-        skipped, bad = (pa.concat_tables(getattr(it, aside) for it in batches).to_pydict() for aside in ("skipped", "bad"))
+        skipped, bad = (
+            pa.concat_tables(getattr(it, aside) for it in batches).to_pydict() for aside in ("skipped", "bad")
+        )
         assert (skipped["lineno"], skipped["data"]) == ([1, 2, 8, 12, 14], ["Title", "", ",", "  ", ""])
         assert (bad["lineno"], bad["data"]) == ([5, 6, 13, 15], ["3", f'"{end.decode()}\\xff",4', '"x"y,7', '8,"9'])
 

@@ -20,13 +20,13 @@ DEFAULT_ENCODINGS = ("utf_8", "utf_16", "cp1252")
 # Each character to replace, and what stands in for it.
 StandIns = Sequence[tuple[bytes, bytes]]
 
-# As much as charset-normalizer looks at.
 _SAMPLE_BYTES = 2560
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 # Steps of four bytes up to a separator or a space split no character, in any encoding.
 _WHOLE_CHARACTERS = re.compile(rb"(?:.{4})*?.{3}[\0-,]", re.DOTALL)
-# The default of 0.2 suits prose, and refuses a column of prices in pounds.
-_MOST_MESS = 0.5
+_PROSE = b" and so on now  " * 4
+# Below this, the library takes valid UTF-8 at once.
+_MOST_MESS = 0.1
 
 
 class Encoding:
@@ -45,11 +45,15 @@ class Encoding:
         return f"{self.name}, as in {self._example!r}" if self._example else self.name or "ascii"
 
     def choose(self, source: str, data: bytearray, first: int) -> None:
-        start = max(first - 100, 0)
-        end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
-        sample = bytes(data[start : end.end() if end else None])
+        sample = _sample(data, first)
         best = from_bytes(
-            sample, cp_isolation=self._candidates, threshold=_MOST_MESS, preemptive_behaviour=False
+            sample,
+            # The sample is never ASCII, but the library favours UTF-8 only once it has tried ASCII.
+            cp_isolation=["ascii", *self._candidates],
+            threshold=_MOST_MESS,
+            steps=1,
+            chunk_size=len(sample),
+            preemptive_behaviour=False,
         ).best()
         if best is None:
             raise InputError(
@@ -59,6 +63,20 @@ class Encoding:
         self.name = codec_name(best.encoding)
         word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", str(best))
         self._example = word[0] if word else ""
+
+
+def _sample(data: bytearray, first: int) -> bytes:
+    """The bytes around `first`, after some plain words for each stretch that is not ASCII.
+
+    The library judges how much a text looks like prose. Bare, a column of prices in pounds would be refused, or
+    even taken for cp1252 when it is UTF-8.
+    """
+    start = max(first - 100, 0)
+    end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
+    window = bytes(data[start : end.end() if end else None])
+    # What starts the file may be a byte-order mark, which must stay first.
+    lead = 0 if first else found.end() if (found := _WHOLE_CHARACTERS.match(window)) else len(window)
+    return window[:lead] + _PROSE * len(_NOT_ASCII.findall(window)) + window[lead:]
 
 
 def codec_name(name: str) -> str:

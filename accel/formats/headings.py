@@ -147,7 +147,9 @@ def _labels(header: Sequence[Row]) -> Sequence[str]:
 
 def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
     """Titles are the rows above a header that is fuller than any of them, given some sign that it is one."""
-    last_rows = rows[len(rows) // 2 :][::-1]
+    split = [row for row in rows if len(row.cells) > 1]
+    table = split if len(split) > 1 and 2 * len(split) > len(rows) - rows.index(split[0]) else rows
+    last_rows = table[len(table) // 2 :][::-1]
     width, extent = usual([len(row.cells) for row in last_rows]), usual([row.extent for row in last_rows])
     # One cell with no separators after it cannot be the header of a wider table.
     count = next((at for at, row in enumerate(rows) if not _is_remark(row, width)), 0)

@@ -26,9 +26,9 @@ def read_layout(top: Top, options: CsvOptions) -> tuple[Layout, Heading]:
         sniffing = options if options.separator is not None else replace(options, separator=hint[1])
     if lines and sniffing.separator is None and _JSON.match(lines[0]):
         raise InputError(f"{name} is JSON. Import it with jsonimport, or give the 'separator' option.")
-    if options.encoding != RAW and "\0" in "".join(lines[:2])[:4]:
+    if not options.encoding and lines and "\0" in lines[0]:
         raise InputError(
-            f"{name} starts with NUL bytes, so it is binary, or UTF-16 without its byte-order mark. "
+            f"{name} has NUL bytes in its first line, so it is binary, or UTF-16 without its byte-order mark. "
             "If it is text, give the 'encoding' option, such as encoding='utf-16-le'."
         )
     trial = sniff(name, lines, sniffing, first_line=skip + 1, complete=top.complete)

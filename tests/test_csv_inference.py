@@ -1,0 +1,246 @@
+"""Files as people save them, read with no options, and the option that overrides each inference."""
+
+import csv
+import gzip
+import hashlib
+import io
+import json
+import random
+
+import pytest
+
+from accel.error import AccelError, InputError, UserError
+from accel.formats.compression import Source
+from accel.formats.csv.dialect import CsvOptions
+from accel.formats.csv.pieces import PIECE_BYTES
+from accel.formats.csv.reader import open_csv
+from accel.formats.decoding import DEFAULT_ENCODINGS
+from accel.standard.importing import from_options
+
+PEOPLE = [["name", "city", "age"], ["Ann", "Köln", "31"], ["Lee, Jr", "Bonn", "4"]]
+
+
+def read(data, *, piece_bytes=PIECE_BYTES, encodings=DEFAULT_ENCODINGS, **options):
+    """The names, then the rows."""
+    data = data.encode() if isinstance(data, str) else data
+    source = Source("data.csv", len(data), lambda: io.BufferedReader(io.BytesIO(data)))
+    file = open_csv(source, from_options(CsvOptions, options), encodings)
+    tables = file.map(lambda batch: batch.table, piece_bytes=piece_bytes)
+    return [list(file.types), *(list(row.values()) for table in tables for row in table.to_pylist())]
+
+
+def written(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def table(text):
+    return [line.split("|") for line in text.split(" / ")]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_same_table_however_it_is_saved(separator, encoding):
+    tops = [[], [["Report, March"]], [["Report", "", ""], ["", "", ""]], [["Account:", "12", ""], ["From:", "x", ""]]]
+    tops += [[["# Exported: 3 March, 2024"], ["# By: Ann"]], [[], ["Details", "", "Values"]]]
+    for top in tops:
+        for end in "\n", "\r\n", "\r":
+            for quoting in csv.QUOTE_MINIMAL, csv.QUOTE_ALL:
+                rows = [*top, *PEOPLE[:2], [], PEOPLE[2], ["", "", ""]]
+                text = written(rows, delimiter=separator, lineterminator=end, quoting=quoting)
+                assert read(text.encode(encoding)) == PEOPLE, text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("sep=;\na,b;c\n1,2;3\n", "a,b|c / 1,2|3"),
+        ('"sep=^"\r\na^b\r\n1^2', "a|b / 1|2"),
+        ("a;b\n1,5;2,5\n", "a|b / 1,5|2,5"),
+        ("1,5;2,5\n3,5;4,5\n", "column_1|column_2 / 1,5|2,5 / 3,5|4,5"),
+        ("Name, first;Age\nLee, Ann;3\n", "Name, first|Age / Lee, Ann|3"),
+        ("id,tags\n1,a;b;c\n2,d;e;f\n", "id|tags / 1|a;b;c / 2|d;e;f"),
+        ("price\n1,5\n2,5\n3\n", "price / 1,5 / 2,5 / 3"),
+        ("name\nLee, Ann\nKim, Bo\n", "name / Lee, Ann / Kim, Bo"),
+        ("tags\na;b\nc\nd\n", "tags / a;b / c / d"),
+        (" a , b \n x , y\n", "a|b /  x | y"),
+        ('a, b\n1, "x, y"\n2, z\n', "a|b / 1|x, y / 2|z"),
+        ("'a','b'\n'x,y','it''s'\n", "a|b / x,y|it's"),
+        ("a,b\n'tis,'s\n", "a|b / 'tis|'s"),
+        ('a,b\n"say \\"hi\\", ok",C:\\x\n', 'a|b / say "hi", ok|C:\\x'),
+        ('a,b\n"C:\\",x\n', "a|b / C:\\|x"),
+        ("a,,a,a_2,a,\nv,w,x,y,z,\n", "a|column_2|a_3|a_2|a_4|column_6 / v|w|x|y|z|"),
+        ("a,b,\n1,2\n3,4\n", "a|b / 1|2 / 3|4"),
+        ("a,b\n1,2,,\n3,4,,\n", "a|b / 1|2 / 3|4"),
+        ("a,b\n1,2\n   \n,,,\n3,4\n\x1a", "a|b / 1|2 / 3|4"),
+        (",name\n0,Ann\n1,Bob\n", "column_1|name / 0|Ann / 1|Bob"),
+        ("a,b,\n\nx,y,z\n", "a|b|column_3 / x|y|z"),
+        ("#,name\nA,Ann\n", "#|name / A|Ann"),
+        ("Ann,31\nBob,4\n", "column_1|column_2 / Ann|31 / Bob|4"),
+        ("1,2,3\n4,5,6\n", "column_1|column_2|column_3 / 1|2|3 / 4|5|6"),
+        ("Ann,1985\nBob,1990\nCy,1971\n", "column_1|column_2 / Ann|1985 / Bob|1990 / Cy|1971"),
+        ("Ann,Bonn\nBob,Kiel\n", "Ann|Bonn / Bob|Kiel"),
+        ("2019,2020\n1,2\n", "2019|2020 / 1|2"),
+        ("GDP\n\nland,2019,2020\nX,1.5,2\n", "land|2019|2020 / X|1.5|2"),
+        ("land,2020-01-01,2020-01-02\nX,1,2\n", "land|2020-01-01|2020-01-02 / X|1|2"),
+        ("0,1,2\n1.5,2.5,3.5\n", "0|1|2 / 1.5|2.5|3.5"),
+        ("Title\nname,city\nAnn,Bonn\n", "name|city / Ann|Bonn"),
+        ("Title\n\nname,city\n", "name|city"),
+        ("Account;12\nFrom;x\n\nday;text;sum\n1.2.24;a;3\n2.2.24;b;4\n", "day|text|sum / 1.2.24|a|3 / 2.2.24|b|4"),
+        ('zip,town\n"01067",Dresden\n', "zip|town / 01067|Dresden"),
+        ('code,n\nNA,1\n"NA",2\nDE,3\n', "code|n / NA|1 / NA|2 / DE|3"),
+        ("iccid\n89440000000000000017\n89440000000000000018\n", "iccid / 89440000000000000017 / 89440000000000000018"),
+        ("id,name", "id|name"),
+        ("sku\n12E3\n", "sku / 12E3"),
+        ("x\n1\n\n3\n", "x / 1 /  / 3"),
+    ],
+)
+def test_what_is_inferred(text, expected):
+    for piece_bytes in 1, 9, PIECE_BYTES:
+        assert read(text, piece_bytes=piece_bytes) == table(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("a;b,c\n1;2,3\n", {"separator": ","}, "a;b|c / 1;2|3"),
+        ("a,b\n1,2\n", {"separator": ""}, "a,b / 1,2"),
+        ('a§b\n"x§y"§\x1f\n', {"separator": "§"}, "a|b / x§y|\x1f"),
+        ("a, b\n1,  x\n", {"separator": ", "}, "a|b / 1|x"),
+        ('a,b\n"x,"y" z\n', {"quotes": ""}, 'a|b / "x|"y" z'),
+        ("'a',\"b\"\n'x,\"',\"y,'\"\n", {"quotes": True}, "a|b / x,\"|y,'"),
+        ("a,b\x1ex\ny,\r\x1e", {"newline": "\x1e"}, "a|b / x\ny|\r"),
+        ('#x,"\na,b\n#y,z\n1,"\n#2"\n#"\n3,4', {"comment": "#"}, "a|b / 1|\n#2 / 3|4"),
+        ("a,b\n1,2\n", {"labels": ["x", "y"]}, "x|y / a|b / 1|2"),
+        ("a,b\n1,2\n", {"labels": ["x", "y"], "label_lines": 1}, "x|y / 1|2"),
+        ("", {"labels": ["x", "y"]}, "x|y"),
+        ("a,b\nc,d\n", {"label_lines": 0}, "column_1|column_2 / a|b / c|d"),
+        ("5,7\n1,2\n", {"label_lines": 1}, "5|7 / 1|2"),
+        ("a,\nkg,m\n1,2\n", {"label_lines": 2}, "a kg|m / 1|2"),
+        ('"x\ny,z\na,b\n1,2\n', {"skip_lines": 2}, "a|b / 1|2"),
+        ("a,,\nx,y,z\n", {"skip_lines": 0}, "a|column_2|column_3 / x|y|z"),
+        (" a ,b\n1,2\n", {"strip_labels": False}, " a |b / 1|2"),
+        ('a,b\n1,2,\n"3,\n",\n5,6,"",\n', {"allow_extra_empty": True}, "a|b / 1|2 / 3,\n| / 5|6"),
+        ("a,b\n,\n1,2\n", {"skip_empty_lines": False}, "a|b / | / 1|2"),
+        ("x\n1\n\n3\n", {"skip_empty_lines": True}, "x / 1 / 3"),
+        ("a,b,c\n1,2,3\n4,5\n", {"allow_bad": True}, "a|b|c / 1|2|3"),
+        ("id,name\n1,Ann\n2,Bob\n3,Lee,Jr\n", {"allow_bad": True}, "id|name / 1|Ann / 2|Bob"),
+        ('id,item\n1,"big box\n2,nail\n3,"screw"\n', {"allow_bad": True}, "id|item / 2|nail / 3|screw"),
+    ],
+)
+def test_options(text, options, expected):
+    for piece_bytes in 1, 9, PIECE_BYTES:
+        assert read(text, piece_bytes=piece_bytes, **options) == table(expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ('id,item\n1,"big box\n2,nail\n3,screw\n', "line 2: a quote opens a field and is never closed"),
+        ('id,item\n1,"Best" nails\n', "line 2: .* text after its closing quote"),
+        ("a,b,c\n1,2,3\n4,5\n", "line 3: the row has 2 fields"),
+        ("id,name\n1,Ann\n2,Bob\n3,Lee,Jr\n", "line 4: the row has 3 fields"),
+        ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "line 2: the row has 3 fields"),
+        ("a,b\nx,y,z\nu,v,w\n", "line 2: the row has 3 fields"),
+        ("a,b\n1,2\n3,4,\n", "line 3: .*allow_extra_empty"),
+        ('"a,b\nc,d\n1,2\n', "line 1: a quote opens"),
+        ("a;b,c\nd;e,f\n", "line 1: the separator could be ';' or ','"),
+        (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "is a workbook.*excelimport"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook"),
+        (b"PK\x03\x04" + bytes(26) + b"a.csv", "csvimport_zip"),
+        (gzip.compress(b"PAR1\x15\x00", mtime=0), "parquetimport"),
+        ("\n<!DOCTYPE html>\n<p>Not found, sorry", "a web page"),
+        ('{"a": 1, "b": 2}\n', "jsonimport"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "encoding='utf-16-le'"),
+        ("a,b\n1,2\n".encode("utf-16")[:-1], "encoding"),
+        ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*'encoding' option"),
+        (("a,b\n" + "é,1\n" * 2000).encode() + b"\xe9,2\n", "line 2002: the byte 0xe9"),
+        ("a," * 20_000 + "a\n", "20,001 columns. The limit is 20,000"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_what_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    "options", [{"encoding": "klingon"}, {"encoding": "hex"}, {"quotes": "ab"}, {"newline": "ab"}, {"skip_lines": -1}]
+)
+def test_an_impossible_option_is_refused(options):
+    with pytest.raises(UserError, match=next(iter(options))):
+        read("a\n1\n", **options)
+
+
+@pytest.mark.parametrize("cell", ["Köln", "€", "Hélène", "Orléans", "Muñoz", "£450.00"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_western_text(cell, encoding):
+    for rows in 1, 1000:
+        assert read(("nom\r\n" + f"{cell}\r\n" * rows).encode(encoding)) == [["nom"], *[[cell]] * rows]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late_and_at_any_cut(encoding):
+    filler = "x " * 498 + "x"
+    for padding in range(10):
+        text = "a,b\n" + f"1,{filler}\n" * 399 + f"2,{' ' * (990 + padding)}é\n3,ü\n"
+        assert [row[1][-1] for row in read(text.encode(encoding), piece_bytes=400_002)[-2:]] == ["é", "ü"]
+
+
+def test_other_encodings():
+    rows = [["имя", "город"], ["Иван", "Москва"]]
+    data = written(rows).encode("cp1251")
+    assert read(data, encoding="windows-1251") == read(data, encodings=["utf_8", "cp1251"]) == rows
+    assert read(data, encoding="bytes", label_encoding="cp1251") == [rows[0], [it.encode("cp1251") for it in rows[1]]]
+    assert read(written(rows).encode("utf-16-be"), encoding="utf-16-be", piece_bytes=3) == rows
+
+
+@pytest.mark.parametrize("cell", ["top\nend, more", "top\nbottom", "abcd\r\nend"])
+def test_quoted_line_breaks_survive_the_cuts(cell):
+    assert read("id,note\n" + f'7,"{cell}"\n' * 100_000, piece_bytes=(1 << 20) + 1)[1:] == [["7", cell]] * 100_000
+
+
+def test_a_field_of_several_megabytes():
+    assert read(f"id,note\n1,{'x' * (3 << 20)}\n2,y\n") == [["id", "note"], ["1", "x" * (3 << 20)], ["2", "y"]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_input_gives_a_result_or_one_of_our_errors(seed):
+    rng = random.Random(seed)
+    atoms = [*(bytes([byte]) for byte in b",,,;;\t|\"\"''\n\n\n\r  \\#ab12\0\xe9\x81\x1f"), b"\r\n", b"sep=", b"2020"]
+    atoms += ["é".encode(), b"\xef\xbb\xbf", b"\xff\xfe", b", "]
+    choices = {"allow_bad": [True], "quotes": [True, "", "'"], "comment": ["#"], "separator": [";", "", "§", ", "]}
+    choices |= {"encoding": ["bytes", "utf-8", "utf-16"], "label_lines": [0, 2], "skip_lines": [0, 2]}
+    choices |= {"allow_extra_empty": [True], "skip_empty_lines": [True, False], "escape": ["\\"], "newline": ["|"]}
+    choices |= {"labels": [["x", "y"]], "piece_bytes": [1, 5]}
+    results = 0
+    for _ in range(500):
+        data = b"".join(rng.choices(rng.sample(atoms, rng.randint(3, 20)), k=rng.randint(0, 40)))
+        options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.12}
+        try:
+            results += bool(read(data, **options))
+        except AccelError as error:
+            assert "cannot be read as rows" not in str(error), (data, options)
+    assert results > 100
+
+
+def test_the_public_files(shared_data):
+    for name, expected in json.loads((shared_data / "csv/expected.json").read_text()).items():
+        encoding = "cp1250" if expected["encoding"] == "cp1250" else None
+        names, *rows = read((shared_data / "csv" / name).read_bytes(), encoding=encoding)
+        digest = hashlib.sha256(json.dumps(rows, ensure_ascii=False, separators=(",", ":")).encode()).hexdigest()
+        assert (len(names), len(rows), digest) == (expected["columns"], expected["rows"], expected["cells_sha256"]), (
+            name
+        )
+
+
+@pytest.mark.parametrize(
+    ("folder", "separator", "counts"), [("taxi", ",", [98, 98, 98, 99]), ("arc", ";", [87, 131, 33])]
+)
+def test_the_real_taxi_and_animal_files(shared_data, folder, separator, counts):
+    for path, count in zip(sorted((shared_data / folder).glob("*.csv")), counts, strict=True):
+        text = io.StringIO(path.read_bytes().decode("latin-1"), newline="")
+        rows = list(filter(None, csv.reader(text, delimiter=separator)))
+        assert read(path.read_bytes())[1:] == [row[: len(rows[0])] for row in rows[1:]]
+        assert len(rows) == count + 1
