@@ -11,7 +11,7 @@ from accel.error import InputError
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import possible_filenames
-from accel.identity.reads import FILE, settle_reads
+from accel.identity.reads import ENTRY, FILE, settle_reads
 from accel.runtime.watcher import LOOKED, SETTING
 from accel.store.record import Record, Setup, plain_fields
 
@@ -63,5 +63,6 @@ def _reads(freshness: Freshness, plan: Plan, setup: Setup, events: list[list[str
     return [
         [kind, path if spelled_out else places.place(path), state]
         for (kind, path), state in reads.items()
-        if not (kind == FILE and path in plan.signatures)
+        # A file's content says all that its size would.
+        if path not in plan.signatures and not (kind == ENTRY and (FILE, path) in reads)
     ]
