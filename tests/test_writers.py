@@ -95,10 +95,15 @@ def test_a_bad_value_names_its_column_and_row(warm_project, kind, good, bad, rea
         ("w.write(1, 'a'); w.write_dict({'a': 1, 'B': ''})", "column 'b', row 1: its value is missing. Did you mean"),
         ("w.write_batch({'a': [1]})", "column 'b', row 0: its value is missing"),
         ("w.write_batch({'a': [1], 'b': [''], 'c': [1]})", "column 'c', row 0: the writer has no such column"),
-        ("w.write(1, ''); w.write_batch({'a': [1, None], 'b': ['', '']})", "column 'a', row 2: None is not allowed"),
-        ("w.write_batch({'a': [1.0], 'b': ['']})", "column 'a', row 0: 1.0 is of type float"),
-        ("w.write_batch({'a': [1, 2**40], 'b': ['', '']})", "column 'a', row 1: 1099511627776 does not fit"),
+        (
+            "w.write(1, ''); w.write_batch({'a': pa.array([1, None]), 'b': ['', '']})",
+            "column 'a', row 2: None is not allowed",
+        ),
+        ("w.write_batch(pa.table({'a': [1.0], 'b': ['']}))", "column 'a', row 0: 1.0 is of type float"),
+        ("w.write_batch(pa.table({'a': [1, 2**40], 'b': ['', '']}))", "column 'a', row 1: 1099511627776 does not fit"),
         ("job.datasetwriter(name='x').write_batch({'t': pa.array([0, 1], 'timestamp[ns]')})", "column 't', row 1"),
+        ("w.write_batch({'a': [1, 'x'], 'b': ['', '']})", "column 'a', row 1: 'x' is of type str"),
+        ("w.write_batch({'a': [1, 2], 'b': ['']})", "column 'b', row 1: its value is missing"),
         ("w.write('x', '')\ntry: w.finish()\nexcept Exception: pass", "column 'a', row 0"),
         ("write = w.write; w.finish(); write(1, '')", "is finished"),
         ("w.write(1, ''); w.add('c', 'bool')", "cannot get the column 'c' now"),
@@ -133,6 +138,26 @@ def test_defaults_parsing_numbers_and_captured_values(warm_project):
         [(1, 1.0, [1], 7, 2.0), (2, 0.5, [1, 2.0], -1, None), (3, 1e20, [1, 2.0, 3], -1, None)]
     )
     assert [column.type for column in written.columns.values()] == ["int64", "float64", "json", "int32", "float64"]
+
+
+def test_a_number_column_is_whole_until_any_part_has_a_fraction(warm_project):
+    body = """
+        w = job.datasetwriter(columns={{'n': 'number'}})
+        for sliceno, value in enumerate([1e18, {}]):
+            w.set_slice(sliceno)
+            w.write(value)
+    """
+    for second, expected in (2, [10**18, 2]), (0.5, [1e18, 0.5]):
+        assert repr(list(synthesis(warm_project, body.format(second)).dataset().iterate(None, "n"))) == repr(expected)
+
+
+def test_a_data_frame_is_written_in_one_call(warm_project):
+    body = """
+        import polars
+        kinds = polars.Series(['b', None], dtype=polars.Categorical)
+        job.datasetwriter().write_batch(polars.DataFrame({'kind': kinds, 'text': ['x', 'y']}))
+    """
+    assert list(synthesis(warm_project, body).dataset().iterate(None)) == [("b", "x"), (None, "y")]
 
 
 def test_rows_from_all_three_stages_land_in_their_slices(warm_project):

@@ -16,9 +16,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.job import NO_DEFAULT
-from accel.datasets.types import arrow_type, storable_type
+from accel.datasets.types import arrow_type, storable_type, without_dictionary
 from accel.error import DatasetUsageError
 
 # A `number` column's type is known only at its end. Until then each value is in one of these fields.
@@ -120,8 +119,10 @@ class ColumnRule:
                 return array
         return self._array(self._each(self.accept, values))
 
-    def from_arrow(self, values: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-        """A json column takes JSON text, and a pickle column pickled bytes, as `batches` gives them."""
+    def from_column(self, values: list[Any] | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        """In Arrow, a json column takes JSON text and a pickle column pickled bytes, as `batches` gives them."""
+        if isinstance(values, list):
+            return self.from_values(self._each(self.capture, values) if self.is_encoded else values)
         values = _storable(values)
         if self.type == "json" and values.type == pa.string():
             return self._array(self._each(self._json_text, values.to_pylist()))
@@ -259,11 +260,10 @@ class ColumnRule:
 
 
 def _storable(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
     try:
+        values = without_dictionary(values)
         kind = storable_type(values.type)
-    except DatasetUsageError as error:
+    except (DatasetUsageError, pa.ArrowInvalid) as error:
         raise Refused(str(error), 0) from None
     try:
         return values.cast(kind)
@@ -282,9 +282,7 @@ def _as_number(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         whole, real = values.cast(pa.int64()), pa.nulls(len(values), pa.float64())
     else:
         values = values.cast(pa.float64())
-        is_whole = pc.and_(
-            pc.equal(pc.floor(values), values), pc.less_equal(pc.abs(values), float(LARGEST_EXACT_FLOAT))
-        )
+        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         whole = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False)
         real = pc.if_else(is_whole, None, values)
     return pa.StructArray.from_arrays([whole, real], fields=list(NUMBER))

@@ -66,7 +66,9 @@ class _Reader:
         for run, offset, wanted in zip(block.runs, offsets, self._types, strict=True):
             values = tables[run.part][run.field].slice(offset, block.rows) if run.part else pa.nulls(block.rows, wanted)
             stored = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-            arrays.append(values if stored == wanted else values.cast(stored).cast(wanted))
+            # Arrow refuses any large integer as a float. Whoever widened the column has checked that these fit.
+            safe = wanted != pa.float64()
+            arrays.append(values if stored == wanted else values.cast(stored).cast(wanted, safe=safe))
         return pa.Table.from_arrays(arrays, names=self._names)
 
     def _decode(self, part: Digest, fields: tuple[str, ...], keep_dictionaries: bool) -> pa.Table:

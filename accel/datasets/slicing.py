@@ -46,7 +46,7 @@ def slice_blocks(
 
 
 def check_sliceno(sliceno: object, slices: int) -> None:
-    if type(sliceno) is not int or not 0 <= sliceno < slices:
+    if not hasattr(sliceno, "__index__") or sliceno not in range(slices):
         raise DatasetUsageError(f"There is no slice {sliceno!r}: they run from 0 to {slices - 1}, and None is all.")
 
 

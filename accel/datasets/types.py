@@ -44,12 +44,18 @@ def storable(table: pa.Table) -> pa.Table:
     columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
         try:
-            if pa.types.is_dictionary(values.type):
-                values = values.cast(values.type.value_type)
-            columns.append(values.cast(storable_type(values.type)))
+            columns.append(without_dictionary(values).cast(storable_type(values.type)))
         except (pa.ArrowInvalid, DatasetUsageError) as error:
             raise DatasetUsageError(f"Column {name!r}: {error}") from None
     return pa.Table.from_arrays(columns, names=table.column_names)
+
+
+def without_dictionary(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(values.type):
+        return values
+    # Arrow cannot decode string views, which Polars has in its categories, so the dictionary is cast first.
+    kind = storable_type(values.type)
+    return pa.chunked_array([chunk.dictionary.cast(kind).take(chunk.indices) for chunk in values.chunks], kind)
 
 
 def storable_type(kind: pa.DataType) -> pa.DataType:

@@ -78,15 +78,27 @@ class RowStream:
         self.sliceno, self.is_split = sliceno, sliceno is None
         self.visited.update(() if sliceno is None else [sliceno])
 
-    def add_batch(self, table: pa.Table | pa.RecordBatch) -> None:
+    def add_batch(self, names: Sequence[str], columns: Sequence[Any]) -> None:
+        """A list is judged as rows are, once its column is declared. Anything else goes through Arrow."""
         self._flush()
-        names = table.schema.names
+        given = {name: self._as_column(name, values) for name, values in zip(names, columns, strict=True)}
         if not self.rules:
-            self._infer(table.schema)
+            self._infer(pa.schema((name, values.type) for name, values in given.items()))
         self.check_names(names, 0)
-        if table.num_rows:
-            columns = pa.table(table).select(list(self.rules)).columns
-            self._convert(ColumnRule.from_arrow, columns, hint="")
+        rows = max(map(len, columns), default=0)
+        for name, values in given.items():
+            if len(values) < rows:
+                self.refuse(name, len(values), f"its value is missing: the batch has {rows:,} rows in other columns.")
+        if rows:
+            self._convert(ColumnRule.from_column, [given[name] for name in self.rules], hint="")
+
+    def _as_column(self, name: str, values: Any) -> Any:
+        if isinstance(values, pa.ChunkedArray) or (self.rules and isinstance(values, list)):
+            return values
+        try:
+            return pa.table({name: values}).column(0)
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            raise self.misuse(f"cannot take the values of column {name!r}: {error}. Declare its type.") from None
 
     def check_names(self, names: Sequence[str], position: int) -> None:
         for name in self.rules:

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.datasets.accepting import NUMBER, plain_number
-from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.cutting import Cutter
 from accel.datasets.manifest import Run
 from accel.datasets.parts import Part
@@ -133,7 +132,8 @@ class Sink:
 
     def _settled(self, name: str, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
         whole = numbers.flatten()[0]
-        is_long = pc.or_(pc.greater(whole, LARGEST_EXACT_FLOAT), pc.less(whole, -LARGEST_EXACT_FLOAT))
+        rounded = whole.cast(pa.float64(), safe=False)
+        is_long = pc.or_(pc.not_equal(rounded.cast(pa.int64(), safe=False), whole), pc.equal(rounded, 2.0**63))
         if (row := pc.index(is_long, True).as_py()) >= 0:
             self._written.long_integers.setdefault(name, [self._written.rows + row, whole[row].as_py()])
         plain = plain_number(numbers)

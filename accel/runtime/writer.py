@@ -111,14 +111,14 @@ class DatasetWriter:
     def write_batch(self, batch: Any) -> None:
         """Add a RecordBatch, a Table, a dict of arrays or an Arrow stream. The first may declare the columns."""
         if isinstance(batch, Mapping):
-            batch = pa.table(dict(batch))
-        if isinstance(batch, pa.Table | pa.RecordBatch):
-            self._stream.add_batch(batch)
+            self._stream.add_batch(list(batch), list(batch.values()))
+        elif isinstance(batch, pa.Table | pa.RecordBatch):
+            self._stream.add_batch(batch.column_names, batch.columns)
         elif hasattr(batch, "__arrow_c_stream__"):
             reader = pa.RecordBatchReader.from_stream(batch)
-            self._stream.add_batch(reader.schema.empty_table())
+            self.write_batch(reader.schema.empty_table())
             for piece in reader:
-                self._stream.add_batch(piece)
+                self.write_batch(piece)
         else:
             raise self._stream.misuse(f"takes a RecordBatch or a Table in write_batch, not {type(batch).__name__}.")
 
