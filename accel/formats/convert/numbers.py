@@ -66,6 +66,10 @@ class NumberReading(Reading):
         marks = set(parsed.traits.marks)
         if _has_leading_zero(parsed.values):
             marks.add("leading zero")
+        if "fraction" in marks and "ragged" not in marks:
+            ending_in_zero = parsed.values.filter(pc.ends_with(parsed.values, "0"))
+            if pc.match_substring(ending_in_zero, ".").true_count:
+                marks.add("last zero")
         if parsed.traits.whole + parsed.traits.scale > FLOAT_DIGITS and not numerals.floats_hold(parsed.values):
             marks.add("inexact")
         if parsed.traits.whole > 18 and self.typed(parsed, "int64").null_count > parsed.values.null_count:
@@ -95,7 +99,9 @@ class NumberReading(Reading):
         earlier = earlier or ""
         if is_whole and not earlier.startswith(("decimal", "float")):
             return "int64"
-        is_money = earlier.startswith("decimal") or currencies or not (marks & {"ragged"} or is_whole)
+        # A float is never printed as 12.50, but 4.15 beside 0 may well be one.
+        has_cents = "ragged" not in marks and ("last zero" in marks or "integer" not in marks)
+        is_money = earlier.startswith("decimal") or currencies or has_cents
         lettered = marks & {"exponent", "special"}
         if "inexact" not in marks and (lettered or earlier.startswith("float") or not is_money):
             return "float64"
@@ -136,13 +142,16 @@ class NumberReading(Reading):
         largest = max(abs(bound) for bound in pc.min_max(ready).as_py().values())
         digits = len(str(int(largest))) if largest >= 1 else 0
         if is_whole:
-            return Parsed(text.values, Traits(frozenset({"digits"}), digits), ready)
+            return Parsed(text.values, Traits(frozenset({"digits", "integer"}), digits), ready)
         points = pc.find_substring(text.values, ".")
         tails = pc.subtract(text.lengths, points)
+        marks = {"digits", "fraction"}
         if pc.min(points).as_py() < 0:
+            marks.add("integer")
             tails = tails.filter(pc.greater_equal(points, pa.scalar(0, pa.int32())))
         least, most = (tail - 1 for tail in pc.min_max(tails).as_py().values())
-        marks = {"digits", "fraction", *(() if least == most == 2 else ("ragged",))}
+        if not least == most == 2:
+            marks.add("ragged")
         return Parsed(text.values, Traits(frozenset(marks), digits, most), ready)
 
     def _read_shapes(self, text: Text) -> Parsed:
@@ -220,6 +229,7 @@ class NumberReading(Reading):
         marks = {
             "digits": True,
             "fraction": part["point"],
+            "integer": not part["point"],
             "ragged": part["point"] and after != 2,
             "exponent": part["exponent"],
             "scientific": part["exponent"] and (part["point"] or not part["exponent"][1:].isdigit()),

@@ -1,6 +1,7 @@
 """Plain numerals, such as -1234.5 or 1e-3, as values of a number type. What does not fit becomes null."""
 
 from decimal import Decimal
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -69,26 +70,40 @@ def floats_hold(numerals: pa.Array) -> bool:
     """Whether a float64, printed to as many places, gives each numeral back, as it does 2.6299999999999999."""
     long = numerals.filter(pc.greater(pc.binary_length(numerals), whole(FLOAT_DIGITS)))
     # What has an exponent was printed from a float.
-    long = long.filter(pc.invert(has_letters(long)))
-    significant = pc.ascii_trim(long, "-0.")
-    digits = pc.subtract(pc.binary_length(significant), pc.match_substring(significant, ".").cast(pa.int32()))
+    long = pc.ascii_ltrim(long.filter(pc.invert(has_letters(long))), "-")
     before, after = digit_counts(long)
     if pc.greater(before, whole(FLOAT_DIGITS)).true_count:
         return False
-    doubtful = pc.greater(digits, whole(FLOAT_DIGITS))
-    long, after = long.filter(doubtful), after.filter(doubtful)
-    for scale in after.unique().to_pylist():
-        if scale > MOST_DIGITS:
+    digits = pc.ascii_ltrim(pc.replace_substring(long, ".", ""), "0")
+    units = null_unless(pc.less_equal(pc.binary_length(digits), whole(18)), pc.ascii_lpad(digits, 1, "0"))
+    # 10**22 is the last power of ten that is a float.
+    powers = pa.array([float(10**scale) for scale in range(23)], pa.float64())
+    factors = powers.take(null_unless(pc.less(after, whole(len(powers))), after))
+    misses = _product_minus(long.cast(pa.float64()), factors, units.cast(pa.int64()))
+    is_printed = pc.less_equal(pc.abs(misses), pa.scalar(0.5, pa.float64())).fill_null(False)
+    # Nearly always there are none of these, or the first one settles it.
+    for numeral in long.filter(pc.invert(is_printed)).unique():
+        written, places = Decimal(numeral.as_py()), len(numeral.as_py().partition(".")[2])
+        if written not in (Decimal(f"{float(written):.{places}f}"), Decimal(repr(float(written)))):
             return False
-        group = long.filter(pc.equal(after, whole(scale)))
-        kind = pa.decimal128(MOST_DIGITS, scale) if scale + FLOAT_DIGITS <= MOST_DIGITS else pa.decimal256(76, scale)
-        differing = group.filter(pc.not_equal(group.cast(pa.float64()).cast(kind), group.cast(kind)))
-        # Arrow's rounding can be off by one in the last place, so Python has the last word.
-        for numeral in differing:
-            written = Decimal(numeral.as_py())
-            if written not in (Decimal(f"{float(written):.{scale}f}"), Decimal(repr(float(written)))):
-                return False
     return True
+
+
+def _product_minus(left: pa.Array, right: pa.Array, near: pa.Array) -> pa.Array:
+    """left * right - near, without rounding the product: Dekker's method, which multiplies half-length floats."""
+
+    def halves(values: pa.Array) -> tuple[pa.Array, pa.Array]:
+        stretched = pc.multiply(values, pa.scalar(2.0**27 + 1, pa.float64()))
+        high = pc.subtract(stretched, pc.subtract(stretched, values))
+        return high, pc.subtract(values, high)
+
+    rounded = null_unless(near.is_valid(), pc.multiply(left, right))
+    error = pc.negate(rounded)
+    for one, other in product(halves(left), halves(right)):
+        error = pc.add(error, pc.multiply(one, other))
+    floor = pc.floor(rounded)
+    apart = pc.subtract(floor.cast(pa.int64()), near).cast(pa.float64())
+    return pc.add(apart, pc.add(pc.subtract(rounded, floor), error))
 
 
 def _exact_decimals(numerals: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -10,7 +10,10 @@ from accel.formats.convert.cells import Text
 
 @dataclass(frozen=True)
 class Traits:
-    """What a reading noticed in the cells that fit it. `whole` and `scale` are the most digits around the point."""
+    """What a reading noticed in the cells that fit it. `whole` and `scale` are the most digits around the point.
+
+    A mark says that some cell is of a kind, such as 'exponent' or 'zoned', so a column has the marks of all its pieces.
+    """
 
     marks: frozenset[str] = frozenset()
     whole: int = 0
