@@ -55,6 +55,14 @@ def test_where_guards_the_expressions_and_may_use_added_columns(warm_project, pe
     assert build("map", source=people, where="true").dataset().manifest.parts == people.dataset().manifest.parts
 
 
+def test_expressions_that_run_as_joins_keep_their_rows(warm_project):
+    numbers = [n * 7919 % 5003 for n in range(5000)]
+    columns = {"last": "(SELECT max(v) FROM range(n % 5) r(v))", "listed": f"n IN {tuple(range(0, 5000, 50))}"}
+    found = read(warm_project.urd.build("map", source=make(warm_project, {"n": numbers}), columns=columns))
+    assert found["last"] == [n % 5 - 1 if n % 5 else None for n in numbers]
+    assert found["listed"] == [n % 50 == 0 and n < 5000 for n in numbers]
+
+
 def test_a_failing_value_names_the_file_line_column_and_value_even_after_a_filter(warm_project, people):
     message = failure(warm_project, "map", source=people, where="paid <> ''", columns={"n": "paid::int"})
     assert f"in.csv, line 10, row 4 of {people}: column 'n' fails on paid = 'x'" in message
@@ -166,6 +174,16 @@ def test_bad_records_every_broken_rule_and_excluded_rows_go(warm_project, people
         ("in.csv", 12, 5, "small", "exclude", "id", None, "fails id < 4", None, None, "50"),
     ]
     assert job.load() == {"rows": 6, "excluded": 2, "broken": {"small": 2, "pattern paid": 1}}
+
+
+def test_bad_is_not_reused_from_an_equal_previous_with_other_rejects(warm_project):
+    build, rules = warm_project.urd.build, [{"check": "n > 0", "action": "exclude"}]
+    last = make(warm_project, {"n": [-9]})
+    for rejected in -1, -2:
+        job = build("control", source=make(warm_project, {"n": [1, rejected]}), rules=rules)
+        for source in make(warm_project, {"n": [2]}), last:
+            job = build("control", source=source, rules=rules, previous=job)
+        assert read(job, "bad")["n"] == [rejected, -9]
 
 
 def test_unique_looks_back_along_the_chain(warm_project):

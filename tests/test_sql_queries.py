@@ -2,8 +2,10 @@
 
 import json
 import random
+import signal
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -142,6 +144,18 @@ def test_ax_sql_stops_when_its_reader_has_enough(warm_project, layered):
         assert process.stdout.readline()
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+def test_ctrl_c_stops_a_long_query(warm_project):
+    text = "SELECT range FROM range(1000000000000) WHERE range < 1000000 OR hash(range) = 0"
+    allow_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with warm_project.start("sql", text, preexec_fn=allow_ctrl_c) as process:
+        try:
+            assert process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=20)[1] == b"Interrupted.\n"
+        finally:
+            process.kill()
 
 
 def test_the_method_joins_chains_and_stores_wide_results_without_loss(warm_project, layered):

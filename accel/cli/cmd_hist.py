@@ -71,7 +71,9 @@ def command(
     if form in ("aligned", "bars"):
         _draw(found.values, found.counts, bars=form == "bars")
     else:
-        label = "count" + "_" * max((len(name) - 4 for name in source.types if name.rstrip("_") == "count"), default=0)
+        label = "count"
+        while label in source.types:
+            label += "_"
         table = found.values.append_column(label, pa.array(found.counts, pa.int64()))
         style = Style(headers=False, format=form.replace("ssv", "csv"), separator=_SEPARATORS.get(form), color="never")
         print_tables([table], source.types, style)

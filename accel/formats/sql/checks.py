@@ -108,9 +108,9 @@ def _acceptance(rule: Rule, column_type: str) -> tuple[str, _Accepts]:
 
 def _as_column(values: Sequence[Any], column_type: str) -> pa.Array:
     kind = arrow_type(column_type)
-    texts = pa.array([str(value) for value in values if value is not None], pa.string())
+    cells = [value if isinstance(value, bytes) else str(value).encode() for value in values if value is not None]
     try:
-        return texts.cast(kind)
+        return pa.array(cells, pa.binary()).cast(kind if kind == pa.binary() else pa.string()).cast(kind)
     except pa.ArrowException as error:
         raise UserError(f"The values must fit the column's type, {column_type}. {error}") from None
 

@@ -5,8 +5,11 @@ import json
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -86,7 +89,7 @@ class Connection(contextlib.ExitStack):
         self._files: set[str] = set()
         self._locked = False
         self._numbers = count()
-        self._stream_error: BaseException | None = None
+        self._stream_error: AccelError | None = None
         with self._our_errors():
             self._duck = self.enter_context(duckdb.connect(config={**_SETTINGS, **own}))
             self._duck.execute(_LATER_SETTINGS).fetchall()
@@ -111,7 +114,7 @@ class Connection(contextlib.ExitStack):
             try:
                 for table in tables():
                     yield from table.to_batches()
-            except (AccelError, KeyboardInterrupt) as error:
+            except AccelError as error:
                 self._stream_error = error
                 raise
 
@@ -130,7 +133,7 @@ class Connection(contextlib.ExitStack):
     def keep(self, name: str, select: str) -> None:
         """Run a query once, and keep its rows under `name` for later queries."""
         with self._our_errors():
-            self._relation(select).create(quoted(name))
+            self._interruptible(partial(self._relation(select).create, quoted(name)))
 
     def syntax(self, select: str) -> dict[str, Any]:
         """DuckDB's syntax tree of one SELECT statement. Nothing is run."""
@@ -155,7 +158,7 @@ class Connection(contextlib.ExitStack):
 
     def table(self, select: str) -> pa.Table:
         with self._our_errors():
-            return self._relation(select).to_arrow_table()
+            return self._interruptible(self._relation(select).to_arrow_table)
 
     def batches(self, select: str, *, outputs: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on."""
@@ -163,8 +166,20 @@ class Connection(contextlib.ExitStack):
             relation = self._relation(select)
             if outputs:
                 relation = relation.project(", ".join(outputs))
-            with relation.to_arrow_reader(_BATCH_ROWS) as reader:
-                yield from reader
+            with self._interruptible(partial(relation.to_arrow_reader, _BATCH_ROWS)) as reader:
+                while (batch := self._interruptible(partial(next, reader, None))) is not None:
+                    yield batch
+
+    def _interruptible(self, call: Callable[[], Any]) -> Any:
+        """DuckDB may never notice Ctrl-C, so the main thread only waits for it."""
+        if threading.current_thread() is not threading.main_thread():
+            return call()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(call).result()
+            except KeyboardInterrupt:
+                self._duck.interrupt()
+                raise
 
     def _relation(self, select: str) -> duckdb.DuckDBPyRelation:
         self._lock()
@@ -196,7 +211,9 @@ class Connection(contextlib.ExitStack):
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise self._stream_error or SqlError(self._message(unmarked(str(error)))) from None
         except RuntimeError as error:
-            raise error.__cause__ if isinstance(error.__cause__, KeyboardInterrupt) else error from None
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
         except UnicodeEncodeError:
             raise SqlError("The SQL is not UTF-8 text.") from None
 

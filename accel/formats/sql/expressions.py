@@ -14,7 +14,7 @@ from accel.formats.sql.connection import Connection, SqlError
 from accel.formats.sql.spelling import Spelling, is_balanced, mentioned, quoted
 from accel.formats.texts import as_texts, python_strings
 
-_ROWS = "accel rows"
+_ROWS, _NUMBER = "accel rows", "accel row number"
 _LONGEST_SHOWN = 200
 _OTHER_ROWS = "needs other rows, and is computed one row at a time here. Use the sql method for it."
 _CROSS_ROW_SIGNS = ("cannot contain aggregates", "cannot contain window", "UNNEST not supported")
@@ -48,6 +48,8 @@ class Expression:
     fields: Sequence[str]
     type: str
     select: str
+    # A subquery runs as a join, which may give the rows in any order.
+    needs_numbers: bool
 
     def evaluate(self, connection: Connection, columns: Mapping[str, pa.ChunkedArray], rows: int) -> pa.ChunkedArray:
         """Raises RowFailure for the first row that fails."""
@@ -59,6 +61,8 @@ class Expression:
             raise self._first_failure(connection, table, error) from None
 
     def _values(self, connection: Connection, table: pa.Table) -> pa.ChunkedArray:
+        if self.needs_numbers:
+            table = table.append_column(_NUMBER, pa.arange(0, table.num_rows))
         connection.add_table(_ROWS, table)
         values = connection.table(self.select).column(0)
         results.refuse_infinities(self.label, values)
@@ -119,7 +123,9 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
         column_type, output = "bool", f"{body} IS TRUE"
     else:
         raise SqlError(f"It gives {sql_type}, not true or false. Compare it with something.")
-    return Expression(label, reads, fields, column_type, f"SELECT {output} FROM {quoted(_ROWS)}")
+    joins = any(node.get("class") == "SUBQUERY" for node in syntax.nodes(tree))
+    order = f" ORDER BY {quoted(_NUMBER)}" if joins else ""
+    return Expression(label, reads, fields, column_type, f"SELECT {output} FROM {quoted(_ROWS)}{order}", joins)
 
 
 def described(names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> pa.Array:

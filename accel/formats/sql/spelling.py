@@ -12,7 +12,7 @@ _MARK = "\u2063"
 _MARKED = re.compile(f"{_MARK}[0-9a-f]*{_MARK}")
 _TOKEN = re.compile(
     r"""--[^\n\r]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | (?P<tag>\$\w*\$).*?(?P=tag) | [0-9]\w*
-    | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*)(?P<call>\s*\()? | [();]""",
+    | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>(?:\w|[^\0-\x7f])(?:[\w$]|[^\0-\x7f])*)(?P<call>\s*\()? | [();]""",
     re.VERBOSE | re.DOTALL,
 )
 
