@@ -199,6 +199,11 @@ def test_a_row_past_the_limit_is_refused(read, monkeypatch, row):
     assert len(str(caught.value)) < 1000
 
 
+def test_reading_resumes_after_a_quote_that_stays_open_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr(pieces, "MOST_RECORD_BYTES", 1 << 17)
+    assert read('a,b\n2,"open\n' + "3,y\n" * 100_000, piece_bytes=1000, allow_bad=True)[1:] == [["3", "y"]] * 100_000
+
+
 @pytest.mark.parametrize("codec", COMPRESSORS)
 def test_archives_of_several_members_are_cut_like_the_plain_file(read, path, codec):
     data = b"a,b\n" + b"".join(b'%d,"x\ny"\n' % number for number in range(30_000))

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -51,6 +52,15 @@ def test_skipped_and_bad_lines_are_kept_and_chained(run, warm_project):
     assert values(second, "bad", chain=True) == {"lineno": [5], "data": ["2"], "reason": [reason]}
     shown = " ".join(warm_project.ax("ds", first).out.split())
     assert all(text in shown for text in ["cp1252, as in 'Köln'", "';'", "line 3"]), shown
+
+
+def test_the_chain_of_bad_rows_is_never_stale(warm_project):
+    warm_project.write("input/importers/second.csv", "a,b\n3,4\n")
+    for bad in "x", "y":
+        warm_project.write("input/importers/first.csv", f"a,b\n1,2\n{bad}\n")
+        first = warm_project.urd.build("csvimport", filename="importers/first.csv", allow_bad=True)
+        second = warm_project.urd.build("csvimport", filename="importers/second.csv", previous=first)
+        assert values(second, "bad", chain=True)["data"] == [bad]
 
 
 def test_choosing_columns(run):
@@ -172,6 +182,7 @@ def test_a_sheets_cells_keep_their_values(run):
         "price": ([1, 0.1], [1.0, 0.1]),
         "day": ([date(2024, 3, 5), None], [date(2024, 3, 5), None]),
         "moment": ([datetime(2024, 3, 5), datetime(2024, 3, 5, 1, 2)],) * 2,
+        "early": ([date(1850, 3, 5), None],) * 2,
         "time": ([time(1, 2), None],) * 2,
         "flag": ([True, False],) * 2,
         "mixed": ([12345678901, date(2024, 3, 5)], ["12345678901", "2024-03-05"]),
@@ -186,11 +197,41 @@ def test_a_sheets_cells_keep_their_values(run):
     assert values(job, "skipped")["lineno"] == [2, 3, 6]
 
 
+def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run):
+    with zipfile.ZipFile(io.BytesIO(workbook(A=[["x", "y"], [1, "=1"], [2, "=2"]]))) as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    for cell, saved in {"B2": "a", "B3": ""}.items():
+        members["xl/worksheets/sheet2.xml"] = re.sub(
+            f'<c r="{cell}">.*?</c>',
+            f'<c r="{cell}" t="str"><f>Z1</f><v>{saved}</v></c>',
+            members["xl/worksheets/sheet2.xml"],
+        )
+    assert values(run("excelimport", zipped(members))) == {"x": [1, 2], "y": ["a", ""]}
+
+
 def test_choosing_a_sheet(run):
     data = workbook(Notes=[["Read me"]], Sales=[["n", "day"], [1, "25/03/2024"]])
     for sheet in "sales", 3:
         job = run("excelimport", data, sheet=sheet, types={"n": "decimal(5,2)", "day": "auto"})
         assert values(job) == {"n": [Decimal(1)], "day": [date(2024, 3, 25)]}
+
+
+def test_an_opendocument_sheet(run):
+    spaces = " ".join(
+        f'xmlns:{it}="urn:oasis:names:tc:opendocument:xmlns:{it}:1.0"' for it in ("office", "table", "text")
+    )
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    day = '<table:table-cell office:value-type="date" office:date-value="2024-03-05"/>'
+    rows = "".join(
+        f"<table:table-row>{row}</table:table-row>" for row in (text("code") + text("day"), text("007") + day)
+    )
+    content = (
+        f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="A">{rows}'
+        "</table:table></office:spreadsheet></office:body></office:document-content>"
+    )
+    mimetype = "application/vnd.oasis.opendocument.spreadsheet"
+    data = zipped({"mimetype": mimetype, "META-INF/manifest.xml": "<manifest/>", "content.xml": content})
+    assert values(run("excelimport", data)) == {"code": ["007"], "day": [date(2024, 3, 5)]}
 
 
 def parquet(table):
@@ -274,6 +315,7 @@ def test_fixed_width(run):
         ("jsonimport", '[\n{"a": 1}\n]\n', {}, "one JSON document"),
         ("jsonimport", "", {}, "no object"),
         ("fixedimport", "a b\n1 234\n", {"widths": [2, 2]}, "line 2: the line is longer than the 4 characters"),
+        ("fixedimport", "a bcd\n", {"widths": [2, 2]}, "line 1: the line is longer"),
         ("fixedimport", "a b\n", {}, "'widths'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

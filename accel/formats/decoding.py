@@ -76,7 +76,7 @@ def _sample(data: bytearray, first: int) -> bytes:
     window = bytes(data[start : end.end() if end else None])
     # What starts the file may be a byte-order mark, which must stay first.
     lead = 0 if first else found.end() if (found := _WHOLE_CHARACTERS.match(window)) else len(window)
-    return window[:lead] + _PROSE * len(_NOT_ASCII.findall(window)) + window[lead:]
+    return window[:lead] + _PROSE * (len(_NOT_ASCII.findall(window)) + 1) + window[lead:]
 
 
 def codec_name(name: str) -> str:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.error import UserError
+from accel.error import InputError, UserError
 from accel.formats.batches import Batch, Progress, Result, no_progress
 from accel.formats.compression import Source
 from accel.formats.csv.faults import readable
@@ -71,8 +71,7 @@ class FixedFile:
         if self.options.widths:
             width = spans[-1][1]
             long = pc.indices_nonzero(pc.greater(pc.utf8_length(pc.ascii_rtrim_whitespace(lines.texts)), width))
-            cause = f"the line is longer than the {width} characters that the columns cover"
-            lines = lines.reject(dict.fromkeys(long.to_pylist(), cause), "Correct it, or check 'widths'.")
+            lines = lines.reject(dict.fromkeys(long.to_pylist(), _too_long(spans)), "Correct it, or check 'widths'.")
         # Counting characters walks each line from its start, for every column.
         texts, sliced = (
             (lines.texts.cast(pa.binary()), pc.binary_slice)
@@ -92,4 +91,12 @@ def open_fixed(source: Source, options: FixedOptions, encodings: Sequence[str] =
         for line, text in enumerate(map(readable, top.lines[skip:]), skip + 1)
         if text.strip() and not re.match(_RULE, text.rstrip())
     ]
-    return FixedFile(top, read_heading(source.name, rows, options.heading), options)
+    heading = read_heading(source.name, rows, options.heading)
+    for row in heading.header if options.widths and not options.heading.labels else ():
+        if len(readable(top.lines[row.line - 1]).rstrip()) > spans[-1][1]:
+            raise InputError(f"{source.name}, line {row.line}: {_too_long(spans)}. Check 'widths' and 'skip_lines'.")
+    return FixedFile(top, heading, options)
+
+
+def _too_long(spans: Sequence[tuple[int, int]]) -> str:
+    return f"the line is longer than the {spans[-1][1]} characters that the columns cover"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from io import BufferedReader
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -20,6 +21,7 @@ from accel.formats.batches import Batch, Progress, Result, no_progress, set_asid
 from accel.formats.compression import Source
 from accel.formats.csv.faults import EMPTY
 from accel.formats.headings import HeadingOptions, Row, read_heading
+from accel.formats.zips import ZIP_DAMAGE
 from accel.names import suggestion
 from accel.parallel import ordered_map
 
@@ -29,7 +31,7 @@ MOST_UNPACKED_BYTES = 2 << 30
 
 _ZERO_PADDED = re.compile(r"0(?:\\?[- ]?0)+")
 _ZERO_PADDED_STYLE = re.compile(rb'formatCode="%b"' % _ZERO_PADDED.pattern.encode())
-_UNCALCULATED = re.compile(rb"</f>(?:</c>|<v ?/>|<v></v>)")
+_UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
 
 
 @dataclass(frozen=True)
@@ -79,20 +81,19 @@ def _read_cells(source: Source, wanted: str | int | None) -> tuple[str, Cells, i
     """The sheet's name, its rows, and the number of the first."""
     with source.open() as file:
         try:
-            needs_second_look = _inspect_archive(source.name, file)
-            file.seek(0)
+            _check_size(source.name, file)
             with CalamineWorkbook.from_filelike(file) as workbook:
                 name = _choose(source.name, workbook, wanted)
                 sheet = workbook.get_sheet_by_name(name)
                 cells: Cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
-        except (CalamineError, zipfile.BadZipFile) as error:
+            top, left = sheet.start or (0, 0)
+            if _needs_second_look(file, cells):
+                _look_again(source.name, file, name, cells, top, left)
+        except (CalamineError, *ZIP_DAMAGE) as error:
             raise InputError(
                 f"{source.name} cannot be read as a workbook ({error}). Save it as xlsx without a password, "
                 "or if it is text, import it with csvimport."
             ) from None
-        top, left = sheet.start or (0, 0)
-        if needs_second_look and cells:
-            _look_again(source.name, file, name, cells, top, left)
     return name, cells, top + 1
 
 
@@ -118,27 +119,34 @@ def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -
     raise InputError(f"{source} has no sheet {wanted!r}.{suggestion(str(wanted), names)}")
 
 
-def _inspect_archive(source: str, file: BufferedReader) -> bool:
-    """Check the size. True for an xlsx file that may hold cells which the fast reader cannot see rightly."""
-    if not zipfile.is_zipfile(file):
+def _check_size(source: str, file: BufferedReader) -> None:
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MOST_UNPACKED_BYTES:
+            limit = MOST_UNPACKED_BYTES >> 30
+            raise InputError(f"{source} unpacks to more than {limit} GiB, the limit for a workbook. Save it as CSV.")
+    file.seek(0)
+
+
+def _needs_second_look(file: BufferedReader, cells: Cells) -> bool:
+    """Whether this is an xlsx file that may hold cells which the fast reader does not see rightly."""
+    if not cells or not zipfile.is_zipfile(file):
         return False
+    # It takes a date before 1900, which is a negative number, for a time of day.
+    has_times = time in map(type, chain.from_iterable(cells))
+    in_sheets = re.compile(_UNCALCULATED + b"|<v>-" * has_times)
     with zipfile.ZipFile(file) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
-            raise InputError(
-                f"{source} unpacks to more than {MOST_UNPACKED_BYTES >> 30} GiB, the limit for a workbook. "
-                "Save the sheet as CSV."
-            )
-        patterns = {"xl/styles.xml": _ZERO_PADDED_STYLE, "xl/worksheets/sheet": _UNCALCULATED}
         return any(
             pattern.search(archive.read(name))
             for name in archive.namelist()
-            for prefix, pattern in patterns.items()
+            for prefix, pattern in {"xl/styles.xml": _ZERO_PADDED_STYLE, "xl/worksheets/sheet": in_sheets}.items()
             if name.startswith(prefix) and name.endswith(".xml")
         )
 
 
 def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, top: int, left: int) -> None:
-    """Give numbers the leading zeros that their format shows, and refuse formulas that were saved without a value."""
+    """Restore early dates and the leading zeros that a format shows. Refuse formulas that have no saved value."""
     from openpyxl import load_workbook
 
     sheet = load_workbook(file, read_only=True)[name]
@@ -154,6 +162,8 @@ def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, top:
                     f"{source}, sheet {name!r}: the formula in {cell.coordinate} has never been calculated. "
                     "Open the workbook in a spreadsheet program, and save it."
                 )
+            if type(value) is time and isinstance(cell.value, datetime):
+                cells[down][across] = cell.value if cell.value.time() != time() else cell.value.date()
             if _is_whole(value) and value >= 0 and _ZERO_PADDED.fullmatch(cell.number_format):
                 cells[down][across] = _padded(int(value), cell.number_format.replace("\\", ""))
 

@@ -13,7 +13,7 @@ from accel.formats.compression import Source
 
 MOST_MEMBERS = 100_000
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
 _ENCRYPTED = 1
 
 
@@ -47,5 +47,5 @@ def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) 
 def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except ZIP_DAMAGE as error:
         raise InputError(f"{name} cannot be read as zip ({error}). Get a new copy, or unpack it first.") from None

@@ -23,6 +23,7 @@ from accel.error import InputError, UserError
 from accel.formats.batches import Batch, Reader
 from accel.formats.compression import Source
 from accel.formats.convert import Converter, Origin, Typing, earlier_choices
+from accel.formats.convert.rejects import names_in_bad
 from accel.formats.headings import HeadingOptions
 from accel.names import match_column, suggestion
 from accel.runtime.option_types import OptionString
@@ -246,8 +247,10 @@ class _Import:
         converted = converter.finish(drafts, again=self._tables_at, origin=Origin(self._name, self._lines))
         self._lines = [LineRun(*run) for run in converted.lines]
         # The file's name is the dataset's own, and would differ between jobs that share this result.
-        rejected = [column for column in converted.bad if column.name != "filename"]
-        rejected = [replace(it, name="data_") if it.name == "data" else it for it in rejected]
+        causes, cells = converted.bad[: -len(self._types)], converted.bad[-len(self._types) :]
+        names = names_in_bad([*self._types], [*_ASIDE_TYPES])
+        rejected = [column for column in causes if column.name != "filename"]
+        rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=False)]
         self._asides["bad"] = stacked([self._asides["bad"], rejected])
         return list(converted.columns), converted.details
 

@@ -61,7 +61,7 @@ def count_lines(data: Bytes, start: int, stop: int) -> int:
     return count
 
 
-def cut(text: Text, dialect: Dialect, *, rest: bytearray, piece_bytes: int) -> Iterator[Piece]:
+def cut(text: Text, dialect: Dialect, *, rest: bytearray, piece_bytes: int, allow_bad: bool) -> Iterator[Piece]:
     """The pieces of `rest`, which starts with a line end, and of all that follows it in `text`.
 
     The cuts depend on the bytes alone. There is always at least one piece.
@@ -78,7 +78,11 @@ def cut(text: Text, dialect: Dialect, *, rest: bytearray, piece_bytes: int) -> I
             data = data.rstrip(LINE_ENDS) + b"\n"
             yield Piece(data, len(data), text.file_position, unfinished=unfinished)
             return
-        if end := grammar.last_record_end(data):
+        end = grammar.last_record_end(data)
+        if not end and allow_bad and len(data) >= MOST_RECORD_BYTES:
+            # A quote that stays open this long is a bad row, and the lines after it are rows again.
+            end = grammar_of(LINES).last_record_end(data)
+        if end:
             yield Piece(data, end + 1, text.file_position)
         elif len(data) >= MOST_RECORD_BYTES:
             yield Piece(data, len(data), text.file_position, endless=True)

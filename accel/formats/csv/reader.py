@@ -41,6 +41,7 @@ class CsvFile:
             skipped=self.top.skipped(self.heading, self.layout.options.heading.skip_lines or 0),
             progress=progress,
             piece_bytes=piece_bytes,
+            allow_bad=self.layout.options.allow_bad,
         )
 
 

@@ -58,6 +58,7 @@ class Top:
         skipped: pa.Table,
         progress: Progress,
         piece_bytes: int = pieces.PIECE_BYTES,
+        allow_bad: bool = False,
     ) -> Iterator[Result]:
         """Work on the pieces below `line`. What was `skipped` above goes with the first."""
         start = sum(map(len, self.lines[:line]))
@@ -65,7 +66,9 @@ class Top:
             data = text.read(min(piece_bytes, _FIRST_READ))
             while len(data) < start and not text.ended:
                 data = text.read(start, after=data)
-            found = cut(text, dialect, rest=bytearray(b"\n") + data[start:], piece_bytes=piece_bytes)
+            found = cut(
+                text, dialect, rest=bytearray(b"\n") + data[start:], piece_bytes=piece_bytes, allow_bad=allow_bad
+            )
             yield from map_pieces(
                 self.source, found, parse, consume, lines_before=line, skipped=skipped, progress=progress
             )
