@@ -115,6 +115,11 @@ class Text:
                 return pa.DictionaryArray.from_arrays(codes, pa.array([first], pa.binary()), safe=False)
         return from_lengths(self.lengths, nines).view(pa.binary()).dictionary_encode()
 
+    @cached_property
+    def listed_shapes(self) -> list[bytes]:
+        """For a sample only."""
+        return [shape for shape in self.shapes.dictionary.to_pylist() if len(shape) <= _LONGEST]
+
     def matches(self, regex: re.Pattern[bytes]) -> Iterator[tuple[int, re.Match[bytes]]]:
         """The code and the match of each shape that `regex` matches whole."""
         shapes = self.shapes.dictionary
@@ -153,6 +158,12 @@ class Cells:
         return self.spread(values.is_valid()).true_count if values.null_count else self.filled
 
 
+def _may_have_blanks(text: pa.Array) -> bool:
+    """A search of the whole buffer is several times faster than trimming."""
+    data = content(text).to_pybytes()
+    return any(blank in data for blank in b" \t\n\r\v\f")
+
+
 def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> Cells:
     """Blank cells count as empty and the others are trimmed, unless `verbatim`. Typed values are spelled out."""
     if not pa.types.is_dictionary(values.type) and len(values) > _REPEAT_SAMPLE and is_text(values.type):
@@ -164,7 +175,7 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
         text, positions = text.dictionary, text.indices
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
-    if not verbatim:
+    if not verbatim and _may_have_blanks(text):
         text = pc.ascii_trim_whitespace(text)
     filled = text.is_valid() if verbatim else pc.binary_length(text).cast(pa.bool_())
     if filled.true_count < len(text):

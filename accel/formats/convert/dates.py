@@ -80,7 +80,13 @@ class DateReading(Reading):
         return self.source + longest
 
     def may_fit(self, text: Text) -> bool:
-        return any(text.matches(self._grammar))
+        # There are dozens of readings, and a grammar takes long to compile.
+        if "MMM" in self.source:
+            is_likely = any(b"99" in shape and re.search(_WORDS["month_name"], shape) for shape in text.listed_shapes)
+        else:
+            start = re.sub("[A-Za-z]", "", self.source.partition("[")[0]).encode()
+            is_likely = any(b"9" in it and it.replace(b"9", b"").startswith(start) for it in text.listed_shapes)
+        return is_likely and any(text.matches(self._grammar))
 
     def read(self, text: Text) -> Parsed:
         matches = dict(text.matches(self._grammar))

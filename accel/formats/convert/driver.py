@@ -275,7 +275,7 @@ class Converter:
     def _stands_alone(
         self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], verdicts: Mapping[str, Verdict]
     ) -> bool:
-        alone = self._decide(targets, surveys, {})
+        alone = self._decide(targets, surveys, {}) if self._earlier else verdicts
         handed_on = any(not it.is_proven and ":" in self._earlier.get(name, "") for name, it in verdicts.items())
         return alone == verdicts and not handed_on
 

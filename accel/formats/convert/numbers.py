@@ -57,7 +57,13 @@ class NumberReading(Reading):
         return f"{whole}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
 
     def may_fit(self, text: Text) -> bool:
-        return any(text.matches(self._grammar))
+        # The grammar takes longer to compile than a small file takes to convert.
+        if any(not shape.strip(b"-9" + self.point.encode()) for shape in text.listed_shapes):
+            return True
+        may_be = (
+            b"9" in shape or shape.lower().endswith((b"nan", b"inf", b"infinity")) for shape in text.listed_shapes
+        )
+        return any(may_be) and any(text.matches(self._grammar))
 
     def read(self, text: Text) -> Parsed:
         parsed = self._read_plain(text) or self._read_shapes(text)

@@ -71,9 +71,12 @@ def floats_hold(numerals: pa.Array) -> bool:
     long = numerals.filter(pc.greater(pc.binary_length(numerals), whole(FLOAT_DIGITS)))
     # What has an exponent was printed from a float.
     long = pc.ascii_ltrim(long.filter(pc.invert(has_letters(long))), "-")
-    before, after = digit_counts(long)
-    if pc.greater(before, whole(FLOAT_DIGITS)).true_count:
+    if not len(long):
+        return True
+    if pc.greater(digit_counts(long)[0], whole(FLOAT_DIGITS)).true_count:
         return False
+    long = pc.ascii_lpad(pc.ascii_rtrim(pc.ascii_rtrim(long, "0"), "."), 1, "0")
+    after = digit_counts(long)[1]
     digits = pc.ascii_ltrim(pc.replace_substring(long, ".", ""), "0")
     units = null_unless(pc.less_equal(pc.binary_length(digits), whole(18)), pc.ascii_lpad(digits, 1, "0"))
     # 10**22 is the last power of ten that is a float.

@@ -148,8 +148,20 @@ def _float_units(values: pa.Array, places: int) -> pa.Array:
         exact = Decimal(repr(value))
         return str(int(_WIDE.to_integral_value(_WIDE.scaleb(exact, places)))) if exact.is_finite() else None
 
-    odd = pc.invert(pc.less(pc.abs(pc.multiply(values, scale)), pa.scalar(_LARGEST_SCALED, pa.float64())))
-    return split_work(values, odd, usual, lambda rest: each_distinct(rest, huge, pa.string()))
+    def large(floats: pa.Array) -> pa.Array:
+        return split_work(
+            floats,
+            _reaches(floats, 1e37),
+            lambda rest: _exact_units(rest.cast(pa.string()).cast(pa.decimal256(76, 38)), places),
+            lambda rest: each_distinct(rest, huge, pa.string()),
+        )
+
+    return split_work(values, _reaches(pc.multiply(values, scale), _LARGEST_SCALED), usual, large)
+
+
+def _reaches(floats: pa.Array, limit: float) -> pa.Array:
+    """True for NaN too."""
+    return pc.invert(pc.less(pc.abs(floats), pa.scalar(limit, pa.float64())))
 
 
 def _grouped(digits: pa.Array, pattern: NumberPattern) -> pa.Array:

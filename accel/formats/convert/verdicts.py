@@ -76,14 +76,15 @@ def decide(
     if is_auto and not survey.filled:
         return Verdict(kind=before or "unicode", is_empty=True, is_proven=False)
     allowed = [index for index, reading in enumerate(target.readings) if not is_auto or _continues(reading, before)]
-    fits = {index: survey.fits.get(index, Fit(0, Traits(), ())) for index in allowed}
+    fits = {index: fit for index, fit in survey.fits.items() if fit.rows and index in allowed}
+    fits = dict(sorted(fits.items())) or {allowed[0]: Fit(0, Traits(), ())}
     most = max(fit.rows for fit in fits.values())
     best = [index for index, fit in fits.items() if fit.rows == most]
     if is_auto and not before and not _is_typed(target.readings[best[0]], most, survey.filled, has_default):
         noun, misfits = target.readings[best[0]].noun, survey.filled - most
         remark = f"{misfits:,} of its {survey.filled:,} values {'is not a' if misfits == 1 else 'are no'} {noun}"
         return Verdict(kind="unicode", obstacle=remark if most > misfits else "")
-    is_proven = len({target.readings[index].convention for index in best}) == 1
+    is_proven = len({target.readings[index].convention for index in (best if most else allowed)}) == 1
     if not is_proven:
         is_proven = len({fits[index].results for index in best}) > 1
         best = _narrowed(best, fits, target, earlier, set(file_marks))

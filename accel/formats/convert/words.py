@@ -26,8 +26,7 @@ class BoolReading(Reading):
         return self.source
 
     def may_fit(self, text: Text) -> bool:
-        shapes = text.shapes.dictionary.to_pylist()
-        return any(shape.lower().decode(errors="replace") in self.true + self.false for shape in shapes)
+        return any(shape.lower().decode(errors="replace") in self.true + self.false for shape in text.listed_shapes)
 
     def read(self, text: Text) -> Parsed:
         words = pa.array([word.encode(errors="replace") for word in self.true + self.false], pa.binary())
