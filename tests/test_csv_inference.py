@@ -43,7 +43,7 @@ def table(text):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_the_same_table_however_it_is_saved(separator, encoding):
     tops = [[], [["Report, March"]], [["Report", "", ""], ["", "", ""]], [["Account:", "12", ""], ["From:", "x", ""]]]
-    tops += [[["# Exported: 3 March, 2024"], ["# By: Ann"]], [[], ["Details", "", "Values"]]]
+    tops += [[["# Exported: 3 March, 2024"], ["# By: Ann"]], [[], ["", "", "Values"]]]
     for top in tops:
         for end in "\n", "\r\n", "\r":
             for quoting in csv.QUOTE_MINIMAL, csv.QUOTE_ALL:
@@ -75,6 +75,12 @@ def test_the_same_table_however_it_is_saved(separator, encoding):
         ("a,b\n1,2,,\n3,4,,\n", "a|b / 1|2 / 3|4"),
         ("a,b\n1,2\n   \n,,,\n3,4\n\x1a", "a|b / 1|2 / 3|4"),
         (",name\n0,Ann\n1,Bob\n", "column_1|name / 0|Ann / 1|Bob"),
+        (",a,b\nx,y,absent\nr,1,2\n", "column_1|a|b / x|y|absent / r|1|2"),
+        ("Who,,Size,\nname,town,m,kg\nAnn,Bonn,1,2\n", "name|town|m|kg / Ann|Bonn|1|2"),
+        ("Log\n\n1,a\n2,b\n", "column_1|column_2 / 1|a / 2|b"),
+        ("Report\n2019,2020,2021\n1,2,3\n", "2019|2020|2021 / 1|2|3"),
+        ("when\nMarch 3, 2024\nMay 4, 2024\n", "when / March 3, 2024 / May 4, 2024"),
+        ('a\tb\nx\t"Best" nails\n', 'a|b / x|"Best" nails'),
         ("a,b,\n\nx,y,z\n", "a|b|column_3 / x|y|z"),
         ("#,name\nA,Ann\n", "#|name / A|Ann"),
         ("Ann,31\nBob,4\n", "column_1|column_2 / Ann|31 / Bob|4"),
@@ -142,6 +148,7 @@ def test_options(text, options, expected):
         ("a,b,c\n1,2,3\n4,5\n", "line 3: the row has 2 fields"),
         ("id,name\n1,Ann\n2,Bob\n3,Lee,Jr\n", "line 4: the row has 3 fields"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "line 2: the row has 3 fields"),
+        ("id;name\n1,Ann\n2,Bob\n", "line 2: the row has 2 fields, but the table has 1"),
         ("a,b\nx,y,z\nu,v,w\n", "line 2: the row has 3 fields"),
         ("a,b\n1,2\n3,4,\n", "line 3: .*allow_extra_empty"),
         ('"a,b\nc,d\n1,2\n', "line 1: a quote opens"),

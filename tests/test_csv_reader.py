@@ -230,6 +230,20 @@ def test_a_damaged_member_is_not_taken_for_the_end(read, codec):
         read(first + b"?" + second[1:])
 
 
+def test_a_second_reading_has_the_same_pieces_wherever_the_encoding_was_chosen(path):
+    for before in range(24_900, 25_000, 20):
+        path.write_bytes(b"a,b\n" + b"1,x\n" * before + b"2,caf\xe9\n" + b"3,y\n" * 40_000)
+        file = opened(path)
+        first, second = (list(file.map(lambda batch: len(batch.table), piece_bytes=100_000)) for _ in range(2))
+        assert first == second
+
+
+def test_lines_set_aside_keep_an_unusual_separator(path):
+    path.write_text("a§b\n1§2§3\n", encoding="utf-8")
+    (bad,) = opened(path, separator="§", allow_bad=True).map(lambda batch: batch.bad["data"].to_pylist())
+    assert bad == ["1§2§3"]
+
+
 def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
     path.write_text("a,b\n" + "".join(f"{number},x\n" for number in range(2000)))
     outcomes = []

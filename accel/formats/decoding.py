@@ -96,6 +96,7 @@ class Text:
         self._encoding = encoding
         self._stand_ins = stand_ins
         self._decoder: codecs.IncrementalDecoder | None = None
+        self._ahead = bytearray()
         self._started = False
         self.ended = False
 
@@ -110,9 +111,9 @@ class Text:
         if first:
             refuse_other_formats(self._name, data[:1024])
         if not self._encoding.name and not data.isascii() and (found := _NOT_ASCII.search(data, len(after))):
-            position = found.start()
-            data = self._read(2 * _SAMPLE_BYTES, data) if position + 2 * _SAMPLE_BYTES > len(data) else data
-            self._encoding.choose(self._name, data, position)
+            # Held back, so that reads are of the same sizes when the file is read again.
+            self._ahead = self._content.read(2 * _SAMPLE_BYTES)
+            self._encoding.choose(self._name, data + self._ahead, found.start())
         if self._stand_ins or self._encoding.name not in (None, "utf-8", RAW):
             data[len(after) :] = self._converted(data[len(after) :])
         if first and data.startswith(codecs.BOM_UTF8):
@@ -120,7 +121,8 @@ class Text:
         return data
 
     def _read(self, size: int, after: bytes | bytearray) -> bytearray:
-        data = self._content.read(size, after=after)
+        held, self._ahead = self._ahead[:size], self._ahead[size:]
+        data = self._content.read(size - len(held), after=after + held if held else after)
         self.ended = len(data) < len(after) + size
         return data
 

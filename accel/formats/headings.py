@@ -20,7 +20,7 @@ _KINDS = re.compile(
     r"(?P<year>(?:19|20)\d\d)"
     r"|(?P<moment>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T]\d.*)?|\d\d?:\d\d[-+:.\d ]*(?:[ap]m|z)?"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}(?: \d.*)?|{_MONTH} \d\d?, \d{{4}})"
-    r"|(?P<number>[-+(\u2212]?[$€£¥]? ?-?(?:\d+(?:[,.' \xa0]\d+)*\.?|[.,]\d+)(?:e[-+]?\d+)? ?[$€£%]?[-)]?)"
+    r"|(?P<number>[-+(\u2212]?[$€£¥]? ?-?(?:\d+(?:[,.' \xa0]\d\d\d?)*(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)? ?[$€£%]?[-)]?)"
     r"|(?P<address>https?://\S+|[^@\s]+@[\w-]+\.[\w.]+)"
     r"|(?P<missing>|-+|\?|#?n/?a|nan|null|none)",
     re.IGNORECASE,
@@ -101,7 +101,7 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
     if label_lines is None:
         label_lines = 0 if _is_data(rows[0], rows[1:]) else 1
     header, body = rows[:label_lines], rows[label_lines:]
-    labels = options.labels or (_labels(header) if header else [""] * len(body[0].cells))
+    labels = options.labels or (_labels(header) if header else [""] * usual([len(row.cells) for row in body]))
     above = [*titles, *header]
     details = {"Header": _lines(header) if header else "none"} | ({"Title rows": _lines(titles)} if titles else {})
     names = unique_names([label.strip() for label in labels] if options.strip_labels else labels)
@@ -153,6 +153,8 @@ def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
     width, extent = usual([len(row.cells) for row in last_rows]), usual([row.extent for row in last_rows])
     # One cell with no separators after it cannot be the header of a wider table.
     count = next((at for at, row in enumerate(rows) if not _is_remark(row, width)), 0)
+    if count and has_header and _is_heading_of(rows[count - 1], rows[count:]):
+        return count - 1
     fullest = 0
     for at in range(count + 1, len(rows) if has_header else 0):
         above, row, below = rows[at - 1], rows[at], rows[at + 1 :]
@@ -161,13 +163,27 @@ def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
         if row.filled <= max(fullest, 1) or row.extent > width or len(row.cells) < extent or _is_data(row, below):
             continue
         set_apart = row.line > above.last_line + 1 and (len(above.cells) != len(row.cells) or 2 * fullest <= row.filled)
-        if _labels_values(row, below) or set_apart or (fullest == 1 and row.filled > 2 and at < 10):
+        confirmed = _labels_values(row, below) and not _lacks_one_name(above, row)
+        if confirmed or set_apart or (fullest == 1 and row.filled > 2 and at < 10):
             count = at
     return count
 
 
 def _is_remark(row: Row, width: int) -> bool:
     return len(row.cells) < width and (len(row.cells) == 1 or row.cells[0].startswith("# "))
+
+
+def _is_heading_of(row: Row, below: Sequence[Row]) -> bool:
+    """Directly above data, one cell is more likely a header that does not fit than a title, so it must be refused."""
+    return below[0].line == row.last_line + 1 and not row.cells[0].startswith("#") and _is_data(below[0], below[1:])
+
+
+def _lacks_one_name(row: Row, following: Row) -> bool:
+    """A header with an unnamed column, as pandas writes its index, is not a title."""
+    is_names = (
+        set(row.kinds) <= {"word", "missing"} and not row.cells[0].rstrip().endswith(":") and row.cells[0][:2] != "# "
+    )
+    return is_names and len(row.cells) == len(following.cells) and 1 < row.filled == following.filled - 1
 
 
 def _kinds_below(place: int, below: Sequence[Row]) -> list[str]:

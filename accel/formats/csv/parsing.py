@@ -19,13 +19,7 @@ def parse(piece: Piece, layout: Layout) -> Parsed:
     if layout.options.allow_extra_empty and not piece.endless:
         data = bytearray(grammar_of(layout.dialect).without_extra_empty(piece.data[: piece.size], len(layout.names)))
         piece = replace(piece, data=data, size=len(data))
-    parsed = _parse_good(piece, layout) or _parse_faulty(piece, layout)
-    if stand_ins := layout.options.stand_ins():
-        columns = parsed.batch.table.columns
-        for original, stand_in in reversed(stand_ins):
-            columns = [pc.replace_substring(column, stand_in, original) for column in columns]
-        return replace(parsed, batch=replace(parsed.batch, table=pa.table(columns, names=layout.names)))
-    return parsed
+    return _parse_good(piece, layout) or _parse_faulty(piece, layout)
 
 
 def _parse_good(piece: Piece, layout: Layout, *, gone: pa.Array | None = None) -> Parsed | None:

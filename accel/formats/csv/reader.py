@@ -4,9 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from accel.formats.batches import Batch, Progress, Result, no_progress
 from accel.formats.compression import Source
 from accel.formats.csv.dialect import CsvOptions, Layout
+from accel.formats.csv.faults import readable
 from accel.formats.csv.header import describe, read_layout
 from accel.formats.csv.parsing import parse
 from accel.formats.csv.pieces import PIECE_BYTES
@@ -37,12 +41,22 @@ class CsvFile:
             self.heading.last_line,
             self.layout.dialect,
             partial(parse, layout=self.layout),
-            consume,
+            lambda batch: consume(self._restored(batch)),
             skipped=self.top.skipped(self.heading, self.layout.options.heading.skip_lines or 0),
             progress=progress,
             piece_bytes=piece_bytes,
             allow_bad=self.layout.options.allow_bad,
         )
+
+    def _restored(self, batch: Batch) -> Batch:
+        """With the file's own characters in place of those that stood in for the parser."""
+        tables = [batch.table, batch.skipped, batch.bad]
+        for original, stand_in in reversed(self.layout.options.stand_ins()):
+            replace = partial(pc.replace_substring, pattern=stand_in)
+            cells = pa.table([replace(it, replacement=original) for it in tables[0].columns], tables[0].schema)
+            text = readable(original)
+            tables = [cells, *(it.set_column(1, "data", replace(it["data"], replacement=text)) for it in tables[1:])]
+        return Batch(tables[0], batch.lines, *tables[1:])
 
 
 def open_csv(source: Source, options: CsvOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> CsvFile:

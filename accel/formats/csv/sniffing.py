@@ -12,6 +12,7 @@ from accel.formats.csv.pieces import MOST_RECORD_BYTES
 from accel.formats.headings import Row, kind_of, usual
 
 SEPARATORS = "\t;|,"
+_QUOTED_FIELD = re.compile(r'(?<![^\t\r\n])"(?:[^"]|"")*+"(?![^\t\r\n])')
 _PROSE_COMMA = re.compile(r", ")
 
 
@@ -45,13 +46,13 @@ class Trial:
 
     @property
     def splits_only_values(self) -> bool:
-        """As in one column of `1,5` or of `Lee, Ann`, directly below its name."""
+        """As in one column of `1,5` or of `Lee, Ann`, below its name."""
         rows = self.rows
         if self.dialect.separator != "," or not self.table or len(rows[0].cells) > 1:
             return False
         lines = [",".join(row.cells) for row in rows if len(row.cells) > 1]
-        if all(kind_of(line) == "number" for line in lines):
-            return rows[1].line == rows[0].last_line + 1
+        if all(kind_of(line) != "word" for line in lines):
+            return True
         # Numbers after a comma and a space are more likely a padded table below a title.
         has_values = any(kind != "word" for row in self.table for kind in row.kinds[1:])
         return not has_values and not any("," in _PROSE_COMMA.sub("", line) for line in lines)
@@ -118,6 +119,9 @@ def _dialects(separator: str, text: str, options: CsvOptions) -> Iterator[Dialec
     yield plain
     if mark and options.escape is None and f"\\{mark}" in text and separator != "\\":
         yield replace(plain, escape="\\")
+    # Tab-separated files are often written with no quoting at all.
+    if separator == "\t" and options.quotes is None and '"' in text and not _QUOTED_FIELD.search(text):
+        yield replace(plain, quotes="")
 
 
 def _has_single_quotes(separator: str, text: str) -> bool:
