@@ -23,6 +23,7 @@ options: Any = {
     "formats": {"column": str},  # Output patterns for dates and numbers.
     "escape_formulas": True,  # Put ' before text that a spreadsheet would run.
     "sliced": False,  # A file for each slice, numbered through %d or with .N at the end.
+    "compression": 6,  # Accepted for the Accelerator's scripts. It has no effect.
 }
 datasets: Any = (["source"],)
 jobs: Any = ("previous",)
