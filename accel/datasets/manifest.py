@@ -14,6 +14,8 @@ from accel.store.record import RESERVED_PREFIX, dump_document, load_document
 from accel.store.store import Store
 
 DEFAULT = "default"
+# In `details`: the time of a snapshot that was older than the rows that it was taken into.
+LATE_SNAPSHOT = "late snapshot"
 
 
 class Run(NamedTuple):
@@ -42,11 +44,16 @@ class Column:
 
     @cached_property
     def min(self) -> Any:
-        return min((decode(run.low) for run in self.runs if run.low is not None), default=None)
+        return min((decode(run.low) for run in self._bounded), default=None)
 
     @cached_property
     def max(self) -> Any:
-        return max((decode(run.high) for run in self.runs if run.high is not None), default=None)
+        return max((decode(run.high) for run in self._bounded), default=None)
+
+    @property
+    def _bounded(self) -> list[Run]:
+        # Only some runs of text have bounds, those of a merge's keys, so they say nothing of the whole column.
+        return [] if self.type in ("unicode", "ascii") else [run for run in self.runs if run.low is not None]
 
     @property
     def rows(self) -> int:

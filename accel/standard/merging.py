@@ -1,0 +1,292 @@
+"""The keyed merge: update the rows whose keys match, and append the rest.
+
+Keys alone give each feed row its place in the table. The feed is sorted by place, on disk if need be, and meets
+the table one part at a time. Only the columns that change in a part are written.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.combining import aligned
+from accel.datasets.cutting import recut
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Column, Manifest, null_run
+from accel.datasets.parts import Part, columns_over
+from accel.datasets.pieces import Piece, rows_in, stacked
+from accel.datasets.reading import Block, blocks
+from accel.datasets.sorting import Order, sorted_tables
+from accel.datasets.types import arrow_type
+from accel.error import DatasetUsageError
+from accel.names import find_column
+from accel.parallel import ordered_map
+from accel.runtime.running_job import RunningJob
+from accel.standard.counting import RowCounter
+from accel.standard.key_matching import Keys, key_columns, matching_rows, with_text_bounds
+
+# A last part with fewer rows is written again along with the rows that follow it.
+SMALL_PART_ROWS = 1 << 15
+_PLACE = "\0place"
+
+Values = Mapping[str, pa.ChunkedArray]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What becomes of some matched rows: their new `values` by column, and rows to append for them."""
+
+    values: Values
+    counts: Mapping[str, int]
+    appended: pa.Table | None = None
+
+
+class Policy:
+    """A plain upsert. A subclass may keep columns of its own, and decide otherwise."""
+
+    # The policy's own columns and their types. They come last.
+    own: Mapping[str, str] = {}
+    # The columns that `eligible` needs. With none, every row of the table can match.
+    guards: Sequence[str] = ()
+
+    def eligible(self, guards: pa.Table) -> pa.ChunkedArray:
+        return pa.chunked_array([pa.repeat(True, len(guards))])
+
+    def revise(self, old: pa.Table, new: pa.Table) -> Revision:
+        """`old` has all the columns of the matched rows. `new` has the feed's columns, row for row."""
+        changed = count_true(changed_rows(old, new))
+        return Revision(by_name(new), {"changed": changed, "unchanged": len(new) - changed})
+
+    def stamp(self, before: int, rows: int) -> Mapping[str, pa.Array]:
+        """The own columns of `rows` appended rows, which follow `before` others."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Merged:
+    """One link with all the rows. `counts` has the feed rows that were added, changed and unchanged."""
+
+    manifest: Manifest
+    counts: Mapping[str, int]
+
+
+def merge_by_key(
+    job: RunningJob, into: Dataset | None, source: Dataset, keys: Sequence[str], policy: Policy | None = None
+) -> Merged:
+    """Merge the whole chain of `source` into that of `into`. Rows keep their order, and new ones come last.
+
+    New columns are added and types widen. Where `source` lacks a column, matched rows keep their values.
+    Raises BadKeysError for a key that is empty or repeated in `source`, or that matches several rows.
+    """
+    policy = policy or Policy()
+    old_links, new_links = into.chain() if into else [], source.chain()
+    shares = aligned([*old_links, *new_links])
+    table, feed = stacked(shares[: len(old_links)], shares[0]), stacked(shares[len(old_links) :], shares[0])
+    names = [column.name for column in table]
+    given = {find_column(name, names) for link in new_links for name in link.columns}
+    feed = [column for column in feed if column.name in given]
+    feed_name, table_name = _described(source), _described(into) if into else ""
+    keys = [column.name for column in key_columns(feed, keys, feed_name)]
+    for column in _select(table, keys):
+        if column.rows and column.nulls == column.rows:
+            raise DatasetUsageError(f"{table_name} has no values in {column.name!r}, so it cannot be a key.")
+    present = {column.name: column for column in table}
+    own = [replace(present.pop(name, Column(name, kind, [])), type=kind) for name, kind in policy.own.items()]
+    table = [*present.values(), *own]
+    eligible = policy.eligible if policy.guards else None
+    matches = matching_rows(
+        Keys(job, feed_name, _select(feed, keys)),
+        Keys(job, table_name, _select(table, keys), _select(table, policy.guards), eligible),
+    )
+    merger = _Merger(job, table, feed, keys, policy)
+    parts = list(ordered_map(merger.written, merger.drafts(matches)))
+    columns = [
+        replace(new, none_support=new.none_support or old.none_support)
+        for old, new in zip(table, columns_over(parts, merger.types), strict=True)
+    ]
+    added = rows_in(feed) if matches is None else matches.null_count
+    counts = {"added": added, "changed": 0, "unchanged": 0, **merger.counts}
+    return Merged(Manifest(columns=columns, rows=rows_in(columns)), counts)
+
+
+def changed_rows(old: pa.Table, new: pa.Table) -> pa.ChunkedArray:
+    """Whether each row differs in any of the columns of `new`."""
+    return reduce(pc.or_, (_differs(old[name], new[name]) for name in new.column_names))
+
+
+def count_true(mask: pa.ChunkedArray) -> int:
+    return int(pc.sum(mask, min_count=0).as_py())
+
+
+def by_name(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A part of the result: the rows of `block`, if there is one, with `values` in place of those columns."""
+
+    rows: int
+    block: Block | None = None
+    values: Values = field(default_factory=dict)
+
+
+class _Merger:
+    def __init__(self, job: RunningJob, table: Piece, feed: Piece, keys: Sequence[str], policy: Policy) -> None:
+        self._job, self._table, self._feed, self._policy = job, table, feed, policy
+        self.types = {column.name: column.type for column in table}
+        self.counts: Counter[str] = Counter()
+        self._schema = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()})
+        self._plain = pa.schema([field for field in self._schema if field.name not in policy.own])
+        self._text_keys = [key for key in keys if self._schema.field(key).type == pa.string()]
+        self._progress = RowCounter(job, rows_in(feed))
+        self._appended = 0
+
+    def drafts(self, matches: pa.ChunkedArray | None) -> Iterator[_Draft]:
+        """The result's parts in order."""
+        old_blocks, new_blocks = self._blocks(self._table), self._blocks(self._feed)
+        if matches is None and rows_in(self._feed) >= max(SMALL_PART_ROWS, len(new_blocks) * SMALL_PART_ROWS // 32):
+            yield from (_Draft(block.rows, block) for block in old_blocks)
+            yield from self._adopted()
+            return
+        placed = _Queue(self._placed(new_blocks, matches))
+        work = ((block, list(placed.before(block.first_row + block.rows))) for block in old_blocks)
+        # The rows that revisions append must wait until the table's own have passed.
+        path = os.path.join(self._job.scratch_folder(), f"appended-{os.urandom(8).hex()}.arrow")
+        last = None
+        with pa.ipc.new_stream(path, self._plain) as waiting:
+            for draft, revision in ordered_map(self._revised, work):
+                if last:
+                    yield last
+                last = draft
+                self.counts.update(revision.counts)
+                self._progress.count(sum(revision.counts.values()))
+                if revision.appended:
+                    waiting.write_table(self._completed(revision.appended))
+        with pa.OSFile(path) as file:
+            fresh = chain(map(pa.table, pa.ipc.open_stream(file)), map(self._completed, placed.rest()))
+            yield from self._tail(last, map(self._stamped, filter(len, fresh)))
+
+    def written(self, draft: _Draft) -> Part:
+        runs = dict(zip(self.types, draft.block.runs, strict=True)) if draft.block else {}
+        part = {name: run if run.part else null_run(draft.rows) for name, run in runs.items()}
+        # Where columns are cut differently, a block is only some of a part, and a manifest cannot name that.
+        partial = [name for name, run in part.items() if run.rows != draft.rows]
+        unbounded = [key for key in self._text_keys if key not in part or part[key].low is None]
+        values = dict(draft.values)
+        for name in {*partial, *unbounded} - values.keys():
+            values[name] = self._read(draft, name)
+        if fresh := {name: values[name] for name in self.types if name in draft.values or name in partial}:
+            part |= self._job.write_part(pa.table(fresh))
+        return part | {key: with_text_bounds(part[key], values[key]) for key in self._text_keys if key in values}
+
+    def _read(self, draft: _Draft, name: str) -> pa.ChunkedArray:
+        assert draft.block
+        index = self._schema.get_field_index(name)
+        column, start = Column(name, self.types[name], [draft.block.runs[index]]), draft.block.offsets[index]
+        return blocks(self._job.store, [column], start, start + draft.rows)[0].read()[0]
+
+    def _blocks(self, piece: Piece) -> list[Block]:
+        return blocks(self._job.store, piece, 0, rows_in(piece))
+
+    def _adopted(self) -> Iterator[_Draft]:
+        """A large feed of only new keys keeps its own parts."""
+        given, rows = {column.name: column for column in self._feed}, rows_in(self._feed)
+        columns = [given.get(name) or Column(name, kind, [null_run(rows)]) for name, kind in self.types.items()]
+        for block in self._blocks(columns):
+            yield _Draft(block.rows, block, self._stamp(block.rows))
+
+    def _placed(self, new_blocks: Sequence[Block], matches: pa.ChunkedArray | None) -> Iterator[pa.Table]:
+        """The feed in the table's order, with each row's place as a last column."""
+        end = rows_in(self._table)
+
+        def read(block: Block) -> pa.Table:
+            places = pa.arange(end + block.first_row, end + block.first_row + block.rows)
+            if matches is not None:
+                places = pc.coalesce(matches.slice(block.first_row, block.rows), places)
+            return block.read().append_column(_PLACE, places)
+
+        tables = ordered_map(read, new_blocks)
+        return tables if matches is None else sorted_tables(tables, Order([_PLACE]), self._job.scratch_folder())
+
+    def _revised(self, work: tuple[Block, list[pa.Table]]) -> tuple[_Draft, Revision]:
+        block, tables = work
+        if not tables:
+            return _Draft(block.rows, block), Revision({}, {})
+        new, whole = pa.concat_tables(tables), block.read()
+        offsets = pc.subtract(new[_PLACE], block.first_row).combine_chunks()
+        old = whole.take(offsets)
+        revision = self._policy.revise(old, new.drop_columns(_PLACE))
+        replacements = pc.scatter(pa.arange(block.rows, block.rows + len(new)), offsets, max_index=block.rows - 1)
+        picks = pc.coalesce(replacements, pa.arange(0, block.rows))
+        values = {
+            name: pa.chunked_array([*whole[name].chunks, *revised.chunks]).take(picks)
+            for name, revised in revision.values.items()
+            if pc.any(_differs(old[name], revised)).as_py()
+        }
+        return _Draft(block.rows, block, values), revision
+
+    def _completed(self, rows: pa.Table) -> pa.Table:
+        """With every column but the policy's own."""
+        given = by_name(rows)
+        columns = [given.get(field.name) or pa.nulls(len(rows), field.type) for field in self._plain]
+        return pa.Table.from_arrays(columns, schema=self._plain)
+
+    def _stamp(self, rows: int) -> Values:
+        own = self._policy.stamp(self._appended, rows)
+        self._appended += rows
+        self._progress.count(rows)
+        return {name: pa.chunked_array([values]) for name, values in own.items()}
+
+    def _stamped(self, rows: pa.Table) -> pa.Table:
+        return pa.table({**by_name(rows), **self._stamp(len(rows))}, schema=self._schema)
+
+    def _tail(self, last: _Draft | None, appended: Iterator[pa.Table]) -> Iterator[_Draft]:
+        """The table's last part and the appended rows: as one run of rows, if that part is small."""
+        first = next(appended, None)
+        head = [] if first is None else [first]
+        if last and last.block and head and last.rows < SMALL_PART_ROWS:
+            head.insert(0, pa.table({**by_name(last.block.read()), **last.values}, schema=self._schema))
+        elif last:
+            yield last
+        for table in recut(chain(head, appended)):
+            yield _Draft(len(table), values=by_name(table))
+
+
+class _Queue:
+    """Hands out rows that are sorted by place."""
+
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        self._tables = filter(len, tables)
+        self._head = next(self._tables, None)
+
+    def before(self, place: int) -> Iterator[pa.Table]:
+        while self._head is not None and self._head[_PLACE][0].as_py() < place:
+            count = count_true(pc.less(self._head[_PLACE], place))
+            yield self._head.slice(0, count)
+            self._head = self._head.slice(count) or next(self._tables, None)
+
+    def rest(self) -> Iterator[pa.Table]:
+        return chain([] if self._head is None else [self._head], self._tables)
+
+
+def _differs(old: pa.ChunkedArray, new: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Null equals null, and NaN equals NaN."""
+    unequal = pc.not_equal(old, new)
+    if pa.types.is_floating(old.type):
+        unequal = pc.and_not(unequal, pc.and_(pc.is_nan(old), pc.is_nan(new)))
+    return pc.coalesce(unequal, pc.xor(pc.is_null(old), pc.is_null(new))) if unequal.null_count else unequal
+
+
+def _select(piece: Piece, names: Sequence[str]) -> list[Column]:
+    columns = {column.name: column for column in piece}
+    return [columns[name] for name in names]
+
+
+def _described(dataset: Dataset) -> str:
+    return f"{dataset.full_id} ({dataset.filename})" if dataset.filename else dataset.full_id
