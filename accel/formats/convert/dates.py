@@ -85,7 +85,11 @@ class DateReading(Reading):
             is_likely = any(b"99" in shape and re.search(_WORDS["month_name"], shape) for shape in text.listed_shapes)
         else:
             start = re.sub("[A-Za-z]", "", self.source.partition("[")[0]).encode()
-            is_likely = any(b"9" in it and it.replace(b"9", b"").startswith(start) for it in text.listed_shapes)
+            is_likely = any(
+                shape.startswith(b"9999") == self.source.startswith("yyyy")
+                and shape.replace(b"9", b"").startswith(start)
+                for shape in text.listed_shapes
+            )
         return is_likely and any(text.matches(self._grammar))
 
     def read(self, text: Text) -> Parsed:

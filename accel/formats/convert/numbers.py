@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -57,13 +56,12 @@ class NumberReading(Reading):
         return f"{whole}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
 
     def may_fit(self, text: Text) -> bool:
-        # The grammar takes longer to compile than a small file takes to convert.
         if any(not shape.strip(b"-9" + self.point.encode()) for shape in text.listed_shapes):
             return True
         may_be = (
             b"9" in shape or shape.lower().endswith((b"nan", b"inf", b"infinity")) for shape in text.listed_shapes
         )
-        return any(may_be) and any(text.matches(self._grammar))
+        return any(may_be) and any(text.matches(self._grammar(text)))
 
     def read(self, text: Text) -> Parsed:
         parsed = self._read_plain(text) or self._read_shapes(text)
@@ -161,7 +159,7 @@ class NumberReading(Reading):
         return Parsed(text.values, Traits(frozenset(marks), digits, most), ready)
 
     def _read_shapes(self, text: Text) -> Parsed:
-        forms = {code: form for code, found in text.matches(self._grammar) if (form := self._form(found))}
+        forms = {code: form for code, found in text.matches(self._grammar(text)) if (form := self._form(found))}
         if not forms:
             return Parsed(pa.nulls(len(text), pa.string()))
         traits = Traits()
@@ -253,9 +251,9 @@ class NumberReading(Reading):
             currency=currency.encode(),
         )
 
-    @cached_property
-    def _grammar(self) -> re.Pattern[bytes]:
-        given = self.given
+    def _grammar(self, text: Text) -> re.Pattern[bytes]:
+        """A regex over shapes. The currencies take long to compile, so it has only those that occur."""
+        given, seen = self.given, content(text.shapes.dictionary).to_pybytes()
         other = escaped("," if self.point == "." else ".")
         groups = [other, SPACE, _APOSTROPHE]
         if given:
@@ -265,12 +263,13 @@ class NumberReading(Reading):
         wholes = [b"9{1,%d}(?:%s9{%d})*%s9{%d}" % (later, mark, later, mark, first) for mark in groups]
         if self.point == "." and not given:
             wholes.append(b"9{1,2}(?:,99)+,999")  # Lakhs and crores.
-        signs = [escaped(sign) for sign in _SIGNS]
-        codes = [escaped(code) for code in _CODES.split()] if not given or "¤" in given.source else []
+        signs = [escaped(sign) for sign in _SIGNS if sign.encode() in seen]
+        takes_codes = not given or "¤" in given.source
+        codes = [escaped(code) for code in _CODES.split() if takes_codes and code.encode() in seen]
         own = [affix.strip(" \xa0-()¤%") for affix in given.positive] if given else []
         signs = [escaped(affix) for affix in own if affix] + signs
-        before = b"|".join([*signs, *(code + SPACE for code in codes)])
-        after = b"|".join([*signs, *(SPACE + code for code in codes)])
+        before = b"|".join([rb"\$", *signs, *(code + SPACE for code in codes)])
+        after = b"|".join([rb"\$", *signs, *(SPACE + code for code in codes)])
         gap = SPACE + b"*"
         return re.compile(
             b"(?P<special>[-+]?(?i:nan|inf|infinity))|"
