@@ -14,6 +14,7 @@ from accel.datasets.job import Job
 from accel.datasets.lists import JobList
 from accel.dotdict import DotDict
 from accel.error import BuildError, UrdError
+from accel.identity.values import encode
 from accel.runtime.calls import build_request
 from accel.store.store import Store
 from accel.urd import lists
@@ -163,6 +164,7 @@ class Urd(UrdLists):
         request = build_request(method, keywords)
         limits = self._settings.concurrency
         return request | {
+            "started": encode(self._started),
             "force_build": request["force_build"] or "force_build" in self.flags,
             "workdir": request["workdir"] or self._workdir,
             "concurrency": request["concurrency"] or limits.get(method, limits.get("")),

@@ -9,6 +9,7 @@ from typing import Any
 from accel.channel import Hangup, Message
 from accel.daemon.freshness import Freshness
 from accel.daemon.session import Session
+from accel.daemon.snapshots import timed
 from accel.daemon.workers import Workers
 from accel.error import BuildError
 from accel.identity.code import Code
@@ -43,13 +44,16 @@ class Planner:
     def plan(self, request: Message, session: Session, ancestors: Collection[str], gone: Callable[[], bool]) -> Plan:
         """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs."""
         method = request["method"]
+        session.started = request.get("started", session.started)
         code = self._freshness.code_of(method)
         declared = self.declarations(method, code, session, gone)
         arguments = bind(method, declared, request["call"])
-        inputs = references(arguments)
-        for reference in inputs:
+        for reference in references(arguments):
             if reference.job not in ancestors and not self._store.has_job(reference.job):
                 raise self._store.no_such_job(reference.job)
+        if declared["snapshot"]:
+            arguments = timed(arguments, declared["snapshot"], code.module, session.started, self._freshness)
+        inputs = references(arguments)
         named_files, signatures = {}, {}
         for path in (*self._files_named_by(arguments), *declared["depend_extra"]):
             digest, signatures[path] = digest_file(path, self._freshness.caches)

@@ -1,15 +1,19 @@
 """What the daemon remembers about one `ax run`."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from accel.identity.hashing import Digest
+from accel.identity.values import Encoded, encode
 
 
 @dataclass(eq=False)
 class Session:
     script: str
     environment: dict[str, str]
+    # The build's start, as its script states it. Subjobs get it from here.
+    started: Encoded = field(default_factory=lambda: encode(datetime.now(UTC)))
     # Methods are loaded afresh for each run, since a default may come from the clock or the environment.
     declarations: dict[Digest, dict[str, Any]] = field(default_factory=dict)
     # Every job handed to the script, and the last one of each method.

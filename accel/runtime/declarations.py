@@ -13,7 +13,7 @@ from accel.datasets.job import JobWithFile
 from accel.error import BuildError, OptionError
 from accel.identity.files import absolute_path
 from accel.identity.values import encode
-from accel.runtime.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
+from accel.runtime.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption, Snapshot
 
 STAGES = ("prepare", "analysis", "synthesis")
 
@@ -48,6 +48,7 @@ def describe_method(module: ModuleType) -> dict[str, Any]:
         "datasets": _describe_inputs(module, "datasets"),
         "jobs": _describe_inputs(module, "jobs"),
         "depend_extra": _extra_files(module),
+        "snapshot": vars(found) if isinstance(found := getattr(module, "snapshot", None), Snapshot) else None,
     }
 
 

@@ -21,6 +21,18 @@ class OptionDefault:
     default: Any = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """As a method's `snapshot`: it takes its other inputs into the dataset `state`, which is its own earlier result.
+
+    The option `time` then defaults to the build's start, provided that the option `timed_with` is set.
+    """
+
+    time: str
+    state: str
+    timed_with: str
+
+
 class OptionEnum:
     """One of the listed words; 'x*' allows any ending. `OptionEnum('a b').a` makes 'a' the default."""
 
