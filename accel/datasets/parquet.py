@@ -18,6 +18,7 @@ def encode(table: pa.Table) -> pa.Buffer:
     names = table.column_names
     columns = [_contiguous(column) for column in table.columns]
     named = list(zip(names, columns, strict=True))
+    repetitive = {name for name, column in named if _is_repetitive(column)}
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.Table.from_arrays(columns, names=names),
@@ -25,8 +26,10 @@ def encode(table: pa.Table) -> pa.Buffer:
         row_group_size=max(table.num_rows, 1),
         compression="zstd",
         compression_level=1,
-        # Other columns stay plain: under zstd, the delta encodings of text are slower and barely smaller.
-        use_dictionary=[name for name, column in named if _is_repetitive(column)],
+        # Other text stays plain: under zstd, the delta encodings of text are slower and barely smaller.
+        use_dictionary=[name for name in names if name in repetitive],
+        # Split by byte, varied floats compress faster and smaller.
+        use_byte_stream_split=[name for name, it in named if pa.types.is_floating(it.type) and name not in repetitive],
         # Bounds let other tools skip parts, but on text they cost more than they save.
         write_statistics=[name for name, column in named if not _is_text(column.type)],
         # Columns are read whole, so small pages would only add overhead.
