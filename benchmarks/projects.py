@@ -49,13 +49,17 @@ def accel_project(folder: Path) -> Iterator[Project]:
             project.ax("server", "stop").run()
 
 
+def install_peer(requirement: str, environment: Path) -> None:
+    print(f"Installing {requirement} in {environment}", file=sys.stderr)
+    venv.create(environment, with_pip=True, symlinks=True)
+    Command([environment / "bin" / "python", "-m", "pip", "install", requirement], environment).run()
+
+
 @contextmanager
 def accelerator_project(folder: Path, environment: Path) -> Iterator[Project]:
     program = environment / "bin" / "ax"
     if not program.exists():
-        print(f"Installing {ACCELERATOR} in {environment}", file=sys.stderr)
-        venv.create(environment, with_pip=True, symlinks=True)
-        Command([environment / "bin" / "python", "-m", "pip", "install", ACCELERATOR], environment).run()
+        install_peer(ACCELERATOR, environment)
     folder.mkdir(parents=True)
     Command([program, "init", "--slices", str(core_count()), "--no-git"], folder).run()
     # It would otherwise reload its own test suite on every run.
