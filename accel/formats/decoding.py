@@ -109,7 +109,7 @@ class Text:
         first, self._started = not self._started, True
         data = self._read(max(size, 4) if first else size, after)
         if first:
-            refuse_other_formats(self._name, data[:1024])
+            self._check_start(data[:1024])
         if not self._encoding.name and not data.isascii() and (found := _NOT_ASCII.search(data, len(after))):
             # Held back, so that reads are of the same sizes when the file is read again.
             self._ahead = self._content.read(2 * _SAMPLE_BYTES)
@@ -119,6 +119,9 @@ class Text:
         if first and data.startswith(codecs.BOM_UTF8):
             del data[: len(codecs.BOM_UTF8)]
         return data
+
+    def _check_start(self, head: bytearray) -> None:
+        refuse_other_formats(self._name, head)
 
     def _read(self, size: int, after: bytes | bytearray) -> bytearray:
         held, self._ahead = self._ahead[:size], self._ahead[size:]

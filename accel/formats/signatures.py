@@ -25,6 +25,10 @@ _KINDS = {
 }
 
 
+def is_workbook(head: bytes) -> bool:
+    return any(remedy == _WORKBOOK and signature.match(head) for signature, (_, remedy) in _KINDS.items())
+
+
 def refuse_other_formats(name: str, head: bytes | bytearray) -> None:
     for signature, (kind, remedy) in _KINDS.items():
         if signature.match(head):

@@ -146,6 +146,12 @@ class Connection(contextlib.ExitStack):
         tree: dict[str, Any] = parsed["statements"][0]
         return tree
 
+    def text_of(self, tree: dict[str, Any]) -> str:
+        """The inverse of `syntax`."""
+        with self._our_errors():
+            document = json.dumps({"error": False, "statements": [tree]})
+            return str(self._duck.execute("SELECT json_deserialize_sql(?)", [document]).fetchall()[0][0])
+
     def describe(self, select: str) -> list[tuple[str, str]]:
         """The name and the SQL type of each column that a query would give."""
         with self._our_errors():
