@@ -11,7 +11,7 @@ A whole file, in the pass that parses it:
 `tables_at(indexes)` yields the tables of those pieces once more, in order. It is called only if a piece was
 converted under a reading that the rest of its column overruled. Pieces may hold text, bytes or typed columns.
 `converted` has `columns`, `rows`, `lines` and `details` for the manifest, and `bad`, the columns of the rows that
-`filter_bad` took out. `converted.packed()` and `Converted.unpacked` make it JSON-like, for `job.memoise`.
+`filter_bad` took out. `remembered`, in the module `converted`, puts it through `job.memoise`.
 
 One array at a time:
 

@@ -83,6 +83,9 @@ class _LeadingNumber(NumberReading):
             numbers = each_distinct(numbers, self._in_base_ten, pa.string())
         return super().read(Text(numbers.fill_null("0" if self.is_lax else "?")))
 
+    def read_plain(self, text: Text) -> None:
+        """Plain digits may be in another base."""
+
     def typed(self, parsed: Parsed, kind: str) -> pa.Array:
         if kind == "bool":
             return pc.not_equal(super().typed(parsed, "float64"), whole(0))

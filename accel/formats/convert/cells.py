@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
+_BLANKS = b" \t\n\r\v\f"
 _REPEAT_SAMPLE = 512
 _SAMPLE = 48
 # With more shapes than this, RE2 sifts them before Python sees any.
@@ -99,6 +100,16 @@ class Text:
         return pc.binary_length(self.values)
 
     @cached_property
+    def data(self) -> bytes:
+        return bytes(content(self.values).to_pybytes())
+
+    @cached_property
+    def width(self) -> int | None:
+        """The length of every cell, if they are equally long."""
+        longest: int = pc.max(self.lengths).as_py()
+        return longest if longest * len(self) == len(self.data) else None
+
+    @cached_property
     def sample(self) -> "Text":
         """Cells from all over."""
         if len(self) <= 4 * _SAMPLE:
@@ -107,12 +118,10 @@ class Text:
 
     @cached_property
     def shapes(self) -> pa.DictionaryArray:
-        nines = shape_of(content(self.values).to_pybytes())
-        first = nines[: self.lengths[0].as_py()]
-        if len(first) * len(self) == len(nines) and pc.max(self.lengths).as_py() == len(first):  # noqa: SIM102
-            if nines == first * len(self):
-                codes = pa.repeat(pa.scalar(0, pa.int32()), len(self))
-                return pa.DictionaryArray.from_arrays(codes, pa.array([first], pa.binary()), safe=False)
+        nines = shape_of(self.data)
+        if self.width and nines == nines[: self.width] * len(self):
+            codes = pa.repeat(pa.scalar(0, pa.int32()), len(self))
+            return pa.DictionaryArray.from_arrays(codes, pa.array([nines[: self.width]], pa.binary()), safe=False)
         return from_lengths(self.lengths, nines).view(pa.binary()).dictionary_encode()
 
     @cached_property
@@ -158,10 +167,15 @@ class Cells:
         return self.spread(values.is_valid()).true_count if values.null_count else self.filled
 
 
-def _may_have_blanks(text: pa.Array) -> bool:
-    """A search of the whole buffer is several times faster than trimming."""
-    data = content(text).to_pybytes()
-    return any(blank in data for blank in b" \t\n\r\v\f")
+def _may_need_trimming(text: Text) -> bool:
+    """Searching the buffer is several times faster than trimming."""
+    data = text.data
+    if not any(blank in data for blank in _BLANKS):
+        return False
+    if text.values.null_count or not (width := text.width):
+        return True
+    edges = data[::width] + data[width - 1 :: width]
+    return any(blank in edges for blank in _BLANKS)
 
 
 def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> Cells:
@@ -175,7 +189,7 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
         text, positions = text.dictionary, text.indices
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
-    if not verbatim and _may_have_blanks(text):
+    if not verbatim and _may_need_trimming(Text(text)):
         text = pc.ascii_trim_whitespace(text)
     filled = text.is_valid() if verbatim else pc.binary_length(text).cast(pa.bool_())
     if filled.true_count < len(text):

@@ -39,6 +39,13 @@ class ColumnPiece:
         cells, readings = self._cells, self._target.readings
         if not len(cells.text):
             return Survey()
+        plain = readings[0].read_plain(cells.text) if isinstance(readings[0], NumberReading) else None
+        if plain:
+            # Whole numbers read alike under either decimal mark. Of fractions, only 1.234 has a second reading.
+            alike = [0] if "fraction" in plain.traits.marks else range(min(len(readings), 2))
+            self._parsed = dict.fromkeys(alike, plain)
+            if plain.traits.scale != 3:
+                return Survey(cells.filled, dict.fromkeys(alike, Fit(cells.filled, plain.traits, (0,))))
         sample = cells.text.sample
         misses = dict.fromkeys(range(len(readings)), 0)
         if len(readings) > 1:
@@ -76,10 +83,7 @@ class ColumnPiece:
 
     def _read(self, index: int) -> Parsed:
         if index not in self._parsed:
-            # Whole numbers read alike under either decimal mark.
-            first = self._parsed.get(0)
-            is_alike = index == 1 and first and first.ready is not None and first.ready.type == pa.int64()
-            self._parsed[index] = first if first and is_alike else self._target.readings[index].read(self._cells.text)
+            self._parsed[index] = self._target.readings[index].read(self._cells.text)
         return self._parsed[index]
 
     def _first_difference(self, one: pa.Array, other: pa.Array) -> tuple[int, str] | None:

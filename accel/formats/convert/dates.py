@@ -27,6 +27,8 @@ _FIRST, _END = -719_162 * DAY, 2_932_897 * DAY  # The years 1 to 9999.
 _TEMPLATE = b"1970-01-01 00:00:00.000000"
 # Where each field ends in the template.
 _ENDS = {"year": 4, "short_year": 4, "month": 7, "day": 10, "hour": 13, "hour12": 13, "minute": 16, "second": 19}
+_ISO_SHAPE = b"9999-99-99 99:99:99"
+_ISO_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 _LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
 _REAL = (
     rf"^(?:\d{{4}}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
@@ -84,7 +86,7 @@ class DateReading(Reading):
         if "MMM" in self.source:
             is_likely = any(b"99" in shape and re.search(_WORDS["month_name"], shape) for shape in text.listed_shapes)
         else:
-            start = re.sub("[A-Za-z]", "", self.source.partition("[")[0]).encode()
+            start = self.source.partition("[")[0].encode().translate(None, b"yMdHm")
             is_likely = any(
                 shape.startswith(b"9999") == self.source.startswith("yyyy")
                 and shape.replace(b"9", b"").startswith(start)
@@ -93,6 +95,8 @@ class DateReading(Reading):
         return is_likely and any(text.matches(self._grammar))
 
     def read(self, text: Text) -> Parsed:
+        if parsed := self._read_iso(text):
+            return parsed
         matches = dict(text.matches(self._grammar))
         if not matches:
             return Parsed(pa.nulls(len(text), pa.int64()))
@@ -134,6 +138,23 @@ class DateReading(Reading):
         if kind == "datetimetz" and self.zone and parsed.local is not None:
             values = _in_range(pc.if_else(parsed.local, to_utc(null_unless(parsed.local, values), self.zone), values))
         return _as_type(values, kind)
+
+    def _read_iso(self, text: Text) -> Parsed | None:
+        """At this width, Arrow's cast checks all but the mark between the date and the time."""
+        width = len(_ISO_SHAPE)
+        if self.zone or text.width != width or self._literals:
+            return None
+        shape = shape_of(text.data[:width])
+        found = self._grammar.fullmatch(shape) if shape.replace(b"T", b" ") == _ISO_SHAPE else None
+        if not found or text.data[10::width] != shape[10:11] * len(text):
+            return None
+        if any(found.groupdict().get(name) is None or found.end(name) != _ENDS[name] for name in _ISO_FIELDS):
+            return None
+        try:
+            values = text.values.cast(pa.timestamp("us")).view(pa.int64())
+        except pa.ArrowInvalid:
+            return None
+        return Parsed(_in_range(values), Traits(frozenset(self._marks(found))))
 
     def _instants(self, cells: pa.Array, found: re.Match[bytes]) -> pa.Array:
         """Microseconds since 1970, for cells that all have the shape that was matched."""

@@ -64,7 +64,14 @@ class NumberReading(Reading):
         return any(may_be) and any(text.matches(self._grammar(text)))
 
     def read(self, text: Text) -> Parsed:
-        parsed = self._read_plain(text) or self._read_shapes(text)
+        return self.read_plain(text) or self._judged(self._read_shapes(text))
+
+    def read_plain(self, text: Text) -> Parsed | None:
+        """None unless every cell is a short numeral such as -12.5."""
+        parsed = self._cast(text)
+        return parsed and self._judged(parsed)
+
+    def _judged(self, parsed: Parsed) -> Parsed:
         if not self.judging:
             return parsed
         marks = set(parsed.traits.marks)
@@ -123,18 +130,18 @@ class NumberReading(Reading):
         convert = numerals.as_floats if pa.types.is_floating(wanted) else numerals.as_decimals
         return convert(parsed.values, wanted, parsed.traits)
 
-    def _read_plain(self, text: Text) -> Parsed | None:
+    def _cast(self, text: Text) -> Parsed | None:
         """Nothing but digits, minus signs and points, which is when Arrow's own cast is strict enough."""
         if self.given and (self.given.percent or self.given.positive[1] or self.given.positive[0]):
             return None
         longest = pc.max(text.lengths).as_py()
         if longest > FLOAT_DIGITS:
             return None
-        data = content(text.values)
-        ends = pa.array([0, data.size], pa.int32()).buffers()[1]
-        rest = pc.ascii_ltrim(pa.Array.from_buffers(pa.string(), 1, [None, ends, data]), "-0123456789")
-        is_whole = not content(rest).size
-        if not is_whole and (self.point != "." or self.for_integers or content(pc.ascii_ltrim(rest, "-.0123456789"))):
+        # Beyond digits, the casts take only hexadecimal, a plus, exponents, nan and inf.
+        if any(byte in text.data for byte in b"xX+eEnN"):
+            return None
+        is_whole = b"." not in text.data
+        if not is_whole and (self.point != "." or self.for_integers):
             return None
         kind = pa.int64() if is_whole else pa.float64()
         try:
@@ -191,9 +198,7 @@ class NumberReading(Reading):
         others = bytes(set(range(256)) - set(_DIGITS + point))
         shapes = text.shapes.dictionary
         kept = pc.add(pc.count_substring(shapes, "9"), pc.count_substring(shapes, self.point))
-        values = from_lengths(
-            kept.take(text.shapes.indices), content(text.values).to_pybytes().translate(table, others)
-        )
+        values = from_lengths(kept.take(text.shapes.indices), text.data.translate(table, others))
         if any(form.negative for form in forms.values()):
             signs = text.by_shape({code: "-" for code, form in forms.items() if form.negative}, pa.string(), "")
             values = pc.binary_join_element_wise(signs, values, pa.scalar("", pa.string()))
