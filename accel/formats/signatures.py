@@ -25,8 +25,8 @@ _KINDS = {
 }
 
 
-def is_workbook(head: bytes) -> bool:
-    return any(remedy == _WORKBOOK and signature.match(head) for signature, (_, remedy) in _KINDS.items())
+def is_workbook(head: bytes | bytearray) -> bool:
+    return any(signature.match(head) for signature, (_, remedy) in _KINDS.items() if remedy == _WORKBOOK)
 
 
 def refuse_other_formats(name: str, head: bytes | bytearray) -> None:
