@@ -215,7 +215,7 @@ def test_a_terminal_never_gets_the_data_s_control_characters(built):
 def test_numpy_and_pandas_are_not_loaded(built, tmp_path):
     for name in "numpy", "pandas":
         (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
-    command = [sys.executable, "-c", "from accel.cli.main import main; main()", "grep", "fig", FRUIT]
+    command = [sys.executable, "-m", "accel", "grep", "fig", FRUIT]
     done = subprocess.run(command, cwd=built.root, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
 

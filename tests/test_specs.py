@@ -88,7 +88,7 @@ def test_every_form_of_spec(built):
         with pytest.raises(AccelError, match=message):
             resolve_dataset(built.store, spec)
 
-    check = "import sys; from accel.cli.main import _run; sys.argv[1:] = ['ds', 'dev-2']; _run(); print(*sys.modules)"
+    check = "import sys; from accel.cli.main import run; sys.argv[1:] = ['ds', 'dev-2']; run(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", check], cwd=built.root, text=True).split()
     assert "accel.datasets.specs" in loaded and not {"lmdb", "pyarrow", "accel.datasets.motions"} & set(loaded)
 

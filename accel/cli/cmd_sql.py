@@ -1,6 +1,5 @@
 """ax sql"""
 
-import gc
 import re
 import sys
 from typing import Any
@@ -40,7 +39,6 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
         except NoSuchJobError as error:
             raise NoSuchJobError(f"{error} {READING_REMEDY}" if "." in spec else error) from None
 
-    gc.freeze()
     store = Store.current()
     text = sys.stdin.read() if query == "-" else query
     with Connection(memory_mb=memory_mb) as connection:

@@ -4,7 +4,6 @@ import importlib
 import os
 import signal
 import sys
-from typing import NoReturn
 
 import click
 
@@ -36,17 +35,8 @@ def ax() -> None:
     """Accel, a build system for data. Start with 'ax init DIR'."""
 
 
-def main() -> NoReturn:
-    try:
-        code = _run()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has all that it wants, as with `| head`. Nothing more may be written, even at exit.
-        os._exit(0)
-    sys.exit(code)
-
-
-def _run() -> int:
+def run() -> int:
+    """Do what the command line asks, and return the exit code."""
     if instruction := os.environ.get("_AX_COMPLETE"):
         from accel.cli.completion import complete
 

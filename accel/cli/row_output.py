@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import gc
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -71,8 +70,6 @@ def print_tables(tables: Iterable[pa.Table], kinds: Kinds, style: Style) -> None
 
 
 def _plan(words: Sequence[str], options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
-    # Exit would otherwise spend 15 ms looking for garbage among the modules just imported.
-    gc.freeze()
     store = Store.current()
     datasets, columns = datasets_and_columns(store, words, options)
     if (last := max(options.slices, default=0)) >= store.slices:

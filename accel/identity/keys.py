@@ -1,7 +1,7 @@
 """A job's arguments and its key."""
 
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePath
+from os import PathLike
 
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import Encoded, Reference, leaves, replace_ids
@@ -18,7 +18,7 @@ def references(arguments: Arguments) -> list[Reference]:
 
 
 def possible_filenames(arguments: Arguments) -> list[str]:
-    return [str(leaf) for leaf in _leaves(arguments["options"]) if isinstance(leaf, str | PurePath) and leaf]
+    return [str(leaf) for leaf in _leaves(arguments["options"]) if isinstance(leaf, str | PathLike) and leaf]
 
 
 def by_content(values: Mapping[str, Encoded], content: Callable[[Reference], Digest]) -> dict[str, Encoded]:

@@ -6,12 +6,12 @@ map with one entry, its tag: `{"date": "2024-03-05"}`. The result is valid as JS
 
 import json
 import math
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from pathlib import Path, PurePath
 from typing import Any
 
 from accel.error import OptionError
@@ -71,8 +71,8 @@ def _encode_other(value: Any) -> Encoded:
         return {"timedelta": [value.days, value.seconds, value.microseconds]}
     if isinstance(value, Decimal):
         return {"decimal": str(value)}
-    if isinstance(value, PurePath):
-        return {"path": str(value)}
+    if isinstance(value, os.PathLike):
+        return {"path": os.fsdecode(value)}
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == () and value.dtype.kind in "biuf":
         return encode(value.item())
     raise OptionError(
@@ -90,6 +90,12 @@ def _decode_datetime(body: list[Any]) -> datetime:
     return moment.astimezone(ZoneInfo(body[1]))
 
 
+def _decode_path(body: str) -> Any:
+    from pathlib import Path
+
+    return Path(body)
+
+
 _SCALAR_DECODERS: dict[str, Callable[[Any], Any]] = {
     "int": lambda body: int(body, 16),
     "float": float,
@@ -98,7 +104,7 @@ _SCALAR_DECODERS: dict[str, Callable[[Any], Any]] = {
     "time": time.fromisoformat,
     "timedelta": lambda body: timedelta(*body),
     "decimal": Decimal,
-    "path": Path,
+    "path": _decode_path,
 }
 
 

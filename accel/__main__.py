@@ -1,0 +1,29 @@
+"""Where `ax` starts. Most commands are so short that Python's own start and end are much of their time."""
+
+import atexit
+import gc
+import os
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Imports make many objects and no garbage.
+    gc.set_threshold(100_000)
+    from accel.cli.main import run
+
+    try:
+        code = run()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all that it wants, as with `| head`. Nothing more may be written, even at exit.
+        os._exit(0)
+    # Only a build script can have left something, such as an open file, that needs the interpreter's teardown.
+    if "accel.build.script" not in sys.modules:
+        atexit._run_exitfuncs()
+        os._exit(code)
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()
