@@ -54,6 +54,8 @@ class Command:
         with self._running(subprocess.DEVNULL) as process:
             while process.poll() is None:
                 peak = max(peak, _resident_bytes({process.pid, server or process.pid}))
+        if server and not _resident_bytes({server}):
+            raise BenchmarkError(f"The server was replaced while {self} ran, so its memory went unmeasured.")
         return peak
 
     @contextmanager
