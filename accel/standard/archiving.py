@@ -24,6 +24,8 @@ _TIME = pa.timestamp("us")
 class _Timed(Policy):
     """Numbers the rows, and knows the newest time that the archive has seen."""
 
+    unread = ("table_key", "create_timestamp")
+
     def __init__(self, into: Dataset | None, at: datetime) -> None:
         links = into.chain() if into else None
         self.at = pa.scalar(at, _TIME)

@@ -6,7 +6,7 @@ the table one part at a time. Only the columns that change in a part are written
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from accel.datasets.combining import aligned
 from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
+from accel.datasets.grouping import grouped
 from accel.datasets.manifest import Column, Manifest, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, rows_in, stacked
@@ -25,7 +26,7 @@ from accel.datasets.sorting import Order, sorted_tables
 from accel.datasets.types import arrow_type
 from accel.error import DatasetUsageError
 from accel.names import find_column
-from accel.parallel import ordered_map
+from accel.parallel import Item, Result, ordered_map
 from accel.runtime.running_job import RunningJob
 from accel.standard.counting import RowCounter
 from accel.standard.key_matching import Keys, key_columns, matching_rows, with_text_bounds
@@ -51,6 +52,8 @@ class Policy:
 
     # The policy's own columns and their types. They come last.
     own: Mapping[str, str] = {}
+    # Those of them that `revise` never looks at.
+    unread: Sequence[str] = ()
     # The columns that `eligible` needs. With none, every row of the table can match.
     guards: Sequence[str] = ()
 
@@ -58,7 +61,7 @@ class Policy:
         return pa.chunked_array([pa.repeat(True, len(guards))])
 
     def revise(self, old: pa.Table, new: pa.Table) -> Revision:
-        """`old` has all the columns of the matched rows. `new` has the feed's columns, row for row."""
+        """`old` has the matched rows as they are. `new` has the feed's columns, row for row."""
         changed = count_true(changed_rows(old, new))
         return Revision(by_name(new), {"changed": changed, "unchanged": len(new) - changed})
 
@@ -104,7 +107,7 @@ def merge_by_key(
         Keys(job, table_name, _select(table, keys), _select(table, policy.guards), eligible),
     )
     merger = _Merger(job, table, feed, keys, policy)
-    parts = list(ordered_map(merger.written, merger.drafts(matches)))
+    parts = list(_mapped(merger.written, merger.drafts(matches), lambda draft: bool(draft.values)))
     columns = [
         replace(new, none_support=new.none_support or old.none_support)
         for old, new in zip(table, columns_over(parts, merger.types), strict=True)
@@ -143,6 +146,8 @@ class _Merger:
         self.counts: Counter[str] = Counter()
         self._schema = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()})
         self._plain = pa.schema([field for field in self._schema if field.name not in policy.own])
+        self._keys = keys
+        self._compared = [name for name in self.types if name not in (*keys, *policy.unread)]
         self._text_keys = [key for key in keys if self._schema.field(key).type == pa.string()]
         self._progress = RowCounter(job, rows_in(feed))
         self._appended = 0
@@ -160,7 +165,7 @@ class _Merger:
         path = os.path.join(self._job.scratch_folder(), f"appended-{os.urandom(8).hex()}.arrow")
         last = None
         with pa.ipc.new_stream(path, self._plain) as waiting:
-            for draft, revision in ordered_map(self._revised, work):
+            for draft, revision in _mapped(self._revised, work, lambda item: bool(item[1])):
                 if last:
                     yield last
                 last = draft
@@ -179,17 +184,16 @@ class _Merger:
         partial = [name for name, run in part.items() if run.rows != draft.rows]
         unbounded = [key for key in self._text_keys if key not in part or part[key].low is None]
         values = dict(draft.values)
-        for name in {*partial, *unbounded} - values.keys():
-            values[name] = self._read(draft, name)
+        if draft.block:
+            values |= {name: self._read(draft.block, name) for name in {*partial, *unbounded} - values.keys()}
         if fresh := {name: values[name] for name in self.types if name in draft.values or name in partial}:
             part |= self._job.write_part(pa.table(fresh))
         return part | {key: with_text_bounds(part[key], values[key]) for key in self._text_keys if key in values}
 
-    def _read(self, draft: _Draft, name: str) -> pa.ChunkedArray:
-        assert draft.block
+    def _read(self, block: Block, name: str) -> pa.ChunkedArray:
         index = self._schema.get_field_index(name)
-        column, start = Column(name, self.types[name], [draft.block.runs[index]]), draft.block.offsets[index]
-        return blocks(self._job.store, [column], start, start + draft.rows)[0].read()[0]
+        column, start = Column(name, self.types[name], [block.runs[index]]), block.offsets[index]
+        return blocks(self._job.store, [column], start, start + block.rows)[0].read()[0]
 
     def _blocks(self, piece: Piece) -> list[Block]:
         return blocks(self._job.store, piece, 0, rows_in(piece))
@@ -218,16 +222,17 @@ class _Merger:
         block, tables = work
         if not tables:
             return _Draft(block.rows, block), Revision({}, {})
-        new, whole = pa.concat_tables(tables), block.read()
+        new = pa.concat_tables(tables)
+        whole = {name: self._read(block, name) for name in self._compared}
         offsets = pc.subtract(new[_PLACE], block.first_row).combine_chunks()
-        old = whole.take(offsets)
+        old = pa.table({name: new[name] for name in self._keys} | {name: whole[name].take(offsets) for name in whole})
         revision = self._policy.revise(old, new.drop_columns(_PLACE))
         replacements = pc.scatter(pa.arange(block.rows, block.rows + len(new)), offsets, max_index=block.rows - 1)
         picks = pc.coalesce(replacements, pa.arange(0, block.rows))
         values = {
             name: pa.chunked_array([*whole[name].chunks, *revised.chunks]).take(picks)
             for name, revised in revision.values.items()
-            if pc.any(_differs(old[name], revised)).as_py()
+            if name in whole and pc.any(_differs(old[name], revised)).as_py()
         }
         return _Draft(block.rows, block, values), revision
 
@@ -273,6 +278,13 @@ class _Queue:
 
     def rest(self) -> Iterator[pa.Table]:
         return chain([] if self._head is None else [self._head], self._tables)
+
+
+def _mapped(
+    function: Callable[[Item], Result], items: Iterable[Item], is_heavy: Callable[[Item], bool]
+) -> Iterator[Result]:
+    """`ordered_map`, but light items ride along with a heavy one, or they would leave the other threads idle."""
+    return chain.from_iterable(ordered_map(lambda group: list(map(function, group)), grouped(items, is_heavy, 1)))
 
 
 def _differs(old: pa.ChunkedArray, new: pa.ChunkedArray) -> pa.ChunkedArray:
