@@ -84,10 +84,11 @@ def _print_near_matches(stop: WouldBuild) -> None:
 def _explain(error: Exception) -> str:
     import traceback
 
+    from accel.identity.credentials import hide_in_source
     from accel.runtime.failure import describe_failure, is_users_frame
 
     if not isinstance(error, AccelError):
         return describe_failure(error).rstrip()
     frames = list(filter(is_users_frame, traceback.extract_tb(error.__traceback__)))
     where = [f"  in {frame.filename}, line {frame.lineno}: {frame.line}" for frame in frames[-1:]]
-    return "\n".join([f"Error: {error}", *where])
+    return hide_in_source("\n".join([f"Error: {error}", *where]))

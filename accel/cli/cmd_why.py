@@ -31,7 +31,8 @@ def command(spec: str) -> None:
         print(printable(line))
     reasons = explainer.stale_reasons(record)
     caches.flush()
-    print(f"{record.id} is stale now:" if reasons else f"{record.id} is up to date.")
+    proviso = ", unless an outside source has changed. Each build asks" if explainer.asks_outside else ""
+    print(f"{record.id} is stale now:" if reasons else f"{record.id} is up to date{proviso}.")
     for reason in reasons[:_MOST_REASONS]:
         print(f"    {printable(reason)}")
     if len(reasons) > _MOST_REASONS:

@@ -12,7 +12,7 @@ from accel.identity.keys import GROUPS, Arguments, by_content
 from accel.identity.reads import FILE
 from accel.identity.values import Encoded, Reference, decode
 from accel.store.record import Record
-from accel.urd import index
+from accel.urd import index, notes
 from accel.urd.database import Database
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Explainer:
         self._database = database
         self._records: dict[str, list[Record]] = {}
         self._own_reasons: dict[str, list[str]] = {}
+        # Whether the last `stale_reasons` met an outside source, whose present state only a build can learn.
+        self.asks_outside = False
 
     def causes(self, job: str) -> list[Cause]:
         """The job's cause, then those of the inputs that differed, and so on back to the source."""
@@ -64,6 +66,10 @@ class Explainer:
         ]
         if not differences and nearest.key == record.key:
             differences = list(self._freshness.substitution_reasons(nearest, record.inputs, set()))
+        if not differences and record.always_run and nearest.content != record.content:
+            differences = ["its outside source gave other content"]
+        elif not differences and record.has_secrets and nearest.key != record.key:
+            differences = ["a password or token in its options changed"]
         known = {self._content(reference) for reference in nearest.inputs}
         # With other options this is another call, not a rebuild, and its inputs' history explains nothing.
         upstream = [reference.job for reference in record.inputs if alike and self._content(reference) not in known]
@@ -81,13 +87,14 @@ class Explainer:
                 *self._freshness.run_time_reasons(record),
             ]
             or list(self._freshness.substitution_reasons(record, plan.inputs, set()))
-            or ["it was retired"]
+            or ["it asks an outside source on every build" if record.always_run else "it was retired"]
             for record in records[:_NEAR_MATCHES]
         }
 
     def stale_reasons(self, record: Record) -> list[str]:
         """Its own reasons, and those of the jobs that it was built from. Empty if it is current."""
         reasons = list(self._reasons_of(record))
+        self.asks_outside = record.always_run
         seen = {record.id}
         pending = [record]
         for link in pending:
@@ -98,12 +105,16 @@ class Explainer:
                     continue
                 source = self._standing_for(self._store.record(job))
                 reasons += (f"input {job}: {reason}" for reason in self._reasons_of(source))
+                self.asks_outside |= source.always_run
                 pending.append(source)
         return reasons
 
     def _reasons_of(self, record: Record) -> list[str]:
         if record.id not in self._own_reasons:
             self._own_reasons[record.id] = list(self._freshness.stale_reasons(record))
+            latest = record.always_run and notes.read_note(self._database, record.key)
+            if latest and self._store.has_job(latest) and self._store.record(latest).content != record.content:
+                self._own_reasons[record.id].append(f"its outside source last gave {latest}")
         return self._own_reasons[record.id]
 
     def _standing_for(self, record: Record) -> Record:

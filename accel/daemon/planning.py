@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from accel.channel import Hangup, Message
@@ -17,7 +17,7 @@ from accel.identity.files import Signature, absolute_path, digest_file, signatur
 from accel.identity.hashing import Digest
 from accel.identity.keys import Arguments, job_key, possible_filenames, references
 from accel.identity.values import Reference
-from accel.runtime.binding import bind
+from accel.runtime.binding import bind, without_secrets
 from accel.runtime.failure import describe_exit
 
 POLL_SECONDS = 0.1
@@ -25,6 +25,8 @@ POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Plan:
+    """`arguments` have their secrets hidden. `real_arguments` are for the worker alone."""
+
     method: str
     code: Code
     arguments: Arguments
@@ -32,6 +34,9 @@ class Plan:
     named_files: dict[str, Digest]
     signatures: dict[str, Signature | None]
     key: Digest
+    always_run: bool
+    real_arguments: Arguments = field(repr=False)
+    secrets: set[str] = field(repr=False)
 
 
 class Planner:
@@ -53,13 +58,17 @@ class Planner:
                 raise self._store.no_such_job(reference.job)
         if declared["snapshot"]:
             arguments = timed(arguments, declared["snapshot"], code.module, session.started, self._freshness)
+        real = arguments
+        arguments, secrets = without_secrets(declared, real)
         inputs = references(arguments)
         named_files, signatures = {}, {}
         for path in (*self._files_named_by(arguments), *declared["depend_extra"]):
             digest, signatures[path] = digest_file(path, self._freshness.caches)
             named_files[self._freshness.places.place(path)] = digest
         key = job_key(code.digest, arguments, named_files, self._freshness.content_of)
-        return Plan(method, code, arguments, inputs, named_files, signatures, key)
+        return Plan(
+            method, code, arguments, inputs, named_files, signatures, key, declared["always_run"], real, secrets
+        )
 
     def task(self, code: Code, session: Session) -> Message:
         """What a worker needs to load a method."""

@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from accel.channel import Message
 from accel.daemon.freshness import Freshness
 from accel.daemon.planning import Plan
 from accel.error import InputError
+from accel.identity.credentials import hide_within
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import possible_filenames
@@ -24,8 +25,9 @@ def make_record(
     *,
     subjobs: Mapping[str, bool],
     memos: Mapping[Digest, bool],
+    passed_on: Collection[str],
 ) -> Record:
-    """Raises InputError if a file changed under the job."""
+    """Raises InputError if a file changed under the job. `passed_on` are the secrets that its subjobs were given."""
     for path, signature in plan.signatures.items():
         if signature_of(path) != signature:
             raise InputError(changed_while_read(path))
@@ -35,19 +37,26 @@ def make_record(
     looks.update((job, facet) for subjob in subjobs for job, facet in freshness.store.record(subjob).looks)
     settings = {name for what, name, _ in events if what == SETTING}
     settings |= {"slices"} if (setup.id, "slices") in looks else set()
+    # What is asked on every build may change under the job, and says nothing about whether it can be reused.
+    read = [] if plan.always_run else [event for event in events if event[0] not in (LOOKED, SETTING)]
+    options = setup.arguments["options"]
+    if passed_on:
+        options = {name: hide_within(value, passed_on) for name, value in options.items()}
     ended = time.time()
     return Record(
-        **plain_fields(setup),
+        **plain_fields(setup) | {"arguments": {**setup.arguments, "options": options}},
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
         settings={name: freshness.store.setting(name) for name in sorted(settings)},
-        reads=_reads(freshness, plan, setup, [event for event in events if event[0] not in (LOOKED, SETTING)]),
+        reads=_reads(freshness, plan, setup, read),
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),
         files=outcome["files"],
         registered=outcome["registered"],
         datasets=outcome["datasets"],
+        always_run=plan.always_run or any(freshness.store.record(subjob).always_run for subjob in subjobs),
+        has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
     )
 
 

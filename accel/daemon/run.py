@@ -20,7 +20,7 @@ from accel.identity.hashing import Digest, hash_bytes
 from accel.runtime.failure import describe_exit
 from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
 from accel.store.staging import Attempt, promote_objects
-from accel.urd import index
+from accel.urd import index, notes
 
 if TYPE_CHECKING:
     from accel.daemon.scheduler import Scheduler
@@ -45,6 +45,9 @@ class Run:
         self.cancelled = False
         self.setup: Setup | None = None
         self.record: Record | None = None
+        # Whether `record` is an earlier job's, which this run only confirmed.
+        self.confirmed = False
+        self.passed_on: set[str] = set()
         self.error: AccelError | None = None
         self.subjobs: dict[str, bool] = {}
         self.awaited_subjob: Run | None = None
@@ -117,14 +120,31 @@ class Run:
             raise JobError(attempt.job, plan.method, {outcome["stage"]: outcome["text"]})
         try:
             record = make_record(
-                scheduler.freshness, plan, self.setup, outcome, subjobs=self.subjobs, memos=self._memos
+                scheduler.freshness,
+                plan,
+                self.setup,
+                outcome,
+                subjobs=self.subjobs,
+                memos=self._memos,
+                passed_on=self.passed_on,
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
-        if not self.is_trial:
+        self.record = record if self.is_trial else self._keep(attempt, record)
+
+    def _keep(self, attempt: Attempt, record: Record) -> Record:
+        """Publish the attempt, unless it asked an outside source and got what an earlier job has."""
+        scheduler, twin = self._scheduler, None
+        if record.always_run and not self._request["force_build"]:
+            twin = scheduler.twin_of(record, self.plan, self.session)
+        if twin:
+            record, self.confirmed = twin, True
+        else:
             self._hold_all_it_needs(record)
             scheduler.publisher.publish(attempt, record)
-        self.record = record
+        if record.always_run:
+            notes.write_note(scheduler.database, record.key, record.id)
+        return record
 
     def _hold_all_it_needs(self, record: Record) -> None:
         """A method can open a dataset by its id, which gc has no way to know about until now."""
@@ -162,6 +182,8 @@ class Run:
                 "attempt": [attempt.workdir, attempt.job, attempt.name],
                 "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
                 "concurrency": self._request["concurrency"],
+                "arguments": self.plan.real_arguments,
+                "secrets": list(self.plan.secrets),
             }
         )
         while (message := channel.receive())["op"] not in ("done", "failed"):
@@ -184,6 +206,10 @@ class Run:
             value = self._find_memo(message["key"])
             self._memos[message["key"]] = value is None
             return value
+        if message["op"] == "note":
+            if "value" in message:
+                notes.write_note(self._scheduler.database, message["key"], message["value"])
+            return notes.read_note(self._scheduler.database, message["key"])
         # The subjob may read datasets that this job has finished.
         with self._scheduler.collecting:
             self.session.held.update(name.partition(".")[0] for name in promote_objects(attempt))

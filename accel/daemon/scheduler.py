@@ -1,7 +1,7 @@
 """Answering a call with a job: a finished one, one that is already running, or a new one."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from accel.channel import Channel, Hangup, Message
 from accel.daemon.freshness import Freshness
@@ -57,6 +57,8 @@ class Scheduler:
         plan = self.plan(request, session, caller, lineage)
         if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
             raise BuildError(f"{plan.method} builds itself, or its subjobs nest more than {_DEEPEST_SUBJOB} deep.")
+        for ancestor in lineage:
+            ancestor.passed_on |= plan.secrets
         while True:
             candidates = index.jobs_with_key(self.database, plan.key)
             if not request["force_build"] and (record := self.reusable(candidates, plan, session)):
@@ -74,15 +76,36 @@ class Scheduler:
                 was_abandoned = run.cancelled
                 run.waiters += 1
             self._wait(run, caller, parent)
-            if run.error and not was_abandoned:
+            # Another build's wrong password is not our failure.
+            if run.error and not was_abandoned and run.plan.secrets == plan.secrets:
                 raise run.error
             if is_ours and run.record:
-                return _answer(run.record, made=True) | ({"trial": _contents(run.record)} if run.is_trial else {})
+                trial = {"trial": _contents(run.record)} if run.is_trial else {}
+                return _answer(run.record, made=not run.confirmed) | trial
 
     def reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
-        # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
+        """The job that answers the call with nothing run."""
+        if plan.always_run:
+            return None
+        records = (record for record in self._records(candidates, session) if not record.always_run)
+        return self._first_fresh(records, plan, session)
+
+    def twin_of(self, record: Record, plan: Plan, session: Session) -> Record | None:
+        """An earlier job that made just what this finished attempt did, and whose subjobs did too."""
+
+        def made_by(job: Record) -> list[Digest]:
+            subjobs = filter(self.store.has_job, job.subjobs)
+            return [job.content, *(self.store.record(subjob).content for subjob in subjobs)]
+
+        earlier, made = self._records(index.jobs_with_key(self.database, plan.key), session), made_by(record)
+        return self._first_fresh((job for job in earlier if job.always_run and made_by(job) == made), plan, session)
+
+    def _records(self, candidates: list[str], session: Session) -> Iterator[Record]:
         self.hold(session, candidates)
-        records = [self.store.record(job) for job in candidates if self.store.is_reusable(job)]
+        return (self.store.record(job) for job in candidates if self.store.is_reusable(job))
+
+    def _first_fresh(self, records: Iterable[Record], plan: Plan, session: Session) -> Record | None:
+        # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
         for record in sorted(records, key=lambda record: record.inputs != plan.inputs):
             if record.key == plan.key and not (
                 any(self.freshness.run_time_reasons(record))

@@ -9,6 +9,7 @@ from typing import Any
 
 from accel.datasets.manifest import split_dataset_id
 from accel.error import BuildError, OptionError
+from accel.identity.credentials import hide_in_url, hide_value, secrets_in_url, secrets_in_value
 from accel.identity.keys import GROUPS, Arguments
 from accel.identity.values import Encoded, Reference, decode, encode
 from accel.names import suggestion
@@ -55,9 +56,24 @@ def bind(method: str, declared: Mapping[str, Any], call: Mapping[str, Mapping[st
                 else:
                     value = _input(group[:-1], decode(given[group].get(name)), is_list=declaration)
             except OptionError as error:
-                raise OptionError(f"{method}: {group[:-1]} {name!r} {error}") from None
+                is_secret = name in (*declared["secret_options"], *declared["url_options"])
+                problem = str(error).partition(", not ")[0].rstrip(".") + "." if is_secret else error
+                raise OptionError(f"{method}: {group[:-1]} {name!r} {problem}") from None
             arguments[group][name] = encode(value)
     return arguments
+
+
+def without_secrets(declared: Mapping[str, Any], arguments: Arguments) -> tuple[Arguments, set[str]]:
+    """The arguments as keys and records have them, and the secrets that were taken out."""
+    options, secrets = dict(arguments["options"]), set[str]()
+    for name in declared["url_options"]:
+        if isinstance(url := options[name], str):
+            secrets.update(secrets_in_url(url))
+            options[name] = hide_in_url(url)
+    for name in declared["secret_options"]:
+        secrets.update(secrets_in_value(options[name]))
+        options[name] = hide_value(options[name])
+    return {**arguments, "options": options}, secrets
 
 
 def _option(declaration: Mapping[str, Any], given: Mapping[str, Encoded], name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from accel.channel import Message
 from accel.error import BuildError, OptionError
+from accel.identity.credentials import learn_from_call
 from accel.identity.keys import GROUPS
 from accel.identity.values import encode
 from accel.store.record import Record
@@ -32,6 +33,8 @@ def build_request(method: str, given: Mapping[str, Any]) -> Message:
 
 def trial_request(record: Record) -> Message:
     """Run a finished job's call again, reusing nothing of it and keeping nothing."""
+    if record.has_secrets:
+        raise BuildError(f"{record.id} cannot be run again from its record, which holds no passwords or tokens.")
     call = {**record.arguments, "keywords": {}}
     return build_request(record.method, {"caption": record.caption, "force_build": True}) | {
         "call": call,
@@ -48,4 +51,5 @@ def _encoded(method: str, values: Mapping[str, Any]) -> dict[str, Any]:
             encoded[str(name)] = encode(value)
         except OptionError as error:
             raise OptionError(f"{method}: {name!r}: {error}") from None
+    learn_from_call(encoded)
     return encoded

@@ -49,7 +49,19 @@ def describe_method(module: ModuleType) -> dict[str, Any]:
         "jobs": _describe_inputs(module, "jobs"),
         "depend_extra": _extra_files(module),
         "snapshot": vars(found) if isinstance(found := getattr(module, "snapshot", None), Snapshot) else None,
+        "always_run": bool(getattr(module, "always_run", False)),
+        "secret_options": _named_options(module, "secret_options"),
+        "url_options": _named_options(module, "url_options"),
     }
+
+
+def _named_options(module: ModuleType, attribute: str) -> list[str]:
+    declared = getattr(module, attribute, ())
+    names = [declared] if isinstance(declared, str) else list(declared)
+    for name in names:
+        if name not in getattr(module, "options", {}):
+            raise BuildError(f"{module.__file__}: {attribute} names {name!r}, which is not one of its options.")
+    return names
 
 
 def _describe_option(module: ModuleType, name: str, declared: Any) -> dict[str, Any]:

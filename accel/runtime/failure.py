@@ -4,6 +4,7 @@ import signal
 import traceback
 
 from accel.error import AccelError
+from accel.identity.credentials import hide_in_source
 from accel.identity.installation import is_accel_file, is_installed_file
 
 
@@ -12,6 +13,10 @@ def describe_failure(error: BaseException) -> str:
 
     With no user's code in it, an expected error is only its message. Anything else is Accel's bug, shown whole.
     """
+    return hide_in_source(_described(error))
+
+
+def _described(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     if not (any(is_users_frame(frame) for frame in report.stack) or isinstance(error, SyntaxError)):
         return str(error) if isinstance(error, AccelError | OSError) else "".join(report.format())

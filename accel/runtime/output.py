@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from accel.identity.credentials import hide_in_text, knows_secrets
 from accel.runtime.forking import flush_open_files
 from accel.store.record import OUTPUT_PREFIX
 
@@ -26,7 +27,18 @@ def captured(folder: str, label: str | int) -> Iterator[None]:
         sys.stderr.flush()
         if not os.fstat(descriptor).st_size:
             os.unlink(path)
+        elif knows_secrets():
+            _hide_secrets(path)
         os.close(descriptor)
+
+
+def _hide_secrets(path: str) -> None:
+    with (
+        open(path, encoding="utf-8", errors="surrogateescape", newline="") as printed,
+        open(f"{path}.partial", "w", encoding="utf-8", errors="surrogateescape", newline="") as kept,
+    ):
+        kept.writelines(map(hide_in_text, printed))
+    os.replace(f"{path}.partial", path)
 
 
 def last_output(folder: str, label: str | int) -> str:

@@ -174,6 +174,19 @@ class RunningJob(Job):
             self.memos[key] = json.loads(found or json.dumps(compute()))
         return self.memos[key]
 
+    def note(self, subject: str) -> Any:
+        """What a run of this method last kept under `subject`, or None. It may save work, never change a result."""
+        return self._note(subject)
+
+    def keep_note(self, subject: str, value: Any) -> None:
+        """Keep a little JSON-like data, such as an ETag, outside every job's content."""
+        self._note(subject, value=value)
+
+    def _note(self, subject: str, **given: Any) -> Any:
+        self.refuse_in_analysis("A note")
+        key = hash_record("note", [self.store.setup(self).code, subject])
+        return self.daemon.call({"op": "note", "key": key, **given})
+
     def datasetwriter(self, *arguments: Any, **keywords: Any) -> DatasetWriter:
         """Start a dataset. It takes what `DatasetWriter` does."""
         from accel.runtime.writer import DatasetWriter

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from accel.channel import Report
+from accel.identity.credentials import hide_in_text
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 
@@ -52,7 +53,7 @@ class Activity:
         moment = time.monotonic()
         if now or moment - self._sent >= _SECONDS_BETWEEN_UPDATES:
             self._sent = moment
-            lines = [text for (text,) in self._lines] + self._reading
+            lines = [hide_in_text(text) for (text,) in self._lines] + self._reading
             self._report({"op": "activity", "stage": self._stage, "lines": lines, "progress": self._progress})
 
 

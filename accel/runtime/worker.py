@@ -8,6 +8,7 @@ from types import ModuleType
 from accel.channel import Channel, Message
 from accel.datasets.job import RESULT
 from accel.datasets.params import revive_arguments
+from accel.identity.credentials import learn
 from accel.identity.keys import possible_filenames
 from accel.project import Project
 from accel.runtime.analysis import StageFailed
@@ -69,7 +70,9 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     store.running = {fields["id"]: Setup(**fields) for fields in task["setups"]}
     store.staged_objects = attempt.objects
     store.observer = watcher
-    arguments = store.running[attempt.job].arguments
+    # Only here are they whole: the job's setup has its secrets hidden.
+    arguments = task["arguments"]
+    learn(task["secrets"])
     job = RunningJob.begin(store, attempt, daemon)
     os.chdir(attempt.folder)
     watcher.start(store.project, dict(task["sources"]))

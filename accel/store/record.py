@@ -50,7 +50,8 @@ class Record(Setup):
 
     `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it
     saw of other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs`, `memos`:
-    true for those that ran, false for those that were reused.
+    true for those that ran, false for those that were reused. `always_run`: it or a subjob asks an outside source.
+    `has_secrets`: its arguments are not quite those that it ran with.
     """
 
     ended: float
@@ -63,6 +64,8 @@ class Record(Setup):
     files: dict[str, Digest]
     registered: list[str]
     datasets: dict[str, Digest]
+    always_run: bool = False
+    has_secrets: bool = False
 
     @cached_property
     def content(self) -> Digest:

@@ -17,8 +17,9 @@ from accel.store.record import check_format
 URD_FORMAT = 1
 
 TABLES = (
-    *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax"),
+    *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax", "notes"),
     *("lists", "entries", "dependants", "ghosts", "tables", "versions"),
+    *("modules", "loads", "landings"),
 )
 
 # Address space, not disk: the file grows as it fills. A large map never has to be resized.

@@ -1,0 +1,1 @@
+"""Outside sources: files on the web, and databases."""

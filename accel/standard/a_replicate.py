@@ -1,0 +1,41 @@
+"""Copy a file on the web, or a SQLite or PostgreSQL table, query or database. Asks the source on every build."""
+
+from typing import Any
+
+from accel.dotdict import DotDict
+from accel.error import UserError
+from accel.runtime.option_types import OptionEnum, OptionString
+from accel.runtime.running_job import RunningJob
+from accel.standard.replicating_files import FORMAT_OPTIONS, IMPORT_OPTIONS, replicate_file
+
+options: Any = {
+    "url": OptionString,  # http://, https://, sqlite:/// or postgresql://
+    "table": str,  # With neither this nor a query, every table.
+    "query": str,
+    "format": OptionEnum(FORMAT_OPTIONS, none_ok=True),  # Of a file. By default, its content decides.
+    "headers": {"name": str},
+    "token": str,  # Sent as a bearer token.
+    "timeout": 30.0,  # Seconds.
+    "retries": 3,
+    **IMPORT_OPTIONS,
+}
+datasets: Any = ("previous",)
+always_run = True
+url_options = ("url",)
+secret_options = ("headers", "token")
+
+
+def synthesis(job: RunningJob) -> DotDict:
+    scheme = options.url.partition("://")[0].lower()
+    if not (options.timeout or 0) > 0:
+        raise UserError("'timeout' must be more than 0 seconds.")
+    if scheme in ("http", "https"):
+        _refuse("a file on the web", "table", "query")
+        return replicate_file(job, options, datasets.previous)
+    # The URL is not quoted: in one of an unknown shape, the password could be anywhere.
+    raise UserError("'url' must start with http://, https://, sqlite:/// or postgresql://.")
+
+
+def _refuse(source: str, *names: str) -> None:
+    for name in filter(options.get, names):
+        raise UserError(f"The option {name!r} does not apply to {source}.")

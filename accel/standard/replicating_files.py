@@ -1,0 +1,144 @@
+"""`replicate` for a file on the web: download it if it has changed, and hand it to the importer of its format."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn
+
+from accel.dotdict import DotDict
+from accel.error import InputError, UserError
+from accel.formats.batches import Reader
+from accel.formats.compression import Source, open_content
+from accel.formats.csv.dialect import CsvOptions
+from accel.formats.csv.reader import open_csv
+from accel.formats.fixed_width import FixedOptions, open_fixed
+from accel.formats.headings import HeadingOptions
+from accel.formats.json_lines import open_json_lines
+from accel.formats.parquet_files import open_parquet
+from accel.formats.signatures import is_workbook
+from accel.formats.sources.web import Download, Request, download
+from accel.formats.workbooks import open_sheet
+from accel.formats.zips import open_zip
+from accel.identity.hashing import hash_file
+from accel.names import suggestion
+from accel.runtime.running_job import RunningJob
+from accel.standard import a_csvimport, a_excelimport, a_fixedimport, a_jsonimport, a_parquetimport
+from accel.standard.importing import Imported, Shaping, add_datasets, encodings_for, from_options, store_rows
+
+FORMAT_OPTIONS: dict[str, dict[str, Any]] = {
+    "csv": a_csvimport.options,
+    "zip": {**a_csvimport.options, "member": str},
+    "excel": a_excelimport.options,
+    "parquet": a_parquetimport.options,
+    "json": a_jsonimport.options,
+    "fixed": a_fixedimport.options,
+}
+IMPORT_OPTIONS = {name: it for options in FORMAT_OPTIONS.values() for name, it in options.items() if name != "filename"}
+
+_START = rb"(?:\xef\xbb\xbf)?\s*"
+_PAGE = re.compile(_START + rb"<(?:!|\?xml|(?:html|head|body|title|meta|script|div|center|h1|p|pre|br)\b[ />])", re.I)
+_SIGNATURES = {"zip": rb"PK(?:\x03\x04|\x05\x06)", "parquet": rb"PAR1\x15", "json": _START + rb'(?:\[\s*)?\{\s*["}]'}
+
+
+class _NotStored(Exception):
+    """No job has these bytes' rows under these options."""
+
+
+def replicate_file(job: RunningJob, options: Mapping[str, Any], previous: Any) -> DotDict:
+    request = from_options(Request, options)
+    subject, path = _subject(request, options["format"]), f"{job.scratch_folder()}/download"
+    # The note ties the server's version to the digest of the very bytes that came with it.
+    note = job.note(subject) or {"version": {}}
+    fetched = download(request, path, known=note["version"], progress=job.progress)
+    if fetched is None:
+        with suppress(_NotStored):
+            return add_datasets(job, _import(job, request.name, None, note, options, previous), request.name, previous)
+        fetched = download(request, path, known={}, progress=job.progress)
+        assert fetched
+    source = Source.of_file(path, request.name)
+    kind = _format_of(source, fetched, options)
+    note = {"version": fetched.version, "digest": hash_file(path), "format": kind}
+    imported = _import(job, source.name, source, note, options, previous)
+    job.keep_note(subject, note)
+    return add_datasets(job, imported, request.name, previous)
+
+
+def refuse_unused(options: Mapping[str, Any], used: Mapping[str, Any], source: str) -> None:
+    for name, declared in IMPORT_OPTIONS.items():
+        if name not in used and options[name] and options[name] != declared:
+            raise UserError(f"The option {name!r} does not apply to {source}.")
+
+
+def _subject(request: Request, kind: str | None) -> str:
+    """Other credentials may get another file, so they count, through a hash that is made for passwords."""
+    if request.url == request.name and not (request.token or request.headers):
+        return f"{kind} {request.url}"
+    secret = repr([request.url, request.token, sorted(request.headers.items())]).encode()
+    return f"{kind} {hashlib.scrypt(secret, salt=request.name.encode(), n=1 << 14, r=8, p=1).hex()}"
+
+
+def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) -> str:
+    with open_content(source) as content:
+        head = content.read(1 << 12)
+    if _PAGE.match(head) or ("html" in fetched.content_type and not options["format"]):
+        remedy = "Check the address and the login." + " If it is data, give 'format'." * (not _PAGE.match(head))
+        raise InputError(f"{source.name} gave a web page or XML, not a table. {remedy}")
+    if not head:
+        raise InputError(f"{source.name} gave an empty file.")
+    found = "excel" if is_workbook(head) else next((kind for kind, it in _SIGNATURES.items() if re.match(it, head)), "")
+    expects_csv = options["format"] == "csv" or re.search(r"(?i)\.[ct]sv(\.\w+)?$", source.name.partition("?")[0])
+    if found == "json" and expects_csv and options["format"] != "json":
+        raise InputError(f"{source.name} gave JSON, not CSV: perhaps an error report. If not, give format='json'.")
+    return str(options["format"] or found or ("fixed" if options["widths"] or options["positions"] else "csv"))
+
+
+def _import(
+    job: RunningJob,
+    name: str,
+    source: Source | None,
+    note: Mapping[str, Any],
+    options: Mapping[str, Any],
+    previous: Any,
+) -> Imported:
+    """Without a `source`, the rows must be stored already."""
+    kind, encodings = note["format"], encodings_for(job, options)
+    refuse_unused(options, FORMAT_OPTIONS[kind], f"{name}, whose format is {kind}")
+    content = [note["digest"], kind, {option: options[option] for option in IMPORT_OPTIONS}, encodings]
+    with ExitStack() as stack:
+
+        def open_reader() -> Reader:
+            if source and kind == "zip":
+                member = _member(name, stack.enter_context(open_zip(source)), options["member"])
+                return _open("csv", member, options, encodings)
+            return _open(kind, source or _not_stored(), options, encodings)
+
+        return store_rows(job, name, open_reader, content, from_options(Shaping, options), previous)
+
+
+def _not_stored() -> NoReturn:
+    raise _NotStored
+
+
+def _open(kind: str, source: Source, options: Mapping[str, Any], encodings: list[str]) -> Reader:
+    if kind == "excel":
+        return open_sheet(source, options["sheet"], from_options(HeadingOptions, options))
+    if kind == "parquet":
+        return open_parquet(source)
+    if kind == "json":
+        return open_json_lines(
+            source, encoding=options["encoding"], encodings=encodings, allow_bad=options["allow_bad"]
+        )
+    if kind == "fixed":
+        return open_fixed(source, from_options(FixedOptions, options), encodings)
+    return open_csv(source, from_options(CsvOptions, options), encodings)
+
+
+def _member(name: str, members: Mapping[str, Source], wanted: str | None) -> Source:
+    if wanted is None and len(members) == 1:
+        return next(iter(members.values()))
+    if wanted is None:
+        raise InputError(f"{name} has {len(members):,} members. Name one with 'member'.{suggestion('', members)}")
+    if wanted not in members:
+        raise InputError(f"{name} has no member {wanted!r}.{suggestion(wanted, members)}")
+    return members[wanted]
