@@ -64,6 +64,10 @@ class Urd(UrdLists):
         self.set_workdir(self._settings.workdir)
 
     @property
+    def store(self) -> Store:
+        return self._store
+
+    @property
     def info(self) -> DotDict:
         project = self._store.project
         return DotDict(
@@ -182,6 +186,7 @@ class Urd(UrdLists):
 
     def _accept(self, name: str, answer: Message) -> Job:
         job = Job(answer["job"], name, store=self._store)
+        self._store.stand_ins[job] = answer.get("moved", {})
         self._display.finished(name, job, made=answer["made"], seconds=answer["seconds"])
         self.joblist.append(job)
         self.joblist_all.append(job)

@@ -145,6 +145,8 @@ def _import(store: Store, file: BinaryIO) -> None:
     added, missing = restored.added, restored.missing_jobs
     ghosts, versions = counted(added["ghost"], "ghost"), counted(added["version"], "table version")
     print(f"Added {_entries(added['entry'])}, {ghosts} and {versions}.")
+    if added["load"] or added["module"]:
+        print(f"Added {counted(added['load'], 'load')} and {counted(added['module'], 'module')}.")
     if missing:
         click.echo(f"The workdirs lack {counted(len(missing), 'job')} that it names, such as {missing[0]}.", err=True)
 

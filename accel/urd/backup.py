@@ -1,4 +1,4 @@
-"""Urd's lists and tables as JSON lines: the part of urd that cannot be rebuilt from the job directories.
+"""Urd's lists, tables and loads as JSON lines: the part of urd that cannot be rebuilt from the job directories.
 
 The first line gives the format and the last the number of lines between, so a cut-off file is noticed.
 """
@@ -13,9 +13,10 @@ from typing import Any
 from accel.error import AccelError, UrdConflictError, UrdError
 from accel.store.record import check_format
 from accel.store.store import Store, split_id
-from accel.urd import index, lists, tables
+from accel.urd import index, lists, loads, tables
 from accel.urd.database import Database, Transaction
 from accel.urd.lists import Entry
+from accel.urd.loads import Landing, Load, Registration
 from accel.urd.tables import Version
 
 BACKUP_FORMAT = 1
@@ -36,6 +37,18 @@ _SHAPES: dict[str, Any] = {
         "time": (int, float),
         "notes": {str: str},
     },
+    "load": {
+        **dict.fromkeys(("module", "etl_type", "table", "user", "status", "message"), str),
+        **dict.fromkeys(("id", "rows", "errors"), int),
+        **dict.fromkeys(("options", "progress"), dict),
+        "started": float,
+        "ended": (float, type(None)),
+        "counts": {str: int},
+        "version": (int, type(None)),
+        "jobs": {str: str},
+    },
+    "landing": {"table": str, "number": int, "load": int, "is_reversal": bool, "version": int, "added_version": bool},
+    "module": dict.fromkeys(("id", "slug", "name", "source"), str),
     "job": {"id": str, "method": str, "content": str},
     "end": {"lines": int},
 }
@@ -46,13 +59,17 @@ class _Backup:
     entries: list[Entry] = field(default_factory=list)
     ghosts: list[tuple[Entry, str]] = field(default_factory=list)
     versions: list[Version] = field(default_factory=list)
+    loads: list[Load] = field(default_factory=list)
+    landings: list[Landing] = field(default_factory=list)
+    modules: list[Registration] = field(default_factory=list)
     # What each job was, so that another job under the same id is not taken for it.
     identities: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def live_jobs(self) -> set[str]:
         listed = {job for entry in self.entries for job in entry.jobs}
-        return listed | {version.job for version in self.versions if version.job}
+        staged = {job for load in self.loads for job in load.jobs.values()}
+        return listed | staged | {version.job for version in self.versions if version.job}
 
     @property
     def named_jobs(self) -> set[str]:
@@ -76,12 +93,18 @@ def export_lines(store: Store) -> Iterator[str]:
             [entry for path in lists.names(transaction) for entry in lists.entries(transaction, path)],
             list(lists.ghosts(transaction)),
             [version for name in tables.latest_numbers(transaction) for version in tables.history(transaction, name)],
+            list(loads.loads(transaction)),
+            list(loads.landings(transaction)),
+            loads.registrations(transaction),
         )
     records = (store.record(job) for job in sorted(backup.live_jobs, key=split_id) if store.has_job(job))
     body = [
         *({"kind": "entry", **entry.fields} for entry in backup.entries),
         *({"kind": "ghost", **ghost.fields, "reason": reason} for ghost, reason in backup.ghosts),
         *({"kind": "version", **asdict(version)} for version in backup.versions),
+        *({"kind": "load", **asdict(load)} for load in backup.loads),
+        *({"kind": "landing", **asdict(landing)} for landing in backup.landings),
+        *({"kind": "module", **asdict(module)} for module in backup.modules),
         *({"kind": "job", "id": job.id, "method": job.method, "content": job.content} for job in records),
     ]
     for line in ({"kind": "urd", "format": BACKUP_FORMAT}, *body, {"kind": "end", "lines": len(body)}):
@@ -108,6 +131,7 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
                 added["ghost"] += lists.put_ghost(transaction, ghost, reason)
         for version in sorted(backup.versions, key=lambda version: version.number):
             added["version"] += _restore_version(transaction, version)
+        added.update(_restore_loads(transaction, backup))
     return Restored(added, sorted((job for job in backup.live_jobs if not store.has_job(job)), key=split_id))
 
 
@@ -139,6 +163,28 @@ def _restore_version(transaction: Transaction, version: Version) -> bool:
         raise _clash(f"version {version.number} of table {version.table} does not follow the one before it")
     tables.put(transaction, version)
     return True
+
+
+def _restore_loads(transaction: Transaction, backup: _Backup) -> Iterator[str]:
+    """Yields the kind of each line that it adds. Where urd knows a load too, the later news of it wins."""
+    for load in backup.loads:
+        present = loads.find(transaction, load.id)
+        if present and present.started != load.started:
+            raise _clash(f"load {load.id} is another here than in the backup")
+        if not present or (present.status != load.status and (present.ended is None or load.status == loads.REVERSED)):
+            loads.put(transaction, load)
+            yield "load"
+    known = {(landing.table, landing.number): landing for landing in loads.landings(transaction)}
+    for landing in backup.landings:
+        if (landing.table, landing.number) not in known:
+            loads.put_landing(transaction, landing)
+        elif known[landing.table, landing.number] != landing:
+            raise _clash(f"table {landing.table} has had other loads here than in the backup")
+    slugs = {module.slug for module in loads.registrations(transaction)}
+    for module in backup.modules:
+        if module.slug not in slugs:
+            loads.put_registration(transaction, module)
+            yield "module"
 
 
 def _clash(problem: str) -> UrdConflictError:
@@ -198,6 +244,13 @@ def _collect(backup: _Backup, kind: str, fields: dict[str, Any]) -> None:
         backup.versions.append(version := Version(**fields))
         if version.dataset is not None:
             _check_id(version.job or "")
+    elif kind == "load":
+        fields["jobs"] = {role: _check_id(job) for role, job in fields["jobs"].items()}
+        backup.loads.append(Load(**fields))
+    elif kind == "landing":
+        backup.landings.append(Landing(**fields))
+    elif kind == "module":
+        backup.modules.append(Registration(**fields))
     elif kind == "job":
         backup.identities[_check_id(fields["id"])] = fields["method"], fields["content"]
 

@@ -7,11 +7,12 @@ from accel.urd.database import Transaction, name_key
 
 
 def kept_jobs(transaction: Transaction) -> set[str]:
-    """Every job that a list's entry, a table's version or a script's latest run names. Ghosts keep nothing."""
+    """Every job that a list's entry, a table's version, a load or a script's latest run names, ghosts aside."""
     listed = {job for _, entry in transaction.scan("entries") for _, job in entry["joblist"]}
     datasets = (version["dataset"] for _, version in transaction.scan("versions"))
     published = {dataset.partition("/")[0] for dataset in datasets if dataset}
-    return listed.union(published, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
+    staged = {job for _, load in transaction.scan("loads") for job in load["jobs"].values()}
+    return listed.union(published, staged, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
 
 
 def is_indexed(transaction: Transaction, job: str) -> bool:

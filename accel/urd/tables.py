@@ -13,6 +13,8 @@ from accel.store.store import Store
 from accel.urd.database import Database, Transaction, name_key, number_key
 from accel.urd.roots import is_indexed, require_jobs
 
+_REVERT = "revert to version "
+
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
@@ -114,8 +116,14 @@ def revert(store: Store, name: str, number: int, notes: Mapping[str, str]) -> Ve
     """Add a version with the content of an earlier one. None if the table has that content already."""
     with Database.open(store.project.urd).writing() as transaction:
         dataset = require(transaction, name, number).dataset
-        notes = {"why": f"revert to version {number}", **notes}
+        notes = {"why": f"{_REVERT}{number}", **notes}
         return apply(transaction, store, Change(table=name, dataset=dataset, expected=None, notes=notes))
+
+
+def reverted_to(version: Version) -> int | None:
+    """The earlier version that `revert` made this one of."""
+    found = re.fullmatch(f"{_REVERT}([0-9]+)", version.notes.get("why", ""))
+    return int(found[1]) if found else None
 
 
 def put(transaction: Transaction, version: Version) -> None:

@@ -49,7 +49,7 @@ class Workbench(contextlib.ExitStack):
 
     def each(self, work: Callable[["Piece"], Result], source: Source, needed: Collection[str]) -> list[Result]:
         """`work` on each piece of the source, on every core. The results are in order."""
-        waiting = deque(_pieces_of(source, needed))
+        waiting = deque(pieces_of(source, needed))
         ends = [piece.first_row + piece.rows for piece in waiting]
         # Taken off the queue, so that each piece's values are freed once it is done.
         taken = (waiting.popleft() for _ in ends)
@@ -102,7 +102,7 @@ class Piece:
         return write_part(self.table.filter(mask))
 
 
-def _pieces_of(source: Source, needed: Collection[str]) -> list[Piece]:
+def pieces_of(source: Source, needed: Collection[str]) -> list[Piece]:
     cuts = list({row for column in source.columns for row in accumulate(run.rows for run in column.runs)})
     first: list[Column] = [column for column in source.columns if column.name in needed]
     rest: list[Column] = [column for column in source.columns if column.name not in needed]

@@ -1,0 +1,46 @@
+"""Building a load's jobs, in a session with the daemon of its own or in a build script's."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+from accel.build.client import Client
+from accel.build.urd import Urd
+from accel.channel import Message
+from accel.datasets.job import Job
+from accel.error import AccelError, JobError
+from accel.runtime.calls import build_request
+from accel.store.store import Store
+
+# Gets the running step's name, and its state as `ax status` has it.
+Watch = Callable[[str, Message], object]
+
+
+class Builder(ExitStack):
+    """Until the `with` block ends, gc leaves its jobs alone. An exception from a watcher stops the job."""
+
+    def __init__(self, store: Store, *, urd: Urd | None = None, watch: Watch | None = None) -> None:
+        super().__init__()
+        self.store = store
+        self.watchers = [watch] if watch else []
+        self._urd = urd
+
+    @cached_property
+    def _client(self) -> Client:
+        return self.enter_context(Client(self.store.project))
+
+    def build(self, step: str, /, **arguments: Any) -> Job:
+        if self._urd:
+            return Job(self._urd.build(f"load_{step}", **arguments))
+
+        def report(message: Message) -> None:
+            for watch in self.watchers:
+                watch(step, message["running"])
+
+        return Job(self._client.call(build_request(f"load_{step}", arguments), report)["job"], store=self.store)
+
+
+def cause_of(error: AccelError | OSError) -> str:
+    """Without the names of the method and the stage, which mean nothing to a module's user."""
+    return "\n".join(map(str.rstrip, error.status.values())) if isinstance(error, JobError) else str(error)

@@ -1,0 +1,125 @@
+"""Keeping a load's record up to date, and reading the records.
+
+A running load holds a lock on a file. The lock dies with its process, so a killed load is told from a slow one.
+"""
+
+import fcntl
+import getpass
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from accel.channel import Message
+from accel.datasets.dataset import Dataset
+from accel.error import AccelError
+from accel.loads.builder import cause_of
+from accel.store.store import Store
+from accel.urd import loads
+from accel.urd.database import Database, Transaction
+from accel.urd.loads import FAILED, INTERRUPTED, RUNNING, Load
+from accel.urd.roots import require_jobs
+
+_SECONDS_BETWEEN_UPDATES = 0.5
+_STOPPED = "It was stopped before it had finished, and changed nothing."
+
+
+class Tracker:
+    """The record of a load that this process runs."""
+
+    def __init__(self, database: Database, load: Load) -> None:
+        self._database = database
+        self._updated = time.monotonic()
+        self.load = load
+
+    def progress(self, step: str, state: Message) -> None:
+        if time.monotonic() - self._updated >= _SECONDS_BETWEEN_UPDATES:
+            counts = [activity["progress"] for activity in state["activity"] if activity["progress"]]
+            done, total, unit = counts[-1] if counts else (None, None, None)
+            with self._database.writing() as transaction:
+                progress = {"step": step, "done": done, "total": total, "unit": unit}
+                loads.put(transaction, replace(self.load, progress=progress))
+            self._updated = time.monotonic()
+
+    def end(self, transaction: Transaction, status: str, **fields: Any) -> None:
+        load = replace(self.load, status=status, ended=time.time(), **fields)
+        require_jobs(transaction, load.jobs.values(), f"Load {load.id}")
+        loads.put(transaction, load)
+
+
+@contextmanager
+def tracked(store: Store, fields: Mapping[str, Any]) -> Iterator[Tracker]:
+    """Opens a record. An error in the block fails the load; `tracker.load` is then the final record in any case."""
+    database = Database.open(store.project.urd)
+    with database.writing() as transaction:
+        number = next((load.id for load in loads.loads(transaction, reverse=True)), 0) + 1
+        lock = os.open(_lock_path(store, number), os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        loads.put(transaction, load := Load(id=number, started=time.time(), **fields))
+    tracker, status, message = Tracker(database, load), INTERRUPTED, _STOPPED
+    try:
+        yield tracker
+    except (AccelError, OSError) as error:
+        status, message = FAILED, cause_of(error)
+    finally:
+        try:
+            with database.reading() as transaction:
+                tracker.load = loads.require(transaction, number)
+            if tracker.load.status == RUNNING:
+                with database.writing() as transaction:
+                    tracker.end(transaction, status, message=message, progress={})
+                    tracker.load = loads.require(transaction, number)
+            os.unlink(_lock_path(store, number))
+        finally:
+            os.close(lock)
+
+
+def list_loads(store: Store, table: str | None = None) -> list[Load]:
+    """Oldest first."""
+    with Database.open(store.project.urd).reading() as transaction:
+        found = [load for load in loads.loads(transaction) if table in (None, load.table)]
+    return [_settled(store, load) for load in found]
+
+
+def find_load(store: Store, number: int) -> Load:
+    with Database.open(store.project.urd).reading() as transaction:
+        load = loads.require(transaction, number)
+    return _settled(store, load)
+
+
+def load_errors(store: Store, jobs: Mapping[str, str]) -> Dataset | None:
+    """From the `jobs` of a Load or a Report: the dataset with row, line, column, value and message, if any."""
+    return Dataset(jobs["errors"], "errors", store=store) if "errors" in jobs else None
+
+
+def current_user() -> str:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getpass.getuser()
+    return ""
+
+
+def _settled(store: Store, load: Load) -> Load:
+    if load.status != RUNNING or _is_locked(_lock_path(store, load.id)):
+        return load
+    with Database.open(store.project.urd).writing() as transaction:
+        # It may have ended since it was read.
+        if (load := loads.require(transaction, load.id)).status == RUNNING:
+            loads.put(transaction, load := replace(load, status=INTERRUPTED, message=_STOPPED, progress={}))
+            with suppress(FileNotFoundError):
+                os.unlink(_lock_path(store, load.id))
+    return load
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _lock_path(store: Store, number: int) -> str:
+    return os.path.join(store.project.urd, f"load-{number}.lock")

@@ -1,0 +1,171 @@
+"""Running a load: stage it, apply it to the table as it is, and publish that unless the table has moved meanwhile."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from accel.build.urd import Urd
+from accel.datasets.job import Job
+from accel.error import BuildError, UserError
+from accel.loads.builder import Builder, Watch, cause_of
+from accel.loads.history import Head, dataset_of, land
+from accel.loads.options import checked_values, file_to_read, file_to_write
+from accel.loads.records import Tracker, current_user, tracked
+from accel.loads.registry import working_module
+from accel.loads.steps import LoadError, Plan, Report, applied, staged
+from accel.store import durable
+from accel.store.store import Store
+from accel.urd import tables
+from accel.urd.database import Database
+from accel.urd.loads import COMPLETED, FAILED, Load
+
+
+def run_load(
+    store: Store,
+    slug: str,
+    table: str,
+    options: Mapping[str, Any],
+    *,
+    folder: str | None = None,
+    user: str | None = None,
+    on_start: Callable[[Load], object] | None = None,
+    watch: Watch | None = None,
+) -> Load:
+    """Returns the final record, completed or failed. A wrong module, table or option raises, and leaves no record.
+
+    `folder` is where a relative file= starts from. `on_start` gets the record as soon as there is one.
+    """
+    with Builder(store, watch=watch) as builder:
+        return _run(builder, slug, table, options, folder, user, on_start)
+
+
+def preview_load(
+    store: Store,
+    slug: str,
+    table: str,
+    options: Mapping[str, Any],
+    *,
+    folder: str | None = None,
+    watch: Watch | None = None,
+) -> Report:
+    """What `run_load` would do now. It builds the same jobs, which the real run reuses, and leaves no record."""
+    with Builder(store, watch=watch) as builder:
+        table, plan = _planned(builder, slug, table, options, folder)
+        try:
+            return _attempt(builder, staged(builder, plan), table)[1]
+        except BuildError as error:
+            raise LoadError(cause_of(error)) from None
+
+
+def run(urd: Urd, slug: str, /, *, table: str, **options: Any) -> Load:
+    """Run a load from a build script. Raises LoadError if it fails."""
+    with Builder(urd.store, urd=urd) as builder:
+        load = _run(builder, slug, table, options, None, None, None)
+    if load.status != COMPLETED:
+        raise LoadError(describe_failure(load))
+    # The script has now seen this version, and may build on it.
+    urd.table(table)
+    return load
+
+
+def describe_failure(load: Load) -> str:
+    hint = f" See 'ax module errors {load.id}'." if load.errors else ""
+    return f"Load {load.id} failed, and changed nothing. {load.message}{hint}"
+
+
+def _planned(
+    builder: Builder, slug: str, table: str, options: Mapping[str, Any], folder: str | None
+) -> tuple[str, Plan]:
+    table, project = tables.check_name(table), builder.store.project
+    module = working_module(builder, slug)
+    values = checked_values(module, options)
+    if module.kind != "import":
+        with Database.open(project.urd).reading() as transaction:
+            tables.require(transaction, table)
+    if module.kind != "edit":
+        values["file"] = (file_to_read if module.kind == "import" else file_to_write)(project, values["file"], folder)
+    return table, Plan(kind=module.kind, slug=slug, values=values, jobs={"module": module.job} if module.job else {})
+
+
+def _run(
+    builder: Builder,
+    slug: str,
+    table: str,
+    options: Mapping[str, Any],
+    folder: str | None,
+    user: str | None,
+    on_start: Callable[[Load], object] | None,
+) -> Load:
+    table, plan = _planned(builder, slug, table, options, folder)
+    user = current_user() if user is None else user
+    fields = {"module": slug, "etl_type": plan.kind, "table": table, "options": dict(plan.values), "user": user}
+    with tracked(builder.store, fields) as tracker:
+        builder.watchers.append(tracker.progress)
+        if on_start:
+            on_start(tracker.load)
+        plan = staged(builder, plan)
+        while not _concluded(builder.store, tracker, *_attempt(builder, plan, table)):
+            pass
+    return tracker.load
+
+
+def _attempt(builder: Builder, plan: Plan, table: str) -> tuple[Head, Report]:
+    with Database.open(builder.store.project.urd).reading() as transaction:
+        head = Head.of(transaction, table)
+    report = applied(builder, plan, dataset_of(builder.store, head.version))
+    if plan.kind == "export":
+        target = plan.values["file"]
+        is_taken = os.path.lexists(target) and not plan.values["overwrite"]
+        if is_taken and not (
+            os.path.isfile(target) and filecmp.cmp(_exported(builder.store, report, target), target, False)
+        ):
+            raise UserError(f"{target} exists already. Choose another name, or pass overwrite=true.")
+    return head, report
+
+
+def _concluded(store: Store, tracker: Tracker, head: Head, report: Report) -> bool:
+    """False if another load got there first."""
+    load, counts = tracker.load, dict(report.counts)
+    version: int | None = head.number
+    if load.etl_type == "export":
+        _deliver(_exported(store, report, load.options["file"]), load.options["file"], load.options["overwrite"])
+    with Database.open(store.project.urd).writing() as transaction:
+        if report.problem:
+            if Head.of(transaction, head.table).number != head.number:
+                return False
+            jobs = dict(report.jobs) if report.errors else {}
+            tracker.end(transaction, FAILED, errors=report.errors, message=report.problem, jobs=jobs)
+            return True
+        jobs = {}
+        if load.etl_type != "export":
+            result, jobs = report.result or dataset_of(store, head.version), dict(report.jobs)
+            notes = {"who": load.user, "why": f"load {load.id} ({load.module})"}
+            version = land(transaction, store, head, result, load=load.id, is_reversal=False, notes=notes)
+        if version is not None:
+            tracker.end(transaction, COMPLETED, rows=sum(counts.values()), counts=counts, version=version, jobs=jobs)
+        return version is not None
+
+
+def _exported(store: Store, report: Report, target: str) -> str:
+    return Job(report.jobs["export"], store=store).filename(os.path.join("export", os.path.basename(target)))
+
+
+def _deliver(source: str, target: str, overwrite: bool) -> None:
+    """The file appears whole or not at all."""
+    if not overwrite and os.path.isfile(target) and filecmp.cmp(source, target, shallow=False):
+        return
+    durable.make_folder(folder := os.path.dirname(target))
+    partial = os.path.join(folder, f".accel-{os.urandom(6).hex()}.partial")
+    try:
+        shutil.copyfile(source, partial)
+        if overwrite and os.path.isfile(target):
+            shutil.copymode(target, partial)
+        durable.sync(partial)
+        # Unlike a rename, a link fails if the name has been taken meanwhile.
+        (durable.rename if overwrite else os.link)(partial, target)
+        durable.sync(folder)
+    finally:
+        if os.path.exists(partial):
+            os.unlink(partial)

@@ -1,0 +1,1 @@
+"""What runs inside the jobs of a load. `accel.loads` builds those jobs."""

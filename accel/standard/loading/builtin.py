@@ -1,0 +1,135 @@
+"""The built-in modules. Commands read their details here, so Arrow is imported only where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from accel.error import UserError
+from accel.names import match_column
+from accel.standard.loading.bases import EditModule, ExportModule, ImportModule, Module, Option
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from accel.datasets.dataset import Dataset
+    from accel.formats.batches import Reader
+
+_HEADING = (
+    Option("skip_lines", int, help="The lines above the header. Inferred if left out."),
+    Option("label_lines", int, help="The lines of the header: 0 for none. Inferred if left out."),
+    Option("labels", list, help="The columns' names."),
+)
+
+
+class CsvImport(ImportModule):
+    parameters = (
+        Option("separator", help="Inferred if left out."),
+        Option("encoding", help="Inferred if left out."),
+        *_HEADING,
+    )
+
+    def open_reader(self, file: Path) -> Reader:
+        from accel.formats.compression import Source
+        from accel.formats.csv.dialect import CsvOptions
+        from accel.formats.csv.reader import open_csv
+        from accel.standard.importing import encodings_for, from_options
+
+        options = from_options(CsvOptions, {**self.options, "allow_bad": True})
+        return open_csv(Source.of_file(str(file)), options, encodings_for(self.job, self.options))
+
+
+class ExcelImport(ImportModule):
+    parameters = (Option("sheet", help="Its name, or its number from 1. Needed if several have cells."), *_HEADING)
+    infer_types = False
+
+    def open_reader(self, file: Path) -> Reader:
+        from accel.formats.compression import Source
+        from accel.formats.headings import HeadingOptions
+        from accel.formats.workbooks import open_sheet
+        from accel.standard.importing import from_options
+
+        sheet = self.options.sheet
+        # A sheet is more often named after a year than the thousandth in its workbook.
+        sheet = int(sheet) if sheet and sheet.isdecimal() and str(int(sheet)) == sheet and len(sheet) < 4 else sheet
+        return open_sheet(Source.of_file(str(file)), sheet, from_options(HeadingOptions, self.options))
+
+
+class CsvExporter(ExportModule):
+    parameters = (Option("separator", str, ","),)
+
+    def write(self, table: Dataset, file: Path) -> None:
+        from accel.formats.exporting import CsvExport, CsvStyle
+        from accel.standard.counting import RowCounter
+
+        style = CsvStyle(separator=self.options.separator, gzip=file.suffix.lower() == ".gz")
+        with file.open("wb") as out:
+            out.writelines(CsvExport([table], style).chunks(progress=RowCounter(self.job, table.shape[1]).count))
+
+
+class ExcelExporter(ExportModule):
+    def write(self, table: Dataset, file: Path) -> None:
+        from accel.formats.workbook_writing import write_workbook
+
+        if file.suffix.lower() != ".xlsx":
+            raise UserError(f"Excel would not open a workbook named {file.name}. End the name in .xlsx.")
+        write_workbook(table, str(file), scratch=self.job.scratch_folder(), progress=self.job.progress)
+
+
+class EditText(EditModule):
+    parameters = (
+        Option("column", help="The text column to edit.", required=True),
+        Option("operation", str, "replace", choices=("trim", "upper", "lower", "capitalize", "replace")),
+        Option("old", help="The text to replace."),
+        Option("new", help="The text to put in its place. It may be empty."),
+        Option("ignore_case", bool, False, "Find old in any case."),
+        Option("whole_word", bool, False, "Find old only where it is not part of a longer word."),
+        Option("regex", bool, False, r"Take old as a Python regular expression, and \1 in new as its first group."),
+    )
+    parallel = True
+
+    def columns(self, types: Mapping[str, str]) -> Sequence[str]:
+        from accel.standard.loading.text_edits import text_edit
+
+        name = match_column(self.options.column, types, "The table")
+        if types[name] not in ("unicode", "ascii"):
+            raise UserError(f"Column {name!r} is {types[name]}, not text. Choose a text column.")
+        self._edited = text_edit(self.options)
+        return [name]
+
+    def edit(self, batch: pa.RecordBatch) -> Any:
+        return {batch.column_names[0]: self._edited(batch.column(0))}
+
+
+class DeleteRows(EditModule):
+    parameters = (Option("where", help="An SQL condition that picks the rows. true picks all.", required=True),)
+    parallel = True
+
+    def columns(self, types: Mapping[str, str]) -> Sequence[str]:
+        return list(types)[:1]
+
+    def delete(self, batch: pa.RecordBatch) -> Any:
+        import pyarrow as pa
+
+        return pa.repeat(True, batch.num_rows)
+
+
+_COLOURS = {
+    "import": {"bgColor": "#2f6fb5", "circleColor": "#6f9fd3"},
+    "export": {"bgColor": "#2a7d55", "circleColor": "#68ab8a"},
+    "edit": {"bgColor": "#8a56ac", "circleColor": "#b290c9"},
+}
+_MODULES: list[tuple[str, str, type[Module], str]] = [
+    ("csv-import", "Import CSV", CsvImport, "Add or update rows from a CSV file."),
+    ("excel-import", "Import Excel", ExcelImport, "Add or update rows from a sheet of a workbook."),
+    ("csv-export", "Export CSV", CsvExporter, "Write a table to a CSV file."),
+    ("excel-export", "Export Excel", ExcelExporter, "Write a table to an Excel workbook."),
+    ("edit-text", "Edit text", EditText, "Trim, change the case of or replace the text in a column."),
+    ("delete-rows", "Delete rows", DeleteRows, "Delete the rows that meet a condition."),
+]
+# For each slug, the details and the class.
+BUILT_IN: dict[str, tuple[dict[str, Any], type[Module]]] = {
+    slug: ({"slug": slug, "name": name, "description": text, "etl_type": it.kind, "config": _COLOURS[it.kind]}, it)
+    for slug, name, it, text in _MODULES
+}

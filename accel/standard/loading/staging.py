@@ -1,0 +1,84 @@
+"""Reading a file with an import module, and validating its rows. Nothing here depends on a table."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from accel.datasets.combining import concatenated
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Manifest
+from accel.datasets.parts import columns_over
+from accel.datasets.types import storable, type_name
+from accel.error import InputError, UserError
+from accel.standard.importing import Shaping, store_rows
+from accel.standard.loading.bases import ImportModule, overrides
+from accel.standard.loading.findings import Errors
+
+
+def stage(module: ImportModule) -> dict[str, Any]:
+    """Make the datasets 'default' and 'errors'."""
+    job, file = module.job, Path(module.options.file)
+    reads_itself = overrides(type(module), ImportModule, "read")
+    if reads_itself:
+        manifest = _read_by_module(module, file)
+        errors = Errors(job)
+    else:
+        reader = [module.open_reader.__qualname__, {**module.options, "file": None}, list(job.setting("encodings"))]
+        content = [job.file_digest(str(file)), reader]
+        imported = store_rows(job, file.name, lambda: module.open_reader(file), content, Shaping())
+        manifest = imported.manifest(file.name)
+        errors = Errors(job, manifest.lines)
+        errors.add_stored(imported.asides["bad"], {"lineno": "line", "data": "value", "reason": "message"})
+        for name, columns in imported.asides.items():
+            job.add_dataset(Manifest(columns=columns, rows=columns[0].rows), name)
+    staged = job.add_dataset(manifest)
+    if overrides(type(module), ImportModule, "validate"):
+        done = 0
+        for batch in staged.batches():
+            errors.add_problems(module.validate(batch), batch, pa.arange(done, done + len(batch)))
+            done += len(batch)
+            job.progress(done, manifest.rows)
+    infers = not reads_itself if module.infer_types is None else module.infer_types
+    return {"errors": errors.finish(), "infer_types": infers}
+
+
+def _read_by_module(module: ImportModule, file: Path) -> Manifest:
+    """Batches may differ in their columns and types, as the links of a chain may."""
+    job, stretches = module.job, list[Dataset]()
+    for schema, tables in groupby(_tables(module, module.read(file)), key=lambda table: table.schema):
+        columns = columns_over(job.write_parts(tables), {field.name: type_name(field.type) for field in schema})
+        stretches.append(Dataset(job, f"batch {len(stretches) + 1}"))
+        stretches[-1].manifest = Manifest(columns=columns, rows=columns[0].rows, filename=file.name)
+    if not stretches:
+        raise InputError(f"The module read nothing from {file.name}. Check the file.")
+    columns = concatenated(stretches)
+    return Manifest(columns=columns, rows=columns[0].rows, filename=file.name)
+
+
+def _tables(module: ImportModule, given: Any) -> Iterator[pa.Table]:
+    is_one = isinstance(given, dict) or hasattr(given, "__arrow_c_stream__")
+    if not (is_one or isinstance(given, Iterable)):
+        raise UserError(f"read must yield Arrow batches or tables, not return {type(given).__name__}.")
+    done = 0
+    for table in chain.from_iterable(map(_as_tables, [given] if is_one else given)):
+        if len(set(table.column_names)) < table.num_columns:
+            raise UserError(f"read gave two columns the same name: {', '.join(table.column_names)}.")
+        if table.num_columns:
+            yield storable(table)
+        done += table.num_rows
+        module.job.progress(done)
+
+
+def _as_tables(batch: Any) -> Iterator[pa.Table]:
+    if isinstance(batch, pa.RecordBatchReader):
+        yield from map(pa.table, batch)
+        return
+    try:
+        yield pa.table(batch)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise UserError(
+            f"read must yield Arrow batches or tables, and this {type(batch).__name__} is none: {error}"
+        ) from None
