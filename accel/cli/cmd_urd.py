@@ -147,6 +147,8 @@ def _import(store: Store, file: BinaryIO) -> None:
     print(f"Added {_entries(added['entry'])}, {ghosts} and {versions}.")
     if added["load"] or added["module"]:
         print(f"Added {counted(added['load'], 'load')} and {counted(added['module'], 'module')}.")
+    if added["sandbox"]:
+        print(f"Added intake's sandboxes: {added['sandbox']}.")
     if missing:
         click.echo(f"The workdirs lack {counted(len(missing), 'job')} that it names, such as {missing[0]}.", err=True)
 

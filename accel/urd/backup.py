@@ -13,7 +13,7 @@ from typing import Any
 from accel.error import AccelError, UrdConflictError, UrdError
 from accel.store.record import check_format
 from accel.store.store import Store, split_id
-from accel.urd import index, lists, loads, tables
+from accel.urd import index, lists, loads, sandboxes, tables
 from accel.urd.database import Database, Transaction
 from accel.urd.lists import Entry
 from accel.urd.loads import Landing, Load, Registration
@@ -49,6 +49,7 @@ _SHAPES: dict[str, Any] = {
     },
     "landing": {"table": str, "number": int, "load": int, "is_reversal": bool, "version": int, "added_version": bool},
     "module": dict.fromkeys(("id", "slug", "name", "source"), str),
+    "sandbox": {"name": str, "jobs": [str], "state": dict},
     "job": {"id": str, "method": str, "content": str},
     "end": {"lines": int},
 }
@@ -64,10 +65,12 @@ class _Backup:
     modules: list[Registration] = field(default_factory=list)
     # What each job was, so that another job under the same id is not taken for it.
     identities: dict[str, tuple[str, str]] = field(default_factory=dict)
+    sandboxes: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def live_jobs(self) -> set[str]:
         listed = {job for entry in self.entries for job in entry.jobs}
+        listed.update(job for sandbox in self.sandboxes for job in sandbox["jobs"])
         staged = {job for load in self.loads for job in load.jobs.values()}
         return listed | staged | {version.job for version in self.versions if version.job}
 
@@ -97,6 +100,7 @@ def export_lines(store: Store) -> Iterator[str]:
             list(loads.landings(transaction)),
             loads.registrations(transaction),
         )
+        backup.sandboxes += sandboxes.all_of(transaction)
     records = (store.record(job) for job in sorted(backup.live_jobs, key=split_id) if store.has_job(job))
     body = [
         *({"kind": "entry", **entry.fields} for entry in backup.entries),
@@ -105,6 +109,7 @@ def export_lines(store: Store) -> Iterator[str]:
         *({"kind": "load", **asdict(load)} for load in backup.loads),
         *({"kind": "landing", **asdict(landing)} for landing in backup.landings),
         *({"kind": "module", **asdict(module)} for module in backup.modules),
+        *({"kind": "sandbox", **sandbox} for sandbox in backup.sandboxes),
         *({"kind": "job", "id": job.id, "method": job.method, "content": job.content} for job in records),
     ]
     for line in ({"kind": "urd", "format": BACKUP_FORMAT}, *body, {"kind": "end", "lines": len(body)}):
@@ -132,6 +137,8 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
         for version in sorted(backup.versions, key=lambda version: version.number):
             added["version"] += _restore_version(transaction, version)
         added.update(_restore_loads(transaction, backup))
+        for sandbox in backup.sandboxes:
+            added["sandbox"] += _restore_sandbox(transaction, sandbox)
     return Restored(added, sorted((job for job in backup.live_jobs if not store.has_job(job)), key=split_id))
 
 
@@ -185,6 +192,14 @@ def _restore_loads(transaction: Transaction, backup: _Backup) -> Iterator[str]:
         if module.slug not in slugs:
             loads.put_registration(transaction, module)
             yield "module"
+
+
+def _restore_sandbox(transaction: Transaction, sandbox: dict[str, Any]) -> bool:
+    if not (present := sandboxes.find(transaction, sandbox["name"])):
+        sandboxes.put(transaction, sandbox)
+    elif present != sandbox:
+        raise _clash(f"the sandbox {sandbox['name']} has changed since the backup")
+    return not present
 
 
 def _clash(problem: str) -> UrdConflictError:
@@ -251,6 +266,8 @@ def _collect(backup: _Backup, kind: str, fields: dict[str, Any]) -> None:
         backup.landings.append(Landing(**fields))
     elif kind == "module":
         backup.modules.append(Registration(**fields))
+    elif kind == "sandbox":
+        backup.sandboxes.append(fields | {"jobs": list(map(_check_id, fields["jobs"]))})
     elif kind == "job":
         backup.identities[_check_id(fields["id"])] = fields["method"], fields["content"]
 

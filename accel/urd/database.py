@@ -18,7 +18,7 @@ URD_FORMAT = 1
 
 TABLES = (
     *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax", "notes"),
-    *("lists", "entries", "dependants", "ghosts", "tables", "versions"),
+    *("lists", "entries", "dependants", "ghosts", "tables", "versions", "sandboxes"),
     *("modules", "loads", "landings"),
 )
 

@@ -12,6 +12,7 @@ def kept_jobs(transaction: Transaction) -> set[str]:
     datasets = (version["dataset"] for _, version in transaction.scan("versions"))
     published = {dataset.partition("/")[0] for dataset in datasets if dataset}
     staged = {job for _, load in transaction.scan("loads") for job in load["jobs"].values()}
+    listed.update(job for _, sandbox in transaction.scan("sandboxes") for job in sandbox["jobs"])
     return listed.union(published, staged, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
 
 

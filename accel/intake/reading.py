@@ -1,0 +1,187 @@
+"""From intake/*.toml to records. This finds all that is wrong with them but their SQL and their options' values."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from graphlib import CycleError
+from itertools import combinations
+from typing import Any
+
+from accel.intake import shapes
+from accel.intake.rules import FOLDER, Field, Model, Norm, Place, Problem, Rules, RulesError, Ruleset, Sql, Table
+from accel.intake.shapes import fault, require, shaped
+from accel.names import suggestion
+from accel.store.store import Store
+
+_NAME = re.compile(r"[^\W\d][\w$]*")
+
+
+def read_rules(store: Store, drafts: Mapping[str, str] | None = None) -> Rules:
+    """`drafts` has text to take in place of files, such as 'intake/bio.toml', so that an edit can be tried first."""
+    reader, folder = _Reader(), os.path.join(store.project.root, FOLDER)
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    files = {f"{FOLDER}/{name}" for name in names if name.lower().endswith(".toml") and not name.startswith(".")}
+    documents = {}
+    for file in sorted(files.union(drafts or ())):
+        with reader.noting():
+            documents[file] = _document(store, file, drafts or {})
+    if not files and not drafts:
+        reader.problems.append(
+            Problem(Place(FOLDER), "There are no rules. Write models and norms in a .toml file here.")
+        )
+    for section, read in ("models", reader.read_model), ("norms", reader.read_norm):
+        places: dict[str, Place] = {}
+        for file, document in documents.items():
+            for name, given in document.get(section, {}).items():
+                with reader.noting():
+                    if (first := places.setdefault(name, place := Place(file, (section, name)))) != place:
+                        raise fault(place, f"It is also in {first.file}. Keep one.")
+                    read(place, name, given)
+        reader.lost_models = reader.lost_models or bool(reader.problems)
+    return Rules(models=reader.models, norms=reader.norms, problems=reader.problems)
+
+
+def _document(store: Store, file: str, drafts: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        if (text := drafts.get(file)) is None:
+            with open(os.path.join(store.project.root, file), encoding="utf-8-sig") as opened:
+                text = opened.read()
+        return shaped(Place(file), tomllib.loads(text), shapes.FILE)
+    except (OSError, ValueError) as error:
+        raise fault(Place(file), f"It cannot be read as TOML in UTF-8: {error}") from None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.models: dict[str, Model] = {}
+        self.norms: dict[str, Norm] = {}
+        self.problems: list[Problem] = []
+        # A model that could not be read has been reported, and its norms need not be.
+        self.lost_models = False
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except RulesError as error:
+            self.problems += error.problems
+
+    def read_model(self, place: Place, name: str, given: Any) -> None:
+        _check_name(place, name)
+        tables = {key: _table(place / key, key, fields, given) for key, fields in require(place, given, dict).items()}
+        model = Model(place=place, name=name, tables=tables)
+        try:
+            model.in_order()
+        except CycleError as error:
+            raise fault(place, f"Its tables refer to each other in a circle: {', '.join(error.args[1])}.") from None
+        self.models[name] = model
+
+    def read_norm(self, place: Place, name: str, given: Any) -> None:
+        shaped(place, given, shapes.NORM, "model", "match", "validity")
+        if not (model := self.models.get(given["model"])) and not self.lost_models:
+            hint = suggestion(given["model"], self.models)
+            self.problems.append(Problem(place / "model", f"There is no model {given['model']!r}.{hint}"))
+        rulesets = []
+        for index, written in enumerate(given.get("rulesets", ())):
+            with self.noting():
+                rulesets.append(self._ruleset(place / "rulesets" / index, written, model))
+        self.problems += _overlaps(rulesets)
+        self.norms[name] = Norm(
+            place=place,
+            name=name,
+            model=given["model"],
+            periodicity=given.get("periodicity", "A"),
+            active=given.get("active", True),
+            match=Sql(place / "match", given["match"]),
+            validity=Sql(place / "validity", given["validity"]),
+            rulesets=rulesets,
+        )
+
+    def _ruleset(self, place: Place, given: dict[str, Any], model: Model | None) -> Ruleset:
+        shaped(place, given, shapes.RULESET)
+        first = _date(place / "valid_from", given.get("valid_from", date.min))
+        if (last := _date(place / "valid_to", given.get("valid_to", date.max))) < first:
+            raise fault(place / "valid_to", f"{last} is before valid_from, {first}.")
+        columns = shaped(place / "restructure", given.get("restructure", {}), shapes.RESTRUCTURE).get("columns", {})
+        return Ruleset(
+            place=place,
+            version=given.get("version", ""),
+            active=given.get("active", True),
+            valid_from=first,
+            valid_to=last,
+            sandboxes=given.get("sandboxes"),
+            load=shapes.load_rules(place / "load", given.get("load", {})),
+            restructure={name: _sql(place / "restructure" / "columns" / name, sql) for name, sql in columns.items()},
+            control=given.get("control", []),
+            filter=Sql(place / "filter", given["filter"]) if given.get("filter", "").strip() else None,
+            map=self._mapping(place / "map", given.get("map", {}), model) if model else {},
+        )
+
+    def _mapping(self, place: Place, given: Mapping[str, Any], model: Model) -> dict[str, dict[str, Sql]]:
+        """A field's expression serves every table that has the field, unless TABLE.FIELD gives another."""
+        mapping: dict[str, dict[str, Sql]] = {}
+
+        def add(at: Place, name: str, sql: Any, tables: list[Table]) -> None:
+            with self.noting():
+                if not (owners := [table for table in tables if name in table.columns]):
+                    known = [column for table in tables for column in table.columns]
+                    raise fault(at, f"The model {model.name} has no such field.{suggestion(name, known)}")
+                for table in owners if _sql(at, sql).text.strip() else ():
+                    mapping.setdefault(table.name, {})[name] = Sql(at, sql)
+
+        for name, value in sorted(given.items(), key=lambda pair: isinstance(pair[1], dict)):
+            if isinstance(value, dict) and name in model.tables:
+                for field, sql in value.items():
+                    add(place / name / field, field, sql, [model.tables[name]])
+            else:
+                add(place / name, name, value, list(model.tables.values()))
+        return mapping
+
+
+def _table(place: Place, name: str, given: Any, siblings: Mapping[str, Any]) -> Table:
+    _check_name(place, name)
+    if name == "source":
+        raise fault(place, "Its key would be id_source, which is the file's name. Rename the table.")
+    fields: dict[str, Field] = {}
+    keys = {"id_source": "text", **{f"id_{table}": "bigint" for table in siblings}}
+    for key, value in require(place, given, dict).items():
+        _check_name(at := place / key, key)
+        written = shaped(at, value, shapes.FIELD, "type") if isinstance(value, dict) else {"type": value}
+        kind = shapes.column_type(at, require(at, written["type"], str))
+        if key in keys and kind != shapes.FIELD_TYPES[keys[key]]:
+            raise fault(at, f"It is a key, so its type is {keys[key]}.")
+        fields[key] = Field(place=at, name=key, column_type=kind, **written)
+    refers_to = [table for table in siblings if table != name and f"id_{table}" in fields]
+    return Table(place=place, name=name, fields=fields, refers_to=refers_to)
+
+
+def _check_name(place: Place, name: str) -> None:
+    if not _NAME.fullmatch(name) or name != name.lower():
+        raise fault(place, "A name is made of lower-case letters, digits, '_' and '$', and starts with a letter.")
+
+
+def _sql(place: Place, given: Any) -> Sql:
+    return Sql(place, require(place, given, str))
+
+
+def _date(place: Place, given: date | str) -> date:
+    try:
+        return date.fromisoformat(str(given))
+    except ValueError:
+        raise fault(place, f"It must be a date such as 2020-01-01, not {given!r}.") from None
+
+
+def _overlaps(rulesets: list[Ruleset]) -> Iterator[Problem]:
+    for one, other in combinations(rulesets, 2):
+        named = other.sandboxes if one.sandboxes is None else one.sandboxes
+        shared = [name for name in ([""] if named is None else named) if one.serves(name) and other.serves(name)]
+        if shared and one.valid_from <= other.valid_to and other.valid_from <= one.valid_to:
+            where = f"sandbox {shared[0]}" if shared[0] else "every sandbox"
+            yield Problem(
+                other.place,
+                f"Its calendar, {other.calendar}, overlaps that of rulesets[{one.place.key[-1]}], {one.calendar}, "
+                f"in {where}. Both ends count. Change the dates or the sandboxes.",
+            )

@@ -1,0 +1,171 @@
+"""The rules as records. Each knows where it is written, so that it can be reported and edited there."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from graphlib import TopologicalSorter
+from typing import Any
+
+from accel.error import UserError
+from accel.names import suggestion
+
+FOLDER = "intake"
+
+
+@dataclass(frozen=True)
+class Place:
+    """`file` is relative to the project. In `key`, a number is a place in a list, from 0."""
+
+    file: str
+    key: tuple[str | int, ...] = ()
+
+    def __truediv__(self, step: str | int) -> "Place":
+        return Place(self.file, (*self.key, step))
+
+    @property
+    def dotted(self) -> str:
+        return "".join(f"[{step}]" if isinstance(step, int) else f".{toml_key(step)}" for step in self.key)[1:]
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.dotted}" if self.key else self.file
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}"
+
+
+class RulesError(UserError):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = list(problems)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """`type` is as written, and `column_type` what the table's column has."""
+
+    place: Place
+    name: str
+    type: str
+    column_type: str
+    comment: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """`fields` are those that are written. `refers_to` are the tables whose keys are among them."""
+
+    place: Place
+    name: str
+    fields: Mapping[str, Field]
+    refers_to: Sequence[str]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        implied = {"id_source": "unicode", f"id_{self.name}": "int64"}
+        return implied | {field.name: field.column_type for field in self.fields.values()}
+
+    @property
+    def automatic(self) -> dict[str, str]:
+        """The fields that need no mapping, each with the expression that it stands for."""
+        return {"id_source": "{id_source}"} | {f"id_{name}": f"{{pk:{name}}}" for name in (self.name, *self.refers_to)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    place: Place
+    name: str
+    tables: Mapping[str, Table]
+
+    def in_order(self) -> list[Table]:
+        """Each table after those that it refers to."""
+        graph = {table.name: table.refers_to for table in self.tables.values()}
+        return [self.tables[name] for name in TopologicalSorter(graph).static_order()]
+
+
+@dataclass(frozen=True)
+class Sql:
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ruleset:
+    """`sandboxes` of None is all. `map` has the expressions that are not blank, by table and field."""
+
+    place: Place
+    version: str
+    active: bool
+    valid_from: date
+    valid_to: date
+    sandboxes: Sequence[str] | None
+    load: Mapping[str, Any]
+    restructure: Mapping[str, Sql]
+    control: Sequence[Mapping[str, Any]]
+    filter: Sql | None
+    map: Mapping[str, Mapping[str, Sql]]
+
+    def serves(self, sandbox: str) -> bool:
+        return self.active and (self.sandboxes is None or sandbox in self.sandboxes)
+
+    @property
+    def calendar(self) -> str:
+        first = "any time" if self.valid_from == date.min else self.valid_from
+        return f"{first} to {'any time' if self.valid_to == date.max else self.valid_to}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Norm:
+    place: Place
+    name: str
+    model: str
+    periodicity: str
+    active: bool
+    match: Sql
+    validity: Sql
+    rulesets: Sequence[Ruleset]
+
+    def ruleset_for(self, sandbox: str, validity: date) -> Ruleset | None:
+        fitting = (it for it in self.rulesets if it.serves(sandbox) and it.valid_from <= validity <= it.valid_to)
+        return next(fitting, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """Whatever could be read. What could not is in `problems`."""
+
+    models: Mapping[str, Model]
+    norms: Mapping[str, Norm]
+    problems: Sequence[Problem]
+
+    def model_of(self, norm: str) -> Model:
+        if norm in self.norms and self.norms[norm].model in self.models:
+            return self.models[self.norms[norm].model]
+        if self.problems:
+            raise RulesError(self.problems)
+        raise UserError(f"There is no norm {norm!r}.{suggestion(norm, self.norms)}")
+
+    def blank_mapping(self, norm: str) -> dict[str, str]:
+        """Every field of the norm's model, with '' for its expression unless it is a key."""
+        tables = self.model_of(norm).tables.values()
+        return {name: table.automatic.get(name, "") for table in tables for name in table.columns}
+
+    def template(self, norm: str) -> str:
+        """`blank_mapping` as TOML, to put below one of the norm's rulesets."""
+        fields = {name: field for table in self.model_of(norm).tables.values() for name, field in table.fields.items()}
+        lines = [f"[norms.{toml_key(norm)}.rulesets.map]"]
+        for name, sql in self.blank_mapping(norm).items():
+            note = "" if sql else f"  # {fields[name].type}: {' '.join(fields[name].comment.split())}".rstrip(": ")
+            lines.append(f'{toml_key(name)} = "{sql}"{note}')
+        return "\n".join(lines) + "\n"
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)

@@ -1,0 +1,209 @@
+"""A sandbox, and all that can be done to it. Each operation changes its files and its tables at once, or nothing."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+from accel.build.client import Client
+from accel.build.urd import Display, Urd
+from accel.channel import Message
+from accel.datasets.dataset import Dataset
+from accel.datasets.job import Job
+from accel.error import InputError, UserError
+from accel.identity.hashing import hash_record
+from accel.intake.jobs import BuildMany, Call
+from accel.intake.reading import read_rules
+from accel.intake.registering import Registered, register_files
+from accel.intake.rules import Problem, Rules, RulesError
+from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
+from accel.names import suggestion
+from accel.store.store import Store
+from accel.urd import sandboxes, tables
+from accel.urd.database import Database, name_key
+from accel.urd.roots import require_jobs
+
+Columns = Sequence[Sequence[str]]
+
+
+def check(store: Store, rules: Rules | None = None) -> list[Problem]:
+    """All that is wrong with the project's rules, or with these. No file is read."""
+    from accel.intake.checking import problems_in
+
+    return problems_in(store, rules or read_rules(store))
+
+
+def sandbox_names(store: Store) -> list[str]:
+    """Those that have been used."""
+    with Database.open(store.project.urd).reading() as transaction:
+        return sorted(sandbox["name"] for sandbox in sandboxes.all_of(transaction))
+
+
+class _Unseen:
+    def running(self, name: str, state: Message) -> None: ...
+
+    def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None: ...
+
+    def failed(self, name: str) -> None: ...
+
+
+@dataclass
+class _Edit:
+    """With `columns`, the tables are made anew from the files: these tables, and no others."""
+
+    state: State
+    build_many: BuildMany
+    columns: Mapping[str, Columns] | None = None
+
+
+class Sandbox:
+    """A build script passes its `urd`. Others may pass a `display` to follow the jobs. Safe from any thread."""
+
+    def __init__(
+        self,
+        name: str = "default",
+        *,
+        urd: Urd | None = None,
+        store: Store | None = None,
+        display: Display | None = None,
+    ) -> None:
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise UserError(f"{name!r} cannot name a sandbox. Use letters, digits, '_' and '-'.")
+        self.name = name
+        self._store = store or Store.current()
+        self._urd, self._display = urd, display or _Unseen()
+
+    def register(self, *paths: str | os.PathLike[str], warehouse: str = "DEFAULT", strict: bool = True) -> Registered:
+        """Paths are absolute, or relative to the input directory.
+
+        A refused archive does not keep the others out. It is raised afterwards or, without `strict`, only reported.
+        """
+        absolute = [os.path.abspath(os.path.join(self._store.project.input, path)) for path in paths]
+        with self._editing("register") as edit:
+            registered = register_files(self._store, edit.build_many, edit.state, absolute, warehouse)
+        if strict and registered.refused:
+            raise InputError("\n".join(registered.refused))
+        return registered
+
+    def run(self, to: str = "map") -> list[FileStatus]:
+        """Raises RulesError, before any data is read, if a rule is bad. A file that fails is KO in the result."""
+        from accel.intake.running import Runner
+
+        check_stage(to)
+        with self._editing(f"run to {to}") as edit:
+            if problems := check(self._store, rules := read_rules(self._store)):
+                raise RulesError(problems)
+            Runner(self._store, edit.build_many, rules, self.name).run(edit.state, to)
+            if to != "register":
+                edit.columns = {
+                    name: [list(pair) for pair in table.columns.items()]
+                    for model in rules.models.values()
+                    for table in model.tables.values()
+                    if (name := f"{model.name}.{table.name}") in edit.state.tables or to == "map"
+                }
+        return [file.status for _, file in sorted(edit.state.files.items())]
+
+    def status(self) -> list[FileStatus]:
+        """As the last operation left the files, by name."""
+        return [file.status for file in self._read().files.values()]
+
+    def undo(self, stage: str) -> None:
+        """Take every file back to before `stage`. Undoing `register` forgets the files."""
+        step = RECOGNISE if check_stage(stage) == "load" else stage
+        with self._withdrawing(f"undo {stage}") as files:
+            for name, file in list(files.items()):
+                files[name] = file.before(step)
+                if not files[name].steps:
+                    del files[name]
+
+    def reset(self) -> None:
+        with self._withdrawing("reset") as files:
+            files.clear()
+
+    def remove(self, *names: str) -> None:
+        """Forget these files, and take their rows out of the tables."""
+        with self._withdrawing("remove") as files:
+            for file in self._chosen(files, names):
+                del files[file.name]
+
+    def datasets(self, stage: str, file: str) -> dict[str, Dataset]:
+        """What a stage made of a file: 'default', and 'bad' or 'skipped' if it has rows; for `map`, each table."""
+        (found,) = self._chosen(self._read().files, [file])
+        step = found.step(check_stage(stage))
+        return {role: Dataset(rows, store=self._store) for role, rows in (step.datasets if step else {}).items()}
+
+    def download(self, stage: str, folder: str | os.PathLike[str], files: Iterable[str] | None = None) -> list[str]:
+        """Write each of `datasets` as CSV, or for `register` the files themselves. Returns the paths."""
+        from accel.intake.downloading import download_stage
+
+        check_stage(stage)
+        known = self._read().files
+        chosen = self._chosen(known, known if files is None else files)
+        if not any((step := file.step(stage)) and step.ok for file in chosen):
+            raise UserError(f"No file has passed {stage} in sandbox {self.name}. See 'ax intake status'.")
+        return download_stage(self._store, [file for file in chosen if file.steps[0].ok], stage, os.fspath(folder))
+
+    def tables(self) -> dict[str, Dataset]:
+        """By MODEL.TABLE. Each is also the table @SANDBOX.MODEL.TABLE."""
+        return {name: Dataset(table.job, store=self._store) for name, table in self._read().tables.items()}
+
+    def _chosen(self, files: Mapping[str, File], names: Iterable[str]) -> list[File]:
+        for name in (names := list(dict.fromkeys(names))):
+            if name not in files:
+                raise UserError(f"Sandbox {self.name} has no file {name!r}.{suggestion(name, files)}")
+        return [files[name] for name in names]
+
+    def _read(self) -> State:
+        with Database.open(self._store.project.urd).reading() as transaction:
+            return State.unpacked(sandboxes.find(transaction, self.name).get("state", {}))
+
+    @contextmanager
+    def _withdrawing(self, why: str) -> Iterator[dict[str, File]]:
+        """It needs no rules, so it works while they are broken."""
+        with self._editing(why) as edit:
+            yield edit.state.files
+            edit.columns = {name: table.columns for name, table in edit.state.tables.items()}
+
+    @contextmanager
+    def _editing(self, why: str) -> Iterator[_Edit]:
+        store, database = self._store, Database.open(self._store.project.urd)
+        with ExitStack() as stack:
+            lock = stack.enter_context(open(f"{store.project.urd}/sandbox-{name_key(self.name).hex()}.lock", "w"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # The session keeps new jobs from gc until urd names them. With nothing to build, none is opened.
+            urd = cache(lambda: self._urd or Urd(store, stack.enter_context(Client(store.project)), self._display))
+            edit = _Edit(self._read(), lambda calls: urd().build_many(calls))
+            earlier = set(edit.state.jobs)
+            yield edit
+            changes = [] if edit.columns is None else self._remake_tables(edit, edit.columns)
+            with database.writing() as transaction:
+                jobs = edit.state.jobs
+                require_jobs(transaction, set(jobs) - earlier, f"Sandbox {self.name}")
+                for name, job in changes:
+                    notes = {"who": "intake", "why": why}
+                    change = tables.Change(table=f"{self.name}.{name}", dataset=job, expected=None, notes=notes)
+                    tables.apply(transaction, store, change)
+                if jobs or earlier:
+                    sandboxes.put(transaction, {"name": self.name, "jobs": jobs, "state": edit.state.packed()})
+
+    def _remake_tables(self, edit: _Edit, wanted: Mapping[str, Columns]) -> list[tuple[str, str | None]]:
+        """Each table's job, or None for one that is to go."""
+        state, store = edit.state, self._store
+        mapped = [step for _, file in sorted(state.files.items()) if (step := file.step("map"))]
+        keys: dict[str, str] = {}
+        calls: list[Call] = []
+        for name, columns in wanted.items():
+            steps = [step for step in mapped if name in step.datasets]
+            key, known = hash_record("table", [columns, [step.key for step in steps]]), state.tables.get(name)
+            if not (known and known.key == key and store.is_reusable(known.job)):
+                sources = [Dataset(step.datasets[name], store=store) for step in steps]
+                calls.append(("intake_table", {"name": f"table:{name}", "columns": columns, "sources": sources}))
+                keys[name] = key
+        for (name, key), job in zip(keys.items(), edit.build_many(calls) if calls else [], strict=True):
+            state.tables[name] = TableState(columns=wanted[name], key=key, job=str(job))
+        gone = [name for name in state.tables if name not in wanted]
+        state.tables = {name: state.tables[name] for name in wanted}
+        return [*((name, None) for name in gone), *((name, table.job) for name, table in state.tables.items())]

@@ -1,0 +1,120 @@
+"""What a sandbox holds: its files, how far each has come, and its tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from accel.error import UserError
+from accel.names import suggestion
+
+STAGES = ("register", "load", "restructure", "control", "filter", "map")
+# Recognising is the first half of `load`. It is a step of its own, since it depends on other rules.
+RECOGNISE = "recognise"
+STEPS = (STAGES[0], RECOGNISE, *STAGES[1:])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One stage of one file. `key` covers all that decided it. `datasets` are ids by role or table.
+
+    A stage with no rules has no job, and passes on the rows before it.
+    """
+
+    key: str = ""
+    job: str | None = None
+    ok: bool = True
+    message: str = ""
+    datasets: Mapping[str, str] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileStatus:
+    """`stage` is the last that the file reached. `jobs` has the job of each stage that had one."""
+
+    file: str
+    stage: str
+    state: str
+    norm: str | None
+    validity: str | None
+    periodicity: str | None
+    message: str
+    jobs: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class File:
+    """`member` is the content's file in the job that registered it. `steps` follow STEPS."""
+
+    name: str
+    digest: str
+    size: int
+    member: str
+    steps: Sequence[Step]
+
+    def before(self, step: str) -> Self:
+        return replace(self, steps=self.steps[: STEPS.index(step)])
+
+    def step(self, name: str) -> Step | None:
+        return next(iter(self.steps[STEPS.index(name) :]), None)
+
+    @property
+    def status(self) -> FileStatus:
+        facts = {key: value for step in self.steps for key, value in step.facts.items()}
+        last, stage = self.steps[-1], STEPS[len(self.steps) - 1]
+        return FileStatus(
+            file=self.name,
+            stage="load" if stage == RECOGNISE else stage,
+            state="OK" if last.ok else "KO",
+            norm=facts.get("norm"),
+            validity=facts.get("validity"),
+            periodicity=facts.get("periodicity"),
+            message=" ".join(step.message for step in self.steps if step.message) if last.ok else last.message,
+            jobs={name: step.job for name, step in zip(STEPS, self.steps, strict=False) if step.job},
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableState:
+    """`columns` are [name, type]. `key` covers them and the files' rows."""
+
+    columns: Sequence[Sequence[str]]
+    key: str
+    job: str
+
+
+@dataclass
+class State:
+    """Tables go by MODEL.TABLE."""
+
+    files: dict[str, File]
+    tables: dict[str, TableState]
+
+    def packed(self) -> dict[str, Any]:
+        files = [vars(file) | {"steps": list(map(vars, file.steps))} for _, file in sorted(self.files.items())]
+        return {"files": files, "tables": {name: vars(table) for name, table in self.tables.items()}}
+
+    @classmethod
+    def unpacked(cls, packed: Mapping[str, Any]) -> Self:
+        files = (File(**file | {"steps": [Step(**step) for step in file["steps"]]}) for file in packed.get("files", ()))
+        tables = {name: TableState(**table) for name, table in packed.get("tables", {}).items()}
+        return cls({file.name: file for file in files}, tables)
+
+    @property
+    def jobs(self) -> list[str]:
+        steps = {step.job for file in self.files.values() for step in file.steps if step.job}
+        return sorted(steps.union(table.job for table in self.tables.values()))
+
+
+def check_stage(stage: str) -> str:
+    if stage not in STAGES:
+        raise UserError(f"There is no stage {stage!r}.{suggestion(stage, STAGES)}")
+    return stage
+
+
+def status_matrix(files: Iterable[FileStatus]) -> dict[str, dict[str, list[FileStatus]]]:
+    """The files that stand at each stage, under 'OK' and 'KO'."""
+    matrix: dict[str, dict[str, list[FileStatus]]] = {stage: {"OK": [], "KO": []} for stage in STAGES}
+    for file in files:
+        matrix[file.stage][file.state].append(file)
+    return matrix

@@ -1,0 +1,34 @@
+"""Intake: keep the content of files, and of archives' members. The result names each one's file in this job."""
+
+import os
+from itertools import count
+from typing import Any
+
+from accel.error import InputError
+from accel.formats.archives import members_of
+from accel.formats.compression import Source
+from accel.runtime.running_job import RunningJob
+from accel.standard.intake.files import Done, File, for_each
+
+options: Any = {"files": list}  # Each has an absolute `path`.
+
+
+def synthesis(job: RunningJob) -> None:
+    numbers = count()
+
+    def keep(file: File) -> Done:
+        # Until the whole archive has been read, its members wait where they do not outlive the job.
+        members, name = {}, os.path.basename(file["path"])
+        for label, chunks in members_of(Source.of_file(file["path"], name)):
+            if label in members:
+                raise InputError(f"{name} has two members named {label!r}. Make the archive again.")
+            members[label] = str(next(numbers))
+            with open(os.path.join(job.scratch_folder(), members[label]), "wb") as kept:
+                kept.writelines(chunks)
+        if not members:
+            raise InputError(f"{name} holds no files.")
+        for number in members.values():
+            os.rename(os.path.join(job.scratch_folder(), number), job.filename(number))
+        return Done(facts={"members": list(members.items())})
+
+    for_each(job, options.files, keep)

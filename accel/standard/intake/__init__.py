@@ -1,0 +1,1 @@
+"""What the intake methods share. accel.intake decides which of them to build."""

@@ -1,0 +1,166 @@
+"""The load stage: a file's cells as ARC's text columns v_NAME, each with its counter i_NAME."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, count
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.datasets.manifest import DEFAULT, Column, Manifest, null_run
+from accel.datasets.parts import Part, columns_over
+from accel.error import InputError, UserError
+from accel.formats.batches import Batch, Progress, Reader, Result, no_progress
+from accel.formats.compression import Source
+from accel.formats.csv.dialect import CsvOptions
+from accel.formats.csv.reader import open_csv
+from accel.formats.decoding import codec_name
+from accel.formats.fixed_width import FixedOptions, open_fixed
+from accel.formats.headings import HeadingOptions
+from accel.formats.key_values import KeyValueOptions, key_value_events
+from accel.formats.texts import as_texts
+from accel.formats.trees import Element, Events, TreeFile, survey
+from accel.formats.workbooks import open_sheet
+from accel.formats.xml_files import xml_events
+from accel.parallel import ordered_map
+from accel.runtime.running_job import RunningJob
+from accel.standard.importing import Shaping, from_options, store_rows
+from accel.standard.intake.files import Done
+
+Opener = Callable[[Source, Sequence[str]], Reader]
+
+_ZERO, _NULL = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
+
+
+def opener_for(rules: Mapping[str, Any]) -> Opener:
+    """Checks the rules' values. The opener takes a file and the project's encodings."""
+    kind, paths = rules["format"], rules.get("paths", {})
+    if "encoding" in rules:
+        codec_name(rules["encoding"])
+    if not all(isinstance(path, str) and re.fullmatch("[a-z0-9_]+", name) for name, path in paths.items()):
+        raise UserError("'paths' gives names in lower case to paths, as in { town = 'Address/Name' }.")
+    if kind == "csv":
+        dialect = from_options(CsvOptions, rules)
+        return lambda source, encodings: _Flat(open_csv(source, dialect, encodings))
+    if kind == "fixed":
+        layout = from_options(FixedOptions, rules)
+        layout.spans()
+        return lambda source, encodings: _Flat(open_fixed(source, layout, encodings))
+    if kind == "excel":
+        heading = from_options(HeadingOptions, rules)
+        return lambda source, _: _Flat(open_sheet(source, rules.get("sheet"), heading))
+    if kind == "xml":
+        return lambda source, _: _tree(source.name, partial(xml_events, source, rules.get("encoding")), paths)
+    pairs = from_options(KeyValueOptions, rules)
+    return lambda source, encodings: _tree(source.name, partial(key_value_events, source, pairs, encodings), paths)
+
+
+def load_file(
+    job: RunningJob, source: Source, digest: str, rules: Mapping[str, Any], constants: Mapping[str, str]
+) -> Done:
+    """`constants` are id_source, id_norme, periodicite and validite."""
+    encodings = list(job.setting("encodings"))
+    imported = store_rows(
+        job, source.name, lambda: opener_for(rules)(source, encodings), [digest, rules, encodings], Shaping()
+    )
+    own = {column.name: column for column in imported.columns}
+    sizes = [run.rows for run in imported.columns[0].runs]
+    counter, *columns = counted(job, sizes, "id", constants)
+    columns.insert(1, counter)
+    absent = Column("", "unicode", list(map(null_run, sizes)), True)
+    names = [name[2:] for name in own] + [plain_name(name).removeprefix("v_") for name in rules.get("optional", ())]
+    for name in dict.fromkeys([*names, *rules.get("paths", ())]):
+        # Every counter of a flat file is the row's number, so they all lend one column.
+        numbers = own.get(f"i_{name}", counter) if f"v_{name}" in own else replace(absent, type="int64")
+        columns += [replace(numbers, name=f"i_{name}"), replace(own.get(f"v_{name}", absent), name=f"v_{name}")]
+    datasets = {DEFAULT: replace(imported, columns=columns).manifest(source.name)}
+    for aside, lines in imported.asides.items():
+        if lines[0].rows:
+            datasets[aside] = Manifest(columns=lines, rows=lines[0].rows, filename=source.name)
+    message = f"Malformed rows set aside: {datasets['bad'].rows:,}." if "bad" in datasets else ""
+    return Done(datasets=datasets, message=message)
+
+
+def counted(job: RunningJob, sizes: Sequence[int], name: str, constants: Mapping[str, str]) -> list[Column]:
+    """A column that counts from 1, and then the constant ones, in parts of these sizes."""
+
+    def write(span: tuple[int, int]) -> Part:
+        start, size = span
+        same = {key: pa.repeat(value, size) for key, value in constants.items()}
+        return job.write_part(pa.table({name: pa.arange(start, start + size), **same}))
+
+    spans = zip(accumulate(sizes, initial=1), sizes, strict=False)
+    parts = ordered_map(write, spans) if len(sizes) > 1 else map(write, spans)
+    return columns_over(parts, {name: "int64", **dict.fromkeys(constants, "unicode")})
+
+
+def plain_name(label: str) -> str:
+    return re.sub("[^A-Za-z0-9_]", "_", label.strip()).lower()
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        taken[next(it for n in count() if (it := f"{name}__{n}" if n else name) not in taken)] = None
+    return list(taken)
+
+
+@dataclass(frozen=True)
+class _Flat:
+    """Any table as text, with null for an empty cell."""
+
+    reader: Reader
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {f"v_{name}": "unicode" for name in _distinct(map(plain_name, self.reader.types))}
+
+    @property
+    def details(self) -> Mapping[str, str]:
+        return self.reader.details
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        names = list(self.types)
+
+        def as_text(batch: Batch) -> Result:
+            return consume(replace(batch, table=pa.table(list(map(_text_or_null, batch.table.columns)), names=names)))
+
+        return self.reader.map(as_text, progress)
+
+
+def _text_or_null(values: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if values.type != pa.string():
+        return pc.if_else(values.is_valid(), as_texts(values), None)
+    empty = pc.equal(pc.binary_length(values), _ZERO)
+    return pc.if_else(empty, _NULL, values) if pc.any(empty).as_py() else values
+
+
+def _tree(name: str, events: Events, paths: Mapping[str, str]) -> TreeFile:
+    """An element goes by its own name, or where that is shared, by as many of its parents' as tell it apart."""
+    top, elements = survey(name, events)
+    named: dict[str, Element] = {}
+    waiting, depth = list(elements), 0
+    while waiting:
+        depth += 1
+        labels = [plain_name("_".join(element.path[-depth:])) for element in waiting]
+        uses, undecided = Counter([*labels, *named]), []
+        for label, element in zip(labels, waiting, strict=True):
+            if uses[label] > 1 and len(element.path) > depth:
+                undecided.append(element)
+            else:
+                named[_distinct([*named, label])[-1] if label in named else label] = element
+        waiting = undecided
+    places = {element: place for place, element in enumerate(elements)}
+    named = dict(sorted(named.items(), key=lambda pair: places[pair[1]]))
+    for label, path in paths.items():
+        fitting = [element for element in elements if "/".join(("", *element.path)).endswith(f"/{path.strip('/')}")]
+        if len(fitting) > 1:
+            raise InputError(f"{name}: the path {path!r} fits {len(fitting)} elements. Add its parents.")
+        named.pop(label, None)
+        named |= dict(zip([label], fitting, strict=False))
+    values = {f"v_{label}": element for label, element in named.items()}
+    return TreeFile(events, top, values, {f"i_{label}": element for label, element in named.items()})

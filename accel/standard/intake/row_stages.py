@@ -1,0 +1,73 @@
+"""Restructure, filter and control: `map` and `control` on one file's rows, with ARC's SQL."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import DEFAULT
+from accel.formats.sql.connection import Connection
+from accel.formats.sql.controlling import control_links
+from accel.formats.sql.expressions import RowFailure
+from accel.formats.sql.links import Links
+from accel.formats.sql.mapping import MapPlan, plan_map, run_map
+from accel.formats.sql.pieces import Workbench
+from accel.formats.sql.rules import read_rules
+from accel.runtime.running_job import RunningJob
+from accel.standard.intake.files import Done, File, for_each
+from accel.standard.intake.references import by_content, duckdb_sql
+
+
+def links_of(file: File) -> Links:
+    source: Dataset = file["source"]
+    return Links.of([source], source)
+
+
+def compute_each(job: RunningJob, files: Sequence[File], columns: Mapping[str, str], where: str | None) -> None:
+    @cache
+    def plan(types: tuple[tuple[str, str], ...]) -> MapPlan:
+        expressions = {name: duckdb_sql(bench.connection, sql) for name, sql in columns.items()}
+        return plan_map(bench, dict(types), expressions, where and duckdb_sql(bench.connection, where))
+
+    def work(file: File) -> Done:
+        links = links_of(file)
+        (source,) = links.sources
+        try:
+            share = run_map(bench, plan(tuple(source.types.items())), source)
+        except RowFailure as failure:
+            raise failure.located(file["source"]) from None
+        return Done(datasets={DEFAULT: links.manifest([share])})
+
+    with Workbench(job) as bench:
+        for_each(job, files, work, [list(columns.items()), where])
+
+
+def control_rule(connection: Connection, written: Mapping[str, Any]) -> dict[str, Any]:
+    """A rule as `control` takes it."""
+
+    def bare(name: Any) -> Any:
+        return name.strip().strip("{}") if isinstance(name, str) else name
+
+    rule = dict(written)
+    for key in rule.keys() & {"column", "required", "unique"}:
+        rule[key] = list(map(bare, rule[key])) if isinstance(rule[key], list) else bare(rule[key])
+    if isinstance(check := rule.get("check"), str):
+        rule = {"name": check, **rule, "check": duckdb_sql(connection, check)}
+    return rule
+
+
+def control_each(job: RunningJob, files: Sequence[File], written: Sequence[Mapping[str, Any]]) -> None:
+    def work(file: File) -> Done:
+        links = links_of(file)
+        outcome = control_links(bench, links, read_rules(rules(), links.sources[0].types))
+        broken = [
+            f"Rule {name!r} is broken by {n:,} of {outcome.rows:,} rows." for name, n in outcome.broken.items() if n
+        ]
+        if excluded := outcome.rows - outcome.kept.rows:
+            broken.append(f"Excluded: {excluded:,}.")
+        bad = {"bad": outcome.bad} if outcome.bad.rows else {}
+        return Done(datasets={DEFAULT: outcome.kept, **bad}, message=" ".join(broken))
+
+    with Workbench(job) as bench:
+        rules = cache(lambda: [control_rule(bench.connection, rule) for rule in written])
+        for_each(job, files, work, by_content(written))
