@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 from made_datasets import Maker, values
 from method_runs import synthesis
+from web_server import web_server
 
 from accel.error import JobError
 from accel.standard.key_matching import MOST_ROWS_IN_MEMORY
 
-ROOT = Path(__file__).parents[1]
 DAY = [datetime(2024, 1, 1) + timedelta(days=number) for number in range(50)]
 
 
@@ -131,6 +131,13 @@ def test_any_type_can_be_a_key(take, one, other):
     for keys in ["id"], ["id", "same"]:
         first = take({"id": [other, one], "same": [1, 1], "v": [1, 2]}, keys=keys)
         assert values(take({"id": [one], "same": [1], "v": [3]}, first, 1, keys=keys))["v"] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "narrow, wide", [(pa.array([7], pa.int32()), Decimal("7.0")), ([7], 7.0), ([DAY[0].date()], DAY[0])]
+)
+def test_a_key_still_matches_when_its_type_widens(take, narrow, wide):
+    assert values(take({"id": [wide], "v": [2]}, take({"id": narrow, "v": [1]}), 1))["v"] == [2]
 
 
 def test_the_columns_of_a_key_do_not_run_together(take):
@@ -280,3 +287,21 @@ def test_a_snapshot_that_came_too_late_is_taken_when_it_comes_again(make, take):
     kept = take(old, take({"id": [1], "v": ["new"]}, None, 5), 1)
     assert take(old, kept, 1) == kept
     assert values(make.build("archive", source=old, into=kept, keys=["id"]))["v"] == ["old", "old"]
+
+
+@pytest.mark.parametrize("strategy, rows", [("overwrite", 2414), ("history", 2414 + 414)])
+def test_two_days_of_earthquakes_over_http(make, shared_data, strategy, rows):
+    kept, sizes = None, []
+    with web_server() as server:
+        for day in 20, 21:
+            url = server.serve("/all_week.csv", (shared_data / f"usgs/all_week_2021-05-{day}.csv").read_bytes())
+            staged = make.build("replicate", url=url, types="auto")
+            at = datetime(2021, 5, day)
+            kept = make.build("archive", source=staged, into=kept, keys=["id"], strategy=strategy, at=at)
+            sizes.append(kept.dataset().shape[1])
+    assert sizes == [2088, rows]
+    assert kept.load() == {"added": 326, "changed": 414, "unchanged": 1739 - 414, "outdated": 0}
+    current = {row["id"]: row for row in kept.dataset().to_arrow().to_pylist() if not row.get("valid_to")}
+    assert len(current) == 2414
+    for row in staged.dataset().to_arrow().to_pylist():
+        assert row.items() <= current[row["id"]].items()

@@ -161,8 +161,8 @@ def _candidates(among: Sequence[Block], keys: pa.Table) -> Iterator[tuple[Block,
     for index in range(keys.num_columns - 1):
         runs, values = [block.runs[index] for block in among], keys[index]
         if runs and all(run.low is not None for run in runs):
-            low = pa.scalar(min(decode(run.low) for run in runs)).cast(values.type, safe=False)
-            high = pa.scalar(max(decode(run.high) for run in runs)).cast(values.type, safe=False)
+            low = pa.scalar(min(decode(run.low) for run in runs), values.type)
+            high = pa.scalar(max(decode(run.high) for run in runs), values.type)
             inside = pc.and_(pc.greater_equal(values, low), pc.less_equal(values, high))
             keys = keys if pc.all(inside).as_py() else keys.filter(inside)
     if len(keys) and len(among) == 1:

@@ -1,0 +1,24 @@
+"""The example project's staging, archive and summary."""
+
+import re
+import socket
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_summary_keeps_what_left_the_feed(project):
+    for name in "input/quakes/today.csv", "input/quakes/tomorrow.csv":
+        project.write(name, (ROOT / name).read_bytes())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = (ROOT / "builds/build_warehouse.py").read_text()
+    project.write("builds/build_warehouse.py", re.sub(r"PORT = \d+", f"PORT = {port}", script))
+    assert project.ax("run", "warehouse").executed == ["replicate", "archive", "sql"]
+    assert project.ax("run", "warehouse").executed == []
+    project.ax("run", "warehouse", "-f", "tomorrow")
+    assert project.rows("@refined.regions") == [
+        {"region": "North Ridge", "quakes": 3, "strongest": 2.2},
+        {"region": "Outer Trench", "quakes": 1, "strongest": 4.1},
+        {"region": "Salt Basin", "quakes": 2, "strongest": 3.6},
+    ]
