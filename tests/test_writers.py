@@ -300,3 +300,16 @@ def test_linking_and_merging_copy_no_data(warm_project):
     waived = merge.format(", allow_unrelated=True")
     assert list(synthesis(warm_project, waived, source=first, previous=other).dataset().iterate(None)) == [(9, 8)]
     assert "2 and 1 rows" in failure(synthesis, warm_project, waived, source=source, previous=other)
+
+
+def test_a_row_that_would_fit_sorted_columns_is_told_so(warm_project):
+    body = """
+        writer = job.datasetwriter(columns={'weight': 'float64', 'count': 'int64'})
+        writer.add('note', 'unicode')
+        writer.write(%s, 'x')
+    """
+    message = failure(synthesis, warm_project, body % "3, 0.5")
+    assert "column 'count', row 0" in message
+    assert "would fit sorted order" in message
+    assert "declare the columns as count, weight, note" in message
+    assert "sorted" not in failure(synthesis, warm_project, body % "0.5, 0.5")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -33,6 +33,7 @@ class RowStream:
         self._job, self._name, self._key, self._keep_order = job, name, key, keep_order
         self.rules: dict[str, ColumnRule] = {}
         self.hidden: set[str] = set()
+        self.declared_at_once = 0
         self.inferred = False
         self.sliceno: int | None = None
         self.visited: set[int] = set()
@@ -90,7 +91,7 @@ class RowStream:
             if len(values) < rows:
                 self.refuse(name, len(values), f"its value is missing: the batch has {rows:,} rows in other columns.")
         if rows:
-            self._convert(ColumnRule.from_column, [given[name] for name in self.rules], hint="")
+            self._convert(ColumnRule.from_column, [given[name] for name in self.rules], by_position=False)
 
     def _as_column(self, name: str, values: Any) -> Any:
         if isinstance(values, pa.ChunkedArray) or (self.rules and isinstance(values, list)):
@@ -153,13 +154,11 @@ class RowStream:
             raise self._failure
         if self._buffer is None or not (rows := len(self._buffer)):
             return
-        names = list(self.rules)
-        hint = "" if names == sorted(names) else f" Values go to the columns as declared: {', '.join(names)}."
-        size = self._convert(ColumnRule.from_values, self._buffer.take(), hint=hint)
+        size = self._convert(ColumnRule.from_values, self._buffer.take(), by_position=True)
         room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
         self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
 
-    def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, hint: str) -> int:
+    def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, by_position: bool) -> int:
         """Returns the size in bytes."""
         with self._no_rows_lost():
             arrays, refusals = [], []
@@ -170,7 +169,7 @@ class RowStream:
                     refusals.append((rule.name, refusal.args[1], refusal.args[0]))
             if refusals:
                 name, position, reason = min(refusals, key=lambda refusal: refusal[1])
-                self.refuse(name, position, reason + hint * (len(refusals) > 1))
+                self.refuse(name, position, reason + (self._order_hint(columns, len(refusals)) if by_position else ""))
             table = pa.Table.from_arrays(arrays, names=list(self.rules))
             for sliceno, rows in self._routed(table):
                 if sliceno not in self._sinks:
@@ -178,6 +177,21 @@ class RowStream:
                 self._sinks[sliceno].add(rows)
             self._offered[self.sliceno] += table.num_rows
         return int(table.nbytes)
+
+    def _order_hint(self, columns: Sequence[Any], refused: int) -> str:
+        names = list(self.rules)
+        # As the Accelerator has it: the `columns` dict sorted, then each column that was added.
+        theirs = [*sorted(names[: self.declared_at_once]), *names[self.declared_at_once :]]
+        declared = f" Values go to the columns as declared: {', '.join(names)}."
+        if theirs != names:
+            with suppress(Refused):
+                for name, values in zip(theirs, columns, strict=True):
+                    self.rules[name].from_values(values)
+                return (
+                    f"{declared} These values would fit sorted order, which the Accelerator uses. "
+                    f"If that is meant, declare the columns as {', '.join(theirs)}."
+                )
+        return declared if refused > 1 and names != sorted(names) else ""
 
     @contextmanager
     def _no_rows_lost(self) -> Iterator[None]:

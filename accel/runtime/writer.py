@@ -73,6 +73,7 @@ class DatasetWriter:
         self._stream = RowStream(job, self.name, key=self.hashlabel, keep_order=bool(self.parent))
         for column, kind in (columns or {}).items():
             self.add(column, kind)
+        self._stream.declared_at_once = len(self._stream.rules)
         job.writers.by_name[self.name] = self
 
     def __reduce__(self) -> Any:
