@@ -11,6 +11,7 @@ from typing import Any
 
 from accel.channel import Channel, Hangup, Message
 from accel.runtime import pickling
+from accel.runtime.dead_pools import polars_has_threads, report_stall
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
 from accel.runtime.output import captured, last_output
@@ -39,12 +40,13 @@ def run_slices(
     """Each slice's closing message, in slice order. The first failure stops the other slices."""
     waiting = list(range(job.store.slices))
     outcomes: dict[int, Message] = {}
+    run = partial(_run_slice, job, analysis, keep_result=keep_results, may_stall=polars_has_threads())
     with selectors.DefaultSelector() as selector:
         try:
             while waiting or selector.get_map():
                 while waiting and len(selector.get_map()) < (concurrency or job.store.slices):
                     sliceno = waiting.pop(0)
-                    pid, connection = fork(partial(_run_slice, job, analysis, sliceno, keep_results))
+                    pid, connection = fork(partial(run, sliceno))
                     selector.register(connection, selectors.EVENT_READ, _Slice(sliceno, pid, Channel(connection)))
                 for key, _ in selector.select():
                     if outcome := _listen(job, key.data):
@@ -80,13 +82,21 @@ def _checked(job: RunningJob, running: _Slice, outcome: Message) -> Message:
 
 
 def _run_slice(
-    job: RunningJob, analysis: Callable[[int], Any], sliceno: int, keep_result: bool, parent: Channel
+    job: RunningJob,
+    analysis: Callable[[int], Any],
+    sliceno: int,
+    parent: Channel,
+    *,
+    keep_result: bool,
+    may_stall: bool,
 ) -> None:
     started = time.monotonic()
     job.sliceno = sliceno
     job.activity = Activity(parent.send, f"analysis({sliceno})")
     job.activity.enter(f"analysis({sliceno})")
     job.writers.enter_slice(sliceno)
+    if may_stall:
+        report_stall(lambda text: parent.send({"op": "failed", "text": text}))
     early = False
     try:
         with captured(job.attempt.folder, sliceno):
