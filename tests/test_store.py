@@ -1,10 +1,12 @@
 """Workdirs and urd after loss, damage and upgrades."""
 
 import json
+import os
 import shutil
 
 import pytest
 
+from accel.error import StoreError
 from accel.urd.database import Database
 
 TWO_IMPORTS = "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
@@ -77,3 +79,17 @@ def test_publishing_syncs_before_it_renames_and_after(project, monkeypatch):
     appears = steps.index(attempt.path)
     assert steps.index(f"{workdir}/objects/{digest}.parquet") < position(f"{workdir}/objects") < appears
     assert position(f"{attempt.path}/.accel-job.json") < position(attempt.path) < appears < position(workdir)
+
+
+def test_a_read_only_copy_of_urd_can_be_read(tmp_path, monkeypatch):
+    with Database.open(str(tmp_path / "urd")).writing() as transaction:
+        transaction.put("meta", b"answer", 42)
+    copy = shutil.copytree(tmp_path / "urd", tmp_path / "copy", ignore=shutil.ignore_patterns("lock.mdb"))
+    # Permissions would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    database = Database.open(str(copy))
+    with database.reading() as transaction:
+        assert transaction.get("meta", b"answer") == 42
+    with pytest.raises(StoreError, match="read-only"), database.writing():
+        pass
+    assert os.listdir(copy) == ["data.mdb"]

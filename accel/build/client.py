@@ -86,6 +86,8 @@ class Client:
 
     def _start_daemon(self) -> Channel:
         os.makedirs(self._project.urd, exist_ok=True)
+        if not os.access(self._project.urd, os.W_OK):
+            raise ServerError(f"This needs the daemon, but {self._project.urd} is read-only. Work in a writable copy.")
         with open(address.log_path(self._project), "a+", errors="replace") as log:
             # Only one client at a time starts a daemon. The others then find it running.
             fcntl.flock(log, fcntl.LOCK_EX)
