@@ -162,6 +162,7 @@ def test_options(text, options, expected):
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding='utf-16-le'"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "encoding"),
         ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*'encoding' option"),
+        ("id,name,town\n1,山田太郎,東京\n2,佐藤,大阪\n".encode("cp932"), "fits none.*'encoding' option"),
         (("a,b\n" + "é,1\n" * 2000).encode() + b"\xe9,2\n", "line 2002: the byte 0xe9"),
         ("a," * 20_000 + "a\n", "20,001 columns. The limit is 20,000"),
     ],
@@ -193,6 +194,23 @@ def test_the_first_accent_may_come_late_and_at_any_cut(encoding):
     for padding in range(10):
         text = "a,b\n" + f"1,{filler}\n" * 399 + f"2,{' ' * (990 + padding)}é\n3,ü\n"
         assert [row[1][-1] for row in read(text.encode(encoding), piece_bytes=400_002)[-2:]] == ["é", "ü"]
+
+
+@pytest.mark.parametrize("cell", ["£5", "“x”", "ÉTÉ", "→ ✓ ★", "ÄäÖöÜü", "東京都", "Ёж_", "a\x85é"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(cell):
+    for rows, encodings in (1, DEFAULT_ENCODINGS), (3000, DEFAULT_ENCODINGS), (3000, ["cp1252", "cp932", "utf_8"]):
+        assert read("ab\n" + f"{cell}\n" * rows, encodings=encodings)[1:] == [[cell]] * rows
+
+
+def test_the_sample_ends_on_a_whole_character():
+    for name in "a", "ab":
+        assert read(f"{name}\n{'é' * 900_000}\n")[1] == ["é" * 900_000]
+
+
+def test_the_projects_order_settles_a_tie_between_encodings():
+    data = "nom;ville\nHélène;Orléans\n".encode("cp1252")
+    assert read(data, encodings=["cp1252", "cp1250"])[1][0] == "Hélène"
+    assert read(data, encodings=["cp1250", "cp1252"])[1][0] == "Hélčne"
 
 
 def test_other_encodings():

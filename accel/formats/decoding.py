@@ -4,6 +4,7 @@ Bytes that the encoding does not allow are passed on as they are, so that the re
 """
 
 import codecs
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,11 +23,10 @@ StandIns = Sequence[tuple[bytes, bytes]]
 
 _SAMPLE_BYTES = 2560
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
-# Steps of four bytes up to a separator or a space split no character, in any encoding.
-_WHOLE_CHARACTERS = re.compile(rb"(?:.{4})*?.{3}[\0-,]", re.DOTALL)
-_PROSE = b" and so on now  " * 4
-# Below this, the library takes valid UTF-8 at once.
-_MOST_MESS = 0.1
+# Steps of four bytes up to a separator or a space split no character, in any encoding. The rest splits none in UTF-8.
+_WHOLE_CHARACTERS = re.compile(rb"(?:.{4}){0,600}?.{3}[\0-,]|[\x80-\xbf]{0,3}", re.DOTALL)
+# By the library's measures, a column of prices in pounds is below this, and Russian read as cp1252 is above.
+_MOST_MESS = 0.8
 
 
 class Encoding:
@@ -45,38 +45,30 @@ class Encoding:
         return f"{self.name}, as in {self._example!r}" if self._example else self.name or "ascii"
 
     def choose(self, source: str, data: bytearray, first: int) -> None:
-        sample = _sample(data, first)
-        best = from_bytes(
+        start = max(first - 100, 0)
+        end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
+        sample = bytes(data[start : end and end.end()])
+        # With a threshold, the library would drop valid UTF-8 that does not look like prose.
+        matches = from_bytes(
             sample,
-            # The sample is never ASCII, but the library favours UTF-8 only once it has tried ASCII.
-            cp_isolation=["ascii", *self._candidates],
-            threshold=_MOST_MESS,
+            cp_isolation=self._candidates,
+            threshold=math.inf,
             steps=1,
             chunk_size=len(sample),
             preemptive_behaviour=False,
-        ).best()
-        if best is None:
+        )
+        certain = [match for match in matches if match.bom or match.encoding == "utf_8"]
+        fitting = certain or [match for match in matches if match.chaos - match.coherence < _MOST_MESS]
+        if not fitting:
             raise InputError(
                 f"{source} fits none of the project's encodings ({', '.join(self._candidates)}). "
-                "Give the 'encoding' option, such as encoding='cp1251', or add to 'encodings' in accel.toml."
+                "Give the 'encoding' option, such as encoding='cp1252' for Western text or 'cp1251' for Cyrillic, "
+                "or add to 'encodings' in accel.toml."
             )
-        self.name = codec_name(best.encoding)
-        word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", str(best))
+        mess = {codec_name(name): match.chaos for match in fitting for name in match.could_be_from_charset}
+        self.name = min(self._candidates, key=lambda name: mess.get(name, math.inf))
+        word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", sample.decode(self.name).removeprefix("\ufeff"))
         self._example = word[0] if word else ""
-
-
-def _sample(data: bytearray, first: int) -> bytes:
-    """The bytes around `first`, after some plain words for each stretch that is not ASCII.
-
-    The library judges how much a text looks like prose. Bare, a column of prices in pounds would be refused, or
-    even taken for cp1252 when it is UTF-8.
-    """
-    start = max(first - 100, 0)
-    end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
-    window = bytes(data[start : end.end() if end else None])
-    # What starts the file may be a byte-order mark, which must stay first.
-    lead = 0 if first else found.end() if (found := _WHOLE_CHARACTERS.match(window)) else len(window)
-    return window[:lead] + _PROSE * (len(_NOT_ASCII.findall(window)) + 1) + window[lead:]
 
 
 def codec_name(name: str) -> str:
