@@ -84,6 +84,19 @@ def test_only_new_content_is_parsed(project, parsed):
     assert project.rows(result.jobs[0]) == [{"n,m": "9,x"}]
 
 
+def test_rechaining_parses_a_typed_file_again_only_if_its_reading_changes(project, parsed):
+    def last_row(*names):
+        script = CHAIN.format(names=names).replace("previous=previous", "previous=previous, types='auto'")
+        return project.rows(project.build(script).jobs[-1])[0]
+
+    for name, row in {"a": "13/01/2024,1,,x", "b": "14/02/2024,2,,y", "c": "03/04/2024,3,,z"}.items():
+        project.write(f"input/{name}", f"day,n,note,code\n{row}\n")
+    project.write("input/us", "day,n,note,code\n01/15/2024,7,hello,w\n")
+    assert (last_row("b", "c")["day"], parsed()) == ("2024-04-03", ["b", "c"])
+    assert (last_row("a", "b", "c")["day"], parsed()) == ("2024-04-03", ["a"])
+    assert (last_row("us", "c")["day"], parsed()) == ("2024-03-04", ["us", "c"])
+
+
 def test_a_file_outside_the_input_directory_is_tracked(project, tmp_path):
     outside = tmp_path / "outside.csv"
     outside.write_text("n\n1\n")

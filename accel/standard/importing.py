@@ -22,7 +22,8 @@ from accel.dotdict import DotDict
 from accel.error import InputError, UserError
 from accel.formats.batches import Batch, Reader
 from accel.formats.compression import Source
-from accel.formats.convert import Converter, Origin, Typing, earlier_choices
+from accel.formats.convert import Converted, Converter, Origin, Typing, earlier_choices
+from accel.formats.convert.converted import remembered
 from accel.formats.convert.rejects import names_in_bad
 from accel.formats.headings import HeadingOptions
 from accel.names import match_column, suggestion
@@ -147,11 +148,11 @@ def store_rows(
     reader, inputs = cache(open_reader), [content, asdict(shaping)]
     earlier = {}
     if shaping.types:
-        names = job.memoise("names", inputs, lambda: [*_final_names(name, [*reader().types], shaping).values()])
+        names = job.memoise("names", inputs, lambda: [*final_names(name, [*reader().types], shaping).values()])
         earlier = earlier_choices(previous, names)
-    stored = job.memoise("import", [inputs, earlier], lambda: _Import(job, name, reader(), shaping).store(earlier))
+    stored = remembered(job.memoise, inputs, earlier, lambda: _Import(job, name, reader(), shaping).store(earlier))
     asides = {aside: unpack_columns(stored[aside]) for aside in ASIDES}
-    return Imported(unpack_columns(stored["rows"]), asides, stored["lines"], stored["details"])
+    return Imported(unpack_columns(stored["columns"]), asides, stored["lines"], stored["details"])
 
 
 def add_datasets(job: RunningJob, imported: Imported, filename: str, previous: Any = None) -> DotDict:
@@ -194,7 +195,7 @@ class _Import:
     def __init__(self, job: RunningJob, name: str, reader: Reader, shaping: Shaping) -> None:
         self._job, self._name, self._reader, self._shaping = job, name, reader, shaping
         found = reader.types
-        self._names = _final_names(name, list(found), shaping)
+        self._names = final_names(name, list(found), shaping)
         self._types = {new: found[old] for old, new in self._names.items()}
         if shaping.lineno_label:
             self._types[shaping.lineno_label] = "int64"
@@ -203,12 +204,18 @@ class _Import:
 
     def store(self, earlier: Mapping[str, str]) -> dict[str, Any]:
         if self._shaping.types:
-            columns, details = self._typed(earlier)
+            converted = self._typed(earlier)
+            columns, details, stands_alone = converted.columns, converted.details, converted.stands_alone
         else:
             parts = self._read(lambda table: self._job.write_part(table) if table.num_rows else {})
-            columns, details = columns_over(filter(None, parts), self._types), {}
-        packed = {name: pack_columns(columns) for name, columns in {"rows": columns, **self._asides}.items()}
-        return {**packed, "lines": self._lines, "details": {**self._reader.details, **details}}
+            columns, details, stands_alone = columns_over(filter(None, parts), self._types), {}, True
+        return {
+            **{name: pack_columns(own) for name, own in {"columns": columns, **self._asides}.items()},
+            "rows": columns[0].rows,
+            "lines": self._lines,
+            "details": {**self._reader.details, **details},
+            "stands_alone": stands_alone,
+        }
 
     def _table(self, batch: Batch) -> pa.Table:
         columns = [batch.table[name] for name in self._names] + [batch.lines] * bool(self._shaping.lineno_label)
@@ -231,7 +238,7 @@ class _Import:
             self._asides[aside] = columns_over((parts[place] for parts in asides if parts[place]), _ASIDE_TYPES)
         return results
 
-    def _typed(self, earlier: Mapping[str, str]) -> tuple[list[Column], Mapping[str, str]]:
+    def _typed(self, earlier: Mapping[str, str]) -> Converted:
         shaping, types = self._shaping, self._shaping.types
         types = {"*": types} if isinstance(types, str) else types
         if isinstance(types, Mapping):
@@ -252,7 +259,7 @@ class _Import:
         rejected = [column for column in causes if column.name != "filename"]
         rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=False)]
         self._asides["bad"] = stacked([self._asides["bad"], rejected])
-        return list(converted.columns), converted.details
+        return converted
 
     def _tables_at(self, indexes: Sequence[int]) -> Iterator[pa.Table]:
         wanted = set(indexes)
@@ -260,7 +267,7 @@ class _Import:
         return (table for index, table in enumerate(tables) if index in wanted)
 
 
-def _final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str, str]:
+def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str, str]:
     """For each column that is kept, its name in the dataset."""
     rename = {match_column(old, names, source): new for old, new in shaping.rename.items()}
     renamed = {old: new for old in names if (new := rename.get(old, old)) is not None}

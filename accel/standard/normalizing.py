@@ -137,7 +137,8 @@ class _LinkTyper:
             content.append([link.filename, [list(run) for run in link.manifest.lines]])
         if not (remember and self._columns):
             return self._convert(earlier)
-        return remembered(self._job.memoise, content, earlier, lambda: self._convert(earlier))
+        packed = remembered(self._job.memoise, content, earlier, lambda: self._convert(earlier).packed())
+        return Converted.unpacked(packed)
 
     def _convert(self, earlier: Mapping[str, str]) -> Converted:
         link, columns = self._link, self._columns

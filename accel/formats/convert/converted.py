@@ -30,20 +30,21 @@ class Converted:
     def unpacked(cls, packed: Mapping[str, Any]) -> "Converted":
         return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "bad": unpack_columns(packed["bad"])})
 
-    def holds_after(self, earlier: Mapping[str, str]) -> bool:
-        """Whether a result that stands alone is also the result in a chain that has made these choices."""
-        own = choices_in(Manifest(columns=self.columns, rows=self.rows, details=self.details), earlier)
 
-        def gist(spec: str) -> tuple[str, str]:
-            return spec.partition(":")[0], convention_of(spec)
+def _holds_after(manifest: Manifest, earlier: Mapping[str, str]) -> bool:
+    """Whether a result that stands alone is also the result in a chain that has made these choices."""
+    own = choices_in(manifest, earlier)
 
-        return all(
-            name in own
-            and gist(own[name]) == gist(spec)
-            and (":" in own[name] or ":" not in spec)
-            and KEPT_AS_TEXT + name not in self.details
-            for name, spec in earlier.items()
-        )
+    def gist(spec: str) -> tuple[str, str]:
+        return spec.partition(":")[0], convention_of(spec)
+
+    return all(
+        name in own
+        and gist(own[name]) == gist(spec)
+        and (":" in own[name] or ":" not in spec)
+        and KEPT_AS_TEXT + name not in manifest.details
+        for name, spec in earlier.items()
+    )
 
 
 class _NotRemembered(Exception):
@@ -54,20 +55,26 @@ def remembered(
     memoise: Callable[[str, Any, Callable[[], Any]], Any],
     content: Any,
     earlier: Mapping[str, str],
-    convert: Callable[[], Converted],
-) -> Converted:
-    """What `convert` gives, through `job.memoise`. A result that owes nothing to its chain serves in others too."""
+    convert: Callable[[], Mapping[str, Any]],
+) -> Mapping[str, Any]:
+    """What `convert` gives, through `job.memoise`. A result that owes nothing to its chain serves in others too.
+
+    The result has `columns`, `rows`, `details` and `stands_alone` as `Converted.packed` does, and may have more.
+    """
 
     def give_up() -> NoReturn:
         raise _NotRemembered
 
+    alone: Mapping[str, Any]
     if not earlier:
-        return Converted.unpacked(memoise("convert", content, lambda: convert().packed()))
+        alone = memoise("convert", content, convert)
+        return alone
     with suppress(_NotRemembered):
-        alone = Converted.unpacked(memoise("convert", content, give_up))
-        if alone.holds_after(earlier):
+        alone = memoise("convert", content, give_up)
+        manifest = Manifest(columns=unpack_columns(alone["columns"]), rows=alone["rows"], details=alone["details"])
+        if _holds_after(manifest, earlier):
             return alone
-    packed = memoise("convert in a chain", [content, earlier], lambda: convert().packed())
+    packed: Mapping[str, Any] = memoise("convert in a chain", [content, earlier], convert)
     if packed["stands_alone"]:
         memoise("convert", content, lambda: packed)
-    return Converted.unpacked(packed)
+    return packed
