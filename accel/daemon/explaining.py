@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from accel.daemon.freshness import Freshness, changed_names, code_changes
+from accel.daemon.stand_ins import upstream_jobs
 from accel.error import AccelError
 from accel.identity.keys import GROUPS, Arguments, by_content
 from accel.identity.reads import FILE
@@ -66,6 +67,8 @@ class Explainer:
         ]
         if not differences and nearest.key == record.key:
             differences = list(self._freshness.substitution_reasons(nearest, record.inputs, set()))
+        if not differences and (lost := upstream_jobs(nearest) - upstream_jobs(record)):
+            differences = [f"it followed its inputs to {min(lost)}, and they lead to another job now"]
         if not differences and record.always_run and nearest.content != record.content:
             differences = ["its outside source gave other content"]
         elif not differences and record.has_secrets and nearest.key != record.key:
@@ -87,6 +90,7 @@ class Explainer:
                 *self._freshness.run_time_reasons(record),
             ]
             or list(self._freshness.substitution_reasons(record, plan.inputs, set()))
+            or [f"it followed its inputs to {job}, which may be replaced" for job in sorted(upstream_jobs(record))[:1]]
             or ["it asks an outside source on every build" if record.always_run else "it was retired"]
             for record in records[:_NEAR_MATCHES]
         }

@@ -66,7 +66,7 @@ class Freshness:
             return load_manifest(self.store, job, name).digest if is_dataset else f"{job} {setup.started}"
         record = self.store.record(job)
         if reference.kind != "dataset":
-            return record.content
+            return self.store.chain_content(job)
         if name not in record.datasets:
             raise no_such_dataset(self.store, job, name)
         return record.datasets[name]

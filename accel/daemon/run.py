@@ -12,6 +12,7 @@ from accel.channel import Hangup, Message
 from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
+from accel.daemon.stand_ins import with_upstream_looks
 from accel.daemon.workers import Worker
 from accel.datasets.reach import reached_by
 from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
@@ -130,6 +131,7 @@ class Run:
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
+        record = with_upstream_looks(record, self._store, self.session)
         self.record = record if self.is_trial else self._keep(attempt, record)
 
     def _keep(self, attempt: Attempt, record: Record) -> Record:
@@ -182,6 +184,7 @@ class Run:
                 "attempt": [attempt.workdir, attempt.job, attempt.name],
                 "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
                 "concurrency": self._request["concurrency"],
+                "stand_ins": dict(self.session.stand_ins),
                 "arguments": self.plan.real_arguments,
                 "secrets": list(self.plan.secrets),
             }

@@ -9,6 +9,7 @@ from accel.daemon.planning import POLL_SECONDS, Plan, Planner
 from accel.daemon.publishing import Publisher
 from accel.daemon.run import Run
 from accel.daemon.session import Session
+from accel.daemon.stand_ins import lost_upstream, note_answer
 from accel.daemon.workers import Workers
 from accel.error import BuildError, ServerError
 from accel.identity.hashing import Digest
@@ -62,7 +63,7 @@ class Scheduler:
         while True:
             candidates = index.jobs_with_key(self.database, plan.key)
             if not request["force_build"] and (record := self.reusable(candidates, plan, session)):
-                return _answer(record, made=False)
+                return _answer(record, plan, session, made=False)
             with self._lock:
                 if self._closed:
                     raise ServerError("The daemon was stopped.")
@@ -81,7 +82,7 @@ class Scheduler:
                 raise run.error
             if is_ours and run.record:
                 trial = {"trial": _contents(run.record)} if run.is_trial else {}
-                return _answer(run.record, made=not run.confirmed) | trial
+                return _answer(run.record, plan, session, made=not run.confirmed) | trial
 
     def reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
         """The job that answers the call with nothing run."""
@@ -110,6 +111,7 @@ class Scheduler:
             if record.key == plan.key and not (
                 any(self.freshness.run_time_reasons(record))
                 or any(self.freshness.substitution_reasons(record, plan.inputs, session.whole_lineages))
+                or lost_upstream(record, plan.inputs, self.store, session)
             ):
                 return record
         return None
@@ -169,5 +171,6 @@ def _contents(record: Record) -> Message:
     return {"files": record.files, "datasets": record.datasets}
 
 
-def _answer(record: Record, *, made: bool) -> Message:
-    return {"job": record.id, "made": made, "seconds": record.seconds}
+def _answer(record: Record, plan: Plan, session: Session, *, made: bool) -> Message:
+    moved = note_answer(session, record, plan.inputs)
+    return {"job": record.id, "made": made, "seconds": record.seconds, "moved": moved}

@@ -126,14 +126,17 @@ class Dataset(str):
 
     @property
     def previous(self) -> Dataset | None:
-        return Dataset(self.manifest.previous, store=self.store) if self.manifest.previous else None
+        return self._used(self.manifest.previous) if self.manifest.previous else None
 
     @property
     def parent(self) -> Dataset | tuple[Dataset, ...] | None:
         # Equal datasets can have different parents.
         self.store.observer.looked(self.job_id, "identity")
-        parents = tuple(Dataset(parent, store=self.store) for parent in self.manifest.parents)
+        parents = tuple(map(self._used, self.manifest.parents))
         return parents if len(parents) > 1 else parents[0] if parents else None
+
+    def _used(self, dataset: str) -> Dataset:
+        return Dataset(self.store.present_id(self.job_id, dataset), store=self.store)
 
     @property
     def lines(self) -> list[int]:

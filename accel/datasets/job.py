@@ -156,11 +156,20 @@ class Job(str):
             stop_job = Job(owner, store=self.store).params.jobs[name] if owner else None
         links = JobList()
         link = self
-        while link and len(links) != length and link != stop_job:
+        while link and len(links) != length and not link._stands_for(stop_job):
             link._look("identity")
             links.append(link)
             link = link.params.jobs.get("previous")
         return links if reverse else links[::-1]
+
+    def _stands_for(self, other: Any) -> bool:
+        """A job that ran again with the same output has two ids."""
+        store = self.store
+        if self == other or not (other and store.has_job(self) and store.has_job(other)):
+            return bool(self == other)
+        store.observer.looked(other, "content")
+        same_method = store.record(self).method == store.record(other).method
+        return same_method and store.chain_content(self) == store.chain_content(other)
 
     def link_result(
         self,

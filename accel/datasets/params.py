@@ -10,7 +10,7 @@ from accel.datasets.job import Job, JobWithFile, NoJob
 from accel.datasets.lists import DatasetList, JobList, NoDataset
 from accel.dotdict import DotDict
 from accel.identity.keys import GROUPS, Arguments
-from accel.identity.values import Reference, decode
+from accel.identity.values import Reference, decode, replace_ids
 from accel.store.record import Record
 from accel.store.store import Store
 
@@ -87,8 +87,12 @@ class _WatchedParams(DotDict):
 def params_of(job: Job) -> DotDict:
     store = job.store
     setup = store.setup(job)
+    arguments = {
+        group: {name: replace_ids(value, lambda used: store.present_id(job, used.id)) for name, value in values.items()}
+        for group, values in setup.arguments.items()
+    }
     fields = {
-        **revive_arguments(setup.arguments, store),
+        **revive_arguments(arguments, store),
         "jobid": job,
         "method": setup.method,
         "package": setup.module.rpartition(".")[0],

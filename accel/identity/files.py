@@ -12,7 +12,7 @@ from accel.identity.hashing import Digest, hash_file, hash_record
 ABSENT = "absent"
 
 # Jobs watch os.stat. Accel's own calls must not count as the method's.
-_stat = os.stat
+_stat, _readlink = os.stat, os.readlink
 
 # How long a file system may go on stamping changes with the same time.
 _FINE_TICK_NS = 12_000_000
@@ -74,6 +74,15 @@ def describe_entry(signature: Signature | None) -> str:
     if stat.S_ISREG(signature.mode):
         return f"file of {signature.size} bytes"
     return "directory" if stat.S_ISDIR(signature.mode) else "special file"
+
+
+def entry_state(path: str) -> str:
+    """Where a link leads counts too: after resolving it, a method opens only the target."""
+    description = describe_entry(signature_of(path))
+    try:
+        return f"{description}, linked to {_readlink(path)}"
+    except (OSError, ValueError):
+        return description
 
 
 def hash_listing(path: str) -> Digest:

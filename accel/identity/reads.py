@@ -10,8 +10,8 @@ from accel.identity.files import (
     DigestCache,
     Signature,
     changed_while_read,
-    describe_entry,
     digest_file,
+    entry_state,
     hash_listing,
     signature_of,
 )
@@ -61,7 +61,7 @@ class Places:
 def current_state(kind: str, path: str, cache: DigestCache) -> str:
     if kind == FILE:
         return digest_file(path, cache)[0]
-    return hash_listing(path) if kind == LISTING else describe_entry(signature_of(path))
+    return hash_listing(path) if kind == LISTING else entry_state(path)
 
 
 def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: DigestCache) -> dict[tuple[str, str], str]:

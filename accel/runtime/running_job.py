@@ -74,7 +74,9 @@ class RunningJob(Job):
         return self.store.project.input
 
     def input_filename(self, *parts: str | os.PathLike[str]) -> str:
-        return os.path.join(self.input_directory, *parts)
+        path = os.path.join(self.input_directory, *parts)
+        self.store.observer.asked_for(path)
+        return path
 
     def open_input(
         self, filename: str, mode: str = "r", encoding: str | None = None, errors: str | None = None
@@ -152,6 +154,7 @@ class RunningJob(Job):
     def build_subjob(self, method: str, name: str | None, given: Mapping[str, Any]) -> Job:
         self.refuse_in_analysis("subjobs.build")
         answer = self.daemon.call(build_request(method, given))
+        self.store.stand_ins[answer["job"]] = answer["moved"]
         self.subjobs.append(Job(answer["job"], name or method, store=self.store))
         return self.subjobs[-1]  # type: ignore[no-any-return]
 

@@ -15,10 +15,11 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
-from accel.identity.files import absolute_path, describe_entry, hash_listing, settle, signature_of
+from accel.identity.files import absolute_path, entry_state, hash_listing, settle, signature_of
 from accel.identity.installation import is_accel_file, is_installed_file
 from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE
 from accel.project import Project
+from accel.runtime.location import spelled_settings
 from accel.runtime.running_job import RunningJob
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 
@@ -30,8 +31,11 @@ _STORED = re.compile(f"({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/std", "/dev/null", "/dev/tty", "/dev/urandom", "/dev/shm/sem.")
 # For each audit event that changes a path, which of its arguments are paths.
-_CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,)}
+_CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,), "os.link": (1,)}
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect", *_CHANGES})
+
+# Python raises no audit event for these, and os.path.exists rests on them.
+_PROBES = ("stat", "lstat", "access", "readlink")
 
 
 class Watcher(Observer):
@@ -39,22 +43,31 @@ class Watcher(Observer):
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the process
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._seen: set[tuple[str, str]] = set()
+        self._links: tuple[str, ...] = ()
         self._local = threading.local()
         self._active = False
 
     def start(self, project: Project, sources: Iterable[str]) -> None:
+        """Call it in the job's folder."""
+        self._project, self._folder = project, os.getcwd()
         workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
         self._workdirs = [f"{path}/" for path in workdirs]
         # Resolving a path looks at each folder above it, and tracebacks look at the source files.
         self._seen.update((ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs])))
         self._active = True
         sys.addaudithook(self._audit)
-        # Python raises no audit event for these, and os.path.exists rests on them.
-        os.stat, os.lstat = self._probing(os.stat), self._probing(os.lstat)
+        for name in _PROBES:
+            setattr(os, name, self._probing(getattr(os, name)))
+        # In Python 3.13, Path.glob keeps the os.lstat that it found when it was imported.
+        if hasattr(globber := getattr(sys.modules.get("glob"), "_StringGlobber", None), "lstat"):
+            globber.lstat = staticmethod(os.lstat)  # type: ignore[union-attr]
+        sys.meta_path.append(self)
 
     def stop(self) -> list[list[Any]]:
         """Every event so far, from every process."""
         self._active = False
+        for name in spelled_settings(self._folder, self._project):
+            self.used_setting(name)
         self._log.seek(0)
         return [json.loads(line) for line in self._log.read().splitlines()]
 
@@ -77,12 +90,29 @@ class Watcher(Observer):
         if signature and stat.S_ISREG(signature.mode):
             self.note(NAMED, path)
 
+    def asked_for(self, path: str) -> None:
+        self.note(ENTRY, path)
+        self.named(path)
+        if self._active and set(path) & set("*?[") and not signature_of(path):
+            import glob
+
+            for match in glob.glob(path, recursive=True):
+                self.named(match)
+
+    def find_spec(self, name: str, folders: Iterable[str] | None = None, target: object = None) -> None:
+        """As the last finder, this hears of each import that fails. A new file could make it succeed."""
+        for folder in [self._project.root] if folders is None else folders:
+            for suffix in (".py", "/__init__.py"):
+                self.note(ENTRY, os.path.join(folder, name.rpartition(".")[2] + suffix))
+
     def note(self, what: str, given: Any) -> None:
         if not self._active or isinstance(given, int) or getattr(self._local, "busy", False):
             return
         self._local.busy = True
         try:
             path = absolute_path(os.fsdecode(given))
+            if what != WROTE and f"{path}/".startswith(self._links):
+                path = os.path.realpath(path)
             if (what, path) not in self._seen and not self._is_ignored(path):
                 self._append(what, path, _state_now(what, path))
                 self._seen.add((what, path))
@@ -110,13 +140,22 @@ class Watcher(Observer):
         elif event == "sqlite3.connect":
             self._connected(os.fsdecode(arguments[0]))
         elif event == "os.mkdir":
-            if not os.access(arguments[0], os.F_OK):
+            if not signature_of(arguments[0]):
                 self.note(MADE_FOLDER, arguments[0])
         elif event in _CHANGES:
             for index in _CHANGES[event]:
                 self.note(WROTE, arguments[index])
+            if event in ("os.symlink", "os.link"):
+                self._linked(*map(os.fsdecode, arguments[:2]), symbolic=event == "os.symlink")
         elif not sys._getframe(1).f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
             self.note(LISTING, "." if arguments[0] is None else arguments[0])
+
+    def _linked(self, target: str, link: str, *, symbolic: bool) -> None:
+        """The job's own link is no input, but what it leads to is."""
+        if symbolic:
+            self._links += (f"{os.path.abspath(link)}/",)
+            target = os.path.join(os.path.dirname(link), target)
+        self.named(target)
 
     def _connected(self, database: str) -> None:
         if database.startswith("file:"):
@@ -135,7 +174,7 @@ class Watcher(Observer):
                 self.note(ENTRY, path)
             return function(path, *arguments, **keywords)
 
-        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
             if function in abilities:
                 abilities.add(probe)
         return probe
@@ -146,9 +185,9 @@ def _state_now(what: str, path: str) -> Any:
         return None
     if what == LISTING:
         return hash_listing(path)
-    signature = signature_of(path)
     if what == ENTRY:
-        return describe_entry(signature)
+        return entry_state(path)
+    signature = signature_of(path)
     settle(signature)
     return signature
 

@@ -69,6 +69,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     attempt = Attempt(*task["attempt"])
     store.running = {fields["id"]: Setup(**fields) for fields in task["setups"]}
     store.staged_objects = attempt.objects
+    store.stand_ins = task["stand_ins"]
     store.observer = watcher
     # Only here are they whole: the job's setup has its secrets hidden.
     arguments = task["arguments"]

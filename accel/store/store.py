@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
-from accel.identity.hashing import Digest
+from accel.identity.hashing import Digest, hash_record
+from accel.identity.values import Reference, decode
 from accel.names import suggestion
 from accel.project import WORKDIR_NAME, Project, find_project
 from accel.store.record import RECORD_NAME, RETIRED_NAME, Record, Setup, load_document
@@ -30,6 +32,9 @@ class Observer:
     def used_setting(self, name: str) -> None:
         pass
 
+    def asked_for(self, path: str) -> None:
+        """The method has been handed this input file's path, or pattern, and may pass it to native code."""
+
     def reading(self, text: str | None) -> None:
         """What an iteration has come to, for the progress display. None when it is over."""
 
@@ -43,7 +48,10 @@ class Store:
         # Inside a job: the jobs that have started but are not published, and where new objects wait.
         self.running: dict[str, Setup] = {}
         self.staged_objects: str | None = None
+        # In a build: for each job that was reused for inputs with other ids, their old ids and their new ones.
+        self.stand_ins: dict[str, Mapping[str, str]] = {}
         self._records: dict[str, Record] = {}
+        self._chain_contents: dict[str, Digest] = {}
 
     @classmethod
     def current(cls) -> "Store":
@@ -95,6 +103,24 @@ class Store:
     def setup(self, job: str) -> Setup:
         """The part of the record that a running job has too."""
         return self.running.get(job) or self.record(job)
+
+    def present_id(self, job: str, used: str) -> str:
+        """The id that a job or dataset which `job` was built from has in this build."""
+        moved = self.stand_ins.get(job, {})
+        owner, slash, name = used.partition("/")
+        return moved.get(used) or moved.get(owner, owner) + slash + name
+
+    def chain_content(self, job: str) -> Digest:
+        """What the job made, and the jobs before it by `jobs.previous`. Like a dataset, a job includes its chain."""
+        links, link, digest = [], job, None
+        while link and (digest := self._chain_contents.get(link)) is None:
+            links.append(record := self.record(link))
+            previous = decode(record.arguments["jobs"].get("previous"))
+            link = previous.id if isinstance(previous, Reference) and self.has_job(previous.id) else ""
+        for record in reversed(links):
+            digest = hash_record("job chain", [record.content, digest]) if digest else record.content
+            self._chain_contents[record.id] = digest
+        return self._chain_contents[job]
 
     def remember(self, record: Record) -> None:
         if len(self._records) >= _CACHED_RECORDS:
