@@ -68,14 +68,21 @@ def test_a_job_with_an_asking_subjob_asks_too(warm_project, web):
     warm_project.method(
         "fetch_names",
         """
-        from accel import subjobs
+        from accel import JobError, subjobs
         options = {'url': ''}
         def synthesis():
-            return list(subjobs.build('replicate', url=options.url).dataset().iterate(None, 'name'))
+            try:
+                return list(subjobs.build('replicate', url=options.url).dataset().iterate(None, 'name'))
+            except JobError:
+                return []
         """,
     )
+    del web.pages["/a.csv"]
+    assert warm_project.urd.build("fetch_names", url=url).load() == []
+    web.serve("/a.csv", ONE)
     first = warm_project.urd.build("fetch_names", url=url)
     assert warm_project.urd.build("fetch_names", url=url) == first
+    assert first.load() == ["a", "b"]
     web.serve("/a.csv", TWO)
     assert warm_project.urd.build("fetch_names", url=url).load() == ["a", "c"]
 
@@ -117,7 +124,7 @@ def test_an_etag_is_not_sent_to_another_file_or_for_another_key(replicate, web):
     assert [names(replicate(f"{url}?key={key}")) for key in ("one", "two")] == [["a", "b"], ["a", "c"]]
 
 
-PACKED = gzip.compress(ONE * 1)
+PACKED = gzip.compress(ONE)
 CHUNKED = {"Content-Length": None, "Transfer-Encoding": "chunked"}
 NOT_DATA = {
     "short": (ONE, {"Content-Length": 100}, 200, "cut off"),

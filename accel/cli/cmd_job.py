@@ -83,6 +83,8 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
     yield from block("files", ([job.filename(name)] for name in record.registered))
     yield from block("used by", ([consumer] for consumer in reversed(index.consumers_of(database, job))))
     yield from _steps(record)
+    if record.always_run:
+        yield "Each build asks its outside source, and links this job if the content is the same."
     if verbose:
         yield f"key: {record.key}"
         yield from block("modules", ([name, digest[:12]] for name, digest in record.modules.items()))

@@ -85,7 +85,9 @@ def learn_from_call(values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         if re.search(_SECRET_NAME, name) or (name == "headers" and isinstance(value, dict)):
             learn(secrets_in_value(value))
-        elif isinstance(value, str) and "://" in value:
+        elif name == "headers":
+            learn(text.partition(":")[2].strip() for text in secrets_in_value(value))
+        elif isinstance(value, str) and ("://" in value or name == "url"):
             learn(secrets_in_url(value))
 
 

@@ -6,7 +6,8 @@ from accel.dotdict import DotDict
 from accel.error import UserError
 from accel.runtime.option_types import OptionEnum, OptionString
 from accel.runtime.running_job import RunningJob
-from accel.standard.replicating_files import FORMAT_OPTIONS, IMPORT_OPTIONS, replicate_file
+from accel.standard.replicating_databases import replicate_database
+from accel.standard.replicating_files import FORMAT_OPTIONS, IMPORT_OPTIONS, refuse_unused, replicate_file
 
 options: Any = {
     "url": OptionString,  # http://, https://, sqlite:/// or postgresql://
@@ -32,6 +33,10 @@ def synthesis(job: RunningJob) -> DotDict:
     if scheme in ("http", "https"):
         _refuse("a file on the web", "table", "query")
         return replicate_file(job, options, datasets.previous)
+    if scheme in ("sqlite", "postgresql", "postgres"):
+        _refuse("a database", "format", "headers", "token")
+        refuse_unused(options, FORMAT_OPTIONS["parquet"], "a database")
+        return replicate_database(job, options, datasets.previous)
     # The URL is not quoted: in one of an unknown shape, the password could be anywhere.
     raise UserError("'url' must start with http://, https://, sqlite:/// or postgresql://.")
 

@@ -1,0 +1,90 @@
+import threading
+from base64 import b64encode
+
+import pytest
+from web_server import web_server
+
+from accel.identity.credentials import hide_in_url
+
+ROWS = b"id,name\n1,a\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://bob:pw@db:5432/shop?sslmode=require", "postgresql://bob:***@db:5432/shop?sslmode=require"),
+        ("postgresql://bob:p@ss/w#rd@db/shop", "postgresql://bob:***@db/shop"),
+        ("postgresql://bob:what?@db/shop", "postgresql://bob:***@db/shop"),
+        ("postgresql://bob@db/shop?password=a@b&user=c", "postgresql://bob@db/shop?password=***&user=c"),
+        ("https://token@[::1]:8000/a@2x.csv", "https://***@[::1]:8000/a@2x.csv"),
+        ("https://bob:a/b@host/a.csv", "https://***@host/a.csv"),
+        ("https://host/a?day=1&api_key=k&X-Amz-Signature=s", "https://host/a?day=1&api_key=***&X-Amz-Signature=***"),
+        ("https://host:8000/a?mail=a@b", "https://host:8000/a?mail=a@b"),
+        ("sqlite:///a@b.db", "sqlite:///a@b.db"),
+    ],
+)
+def test_only_the_secrets_of_a_url_are_hidden(url, shown):
+    assert hide_in_url(url) == shown
+
+
+def test_secrets_reach_the_server_and_nothing_else(project, wait_until):
+    project.method(
+        "fetch",
+        """
+        from accel import status, subjobs
+        options = {'url': '', 'word': ''}
+        secret_options = ('word',)
+        def synthesis():
+            print('using', options.word)
+            with status(f'using {options.word} at {options.url}'):
+                return subjobs.build('replicate', url=options.url, token=options.word).load().num_lines
+        """,
+    )
+    with web_server() as web:
+        url, release = web.serve("/a.csv", ROWS), threading.Event()
+        slow = web.serve("/slow", lambda request: release.wait(30) and request.reply(ROWS))
+        script = f"""
+            urd.begin('list', #)
+            urd.build('replicate', url='{url.replace("//", "//bob:Secret#@")}?access_token=Secret#')
+            urd.publish('t', urd.build('replicate', url='{url}', token='Secret#', headers={{'X-Key': 'Secret#key'}}))
+            urd.build('fetch', url='{slow}?key=Secret#url', word='Secret#word')
+            urd.finish('list')
+        """
+        project.script(script.replace("#", "1"))
+        running = project.start("run")
+        wait_until(lambda: len(web.requests) == 3)
+        shown = [project.ax("status")]
+        release.set()
+        shown += [first := project.finish(running), again := project.build(script.replace("#", "2"))]
+        assert "using *** at" in shown[0].out
+        assert (first.code, again.jobs[:2], again.executed) == (0, first.jobs[:2], ["fetch"])
+        basic, bearer = (request.headers for request in web.requests[3:5])
+        assert basic["Authorization"] == f"Basic {b64encode(b'bob:Secret2').decode()}"
+        assert web.requests[3].path.endswith("=Secret2")
+        assert (bearer["Authorization"], bearer["X-Key"]) == ("Bearer Secret2", "Secret2key")
+        for call in (
+            f"url='{url}x?token=Secret3', token=str('Secret4')",
+            f"url='{url}', tokn=undefined, token='Secret3', headers={{'X-Key': 'Secret4'}}",
+            f"url='{url}', token='Secret3\\nX: y'",
+            f"url='{url}', headers=['Authorization: Secret3']",
+            "url='bob:Secret3@db/shop'",
+            "url='mysql://bob:Secret3@db/shop' oops",
+        ):
+            shown.append(project.build(f"urd.build('replicate', {call})", code=1))
+    for job in first.jobs:
+        shown += [project.ax("job", "-vo", job), project.ax("why", job)]
+    shown += [project.ax("ds", "@t"), project.ax("verify", "--rebuild", "dev-0", code=1)]
+    assert [result for result in shown if "Secret" in result.out + result.err] == []
+    stored = [path for path in project.root.glob("workdirs/**/*") if path.is_file()]
+    assert {"data.mdb", "daemon.log"} <= {path.name for path in stored}
+    assert [path for path in stored if b"Secret" in path.read_bytes()] == []
+
+
+def test_credentials_follow_a_redirect_only_on_the_same_server(warm_project):
+    with web_server() as web, web_server() as other:
+        target = other.serve("/a.csv", ROWS)
+        web.serve("/moved", lambda request: request.reply(b"", {"Location": target}, status=302))
+        url = web.serve("/a.csv", lambda request: request.reply(b"", {"Location": "/moved"}, status=301))
+        warm_project.urd.build("replicate", url=url, token="t0ken", headers={"X-Key": "k3y!"})
+    sent = [(it.headers["Authorization"], it.headers["X-Key"]) for it in web.requests + other.requests]
+    assert sent == [("Bearer t0ken", "k3y!")] * 2 + [(None, None)]
