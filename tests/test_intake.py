@@ -1,5 +1,6 @@
 import gzip
 import io
+import random
 import tarfile
 import zipfile
 from datetime import date
@@ -12,6 +13,7 @@ from intake_projects import Intake
 from accel.error import InputError, UserError
 from accel.formats import archives
 from accel.formats.compression import Source
+from accel.formats.csv.pieces import PIECE_BYTES
 from accel.intake import RulesError, check, read_rules, sandbox_names
 
 TEXT = 't = { a = "text" }'
@@ -351,3 +353,37 @@ def test_a_sandbox_outlives_gc_and_the_loss_of_urd(project):
     assert "Register it again" in intake.run()["W_f"].message
     assert intake.add(f="a\n1\n").files == {"W_f": "replaced"}
     assert intake.run()["W_f"].state == "OK"
+
+
+def test_a_file_of_several_parts_keeps_its_keys(intake):
+    rows = 2 * PIECE_BYTES // 1000
+    lines = [f"{n},{n % 3},{'x' * 1000}\n" for n in range(rows)]
+    fields = 't = { n = "int", id_kind = "bigint" }\nkind = { k = "int" }'
+    intake.norm(fields, 'filter = "{id} % 2 = 0"\nmap = { n = "{v_n}", k = "{v_k}" }')
+    intake.add(big="n,k,pad\n" + "".join(lines), bad="n,k,pad\n" + "".join(lines[:100]) + "1,skipped,\n1,no,\n")
+    assert "W_bad, line 103, column 'k': 'no'" in intake.run()["W_bad"].message
+    assert len(intake.box.tables()["m.t"].columns["n"].runs) > 1
+    assert intake.rows("kind", "id_kind", "k") == [(1, 1), (2, 0), (3, 2)]
+    assert intake.rows("t", "id_t", "n", "id_kind") == [(n // 2 + 1, n, n // 2 % 3 + 1) for n in range(1, rows, 2)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "xml", "keyvalue", "excel"])
+def test_no_damaged_file_stops_a_run(intake, kind):
+    whole = {
+        "csv": b'a,b\n"x",1\ny,2\n',
+        "xml": SITES.encode("latin-1"),
+        "keyvalue": b"a=1\nb=2\n",
+        "excel": workbook(),
+    }
+    chance, files = random.Random(kind), {}
+    for number in range(24):
+        data, at = whole[kind], chance.randrange(len(whole[kind]))
+        files[f"f{number}"] = data[:at] + chance.randbytes(number % 4) + data[at + chance.choice([0, 1, 9999]) :]
+    intake.norm(TEXT, f'load = {{ format = "{kind}", optional = ["a"] }}\n{COPY}')
+    registered = intake.box.register(
+        *(intake.project.write(f"input/{kind}/{name}", data) for name, data in files.items()), strict=False
+    )
+    outcomes = intake.run().values()
+    assert len(outcomes) + len(registered.refused) >= len(files)
+    assert {file.state for file in outcomes} == {"OK", "KO"}
+    assert all(file.file in file.message for file in outcomes if file.state == "KO")

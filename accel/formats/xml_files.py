@@ -53,7 +53,7 @@ def xml_events(source: Source, encoding: str | None = None) -> Iterator[Event]:
             events.clear()
             for pieces in texts:
                 # The space between a million children would otherwise pile up.
-                if not "".join(pieces).strip(_SPACE):
+                if not any(piece.strip(_SPACE) for piece in pieces):
                     pieces.clear()
             if not chunk:
                 return
