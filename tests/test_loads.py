@@ -44,7 +44,8 @@ def test_unknown_columns_and_ambiguous_dates_need_an_option(table):
     table.csv("day\n01/02/2021\n", **{"types.day": "date:MM/dd/yyyy"})
     assert table.errors(table.csv("day,note\n2021-03-04,x\n", "failed")) == [(None, None, "note", None)]
     table.csv("day,note\n2021-03-04,x\n", add_columns="true")
-    assert table.rows == [(date(2021, 1, 2), None), (date(2021, 3, 4), "x")]
+    table.csv("Date,junk\n2021-05-06,x\n", rename='{"date": "day"}', discard="junk")
+    assert table.rows == [(date(2021, 1, 2), None), (date(2021, 3, 4), "x"), (date(2021, 5, 6), None)]
 
 
 def test_keys_update_and_bad_keys_are_errors(table):
@@ -91,6 +92,29 @@ def test_an_edit_writes_only_its_column_and_is_refused_past_the_limit(table):
     assert [row[1] for row in table.rows] == ["ANN", "BOB", "cy"]
     assert new["id"].runs == [*old[0]["id"].runs, *old[1]["id"].runs]
     assert new["name"].runs[1:] == old[1]["name"].runs
+
+
+def test_edits_where_columns_are_cut_into_parts_differently(table):
+    table.project.method(
+        "uneven",
+        """
+        import pyarrow as pa
+        from accel.datasets.manifest import Manifest
+        from accel.datasets.parts import columns_over
+
+        def synthesis(job):
+            numbers = [job.write_part(pa.table({'n': it})) for it in ([1], [2, 3], [4])]
+            texts = [job.write_part(pa.table({'text': it})) for it in (['a', 'b'], ['c', 'd'])]
+            columns = columns_over(numbers, {'n': 'int64'}) + columns_over(texts, {'text': 'unicode'})
+            job.add_dataset(Manifest(columns=columns, rows=4))
+        """,
+    )
+    table.project.urd.publish(table.name, table.project.urd.build("uneven"))
+    edit = table.run("edit-text", column="text", operation="upper", where="n = 2")
+    assert table.rows == [(1, "a"), (2, "B"), (3, "c"), (4, "d")]
+    table.run("delete-rows", where="n = 3")
+    table.reverse(edit)
+    assert table.rows == [(1, "a"), (2, "b"), (4, "d")]
 
 
 def test_an_emptied_table_keeps_its_types(table):

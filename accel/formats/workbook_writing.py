@@ -88,7 +88,7 @@ def _fits(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, int):
-        return abs(value) < 10**_MOST_DIGITS
+        return len(str(abs(value))) <= _MOST_DIGITS
     if isinstance(value, Decimal):
         return len(value.as_tuple().digits) <= _MOST_DIGITS
     if isinstance(value, datetime | time) and value.microsecond % 1000:

@@ -84,7 +84,7 @@ def _imported(builder: Builder, plan: Plan, table: Dataset | None) -> Report:
         table=types,
         earlier=earlier,
         infer_types=read.json_load().infer_types,
-        **{name: plan.values[name] for name in ("types", "keys", "add_columns")},
+        **{name: plan.values[name] for name in ("rename", "discard", "types", "keys", "add_columns")},
     )
     report = _report(job, {})
     return report if report.errors else added(builder, plan, table, str(job))

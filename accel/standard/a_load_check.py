@@ -3,12 +3,15 @@
 from typing import Any
 
 from accel.runtime.running_job import RunningJob
+from accel.standard.importing import Shaping
 from accel.standard.loading.checking import Check
 
 options: Any = {
     "table": {},  # {column: type}.
     "earlier": {},  # {column: 'type:pattern'}, as the table's rows were read.
     "types": {},
+    "rename": {},
+    "discard": [str],
     "keys": [str],
     "infer_types": False,
     "add_columns": False,
@@ -19,7 +22,9 @@ datasets: Any = ("staged", "errors")
 def synthesis(job: RunningJob) -> None:
     check = Check(job, datasets.staged, options.table)
     check.errors.add_stored(datasets.errors.manifest.columns, {name: name for name in datasets.errors.columns})
-    columns = check.named(add_columns=options.add_columns)
+    columns = check.named(
+        Shaping(rename=options.rename or {}, discard=options.discard or ()), add_columns=options.add_columns
+    )
     specs = check.specs(columns, options.types or {}, infer=options.infer_types)
     typed = check.typed(columns, specs, options.earlier)
     if typed and columns and options["keys"]:

@@ -16,6 +16,7 @@ from accel.names import find_column, match_column, suggestion
 from accel.parallel import ordered_map
 from accel.runtime.running_job import RunningJob
 from accel.standard.counting import RowCounter
+from accel.standard.importing import Shaping, final_names
 from accel.standard.loading.findings import Errors
 
 _FROM_BAD = {"row": "row", "lineno": "line", "column": "column", "value": "value", "reason": "message"}
@@ -30,18 +31,19 @@ class Check:
         self._file = staged.filename or "The file"
         self.errors = Errors(job, staged.manifest.lines)
 
-    def named(self, *, add_columns: bool) -> list[Column]:
+    def named(self, shaping: Shaping, *, add_columns: bool) -> list[Column]:
         """The staged columns under the table's names."""
         columns: dict[str, Column] = {}
-        free = [name for name in self._table if name not in self._manifest.by_name]
-        for column in self._manifest.columns:
+        names = final_names(self._file, list(self._manifest.by_name), shaping)
+        free = [name for name in self._table if name not in names.values()]
+        for column in (replace(self._manifest.by_name[old], name=new) for old, new in names.items()):
             name = column.name if column.name in self._table else find_column(column.name, free) or column.name
             if name in columns:
                 self.errors.add_about_column(column.name, f"The file has the column {name!r} twice.")
             elif name in self._table or add_columns or not self._table:
                 columns[name] = replace(column, name=name)
             elif not self._is_filler(column):
-                hint = f"{suggestion(name, self._table)} To add it, pass add_columns=true."
+                hint = f"{suggestion(name, self._table)} Pass rename.OLD=NEW, discard=COLUMN or add_columns=true."
                 self.errors.add_about_column(name, f"The table has no such column.{hint}")
         return list(columns.values())
 

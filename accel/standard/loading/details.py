@@ -70,6 +70,8 @@ def _common_options(kind: str, config: Mapping[str, Any]) -> list[Option]:
             Option("file", help="The file to read.", required=True),
             Option("keys", list, help="Update the rows that match in these columns, and add the others."),
             Option("types", dict, help="Types and patterns by column, as in types.day=date:dd/MM/yyyy."),
+            Option("rename", dict, help="The table's names for the file's columns, as in rename.Surname=last_name."),
+            Option("discard", list, help="Columns to leave out."),
             Option("add_columns", bool, False, "Add the columns that the table lacks."),
         ]
     if kind == "edit":

@@ -1,6 +1,7 @@
 """Reading a file with an import module, and validating its rows. Nothing here depends on a table."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -13,23 +14,31 @@ from accel.datasets.manifest import Manifest
 from accel.datasets.parts import columns_over
 from accel.datasets.types import storable, type_name
 from accel.error import InputError, UserError
-from accel.standard.importing import Shaping, store_rows
+from accel.standard.importing import Shaping, find_file, store_rows
 from accel.standard.loading.bases import ImportModule, overrides
 from accel.standard.loading.findings import Errors
+
+# A file that is read again with these changed is parsed only once.
+_NOT_FOR_READING = dict.fromkeys(("file", "keys", "types", "rename", "discard", "add_columns"))
 
 
 def stage(module: ImportModule) -> dict[str, Any]:
     """Make the datasets 'default' and 'errors'."""
     job, file = module.job, Path(module.options.file)
+    filename = find_file(job, str(file))[1]
     reads_itself = overrides(type(module), ImportModule, "read")
     if reads_itself:
-        manifest = _read_by_module(module, file)
+        manifest = replace(_read_by_module(module, file), filename=filename)
         errors = Errors(job)
     else:
-        reader = [module.open_reader.__qualname__, {**module.options, "file": None}, list(job.setting("encodings"))]
+        reader = [
+            module.open_reader.__qualname__,
+            {**module.options, **_NOT_FOR_READING},
+            list(job.setting("encodings")),
+        ]
         content = [job.file_digest(str(file)), reader]
         imported = store_rows(job, file.name, lambda: module.open_reader(file), content, Shaping())
-        manifest = imported.manifest(file.name)
+        manifest = imported.manifest(filename)
         errors = Errors(job, manifest.lines)
         errors.add_stored(imported.asides["bad"], {"lineno": "line", "data": "value", "reason": "message"})
         for name, columns in imported.asides.items():
@@ -55,7 +64,7 @@ def _read_by_module(module: ImportModule, file: Path) -> Manifest:
     if not stretches:
         raise InputError(f"The module read nothing from {file.name}. Check the file.")
     columns = concatenated(stretches)
-    return Manifest(columns=columns, rows=columns[0].rows, filename=file.name)
+    return Manifest(columns=columns, rows=columns[0].rows)
 
 
 def _tables(module: ImportModule, given: Any) -> Iterator[pa.Table]:
