@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from accel.build.client import Client
+from accel.build.logbook import Logbook
 from accel.build.urd import Display, RunSettings, Urd
 from accel.error import UserError
 from accel.runtime.injection import call_with
@@ -40,6 +41,12 @@ class ScriptJob:
 
 def run_script(store: Store, module: str, display: Display, settings: RunSettings, tell: Callable[[str], None]) -> int:
     """Returns the exit code: what `main` returned if that is an int, else 0. `tell` gets delays and warnings."""
+    with Logbook(store, module, display) as logbook:
+        logbook.exit_code = _run(store, module, logbook, settings, tell)
+    return logbook.exit_code
+
+
+def _run(store: Store, module: str, display: Display, settings: RunSettings, tell: Callable[[str], None]) -> int:
     store.make_current()
     client = Client(store.project, module, tell)
     urd, succeeded = None, False

@@ -29,7 +29,7 @@ class Verdict:
     gone: list[str]
 
 
-class _FrozenFreshness(Freshness):
+class FrozenFreshness(Freshness):
     """Looks at each method's files once, and not once for each job."""
 
     def __init__(self, store: Store, caches: Caches) -> None:
@@ -49,7 +49,7 @@ class _FrozenFreshness(Freshness):
 
 def judge(store: Store, entries: Iterable[Entry], *, fresh: Iterable[str] = ()) -> Iterator[Verdict]:
     """A verdict for each entry. The `fresh` jobs are known to be current."""
-    freshness = _FrozenFreshness(store, Caches(Database.open(store.project.urd)))
+    freshness = FrozenFreshness(store, Caches(Database.open(store.project.urd)))
     reasons: dict[str, list[str]] = {job: [] for job in fresh}
     for entry in entries:
         verdict = Verdict(entry, [], [])

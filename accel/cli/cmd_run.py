@@ -3,12 +3,13 @@ from contextlib import closing
 
 import click
 
+from accel.build.logbook import explain_failure
 from accel.build.script import run_script
 from accel.build.urd import RunSettings, WouldBuild
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import printable
 from accel.daemon.catalogue import find_method, find_script
-from accel.error import AccelError, UserError
+from accel.error import UserError
 from accel.project import Project
 from accel.store.store import Store
 from accel.urd.timestamps import Timestamp
@@ -60,7 +61,7 @@ def command(
         except BrokenPipeError:
             raise
         except Exception as error:
-            click.echo(_explain(error), err=True)
+            click.echo(explain_failure(error), err=True)
             code = 1
         if code:
             context.exit(code)
@@ -79,16 +80,3 @@ def _print_near_matches(stop: WouldBuild) -> None:
     print(f"{stop.method} would run." + ("" if stop.near_matches else " It has no job yet."))
     for job, differences in stop.near_matches.items():
         print(f"    not {job}: {printable('; '.join(differences) or 'the build is forced')}")
-
-
-def _explain(error: Exception) -> str:
-    import traceback
-
-    from accel.identity.credentials import hide_in_source
-    from accel.runtime.failure import describe_failure, is_users_frame
-
-    if not isinstance(error, AccelError):
-        return describe_failure(error).rstrip()
-    frames = list(filter(is_users_frame, traceback.extract_tb(error.__traceback__)))
-    where = [f"  in {frame.filename}, line {frame.lineno}: {frame.line}" for frame in frames[-1:]]
-    return hide_in_source("\n".join([f"Error: {error}", *where]))

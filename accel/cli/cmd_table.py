@@ -1,12 +1,10 @@
-import getpass
 from collections.abc import Iterable
-from contextlib import suppress
 
 import click
 
 from accel.cli.text import aligned, counted, local_time
 from accel.datasets.dataset import Dataset
-from accel.error import AccelError
+from accel.datasets.sizes import chain_rows
 from accel.store.store import Store
 from accel.urd import tables
 from accel.urd.database import Database
@@ -43,17 +41,15 @@ def log(table: str) -> None:
 @click.argument("version", type=int)
 def revert(table: str, version: int) -> None:
     """Give a table a new version with the content of an earlier one."""
-    name, notes = tables.check_name(table), {}
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        notes["who"] = getpass.getuser()
-    if added := tables.revert(Store.current(), name, version, notes):
+    name = tables.check_name(table)
+    if added := tables.revert(Store.current(), name, version, tables.by_this_user()):
         print(f"{name} is now at version {added.number}, with the content of version {version}.")
     else:
         print(f"{name} already has the content of version {version}.")
 
 
 def _show(store: Store, versions: Iterable[Version], *, named: bool) -> None:
-    sizes: dict[str | None, int] = {None: 0}
+    sizes: dict[str, int] = {}
     rows = []
     for version in versions:
         when = local_time(version.time)
@@ -66,19 +62,8 @@ def _show(store: Store, versions: Iterable[Version], *, named: bool) -> None:
         print(line)
 
 
-def _size(store: Store, version: Version, sizes: dict[str | None, int]) -> str:
-    """`sizes` remembers each chain's rows, since one version's chain is usually most of the next one's."""
+def _size(store: Store, version: Version, sizes: dict[str, int]) -> str:
     if not version.dataset:
         return ""
-    links = []
-    link: Dataset | None = Dataset(version.dataset, store=store)
-    try:
-        while link not in sizes and link:
-            links.append(link)
-            link = link.previous
-    except AccelError:
-        return "missing"
-    total = sizes[link]
-    for link in reversed(links):
-        total = sizes[link] = total + link.manifest.rows
-    return counted(total, "row")
+    rows = chain_rows(Dataset(version.dataset, store=store), sizes)
+    return "missing" if rows is None else counted(rows, "row")

@@ -1,20 +1,10 @@
 """Small pieces of formatting that several commands share."""
 
-import time
 from collections.abc import Iterable, Sequence
 
+from accel.wording import counted, duration, local_time
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-
-
-def local_time(epoch_seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch_seconds))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+__all__ = ["aligned", "counted", "duration", "local_time", "printable"]
 
 
 def printable(text: str) -> str:

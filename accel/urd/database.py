@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import lmdb
@@ -18,7 +18,7 @@ URD_FORMAT = 1
 
 TABLES = (
     *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax", "notes"),
-    *("lists", "entries", "dependants", "ghosts", "tables", "versions", "sandboxes"),
+    *("lists", "entries", "dependants", "ghosts", "tables", "versions", "builds", "sandboxes"),
     *("modules", "loads", "landings"),
 )
 
@@ -43,7 +43,7 @@ class Transaction:
         self._tables = tables
 
     def get(self, table: str, key: bytes, default: Any = None) -> Any:
-        packed = self._transaction.get(key, db=self._tables[table])
+        packed = self._transaction.get(key, db=self._tables[table]) if table in self._tables else None
         return default if packed is None else _unpack(packed)
 
     def put(self, table: str, key: bytes, value: Any) -> None:
@@ -59,6 +59,8 @@ class Transaction:
 
         With `start`, only those from `prefix + start` on or, in reverse, those before it.
         """
+        if table not in self._tables:
+            return
         cursor = self._transaction.cursor(db=self._tables[table])
         if not reverse:
             found = cursor.set_range(prefix + start)
@@ -105,7 +107,10 @@ class Database:
                 if (version := transaction.get("meta", b"format")) is None:
                     transaction.put("meta", b"format", version := URD_FORMAT)
             check_format(f"The urd database {path}", version, URD_FORMAT)
-            self._tables |= {name: self._environment.open_db(name.encode()) for name in TABLES[1:]}
+            for name in TABLES[1:]:
+                # An earlier version may have had fewer tables. Where they cannot be made, they read as empty.
+                with suppress(lmdb.NotFoundError):
+                    self._tables[name] = self._environment.open_db(name.encode(), create=self._writable)
 
     def was_replaced(self) -> bool:
         """Whether the project has been moved or its workdirs removed since this was opened."""

@@ -126,6 +126,16 @@ def reverted_to(version: Version) -> int | None:
     return int(found[1]) if found else None
 
 
+def by_this_user() -> dict[str, str]:
+    """The notes for a change that a person makes by hand."""
+    import getpass
+
+    try:
+        return {"who": getpass.getuser()}
+    except (KeyError, OSError):  # A container's user may have no name.
+        return {}
+
+
 def put(transaction: Transaction, version: Version) -> None:
     """Store a table's next version, with no checks."""
     transaction.put("tables", name_key(version.table), [version.table, version.number])

@@ -1,0 +1,37 @@
+"""The paged grid of rows, for any page that shows a dataset. The macro `grid` draws it."""
+
+from dataclasses import dataclass, replace
+
+from flask import request
+
+from accel.board.paging import Pager, asked_page
+from accel.error import AccelError
+from accel.formats.sql.browsing import Page, View, page_of
+from accel.formats.sql.views import Source
+
+
+@dataclass(frozen=True)
+class Grid:
+    """With an `error`, the page is empty and the form keeps what was typed."""
+
+    types: dict[str, str]
+    view: View
+    page: Page
+    pager: Pager
+    error: str = ""
+
+
+def asked_grid(source: Source, *, size: int = 50) -> Grid:
+    """Follows the request's parameters search, where, sort, descending and page."""
+    asked, pager = request.args, asked_page(size=size)
+    view = View(
+        search=asked.get("search", ""),
+        where=asked.get("where", "").strip(),
+        sort=asked.get("sort"),
+        descending="descending" in asked and "sort" in asked,
+    )
+    try:
+        page = page_of(source, view, pager.start, size)
+    except AccelError as error:
+        return Grid(source.types, view, Page([], [], 0), pager, str(error))
+    return Grid(source.types, view, page, replace(pager, total=page.total))

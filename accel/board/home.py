@@ -1,0 +1,76 @@
+"""The front page, and the log of builds."""
+
+from itertools import islice
+from typing import Any
+
+from flask import Blueprint, abort, redirect, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from accel.board import tasks
+from accel.board.context import current_store, reading
+from accel.board.formatting import dataset_url
+from accel.board.paging import paged
+from accel.board.tables import current_versions, with_sizes
+from accel.build.client import ask_daemon
+from accel.datasets.results import list_results
+from accel.datasets.specs import resolve_dataset, resolve_job
+from accel.urd import builds
+
+pages = Blueprint("home", __name__)
+
+_SHOWN = 8
+
+
+@pages.get("/")
+def show() -> str:
+    return render_template("home.html", **_state())
+
+
+@pages.get("/now")
+def now() -> str:
+    return render_template("home_now.html", **_state())
+
+
+def _state() -> dict[str, Any]:
+    store = current_store()
+    status = ask_daemon(store.project, {"op": "status"})
+    with reading() as transaction:
+        recent, failures = list(islice(builds.recent(transaction), _SHOWN)), builds.unresolved_failures(transaction)
+    return {
+        "runs": status["runs"] if status else [],
+        "tasks": tasks.unfinished(),
+        "builds": recent,
+        "failures": failures,
+        "versions": with_sizes(sorted(current_versions(), key=lambda version: -version.time)[:_SHOWN]),
+        "results": list(islice(list_results(store), _SHOWN)),
+    }
+
+
+@pages.get("/builds")
+def log() -> str:
+    with reading() as transaction:
+        shown, pager = paged(list(builds.recent(transaction)))
+    return render_template("builds.html", builds=shown, pager=pager)
+
+
+@pages.get("/build/<int:number>")
+def build(number: int) -> str:
+    with reading() as transaction:
+        found = next((build for build in builds.recent(transaction) if build.number == number), None)
+    if not found:
+        abort(404, f"There is no build {number}. The log keeps the last {builds.KEPT_BUILDS}.")
+    return render_template("build.html", build=found)
+
+
+@pages.get("/results")
+def results() -> str:
+    shown, pager = paged(list_results(current_store()))
+    return render_template("results.html", results=shown, pager=pager)
+
+
+@pages.get("/go")
+def go() -> Response:
+    store, spec = current_store(), request.args["spec"].strip()
+    if spec.startswith("@") or "/" in spec.rpartition(":")[2]:
+        return redirect(dataset_url(resolve_dataset(store, spec)))
+    return redirect(url_for("jobs.show", job=resolve_job(store, spec)))

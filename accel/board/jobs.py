@@ -1,0 +1,104 @@
+"""The list of jobs, and a job's page. What needs other jobs than itself is loaded as a part."""
+
+import os
+
+from flask import Blueprint, abort, render_template, request
+from werkzeug.wrappers import Response
+
+from accel.board.context import Memory, current_store, database, identity_of
+from accel.board.drawing import draw
+from accel.board.paging import paged
+from accel.build.staleness import FrozenFreshness
+from accel.daemon.explaining import Cause, Explainer
+from accel.datasets.job import Job
+from accel.datasets.lineage import Lineage
+from accel.datasets.params import revive_arguments
+from accel.identity.reads import ENTRY, Places
+from accel.store.store import SOURCE_SUFFIX
+from accel.urd.caches import Caches
+from accel.urd.index import consumers_of, jobs_of_method, latest_jobs
+
+pages = Blueprint("jobs", __name__)
+
+_LONGEST_OUTPUT = 50_000
+
+_causes: Memory[Cause] = Memory(1000)
+
+
+@pages.get("/jobs")
+def index() -> str:
+    store, method, used = current_store(), request.args.get("method"), request.args.get("using")
+    if used:
+        jobs = consumers_of(database(), used)
+    else:
+        jobs = jobs_of_method(database(), method) if method else store.all_jobs()[::-1]
+    shown, pager = paged(jobs)
+    records = [store.record(job) for job in shown if store.has_job(job)]
+    methods = sorted(latest_jobs(database()))
+    return render_template("jobs.html", records=records, pager=pager, methods=methods, method=method, used=used)
+
+
+@pages.get("/job/<job>")
+def show(job: str) -> str:
+    store = current_store()
+    record, handle, places = store.record(job), Job(job, store=store), Places(store.project)
+    read = [*record.named_files, *(place for kind, place, _ in record.reads if kind != ENTRY)]
+    names, file_pager = paged(sorted(record.files), size=20, parameter="files")
+    sizes = {name: os.path.getsize(path) for name in names if os.path.isfile(path := handle.filename(name))}
+    datasets, dataset_pager = paged(handle.datasets, size=20, parameter="datasets")
+    output = handle.output()
+    return render_template(
+        "job.html",
+        record=record,
+        arguments=revive_arguments(record.arguments, store),
+        read=list(map(places.path, read)),
+        sizes=sizes,
+        file_pager=file_pager,
+        datasets=datasets,
+        dataset_pager=dataset_pager,
+        output=output[-_LONGEST_OUTPUT:],
+        is_cut=len(output) > _LONGEST_OUTPUT,
+        source=_source(job, record.module) if record.module in record.sources else None,
+    )
+
+
+@pages.get("/job/<job>/output")
+def output(job: str) -> Response:
+    return Response(Job(job, store=current_store()).output(), mimetype="text/plain")
+
+
+@pages.get("/job/<job>/source/<module>")
+def source(job: str, module: str) -> Response:
+    return Response(_source(job, module), mimetype="text/plain")
+
+
+def _source(job: str, module: str) -> str:
+    store = current_store()
+    digest = store.record(job).sources.get(module) or abort(404, f"{job} ran no module {module!r}.")
+    with open(store.object_path(digest, SOURCE_SUFFIX), encoding="utf-8", errors="replace") as file:
+        return file.read()
+
+
+@pages.get("/job/<job>/why")
+def why(job: str) -> str:
+    store = current_store()
+    record = store.record(job)
+    # It is compared with the earlier jobs of its method, so only removing one of those changes the answer.
+    alike = jobs_of_method(database(), record.method)
+    key = identity_of(record), len(alike) - (alike.index(job) if job in alike else 0)
+    cause = _causes.get(key, lambda: Explainer(FrozenFreshness(store, Caches(database())), database()).cause(record))
+    return render_template("job_why.html", cause=cause)
+
+
+@pages.get("/job/<job>/freshness")
+def freshness(job: str) -> str:
+    store, caches = current_store(), Caches(database())
+    reasons = Explainer(FrozenFreshness(store, caches), database()).stale_reasons(store.record(job))
+    caches.flush()
+    return render_template("job_freshness.html", reasons=reasons)
+
+
+@pages.get("/job/<job>/lineage")
+def lineage(job: str) -> str:
+    store = current_store()
+    return render_template("job_lineage.html", drawing=draw(Lineage(store, store.record(job).id)))

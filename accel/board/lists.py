@@ -1,0 +1,33 @@
+"""Urd's lists and their entries."""
+
+from flask import Blueprint, abort, render_template, request
+
+from accel.board.context import current_store, reading
+from accel.board.paging import paged
+from accel.build.staleness import judge
+from accel.names import suggestion
+from accel.urd import lists
+
+pages = Blueprint("lists", __name__)
+
+
+@pages.get("/lists")
+def index() -> str:
+    with reading() as transaction:
+        names, pager = paged(lists.names(transaction))
+        latest = [lists.find(transaction, name, "latest") for name in names]
+    return render_template("lists.html", entries=latest, pager=pager)
+
+
+@pages.get("/list")
+def show() -> str:
+    name, timestamp = request.args["name"], request.args.get("at")
+    with reading() as transaction:
+        if not (found := lists.find(transaction, name, timestamp or "latest")):
+            missing = f"entry {timestamp} in the list" if timestamp else "list"
+            abort(
+                404, f"There is no {missing} {name!r}.{'' if timestamp else suggestion(name, lists.names(transaction))}"
+            )
+        entries, pager = paged([found] if timestamp else lists.entries(transaction, name, reverse=True), size=25)
+    verdicts = list(judge(current_store(), entries))
+    return render_template("list.html", name=name, verdicts=verdicts, pager=pager, is_one=bool(timestamp))

@@ -1,0 +1,56 @@
+"""Who may ask, and what a browser may do with the answer. These checks run before every route."""
+
+import re
+import secrets
+
+from flask import Flask, redirect, request, session
+from werkzeug.wrappers import Response
+
+# Any port, so that an SSH tunnel works. A name that merely resolves to loopback is some other site's.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def protect(app: Flask, token: str, port: int) -> None:
+    app.secret_key = secrets.token_bytes(32)
+    # Browsers share cookies between ports, so each board needs a name of its own.
+    app.config.update(SESSION_COOKIE_NAME=f"accel-board-{port}", SESSION_COOKIE_SAMESITE="Lax")
+    app.jinja_env.globals["csrf_token"] = csrf_token = secrets.token_urlsafe(24)
+
+    @app.before_request
+    def admit() -> Response | None:
+        host = request.headers.get("Host", "")
+        if not _OWN_HOST.fullmatch(host):
+            return _refusal("The board answers only as 127.0.0.1 or localhost.")
+        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            return _refusal("The board takes no requests from other sites.")
+        if request.method == "GET" and _equal(request.args.get("token", ""), token):
+            session["admitted"] = True
+            return redirect("/", 303)
+        if not session.get("admitted"):
+            return _refusal("Open the address that 'ax board' printed, with its token. It is new at each start.")
+        if request.method not in ("GET", "HEAD") and not _equal(request.form.get("csrf", ""), csrf_token):
+            return _refusal("This form is not from the board that is running now. Reload its page and try again.")
+        return None
+
+    @app.after_request
+    def restrict(response: Response) -> Response:
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+
+def _equal(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _refusal(message: str) -> Response:
+    return Response(f"{message}\n", 403, mimetype="text/plain")

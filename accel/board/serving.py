@@ -1,0 +1,38 @@
+"""Listening on loopback."""
+
+import logging
+import secrets
+import socket
+from collections.abc import Callable
+
+import waitress
+
+from accel.board.app import make_app
+from accel.board.uploads import UPLOAD_LIMIT
+from accel.error import UserError
+from accel.project import Project
+
+_LOOPBACK = "127.0.0.1"
+_USUAL_PORT = 8520
+_THREADS = 8
+
+
+def serve(project: Project, port: int | None, *, announce: Callable[[str], None]) -> None:
+    """Runs until it is interrupted. `announce` gets the address to open."""
+    with _listen(port) as listener:
+        token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
+        app = make_app(project.root, token, port)
+        # It would warn whenever a page asks for more histograms than there are threads.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        server = waitress.create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOAD_LIMIT)
+        announce(f"http://{_LOOPBACK}:{port}/?token={token}")
+        server.run()
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((_LOOPBACK, _USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        raise UserError(f"Port {port} cannot be used: {error.strerror}. Choose another with --port.") from None

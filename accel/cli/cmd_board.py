@@ -1,0 +1,20 @@
+import click
+
+from accel.datasets.lean_arrow import import_arrow_without
+from accel.project import find_project
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 8520, or a free one if that is taken."
+)
+def command(port: int | None) -> None:
+    """Show the project in a browser, until Ctrl-C.
+
+    Open the address that it prints. It holds a token, which is new at each start. Only this machine can connect.
+    """
+    project = find_project()
+    import_arrow_without("numpy", "pandas")
+    from accel.board.serving import serve
+
+    serve(project, port, announce=lambda address: print(f"The board is at {address}", flush=True))

@@ -1,0 +1,114 @@
+"""The real `ax board`, reached by plain HTTP or through Chromium. Import the fixtures that a test module needs."""
+
+import html
+import os
+import re
+import shutil
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPMessage
+from urllib.parse import urlencode, urljoin, urlsplit
+
+import pytest
+from werkzeug.test import encode_multipart
+
+_CHROMIUM_FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: HTTPMessage
+    body: str
+
+    @property
+    def text(self):
+        """What a reader sees, on one line."""
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.body)).split())
+
+    @property
+    def rows(self):
+        """The text of each <td>, row by row."""
+        rows = (re.findall(r"(?s)<td[^>]*>(.*?)</td>", row) for row in self.body.split("<tr>"))
+        return [[Answer(0, None, cell).text for cell in cells] for cells in rows if cells]
+
+
+class Board:
+    """`address` is the one that was printed, with the token. `origin` has no path."""
+
+    def __init__(self, project, address):
+        self.project = project
+        self.address = address
+        self.origin = address.partition("/?")[0]
+        self.cookie = ""
+        self.get(address.removeprefix(self.origin))
+
+    def request(self, method, path, body=None, headers=None):
+        """One request, with the session's cookie unless `headers` has another."""
+        with closing(HTTPConnection(urlsplit(self.origin).netloc, timeout=60)) as connection:
+            connection.request(method, path, body, {"Cookie": self.cookie, **(headers or {})})
+            response = connection.getresponse()
+            self.cookie = response.headers.get("Set-Cookie", self.cookie).partition(";")[0]
+            return Answer(response.status, response.headers, response.read().decode(errors="replace"))
+
+    def get(self, path, /, *, status=200, **parameters):
+        """Follows redirects, and checks the status."""
+        path += f"?{urlencode(parameters, doseq=True)}" if parameters else ""
+        return self._followed(path, self.request("GET", path), status)
+
+    def post(self, path, /, *, status=200, **fields):
+        """Sends a form as a page would. A file is a werkzeug FileStorage."""
+        boundary, body = encode_multipart({"csrf": self.csrf, **fields})
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}", "Origin": self.origin}
+        return self._followed(path, self.request("POST", path, body, headers), status)
+
+    @property
+    def csrf(self):
+        return re.search(r'name="csrf" content="(.*?)"', self.get("/lists").body)[1]
+
+    def _followed(self, path, answer, status):
+        if "Location" in answer.headers:
+            return self.get(urljoin(path, answer.headers["Location"]), status=status)
+        assert answer.status == status, f"{path}: {answer.status} {answer.text}"
+        return answer
+
+
+@contextmanager
+def running_board(project):
+    with project.start("board", "--port", 0, stderr=None) as process:
+        try:
+            yield Board(project, process.stdout.readline().decode().split()[-1])
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def board(project):
+    """On an empty project of its own."""
+    with running_board(project) as board:
+        yield board
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    """Start with `page.goto(board.address)`. It answers yes to questions, and a script's error fails the test."""
+    errors = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", errors.append)
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+    assert not errors
