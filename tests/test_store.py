@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from accel.error import StoreError
-from accel.urd.database import Database
+from accel.urd.caches import Caches
+from accel.urd.database import TABLES, Database
 
 TWO_IMPORTS = "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
 
@@ -85,11 +86,16 @@ def test_a_read_only_copy_of_urd_can_be_read(tmp_path, monkeypatch):
     with Database.open(str(tmp_path / "urd")).writing() as transaction:
         transaction.put("meta", b"answer", 42)
     copy = shutil.copytree(tmp_path / "urd", tmp_path / "copy", ignore=shutil.ignore_patterns("lock.mdb"))
+    monkeypatch.setattr("accel.urd.database.TABLES", (*TABLES, "newer"))
     # Permissions would not stop root.
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
     database = Database.open(str(copy))
     with database.reading() as transaction:
         assert transaction.get("meta", b"answer") == 42
+        assert (transaction.get("newer", b"answer"), list(transaction.scan("newer"))) == (None, [])
+    caches = Caches(database)
+    caches.syntax_of(b"")
+    caches.flush()
     with pytest.raises(StoreError, match="read-only"), database.writing():
         pass
     assert os.listdir(copy) == ["data.mdb"]

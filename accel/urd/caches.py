@@ -34,7 +34,7 @@ class Caches:
 
     def flush(self) -> None:
         with self._flushing:
-            if self._pending:
+            if self._pending and self._database.writable:
                 with self._database.writing() as transaction:
                     for table, key in list(self._pending):
                         transaction.put(table, key, self._pending.pop((table, key)))

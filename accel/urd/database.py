@@ -91,9 +91,9 @@ class Database:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._writable = os.access(f"{path}/data.mdb", os.W_OK) or not os.path.exists(f"{path}/data.mdb")
+        self.writable = os.access(f"{path}/data.mdb", os.W_OK) or not os.path.exists(f"{path}/data.mdb")
         # A reader normally signs in to the lock file, which a read-only copy does not allow.
-        access = {"readonly": not self._writable, "lock": self._writable or os.access(f"{path}/lock.mdb", os.W_OK)}
+        access = {"readonly": not self.writable, "lock": self.writable or os.access(f"{path}/lock.mdb", os.W_OK)}
         with self._translating_errors():
             durable.make_folder(path)
             self._environment = lmdb.open(
@@ -103,14 +103,14 @@ class Database:
             self._environment.reader_check()
             self._inode = os.stat(f"{path}/data.mdb").st_ino
             self._tables = {"meta": self._environment.open_db(b"meta")}
-            with self.writing() if self._writable else self.reading() as transaction:
+            with self.writing() if self.writable else self.reading() as transaction:
                 if (version := transaction.get("meta", b"format")) is None:
                     transaction.put("meta", b"format", version := URD_FORMAT)
             check_format(f"The urd database {path}", version, URD_FORMAT)
             for name in TABLES[1:]:
                 # An earlier version may have had fewer tables. Where they cannot be made, they read as empty.
                 with suppress(lmdb.NotFoundError):
-                    self._tables[name] = self._environment.open_db(name.encode(), create=self._writable)
+                    self._tables[name] = self._environment.open_db(name.encode(), create=self.writable)
 
     def was_replaced(self) -> bool:
         """Whether the project has been moved or its workdirs removed since this was opened."""
@@ -127,7 +127,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """Commits durably on a clean exit, and not at all otherwise."""
-        if not self._writable:
+        if not self.writable:
             raise StoreError(f"The urd database {self.path} is read-only. Work in a copy that you can write to.")
         with self._translating_errors(), self._environment.begin(write=True) as transaction:
             yield Transaction(transaction, self._tables)
