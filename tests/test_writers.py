@@ -313,3 +313,38 @@ def test_a_row_that_would_fit_sorted_columns_is_told_so(warm_project):
     assert "would fit sorted order" in message
     assert "declare the columns as count, weight, note" in message
     assert "sorted" not in failure(synthesis, warm_project, body % "0.5, 0.5")
+
+
+def test_a_batch_is_written_as_it_was_when_given(warm_project):
+    body = """
+        import array
+        writer, values = job.datasetwriter(), array.array('q', [0])
+        for values[0] in range(3):
+            writer.write_batch({'n': pa.Array.from_buffers(pa.int64(), 1, [None, pa.py_buffer(values)])})
+    """
+    assert list(synthesis(warm_project, body).dataset().iterate(None, "n")) == [0, 1, 2]
+
+
+def test_threads_can_share_a_writer(warm_project):
+    body = """
+        from concurrent.futures import ThreadPoolExecutor
+        writer = job.datasetwriter(columns={'a': 'int64', 'b': 'int64'})
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda start: [writer.write(n, -n) for n in range(start, 400_000, 4)], range(4)))
+    """
+    assert sorted(synthesis(warm_project, body).dataset().iterate(None)) == [(n, -n) for n in range(400_000)]
+
+
+@pytest.mark.parametrize("before", ["pass", "writer.write(0)"])
+def test_rows_written_in_a_process_pool_are_refused_not_lost(warm_project, before):
+    code = f"""
+        import multiprocessing
+        def add(n): writer.write(n)
+        def synthesis(job):
+            global writer
+            writer = job.datasetwriter(columns={{'n': 'int64'}})
+            {before}
+            with multiprocessing.get_context('fork').Pool(1) as pool:
+                pool.map(add, [1])
+    """
+    assert "another process" in failure(build, warm_project, code)

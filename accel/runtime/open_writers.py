@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,6 +17,16 @@ class OpenWriters:
         self._job = job
         self._pool: PartPool | None = None
         self.by_name: dict[str, DatasetWriter] = {}
+        # One for all writers, since they share a pool.
+        self.lock = threading.RLock()
+        # In a process that the method forked, rows would never reach the job.
+        self.are_stranded = False
+        os.register_at_fork(after_in_child=self._strand)
+
+    def _strand(self) -> None:
+        self.lock, self.are_stranded = threading.RLock(), True
+        for writer in self.by_name.values():
+            writer._stream.check_next_row()
 
     @property
     def pool(self) -> PartPool:
@@ -35,6 +47,7 @@ class OpenWriters:
             self._pool = None
 
     def enter_slice(self, sliceno: int) -> None:
+        self.are_stranded = False
         for writer in self.by_name.values():
             writer._stream.enter_slice(sliceno)
 

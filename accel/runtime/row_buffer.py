@@ -43,10 +43,11 @@ class RowBuffer:
         return len(self._values) // len(self._rules)
 
     def take(self) -> list[list[Any]]:
-        """The values of each column. The buffer is empty afterwards."""
-        width = len(self._rules)
-        columns = [self._values[position::width] for position in range(width)]
-        self._values.clear()
+        """The values of each column. They leave the buffer."""
+        # Another thread may add rows meanwhile.
+        width, end = len(self._rules), len(self._values)
+        columns = [self._values[position:end:width] for position in range(width)]
+        del self._values[:end]
         return columns
 
     def hold(self, rows: int) -> None:

@@ -51,13 +51,19 @@ class RowStream:
 
     @property
     def buffer(self) -> RowBuffer:
-        if self._buffer is None:
-            if not self.rules:
-                raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
-            self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
-            if self._failure:
-                self._buffer.hold(0)
-        return self._buffer
+        with self._job.writers.lock:
+            if self._buffer is None:
+                if not self.rules:
+                    raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
+                self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
+                if self._failure or self._job.writers.are_stranded:
+                    self.check_next_row()
+            return self._buffer
+
+    def check_next_row(self) -> None:
+        """Writing a row checks nothing until the buffer is full."""
+        if self._buffer is not None:
+            self._buffer.hold(0)
 
     def misuse(self, problem: str) -> DatasetUsageError:
         return DatasetUsageError(f"Dataset {self._name!r} {problem}")
@@ -81,6 +87,10 @@ class RowStream:
 
     def add_batch(self, names: Sequence[str], columns: Sequence[Any]) -> None:
         """A list is judged as rows are, once its column is declared. Anything else goes through Arrow."""
+        with self._job.writers.lock:
+            self._add_batch(names, columns)
+
+    def _add_batch(self, names: Sequence[str], columns: Sequence[Any]) -> None:
         self._flush()
         given = {name: self._as_column(name, values) for name, values in zip(names, columns, strict=True)}
         if not self.rules:
@@ -94,12 +104,16 @@ class RowStream:
             self._convert(ColumnRule.from_column, [given[name] for name in self.rules], by_position=False)
 
     def _as_column(self, name: str, values: Any) -> Any:
-        if isinstance(values, pa.ChunkedArray) or (self.rules and isinstance(values, list)):
+        if self.rules and isinstance(values, list):
             return values
         try:
-            return pa.table({name: values}).column(0)
+            column = values if isinstance(values, pa.ChunkedArray) else pa.table({name: values}).column(0)
         except (pa.ArrowException, TypeError, OverflowError) as error:
             raise self.misuse(f"cannot take the values of column {name!r}: {error}. Declare its type.") from None
+        if not pa.types.is_primitive(column.type):
+            return column
+        # A copy: Arrow shares numbers with NumPy, and the method may fill its array again before they are stored.
+        return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
 
     def check_names(self, names: Sequence[str], position: int) -> None:
         for name in self.rules:
@@ -152,11 +166,14 @@ class RowStream:
     def _flush(self) -> None:
         if self._failure:
             raise self._failure
-        if self._buffer is None or not (rows := len(self._buffer)):
-            return
-        size = self._convert(ColumnRule.from_values, self._buffer.take(), by_position=True)
-        room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
-        self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
+        if self._job.writers.are_stranded:
+            raise self.misuse("cannot be written from another process. Return the rows from it, or use analysis.")
+        with self._job.writers.lock:
+            if self._buffer is None or not (rows := len(self._buffer)):
+                return
+            size = self._convert(ColumnRule.from_values, self._buffer.take(), by_position=True)
+            room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
+            self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
 
     def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, by_position: bool) -> int:
         """Returns the size in bytes."""
@@ -204,8 +221,7 @@ class RowStream:
 
     def _fail(self, failure: DatasetUsageError) -> None:
         self._failure = failure
-        if self._buffer is not None:
-            self._buffer.hold(0)
+        self.check_next_row()
 
     def _routed(self, table: pa.Table) -> Iterator[tuple[int | None, pa.Table]]:
         if self.sliceno is None:
