@@ -5,7 +5,7 @@ import os
 import pytest
 from method_runs import build, failure, synthesis
 
-from accel import JobList, UserError, colour
+from accel import JobError, JobList, UserError, colour
 
 MERGE = """
     from collections import Counter, defaultdict
@@ -134,3 +134,29 @@ def test_the_accelerators_import_paths_work(warm_project):
     assert synthesis(warm_project, body).load() == "plain when captured"
     assert colour("x", "red", "bold", force=True) == "\x1b[31;1mx\x1b[39;22m"
     assert colour.brightbluebg("x", force=True) == "\x1b[104mx\x1b[49m"
+
+
+@pytest.mark.parametrize(
+    "stages", ["def synthesis(): yield", "def analysis(): return lambda: 0\ndef synthesis(): pass"]
+)
+def test_a_result_that_cannot_be_saved_is_named_without_our_traceback(warm_project, stages):
+    with pytest.raises(JobError, match="cannot be saved") as caught:
+        build(warm_project, stages)
+    assert "Traceback" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "open(path, 'a').write('x')",
+        "os.remove(path)",
+        "os.rename(path, 'mine')",
+        "datasets.source.job.link_to_here('kept.txt'); open('kept.txt', 'w').close()",
+    ],
+)
+def test_a_method_cannot_change_a_finished_job(warm_project, change):
+    first = synthesis(warm_project, "job.datasetwriter(columns={'n': 'int64'}); open('kept.txt', 'w').write('kept')")
+    body = f"import os\npath = datasets.source.job.filename('kept.txt')\n{change}"
+    assert "belongs to a finished job" in failure(synthesis, warm_project, body, source=first)
+    with first.open("kept.txt") as file:
+        assert file.read() == "kept"

@@ -5,6 +5,8 @@ import pickle
 from collections import defaultdict
 from typing import IO, Any
 
+from accel.error import UserError
+
 # Fixed, so that equal results are equal bytes on every Python.
 _PROTOCOL = 5
 
@@ -12,7 +14,10 @@ _PROTOCOL = 5
 def dump(value: Any, file: IO[bytes]) -> None:
     pickler = pickle.Pickler(file, _PROTOCOL)
     pickler.dispatch_table = {**copyreg.dispatch_table, defaultdict: _reduce_defaultdict}
-    pickler.dump(value)
+    try:
+        pickler.dump(value)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise UserError(f"The value cannot be saved: {error}. Give plain data, such as lists and dicts.") from None
 
 
 def _reduce_defaultdict(value: defaultdict[Any, Any]) -> Any:

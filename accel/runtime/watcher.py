@@ -11,16 +11,18 @@ import stat
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import wraps
 from typing import Any
 
+from accel.error import UserError
 from accel.identity.files import absolute_path, entry_state, hash_listing, settle, signature_of
 from accel.identity.installation import is_accel_file, is_installed_file
 from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE
 from accel.project import Project
 from accel.runtime.location import spelled_settings
 from accel.runtime.running_job import RunningJob
+from accel.store.record import RECORD_NAME
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 
 LOOKED = "looked"
@@ -44,6 +46,8 @@ class Watcher(Observer):
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._seen: set[tuple[str, str]] = set()
         self._links: tuple[str, ...] = ()
+        # The inodes of finished jobs' files that the method has linked to.
+        self._borrowed: set[int] = set()
         self._local = threading.local()
         self._active = False
 
@@ -134,6 +138,8 @@ class Watcher(Observer):
             return
         if event == "open":
             path, _, flags = arguments
+            if flags & (os.O_WRONLY | os.O_TRUNC):
+                self._refuse_if_finished(path, self._borrowed)
             self.note(WROTE if flags & _WRITING else FILE, path)
             if flags & os.O_RDWR:
                 self.note(WROTE, path)
@@ -144,6 +150,7 @@ class Watcher(Observer):
                 self.note(MADE_FOLDER, arguments[0])
         elif event in _CHANGES:
             for index in _CHANGES[event]:
+                self._refuse_if_finished(arguments[index])
                 self.note(WROTE, arguments[index])
             if event in ("os.symlink", "os.link"):
                 self._linked(*map(os.fsdecode, arguments[:2]), symbolic=event == "os.symlink")
@@ -155,7 +162,25 @@ class Watcher(Observer):
         if symbolic:
             self._links += (f"{os.path.abspath(link)}/",)
             target = os.path.join(os.path.dirname(link), target)
+        if self._is_finished(target) and (signature := signature_of(target)):
+            self._borrowed.add(signature.inode)
         self.named(target)
+
+    def _is_finished(self, given: str) -> bool:
+        """Whether the path lies in a published job. A running one has no record yet."""
+        path = os.path.abspath(given)
+        for workdir in self._workdirs:
+            job, slash, _ = path.removeprefix(workdir).partition("/")
+            if slash and JOB_ID.fullmatch(job):
+                return signature_of(f"{workdir}{job}/{RECORD_NAME}") is not None
+        return False
+
+    def _refuse_if_finished(self, given: Any, inodes: Container[int] = ()) -> None:
+        """Every later build would reuse the changed job."""
+        if self._active and not isinstance(given, int):
+            path = os.fsdecode(given)
+            if self._is_finished(path) or (inodes and (found := signature_of(path)) and found.inode in inodes):
+                raise UserError(f"{path} belongs to a finished job, so it cannot be changed. Work on a copy.")
 
     def _connected(self, database: str) -> None:
         if database.startswith("file:"):
