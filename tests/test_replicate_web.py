@@ -3,6 +3,7 @@ import io
 import threading
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import openpyxl
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from web_server import web_server
 
+from accel.build.client import ask_daemon
 from accel.error import JobError
 
 ONE, TWO = b"id,name\n1,a\n2,b\n", b"id,name\n1,a\n2,c\n"
@@ -60,6 +62,7 @@ def test_unchanged_content_is_the_same_job_and_nothing_downstream_runs(project, 
     assert "input dev-0: its outside source last gave dev-2" in project.ax("why", "dev-1").out
     web.serve("/a.csv", ONE)
     assert project.build().jobs == ["dev-0", "dev-1"]
+    assert f"Filename: {url}\n" in project.ax("ds", "dev-0").out
     assert project.workdir_entries() == ["dev-0", "dev-1", "dev-2", "dev-3"]
 
 
@@ -85,6 +88,24 @@ def test_a_job_with_an_asking_subjob_asks_too(warm_project, web):
     assert first.load() == ["a", "b"]
     web.serve("/a.csv", TWO)
     assert warm_project.urd.build("fetch_names", url=url).load() == ["a", "c"]
+
+
+def test_builds_at_once_get_one_job_and_keep_their_own_failures(warm_project, replicate, web, wait_until):
+    release = threading.Event()
+
+    def page(request):
+        release.wait(30)
+        request.reply(ONE, status=200 if request.headers["Authorization"] == "Bearer right-one" else 401)
+
+    url = web.serve("/a.csv", page)
+    with ThreadPoolExecutor() as pool:
+        refused = pool.submit(replicate, url, token="wrong-one")
+        wait_until(lambda: web.requests)
+        others = [pool.submit(replicate, url, token="right-one") for _ in range(2)]
+        wait_until(lambda: ask_daemon(warm_project.store.project, {"op": "status"})["runs"][0]["waiters"] == 3)
+        release.set()
+    assert "401" in str(refused.exception())
+    assert others[0].result() == others[1].result()
 
 
 def test_a_304_answers_with_the_job_that_has_that_etag(replicate, web):

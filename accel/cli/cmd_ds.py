@@ -73,10 +73,11 @@ def _description(dataset: Dataset, flags: dict[str, bool]) -> Iterator[str]:
 
 def _facts(dataset: Dataset) -> dict[str, str | None]:
     manifest = dataset.manifest
+    folder = "" if "://" in (manifest.filename or "") else dataset.store.project.input
     return {
         "Parent": ", ".join(manifest.parents),
         "Method": dataset.job.method,
-        "Filename": manifest.filename and os.path.join(dataset.store.project.input, manifest.filename),
+        "Filename": manifest.filename and os.path.join(folder, manifest.filename),
         "Caption": manifest.caption,
         **manifest.details,
         "Previous": dataset.previous,

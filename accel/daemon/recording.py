@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from accel.channel import Message
 from accel.daemon.freshness import Freshness
@@ -26,6 +27,7 @@ def make_record(
     subjobs: Mapping[str, bool],
     memos: Mapping[Digest, bool],
     passed_on: Collection[str],
+    asked: bool,
 ) -> Record:
     """Raises InputError if a file changed under the job. `passed_on` are the secrets that its subjobs were given."""
     for path, signature in plan.signatures.items():
@@ -44,7 +46,7 @@ def make_record(
         options = {name: hide_within(value, passed_on) for name, value in options.items()}
     ended = time.time()
     return Record(
-        **plain_fields(setup) | {"arguments": {**setup.arguments, "options": options}},
+        **plain_fields(replace(setup, arguments={**setup.arguments, "options": options})),
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
         settings={name: freshness.store.setting(name) for name in sorted(settings)},
@@ -55,7 +57,7 @@ def make_record(
         files=outcome["files"],
         registered=outcome["registered"],
         datasets=outcome["datasets"],
-        always_run=plan.always_run or any(freshness.store.record(subjob).always_run for subjob in subjobs),
+        always_run=asked or any(freshness.store.record(subjob).always_run for subjob in subjobs),
         has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
     )
 

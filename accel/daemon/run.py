@@ -48,7 +48,9 @@ class Run:
         self.record: Record | None = None
         # Whether `record` is an earlier job's, which this run only confirmed.
         self.confirmed = False
+        # The secrets that its subjobs were given, and whether it or any of them asked an outside source.
         self.passed_on: set[str] = set()
+        self.asked = plan.always_run
         self.error: AccelError | None = None
         self.subjobs: dict[str, bool] = {}
         self.awaited_subjob: Run | None = None
@@ -128,6 +130,7 @@ class Run:
                 subjobs=self.subjobs,
                 memos=self._memos,
                 passed_on=self.passed_on,
+                asked=self.asked,
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None

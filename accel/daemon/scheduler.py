@@ -59,7 +59,9 @@ class Scheduler:
         if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
             raise BuildError(f"{plan.method} builds itself, or its subjobs nest more than {_DEEPEST_SUBJOB} deep.")
         for ancestor in lineage:
+            # Now, because a method may catch its subjob's failure and go on.
             ancestor.passed_on |= plan.secrets
+            ancestor.asked |= plan.always_run
         while True:
             candidates = index.jobs_with_key(self.database, plan.key)
             if not request["force_build"] and (record := self.reusable(candidates, plan, session)):
