@@ -174,7 +174,9 @@ class Sandbox:
             lock = stack.enter_context(open(f"{store.project.urd}/sandbox-{name_key(self.name).hex()}.lock", "w"))
             fcntl.flock(lock, fcntl.LOCK_EX)
             # The session keeps new jobs from gc until urd names them. With nothing to build, none is opened.
-            urd = cache(lambda: self._urd or Urd(store, stack.enter_context(Client(store.project)), self._display))
+            urd = cache(
+                lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), self._display)
+            )
             edit = _Edit(self._read(), lambda calls: urd().build_many(calls))
             earlier = set(edit.state.jobs)
             yield edit

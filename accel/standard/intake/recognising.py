@@ -38,6 +38,8 @@ class LineQuery:
 
 def line_query(connection: Connection, sql: str, *, validity: bool) -> LineQuery:
     """Checks the query. A validity gives its first two different values, and a match its first row."""
+    if not sql.strip():
+        raise SqlError(f"It is blank. Write a SELECT query, which may read {_TABLE}.")
     tree = connection.syntax(sql)
     syntax.refuse_unrepeatable(tree, _SCHEMA.names)
     if others := [name for name in syntax.table_names(tree) if name.lower() != _TABLE]:
