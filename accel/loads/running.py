@@ -163,9 +163,18 @@ def _deliver(source: str, target: str, overwrite: bool) -> None:
         if overwrite and os.path.isfile(target):
             shutil.copymode(target, partial)
         durable.sync(partial)
-        # Unlike a rename, a link fails if the name has been taken meanwhile.
-        (durable.rename if overwrite else os.link)(partial, target)
+        (durable.rename if overwrite else _place_new)(partial, target)
         durable.sync(folder)
     finally:
         if os.path.exists(partial):
             os.unlink(partial)
+
+
+def _place_new(partial: str, target: str) -> None:
+    """Unlike a rename, this fails if the name has been taken meanwhile."""
+    try:
+        os.link(partial, target)
+    except OSError:
+        # Memory sticks and some network shares have no links.
+        os.close(os.open(target, os.O_CREAT | os.O_EXCL))
+        durable.rename(partial, target)
