@@ -217,3 +217,28 @@ def test_unique_looks_back_along_the_chain(warm_project):
 )
 def test_control_fails_with_the_cause(warm_project, people, rule, message):
     assert message in failure(warm_project, "control", source=people, rules=[rule])
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "kept"),
+    [
+        ("map", {"columns": {"m": "n + 1"}}, range(40)),
+        ("map", {"where": "n >= 7"}, range(7, 40)),
+        ("control", {"rules": [{"check": "n >= 7", "action": "exclude"}]}, range(7, 40)),
+    ],
+)
+def test_partitioning_survives_dropped_rows_and_several_links(warm_project, method, arguments, kept):
+    def slices(job):
+        return [sorted(job.dataset().iterate_chain(sliceno, "n", hashlabel="n")) for sliceno in (0, 1)]
+
+    build = warm_project.urd.build
+    first = build("dataset_hashpart", source=make(warm_project, {"n": list(range(20))}), hashlabel="n")
+    rest = make(warm_project, {"n": list(range(20, 40))})
+    both = build("dataset_hashpart", source=rest, hashlabel="n", previous=first)
+    expected = [[n for n in own if n in kept] for own in slices(both)]
+    whole = build(method, source=both, **arguments)
+    assert slices(whole) == slices(build(method, source=both, previous=whole, **arguments)) == expected
+    assert (
+        slices(build(method, source=both, previous=build(method, source=first, **arguments), **arguments)) == expected
+    )
+    assert build("map", source=both, columns={"N": "n + 1"}).dataset().hashlabel is None

@@ -10,6 +10,7 @@ from accel.formats.sql.rules import read_rules
 from accel.runtime.option_types import RequiredOption
 from accel.runtime.running_job import RunningJob
 from accel.standard.chains import new_links
+from accel.standard.rewriting import add_partitioned_like
 
 options: Any = {
     "rules": RequiredOption(list),  # Such as {'name': 'positive', 'check': 'amount > 0', 'action': 'exclude'}.
@@ -23,7 +24,7 @@ def synthesis(job: RunningJob) -> DotDict:
     rules = read_rules(options.rules, links.sources[0].types)
     with Workbench(job) as bench:
         outcome = control_links(bench, links, rules, previous)
-    job.add_dataset(outcome.kept, previous=previous)
+    add_partitioned_like(job, outcome.kept, links.datasets, previous)
     earlier = [dataset for dataset in previous.job.datasets if dataset.name == "bad"] if previous else []
     job.add_dataset(outcome.bad, "bad", previous=earlier[0] if earlier else None)
     for name, count in outcome.broken.items():

@@ -9,6 +9,7 @@ from accel.formats.sql.mapping import map_links
 from accel.formats.sql.pieces import Workbench
 from accel.runtime.running_job import RunningJob
 from accel.standard.chains import new_links
+from accel.standard.rewriting import add_partitioned_like
 
 options: Any = {
     "columns": OrderedDict(),  # {name: expression}. Each sees the columns before it.
@@ -23,4 +24,4 @@ def synthesis(job: RunningJob) -> None:
         raise UserError("There is nothing to do. Pass columns={NAME: EXPRESSION}, where=CONDITION, or both.")
     with Workbench(job) as bench:
         manifest = map_links(bench, links, options.columns or {}, options.where)
-    job.add_dataset(manifest, previous=datasets.previous)
+    add_partitioned_like(job, manifest, links.datasets, datasets.previous, changed=options.columns or {})

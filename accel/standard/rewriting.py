@@ -16,7 +16,7 @@ from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, cut, rows_in, stacked
 from accel.datasets.reading import Block, blocks
 from accel.error import DatasetUsageError
-from accel.names import match_column
+from accel.names import find_column, match_column
 from accel.parallel import ordered_map
 from accel.runtime.running_job import RunningJob
 from accel.standard.chains import new_links
@@ -138,6 +138,20 @@ def add_partitioned(
         alone = [piece if other == sliceno else nothing for other, piece in enumerate(slices)]
         name = DEFAULT if sliceno == len(slices) - 1 else str(sliceno)
         previous = job.add_dataset(rows.manifest(alone, hashlabel, **fields), name, previous=previous)
+
+
+def add_partitioned_like(
+    job: RunningJob, manifest: Manifest, links: Sequence[Dataset], previous: Any, *, changed: Iterable[str] = ()
+) -> None:
+    """Finish a dataset made from the rows of `links`. It is partitioned as they are, unless that column `changed`."""
+    hashlabel = NewRows(links[-1], links, manifest.columns).hashlabel
+    replaced = {find_column(name, manifest.by_name) for name in changed}
+    if hashlabel is None or hashlabel in replaced or hashlabel == manifest.hashlabel:
+        job.add_dataset(manifest, previous=previous)
+        return
+    made = Dataset(links[-1])
+    made.manifest = manifest
+    add_partitioned(job, NewRows(made, [made], manifest.columns), hashlabel, previous, chain_slices=False)
 
 
 def _as_parts(table: pa.Table) -> Iterable[pa.Table]:
