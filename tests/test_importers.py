@@ -197,6 +197,13 @@ def test_a_sheets_cells_keep_their_values(run):
     assert values(job, "skipped")["lineno"] == [2, 3, 6]
 
 
+def test_a_sheets_number_among_typed_texts_is_not_read_as_thousands(run):
+    data = workbook(Data=[["a"], [1.234], ["1.000,50"]])
+    with pytest.raises(JobError, match=r"line 2, column 'a': '1\.2340' does not fit"):
+        run("excelimport", data, types={"a": "float64:#.##0,00"})
+    assert values(run("excelimport", workbook(Data=[["a"], [1.234], ["2"]]), types="auto")) == {"a": [1.234, 2]}
+
+
 def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run):
     with zipfile.ZipFile(io.BytesIO(workbook(A=[["x", "y"], [1, "=1"], [2, "=2"]]))) as archive:
         members = {name: archive.read(name).decode() for name in archive.namelist()}

@@ -31,6 +31,7 @@ MOST_UNPACKED_BYTES = 2 << 30
 
 _ZERO_PADDED = re.compile(r"0(?:\\?[- ]?0)+")
 _ZERO_PADDED_STYLE = re.compile(rb'formatCode="%b"' % _ZERO_PADDED.pattern.encode())
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
 
 
@@ -192,7 +193,13 @@ def _column(values: Sequence[Any]) -> tuple[str, pa.Array]:
         kinds = {datetime}
     if len(kinds) == 1 and (kind := kinds.pop()) in (bool, date, datetime, time):
         return kind.__name__, pa.array(values, arrow_type(kind.__name__))
-    return "unicode", pa.array(list(map(_text, values)), pa.string())
+    return "unicode", pa.array(list(map(_text_among_texts, values)), pa.string())
+
+
+def _text_among_texts(value: Any) -> str:
+    """The number 1.234 gets a fourth decimal, or beside cells such as '1.000,50' it would be typed as thousands."""
+    text = _text(value)
+    return text + "0" if type(value) is float and _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def _text(value: Any) -> str:
