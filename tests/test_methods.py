@@ -145,3 +145,17 @@ def test_package_and_method_names_need_not_be_identifiers(project):
     project.write("import/a_import.py", "def synthesis(): return 'ok'")
     project.script("print(urd.build('import').load())", "build_with-hyphen")
     assert project.ax("run", "with-hyphen").printed == ["ok"]
+
+
+def test_a_method_can_carry_on_after_a_heavy_step_fails(warm_project):
+    warm_project.method(
+        "survives",
+        """
+        def synthesis(job):
+            try:
+                return job.memoise('divide', [], lambda: 1 / 0)
+            except ZeroDivisionError:
+                return 'carried on'
+        """,
+    )
+    assert warm_project.urd.build("survives").load() == "carried on"

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from accel.channel import Hangup, Message
+from accel.daemon.catalogue import STANDARD
 from accel.daemon.freshness import Freshness
 from accel.daemon.session import Session
 from accel.daemon.snapshots import timed
@@ -44,6 +45,8 @@ class Planner:
         self._freshness = freshness
         self._store = freshness.store
         self._workers = workers
+        # Unlike users' own, these depend on nothing but their code, so they outlast a session.
+        self._standard_declarations: dict[Digest, dict[str, Any]] = {}
         self._project = asdict(self._store.project)
 
     def plan(self, request: Message, session: Session, ancestors: Collection[str], gone: Callable[[], bool]) -> Plan:
@@ -80,9 +83,10 @@ class Planner:
         }
 
     def declarations(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
-        if code.digest not in session.declarations:
-            session.declarations[code.digest] = self._load(method, code, session, gone)
-        return session.declarations[code.digest]
+        known = self._standard_declarations if code.module.startswith(STANDARD) else session.declarations
+        if code.digest not in known:
+            known[code.digest] = self._load(method, code, session, gone)
+        return known[code.digest]
 
     def _load(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
         worker = self._workers.start(code)

@@ -128,7 +128,7 @@ class Run:
                 self.setup,
                 outcome,
                 subjobs=self.subjobs,
-                memos=self._memos,
+                memos={key: self._memos[key] for key in outcome["memos"]},
                 passed_on=self.passed_on,
                 asked=self.asked,
             )

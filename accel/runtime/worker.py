@@ -104,4 +104,5 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         "files": files,
         "registered": job.own_files.final_names(files, RESULT),
         "datasets": job.finished_datasets,
+        "memos": list(job.memos),
     }
