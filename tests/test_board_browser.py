@@ -36,8 +36,9 @@ def test_it_works_by_keyboard_and_a_jobs_files_run_no_script(board, page):
     follow(page, "csvimport, dev-2")
     follow(page, "default")
     tab_to(page, "Rejected rows")
-    page.keyboard.press("Tab")
-    page.keyboard.type("oslo\tid < 10")
+    for text in "oslo", "id < 10":
+        page.keyboard.press("Tab")
+        page.keyboard.type(text)
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("status")).to_have_text("3 rows found.")
     follow(page, "price")
@@ -60,12 +61,13 @@ def test_progress_moves_without_reloading(board, page):
     board.project.method(
         "slow",
         f"""
-        import subprocess
+        import subprocess, time
 
         def synthesis(job):
             for step in 1, 2:
-                job.progress(step, 3, 'steps')
-                subprocess.run(f'until [ -e {steps}/step{{step}} ]; do sleep 0.05; done', shell=True)
+                while subprocess.call(['test', '-e', f'{steps}/step{{step}}']):
+                    job.progress(step, 3, 'steps')
+                    time.sleep(0.05)
         """,
     )
     board.project.script("urd.build('slow')")

@@ -96,7 +96,8 @@ def histogram(job: str) -> str:
         source = sampled(chain.source.select([name]))
         found = count_values(source, most=_BARS)
         labels = cell_texts(found.values.column(0), source.types[name])
-        return {"bars": list(zip(labels, found.counts, strict=True)), "is_sample": source.spans is not None}
+        rows = sum(stop - start for start, stop in source.spans or [(0, source.rows)])
+        return {"bars": list(zip(labels, found.counts, strict=True)), "rows": rows, "is_sample": rows < source.rows}
 
     return render_template("histogram.html", **_histograms.get((dataset.digest, len(chain.links), name), count))
 

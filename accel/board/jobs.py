@@ -46,11 +46,13 @@ def show(job: str) -> str:
     names, file_pager = paged(sorted(record.files), size=20, parameter="files")
     sizes = {name: os.path.getsize(path) for name in names if os.path.isfile(path := handle.filename(name))}
     datasets, dataset_pager = paged(handle.datasets, size=20, parameter="datasets")
-    output = handle.output()
+    output, arguments = handle.output(), revive_arguments(record.arguments, store)
     return render_template(
         "job.html",
         record=record,
-        arguments=revive_arguments(record.arguments, store),
+        options=[(name, repr(value)) for name, value in dict.items(arguments["options"])],
+        dataset_inputs=dict.items(arguments["datasets"]),
+        job_inputs=dict.items(arguments["jobs"]),
         read=list(map(places.path, read)),
         sizes=sizes,
         file_pager=file_pager,

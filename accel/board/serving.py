@@ -5,7 +5,7 @@ import secrets
 import socket
 from collections.abc import Callable
 
-import waitress
+from waitress.server import create_server
 
 from accel.board.app import make_app
 from accel.board.uploads import UPLOAD_LIMIT
@@ -24,7 +24,7 @@ def serve(project: Project, port: int | None, *, announce: Callable[[str], None]
         app = make_app(project.root, token, port)
         # It would warn whenever a page asks for more histograms than there are threads.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        server = waitress.create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOAD_LIMIT)
+        server = create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOAD_LIMIT)
         announce(f"http://{_LOOPBACK}:{port}/?token={token}")
         server.run()
 
