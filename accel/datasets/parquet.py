@@ -9,6 +9,10 @@ from pyarrow._parquet import FileMetaData, ParquetReader
 
 _SAMPLE_RUNS = 8
 _SAMPLE_RUN_ROWS = 256
+_DICTIONARY = "RLE_DICTIONARY"
+_PLAIN = "PLAIN"
+# With a smaller share of distinct values in the sample, zstd gains more from the repeats than from differences.
+_NEARLY_ALL = 0.95
 
 
 def encode(table: pa.Table) -> pa.Buffer:
@@ -16,9 +20,9 @@ def encode(table: pa.Table) -> pa.Buffer:
     import pyarrow.parquet as pq
 
     names = table.column_names
-    columns = [_contiguous(column) for column in table.columns]
+    columns = [contiguous(column) for column in table.columns]
     named = list(zip(names, columns, strict=True))
-    repetitive = {name for name, column in named if _is_repetitive(column)}
+    encodings = {name: _encoding(column) for name, column in named}
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.Table.from_arrays(columns, names=names),
@@ -26,10 +30,8 @@ def encode(table: pa.Table) -> pa.Buffer:
         row_group_size=max(table.num_rows, 1),
         compression="zstd",
         compression_level=1,
-        # Other text stays plain: under zstd, the delta encodings of text are slower and barely smaller.
-        use_dictionary=[name for name in names if name in repetitive],
-        # Split by byte, varied floats compress faster and smaller.
-        use_byte_stream_split=[name for name, it in named if pa.types.is_floating(it.type) and name not in repetitive],
+        use_dictionary=[name for name in names if encodings[name] == _DICTIONARY],
+        column_encoding={name: it for name, it in encodings.items() if it not in (_DICTIONARY, _PLAIN)},
         # Bounds let other tools skip parts, but on text they cost more than they save.
         write_statistics=[name for name, column in named if not _is_text(column.type)],
         # Columns are read whole, so small pages would only add overhead.
@@ -69,7 +71,7 @@ def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
     return reader
 
 
-def _contiguous(column: pa.ChunkedArray) -> pa.Array:
+def contiguous(column: pa.ChunkedArray) -> pa.Array:
     """Page boundaries would otherwise follow the chunks, and dictionaries their original order."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -80,14 +82,23 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
 
 
-def _is_repetitive(column: pa.Array) -> bool:
+def _encoding(column: pa.Array) -> str:
     kind = column.type
     if not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
-        return False
+        return _PLAIN
     step = max(len(column) // _SAMPLE_RUNS, _SAMPLE_RUN_ROWS)
     runs = [column.slice(start, _SAMPLE_RUN_ROWS) for start in range(0, len(column), step)]
     sample = pa.chunked_array(runs, kind)
-    return len(sample.unique()) * 2 < len(sample)
+    distinct = len(sample.unique())
+    if distinct * 2 < len(sample):
+        return _DICTIONARY
+    # Split by byte, varied floats compress faster and smaller. Few tools can read integers that are split.
+    if pa.types.is_floating(kind):
+        return "BYTE_STREAM_SPLIT"
+    if (pa.types.is_integer(kind) or pa.types.is_temporal(kind)) and distinct > _NEARLY_ALL * len(sample):
+        return "DELTA_BINARY_PACKED"
+    # Under zstd, the delta encodings of text are slower and barely smaller.
+    return _PLAIN
 
 
 def _dictionary_columns(metadata: FileMetaData) -> list[int]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from accel.datasets import parquet
+from accel.datasets.extremes import extremes
 from accel.datasets.manifest import Column, Run
 from accel.identity.hashing import Digest
 from accel.identity.values import Encoded, encode
@@ -15,6 +15,7 @@ Part = dict[str, Run]
 
 
 def write_part(table: pa.Table, stage: Callable[[memoryview], Digest]) -> Part:
+    table = table.combine_chunks()  # Once, for both the bytes and the bounds.
     digest = stage(memoryview(parquet.encode(table)).cast("B"))
     return {
         name: Run(digest, name, table.num_rows, values.null_count, *_bounds(values))
@@ -36,10 +37,8 @@ def _bounds(values: pa.ChunkedArray) -> tuple[Encoded, Encoded]:
     kind = values.type
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return None, None
-    extremes = pc.min_max(values)
     try:
-        low, high = extremes["min"].as_py(), extremes["max"].as_py()
+        low, high = extremes(parquet.contiguous(values))
     except (OverflowError, ValueError):
         return None, None  # A year that Python cannot hold.
-    # min_max skips NaN unless there is nothing else.
     return (encode(low), encode(high)) if low == low else (None, None)

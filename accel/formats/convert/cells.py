@@ -13,6 +13,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.extremes import extremes
+
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _BLANKS = b" \t\n\r\v\f"
 _REPEAT_SAMPLE = 512
@@ -21,6 +23,7 @@ _SAMPLE = 48
 _FEW_SHAPES = 64
 # No number or date is longer.
 _LONGEST = 400
+_ZERO = pa.scalar(0, pa.int32())
 SPACE = rb"(?:[ \t]|\xc2\xa0|\xe2\x80[\xaf\x89])"
 
 
@@ -100,14 +103,18 @@ class Text:
         return pc.binary_length(self.values)
 
     @cached_property
+    def length_range(self) -> tuple[int, int]:
+        return extremes(self.lengths)
+
+    @cached_property
     def data(self) -> bytes:
         return bytes(content(self.values).to_pybytes())
 
     @cached_property
     def width(self) -> int | None:
         """The length of every cell, if they are equally long."""
-        longest: int = pc.max(self.lengths).as_py()
-        return longest if longest * len(self) == len(self.data) else None
+        shortest, longest = self.length_range
+        return longest if shortest == longest else None
 
     @cached_property
     def sample(self) -> "Text":
@@ -149,18 +156,37 @@ class Text:
 
 @dataclass(frozen=True)
 class Cells:
-    """`positions` gives each row's place in `text`, or null for an empty row. None: the rows are `text`."""
+    """`positions` gives each row's place in `text`, or null for an empty row. None: the rows are `text`.
+
+    Taking by positions that have nulls is slow. So where cells are blank, `is_filled` tells the empty rows, and
+    `positions` count from 1.
+    """
 
     text: Text
     positions: pa.Array | None
+    is_filled: pa.Array | None = None
 
-    @property
+    @cached_property
     def filled(self) -> int:
+        if self.is_filled is not None:
+            return int(self.is_filled.true_count)
         return len(self.text) if self.positions is None else len(self.positions) - self.positions.null_count
 
     def spread(self, values: pa.Array) -> pa.Array:
         """From one value for each of `text` to one for each row."""
-        return values if self.positions is None else values.take(self.positions)
+        if self.is_filled is None:
+            return values if self.positions is None else values.take(self.positions)
+        if not len(values):
+            return pa.nulls(len(self.is_filled), values.type)
+        rows = pa.concat_arrays([values[:1], values]).take(self.positions)
+        if (
+            rows.null_count
+            or self.is_filled.null_count
+            or self.is_filled.offset
+            or not pa.types.is_primitive(rows.type)
+        ):
+            return null_unless(self.is_filled, rows)
+        return pa.Array.from_buffers(rows.type, len(rows), [self.is_filled.buffers()[1], rows.buffers()[1]])
 
     def rows_with(self, values: pa.Array) -> int:
         """How many rows get a value that is not null."""
@@ -189,11 +215,16 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
         text, positions = text.dictionary, text.indices
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
-    if not verbatim and _may_need_trimming(Text(text)):
-        text = pc.ascii_trim_whitespace(text)
-    filled = text.is_valid() if verbatim else pc.binary_length(text).cast(pa.bool_())
-    if filled.true_count < len(text):
-        filled = filled.fill_null(False)
-        places = null_unless(filled, pc.cumulative_sum(filled.cast(pa.int32()), start=-1))
-        text, positions = text.filter(filled), places if positions is None else places.take(positions)
-    return Cells(Text(text), positions)
+    cells = Text(text)
+    if not verbatim and _may_need_trimming(cells):
+        cells = Text(pc.ascii_trim_whitespace(text))
+    if not text.null_count and (verbatim or cells.length_range[0] != 0):
+        return Cells(cells, positions)
+    filled = text.is_valid() if verbatim else pc.greater(cells.lengths, _ZERO)
+    filled = filled.fill_null(False) if filled.null_count else filled
+    ones = filled.cast(pa.int32())
+    places, kept = pc.cumulative_sum(ones), Text(cells.values.filter(filled))
+    if positions is None:
+        return Cells(kept, places, filled)
+    places = pc.multiply(places, ones).take(positions)
+    return Cells(kept, places, pc.greater(places, _ZERO))

@@ -1,6 +1,7 @@
 """Converting one piece of one column."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from accel.datasets.types import arrow_type
 from accel.error import InputError, UserError
 from accel.formats.convert.cells import Text, cells_of, is_text, one_array, value_type
 from accel.formats.convert.numbers import NumberReading
-from accel.formats.convert.readings import Parsed
+from accel.formats.convert.readings import Parsed, Reading
 from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
 from accel.formats.convert.verdicts import Fit, Survey, Verdict, decide
 from accel.formats.convert.words import TextReading
@@ -31,7 +32,7 @@ class ColumnPiece:
     def __init__(self, values: pa.Array | pa.ChunkedArray, target: Target) -> None:
         self._source = values
         self._target = target
-        self._cells = cells_of(values, verbatim=target.verbatim)
+        self._cells = cells_of(_without_noise(values, target.kind), verbatim=target.verbatim)
         self._parsed: dict[int, Parsed] = {}
 
     def survey(self) -> Survey:
@@ -49,10 +50,9 @@ class ColumnPiece:
         sample = cells.text.sample
         misses = dict.fromkeys(range(len(readings)), 0)
         if len(readings) > 1:
-            tried = {index: reading for index, reading in enumerate(readings) if reading.may_fit(sample)}
             misses = {
-                index: (self._read(index) if sample is cells.text else reading.read(sample)).values.null_count
-                for index, reading in tried.items()
+                index: (self._read(index) if sample is cells.text else readings[index].read(sample)).values.null_count
+                for index in _worth_trying(readings, frozenset(sample.listed_shapes))
             }
         fits: dict[int, Fit] = {}
         example = None
@@ -92,6 +92,24 @@ class ColumnPiece:
         differs = pc.or_kleene(pc.not_equal(one, other), pc.xor(one.is_null(), other.is_null()))
         row = first_true(self._cells.spread(differs))
         return None if row < 0 else (row, shown(self._source, row))
+
+
+@lru_cache(maxsize=256)
+def _worth_trying(readings: tuple[Reading, ...], shapes: frozenset[bytes]) -> list[int]:
+    """There are dozens of readings to ask, and piece after piece has the same shapes."""
+    sample = Text(pa.array(sorted(shapes), pa.binary()).view(pa.string()))
+    return [index for index, reading in enumerate(readings) if shapes and reading.may_fit(sample)]
+
+
+def _without_noise(values: pa.Array | pa.ChunkedArray, kind: str) -> pa.Array | pa.ChunkedArray:
+    """The float that 0.1 + 0.2 gives has no digit to lose as a decimal: it is 0.3 but for its last bits."""
+    if values.type != pa.float64() or not kind.startswith("decimal"):
+        return values
+    unit = 10.0 ** arrow_type(kind).scale
+    rounded = pc.divide(pc.round(pc.multiply(values, unit)), unit)
+    is_noise = pc.less_equal(pc.abs(pc.subtract(values, rounded)), pc.multiply(pc.abs(values), 2.0**-51))
+    # Where the scale asks for more digits than a float has, its last bits are all there is.
+    return pc.if_else(pc.and_(is_noise, pc.less(pc.abs(values), 1e14 / unit)), rounded, values)
 
 
 def target_for(values: pa.Array | pa.ChunkedArray, target: Target) -> Target:

@@ -13,6 +13,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.extremes import extremes
 from accel.datasets.types import arrow_type
 from accel.formats.convert.cells import SPACE, Text, content, escaped, null_unless, shape_of, whole
 from accel.formats.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, field_order, fields_of
@@ -215,7 +216,7 @@ class DateReading(Reading):
             elif token.field in "[]":
                 parts.append(b"(?:" if token.field == "[" else b")?")
             else:
-                packed = self.padded or any(
+                packed = (self.padded and token.field != "hour") or any(
                     map(_is_numeric, tokens[max(index - 1, 0) : index] + tokens[index + 1 :][:1])
                 )
                 parts.append(b"(?P<%s>%s)" % (token.field.encode(), _WORDS.get(token.field) or _digits(token, packed)))
@@ -366,7 +367,7 @@ def _stamps(values: pa.Array) -> pa.Array:
 
 
 def _in_range(values: pa.Array) -> pa.Array:
-    low, high = pc.min_max(values).as_py().values()
+    low, high = extremes(values)
     if low is None or (low >= _FIRST and high < _END):
         return values
     return null_unless(pc.and_(pc.greater_equal(values, whole(_FIRST)), pc.less(values, whole(_END))), values)

@@ -173,13 +173,14 @@ class Converter:
     def _decide(
         self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, str]
     ) -> dict[str, Verdict]:
-        def verdict(name: str, file_marks: Iterable[str] = ()) -> Verdict:
+        def verdict(name: str, file_marks: Iterable[str]) -> Verdict:
             has_default = name in self._defaults
             return decide(
                 surveys[name], targets[name], earlier.get(name), has_default=has_default, file_marks=file_marks
             )
 
-        verdicts = {name: verdict(name) for name in targets}
+        # As if the file had decimal commas, so that no column takes 1.500 for a fraction before that is known.
+        verdicts = {name: verdict(name, {","}) for name in targets}
         if doubtful := [name for name in targets if verdicts[name].rivals]:
             marks = {convention_of(it.spec) for it in verdicts.values() if it.is_proven and not it.rivals} & {".", ","}
             verdicts |= {name: verdict(name, marks) for name in doubtful}
@@ -340,6 +341,8 @@ def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
 
 
 def _undictionaried(table: pa.Table) -> pa.Table:
+    if not any(map(pa.types.is_dictionary, table.schema.types)):
+        return table
     return pa.table([values.cast(value_type(values)) for values in table.columns], names=table.column_names)
 
 

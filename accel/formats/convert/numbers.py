@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.extremes import extremes
 from accel.datasets.types import arrow_type
 from accel.formats.convert import numerals
 from accel.formats.convert.cells import SPACE, Text, content, escaped, from_lengths, null_unless
@@ -21,6 +22,7 @@ _DIGITS = b"0123456789"
 # A plus and this many digits is a phone number.
 _PHONE_DIGITS = 7
 _MONEY_DIGITS = 18
+_FIRST_TRY = 64
 CURRENCY = "currency "
 
 
@@ -68,14 +70,23 @@ class NumberReading(Reading):
 
     def read_plain(self, text: Text) -> Parsed | None:
         """None unless every cell is a short numeral such as -12.5."""
-        parsed = self._cast(text)
-        return parsed and self._judged(parsed)
+        ready = self._cast(text)
+        if ready is None:
+            return None
+        low, high = extremes(ready)
+        marks, scale, widest = {"digits", "integer"}, 0, text.length_range[1]
+        if ready.type == pa.float64():
+            marks, scale, widest = _fractions(text)
+        traits = Traits(frozenset(marks), _whole_digits(max(-low, high)), scale)
+        # A leading zero makes a cell wider than its value needs.
+        narrowest = (high < 0) + max(_whole_digits(max(low, -high)), 1)
+        return self._judged(Parsed(text.values, traits, ready), may_be_padded=widest > narrowest)
 
-    def _judged(self, parsed: Parsed) -> Parsed:
+    def _judged(self, parsed: Parsed, *, may_be_padded: bool = True) -> Parsed:
         if not self.judging:
             return parsed
         marks = set(parsed.traits.marks)
-        if _has_leading_zero(parsed.values):
+        if may_be_padded and _has_leading_zero(parsed.values):
             marks.add("leading zero")
         if "fraction" in marks and "ragged" not in marks:
             ending_in_zero = parsed.values.filter(pc.ends_with(parsed.values, "0"))
@@ -130,12 +141,11 @@ class NumberReading(Reading):
         convert = numerals.as_floats if pa.types.is_floating(wanted) else numerals.as_decimals
         return convert(parsed.values, wanted, parsed.traits)
 
-    def _cast(self, text: Text) -> Parsed | None:
+    def _cast(self, text: Text) -> pa.Array | None:
         """Nothing but digits, minus signs and points, which is when Arrow's own cast is strict enough."""
         if self.given and (self.given.percent or self.given.positive[1] or self.given.positive[0]):
             return None
-        longest = pc.max(text.lengths).as_py()
-        if longest > FLOAT_DIGITS:
+        if text.length_range[1] > FLOAT_DIGITS:
             return None
         # Beyond digits, the casts take only hexadecimal, a plus, exponents, nan and inf.
         if any(byte in text.data for byte in b"xX+eEnN"):
@@ -146,24 +156,11 @@ class NumberReading(Reading):
         kind = pa.int64() if is_whole else pa.float64()
         try:
             # A cast is slow to fail on many cells.
-            text.values.slice(0, 64).cast(kind)
-            ready = text.values.cast(kind)
+            if len(text) > _FIRST_TRY:
+                text.values.slice(0, _FIRST_TRY).cast(kind)
+            return text.values.cast(kind)
         except pa.ArrowInvalid:
             return None
-        largest = max(abs(bound) for bound in pc.min_max(ready).as_py().values())
-        digits = len(str(int(largest))) if largest >= 1 else 0
-        if is_whole:
-            return Parsed(text.values, Traits(frozenset({"digits", "integer"}), digits), ready)
-        points = pc.find_substring(text.values, ".")
-        tails = pc.subtract(text.lengths, points)
-        marks = {"digits", "fraction"}
-        if pc.min(points).as_py() < 0:
-            marks.add("integer")
-            tails = tails.filter(pc.greater_equal(points, pa.scalar(0, pa.int32())))
-        least, most = (tail - 1 for tail in pc.min_max(tails).as_py().values())
-        if not least == most == 2:
-            marks.add("ragged")
-        return Parsed(text.values, Traits(frozenset(marks), digits, most), ready)
 
     def _read_shapes(self, text: Text) -> Parsed:
         forms = {code: form for code, found in text.matches(self._grammar(text)) if (form := self._form(found))}
@@ -284,7 +281,7 @@ class NumberReading(Reading):
             + b"(?P<whole>%s)" % b"|".join([*wholes, b"9*"])
             + b"(?:(?P<point>%s)(?P<fraction>9*))?(?P<exponent>[eE][-+]?9{1,3})?" % escaped(self.point)
             + rb"(?P<last_sign>-)?(?P<close>\))?(?:%s(?P<after>%s))?" % (gap, after)
-            + (gap + b"%?" if given and given.percent else b"")
+            + (gap + b"%" if given and given.percent else b"")
             + rb"(?P<outer_close>\))?"
             + gap
         )
@@ -301,8 +298,29 @@ class _Form:
     currency: bytes = b""
 
 
+def _whole_digits(magnitude: float) -> int:
+    return len(str(int(magnitude))) if magnitude >= 1 else 0
+
+
+def _fractions(text: Text) -> tuple[set[str], int, int]:
+    """For plain numerals of which some have a point: their marks, their scale, and the most bytes before a point."""
+    points = pc.find_substring(text.values, ".")
+    # With the point. For an integer, one more than its length.
+    tails = pc.subtract(text.lengths, points)
+    marks, (first, widest) = {"digits", "fraction"}, extremes(points)
+    if first < 0:
+        marks.add("integer")
+        is_integer = pc.less(points, pa.scalar(0, pa.int32()))
+        widest = max(widest, extremes(tails.filter(is_integer))[1] - 1)
+        tails = tails.filter(pc.invert(is_integer))
+    least, most = (tail - 1 for tail in extremes(tails))
+    if not least == most == 2:
+        marks.add("ragged")
+    return marks, most, widest
+
+
 def _has_leading_zero(values: pa.Array) -> bool:
-    for start in ("0", "-0"):
+    for start in ("0", "-0") if b"-" in content(values).to_pybytes() else ("0",):
         if (starts := pc.starts_with(values, start)).true_count:
             seconds = pc.binary_slice(values.filter(starts).view(pa.binary()), len(start), len(start) + 1)
             if pc.ascii_is_decimal(seconds.view(pa.string())).true_count:

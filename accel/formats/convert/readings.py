@@ -53,7 +53,7 @@ class Reading(ABC):
         """`text` has at least one cell."""
 
     def may_fit(self, text: Text) -> bool:
-        """A quick look at a sample. False only if none of it fits."""
+        """A quick look at the shapes of a sample. False only if none of it fits."""
         return True
 
     def pattern(self, traits: Traits) -> str:

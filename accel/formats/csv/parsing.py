@@ -25,20 +25,21 @@ def parse(piece: Piece, layout: Layout) -> Parsed:
 def _parse_good(piece: Piece, layout: Layout, *, gone: pa.Array | None = None) -> Parsed | None:
     """None if any row is bad. The lines in `gone` have been blanked, and are accounted for."""
     dialect, grammar = layout.dialect, grammar_of(layout.dialect)
+    quoted = grammar.has_quotes(piece.data, piece.size)
     # Arrow would drop the quotes from `"Best" nails`, and take an unclosed quote to end with the piece.
-    if piece.endless or not grammar.is_well_quoted(piece.data, piece.size):
+    if piece.endless or (quoted and not grammar.is_well_quoted(piece.data, piece.size)):
         return None
     if gone is None and dialect.comment and any((end + dialect.comment).encode() in piece.data for end in "\r\n"):
         return None
     try:
-        table = _read(piece, layout)
+        table = _read(piece, layout, quoted=quoted)
     except pa.ArrowInvalid:
         return None
     named = len(layout.names)
     if any(pc.max(pc.binary_length(column)).as_py() for column in table.columns[named:]):
         return None
     table = pa.Table.from_arrays(table.columns[:named], names=layout.names)
-    lines, last_line = _lines(table, quoted=grammar.has_quotes(piece.data, piece.size))
+    lines, last_line = _lines(table, quoted=quoted)
     batch = Batch(table, lines)
     if gone is not None:
         kept = pc.invert(pc.is_in(lines, gone))
@@ -46,7 +47,7 @@ def _parse_good(piece: Piece, layout: Layout, *, gone: pa.Array | None = None) -
     return Parsed(_without_empty_rows(batch, piece, layout), last_line)
 
 
-def _read(piece: Piece, layout: Layout) -> pa.Table:
+def _read(piece: Piece, layout: Layout, *, quoted: bool) -> pa.Table:
     """A row for each record, and an empty one for each blank line."""
     dialect = layout.dialect
     data = pa.py_buffer(piece.data).slice(0, piece.size)
@@ -62,7 +63,7 @@ def _read(piece: Piece, layout: Layout) -> pa.Table:
             column_names=list(map(str, range(layout.width))),
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=dialect.separator, quote_char=dialect.quotes[:1] or False, ignore_empty_lines=False
+            delimiter=dialect.separator, quote_char=quoted and dialect.quotes[0], ignore_empty_lines=False
         ),
         pyarrow.csv.ConvertOptions(default_column_type=kind, check_utf8=not piece.data.isascii()),
     ).slice(1)
@@ -106,7 +107,7 @@ def empty_rows(table: pa.Table) -> pa.Array | None:
     """Which rows have no text in any cell. None if there are none."""
     empty = None
     for column in table.columns:
-        blank = pc.equal(pc.binary_length(column), 0)
+        blank = pc.equal(pc.binary_length(column), pa.scalar(0, pa.int32()))
         empty = blank if empty is None else pc.and_(empty, blank)
         if not pc.any(empty).as_py():
             return None
