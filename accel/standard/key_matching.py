@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from accel.datasets.manifest import Column, Run
 from accel.datasets.pieces import rows_in
 from accel.datasets.reading import Block, blocks
+from accel.datasets.sorting import Order, sorted_tables
 from accel.error import DatasetUsageError, InputError
 from accel.identity.values import decode, encode
 from accel.names import match_column
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS_IN_MEMORY = 1 << 18
 _MOST_BYTES_IN_MEMORY = 32 << 20
+_JOINED_ROWS = 1 << 22
 _LONGEST_BOUND = 200
 _MOST_SHOWN = 5
 
@@ -184,12 +186,17 @@ def _matching_on_disk(feed: Keys, table: Keys) -> pa.ChunkedArray | None:
     with _connect(feed.job) as connection:
         new = feed.in_sql(connection, feed.blocks)
         old = table.in_sql(connection, [block for block in table.blocks if block.first_row in chosen])
-        using = f"USING ({', '.join(feed.fields)})"
+        fields = ", ".join(feed.fields)
+        using = f"USING ({fields})"
+        # DuckDB can run out of memory on one huge join, above all a sorted one. So it joins a share at a time.
+        passes = max(rows, sum(block.rows for block in table.blocks if block.first_row in chosen)) // _JOINED_ROWS + 1
+        shares = (f"WHERE hash({fields}) % {passes} = {number}" for number in range(passes))
+        joins = (f"SELECT a.n AS f, b.n FROM (FROM {new} {w}) a LEFT JOIN (FROM {old} {w}) b {using}" for w in shares)
+        pairs = (pa.table(batch) for join in joins for batch in connection.batches(join))
         with pa.ipc.new_file(path, pa.schema({"n": pa.int64()})) as writer:
-            for batch in connection.batches(f"SELECT b.n FROM {new} a LEFT JOIN {old} b {using} ORDER BY a.n"):
-                writer.write_batch(batch)
-                if (rows := rows - len(batch)) < 0:
-                    break
+            for found in sorted_tables(pairs, Order(["f"]), feed.job.scratch_folder()):
+                writer.write_table(found.select(["n"]))
+                rows -= len(found)
         if rows:
             _refuse_repeats(connection, table, f"{old} SEMI JOIN {new} {using}")
     matches = pa.ipc.open_file(pa.memory_map(path)).read_all()[0]
