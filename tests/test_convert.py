@@ -297,3 +297,35 @@ def test_any_pattern_and_any_text_give_a_result_or_one_of_our_errors():
             except AccelError:
                 pass
     assert results > 500
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["yyyy-mm-dd", "YYYY-MM-DD", "yyyy-mm-dd HH:MM", "dd/mm/yyyy HH:mm", "%Y-%m-%d %H:%m", "yyyy-MM-dd hh:mm"],
+)
+def test_letters_that_mean_something_else_in_a_spreadsheet_are_refused(pattern):
+    with pytest.raises(UserError, match="The pattern"):
+        convert_values(pa.array(["2024-01-02 03:04"]), f"datetime:{pattern}")
+    with pytest.raises(UserError, match="The pattern"):
+        format_values(pa.array([datetime(2024, 2, 3, 16, 5)]), pattern)
+
+
+@pytest.mark.parametrize("pattern", ["yyyy-MM-dd'T'HH:mm'Z'", "%Y-%m-%dT%H:%MZ"])
+def test_a_literal_z_is_not_shifted_by_the_zone_of_other_columns(pattern):
+    found = converted(["2024-07-01T10:00Z"], f"datetime:{pattern}", timezone="Europe/Paris")
+    assert found == ("datetimetz", [utc(2024, 7, 1, 10)])
+
+
+def test_scores_are_not_times():
+    assert converted(["2:1", "0:3"], "auto") == ("unicode", ["2:1", "0:3"])
+    assert converted(["2:01"], "auto") == ("time", [time(2, 1)])
+
+
+def test_a_fraction_among_percentages_is_not_divided():
+    assert converted(["12%", "0.12"], "float64:#.#%")[1] == [0.12, BAD]
+
+
+def test_a_floats_last_bits_are_no_lost_digit():
+    cells = [0.1 + 0.2, 0.07 * 100, 1.005, 1e-20, None, math.inf]
+    assert converted(cells, "decimal(12,2)")[1] == [*decimals("0.3", "7"), BAD, BAD, None, BAD]
+    assert converted([0.1 + 0.2], "decimal(18,17)")[1] == decimals("0.30000000000000004")

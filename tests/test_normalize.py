@@ -167,6 +167,8 @@ def test_other_columns_settle_a_decimal_mark(load, normalize):
     assert values(normalize(load("a;b\n1.234;0.5\n")))["a"] == [1.234]
     with pytest.raises(JobError, match="ambiguous"):
         normalize(load("a;b\n1.234;0,5\n"))
+    with pytest.raises(JobError, match="ambiguous"):
+        normalize(load("a;b\n1.500;0,5\n"), types={"*": "decimal(12,2)"})
 
 
 def test_bytes_typed_and_empty_sources(load, normalize):

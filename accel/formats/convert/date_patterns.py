@@ -11,7 +11,9 @@ MONTHS = tuple(
     re.findall(r"\w+", "January February March April May June July August September October November December")
 )
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+LETTERS_HINT = "months are MM or %m, minutes mm or %M, and days dd or %d"
 _LONGEST = 200
+_IN_AN_HOUR = {"minute", "second", "fraction"}
 
 _LETTERS = {
     **dict.fromkeys("yYu", "year"),
@@ -70,6 +72,24 @@ def date_tokens(source: str) -> tuple[Token, ...]:
 
 def fields_of(tokens: tuple[Token, ...]) -> list[str]:
     return [token.field for token in tokens if token.field not in ("text", "[", "]")]
+
+
+def check_letters(source: str) -> None:
+    """Refuse what is spelled as in a spreadsheet, such as yyyy-mm-dd or HH:MM, and means something else here."""
+    tokens = date_tokens(source)
+    fields = set(fields_of(tokens))
+    has_month, has_hour = fields & {"month", "month_name"}, fields & {"hour", "hour12"}
+    marked = "".join(token.text if token.field == "text" else f"<{token.field}>" for token in tokens)
+    problems = {
+        f"has both a month and a day of the year: {LETTERS_HINT}": has_month and "day_of_year" in fields,
+        f"has minutes without an hour: {LETTERS_HINT}": "minute" in fields and not has_hour and fields - _IN_AN_HOUR,
+        f"has minutes within its date: {LETTERS_HINT}": re.search("(year|day)>[-/.]<minute>", marked),
+        f"has a month within its time: {LETTERS_HINT}": re.search("<hour(12)?>:<month>", marked),
+        "has a 12-hour clock without AM/PM: use HH, or add a": "hour12" in fields and "half" not in fields,
+    }
+    for problem, found in problems.items():
+        if found:
+            raise refusal(source, problem)
 
 
 def field_order(source: str) -> str:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from accel.error import UserError
 from accel.formats.convert.cells import each_distinct, one_array, split_work, value_type, whole
-from accel.formats.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, fields_of
+from accel.formats.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, check_letters, date_tokens, fields_of
 from accel.formats.convert.number_patterns import NumberPattern, number_pattern
 
 # Where each field is in Arrow's own text for a timestamp.
@@ -55,6 +55,7 @@ def _format_dates(values: pa.Array, pattern: str) -> pa.Array:
     if pattern in EPOCHS:
         exact = stamps.view(pa.int64()).cast(pa.decimal128(38, 0)).view(pa.decimal128(38, EPOCHS[pattern]))
         return _format_numbers(exact, number_pattern("0.######"))
+    check_letters(pattern)
     tokens = date_tokens(pattern)
     fields = set(fields_of(tokens))
     if is_time and fields - _CLOCK_FIELDS:

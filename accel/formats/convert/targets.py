@@ -1,6 +1,7 @@
 """What a column is asked to become: a type, and the readings that may lead there."""
 
 import codecs
+import re
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import lru_cache, partial
@@ -9,7 +10,15 @@ import pyarrow as pa
 
 from accel.datasets.types import arrow_type
 from accel.error import UserError
-from accel.formats.convert.date_patterns import EPOCHS, date_tokens, field_order, fields_of, refusal
+from accel.formats.convert.date_patterns import (
+    EPOCHS,
+    LETTERS_HINT,
+    check_letters,
+    date_tokens,
+    field_order,
+    fields_of,
+    refusal,
+)
 from accel.formats.convert.dates import DateReading, EpochReading
 from accel.formats.convert.number_patterns import number_pattern
 from accel.formats.convert.numbers import NumberReading
@@ -46,7 +55,8 @@ def target_of(spec: str, timezone: str | None = None) -> Target:
     zone = zone_of(timezone)
     if name == AUTO and not pattern:
         words = BoolReading(("true",), ("false",))
-        return Target(AUTO, (*_either_mark(NumberReading(judging=True)), *_dates(zone), DateReading(_CLOCK), words))
+        clock = DateReading(_CLOCK, padded=True)  # 2:1 is a score or a ratio.
+        return Target(AUTO, (*_either_mark(NumberReading(judging=True)), *_dates(zone), clock, words))
     if name == "number" or is_number(name):
         plain = NumberReading(judging=name == "number", checks_whole=name == "number")
         if pattern:
@@ -96,23 +106,22 @@ def date_reading(pattern: str, kind: str, zone: tzinfo | None, *, partial_dates:
     """With `partial_dates`, missing fields come from 1970-01-01."""
     if pattern in EPOCHS:
         return EpochReading(pattern, is_zoned=zone is not None)
+    check_letters(pattern)
     fields = fields_of(date_tokens(pattern))
     alike = {"short_year": "year", "month_name": "month", "hour12": "hour", "zone": "offset", "day_of_year": "day"}
     meant = [alike.get(field, field) for field in fields]
-    hint = "months are MM or %m, minutes mm or %M, and days dd or %d"
     problems = {
-        f"has a field twice: {hint}": len(set(meant)) < len(meant),
-        f"has both a month and a day of the year: {hint}": "day_of_year" in fields and "month" in meant,
-        "has a 12-hour clock without AM/PM: use HH, or add a": "hour12" in fields and "half" not in fields,
+        f"has a field twice: {LETTERS_HINT}": len(set(meant)) < len(meant),
         "has AM/PM without an hour": "half" in fields and "hour" not in meant,
-        f"has minutes without an hour: {hint}": "minute" in fields and "hour" not in meant and kind != "time",
-        f"has a day without a month: {hint}": "day" in fields and "month" not in meant and not partial_dates,
+        f"has a day without a month: {LETTERS_HINT}": "day" in fields and "month" not in meant and not partial_dates,
         "has no year": "year" not in meant and kind != "time" and not partial_dates,
     }
     for problem, found in problems.items():
         if found:
             raise refusal(pattern, problem)
-    return DateReading(pattern, zone)
+    # Cells that end in a literal Z are in UTC, whatever the zone of the file's other times.
+    literals = "".join(token.text if token.field == "text" else "0" for token in date_tokens(pattern))
+    return DateReading(pattern, zone_of("UTC") if zone and re.search(r"0 ?(Z|UTC|GMT)$", literals) else zone)
 
 
 def text_reading(encoding: str, errors: str = "strict") -> TextReading:

@@ -129,8 +129,10 @@ def _narrowed(
         return agreeing
     if target.readings[best[0]].convention == ".":
         marks = fits[best[0]].traits.marks
-        # $2,500 is never two and a half. 1.234 is a fraction if a fraction was asked for, or the file has others.
-        if marks & _POINT_CURRENCIES if "group ," in marks else target.kind != AUTO or file_marks == {"."}:
+        # $2,500 is never two and a half. 1.234 is a fraction if the file has others,
+        # or if a fraction was asked for and the file has no decimal commas.
+        is_fraction = file_marks == {"."} or (target.kind != AUTO and file_marks != {","})
+        if marks & _POINT_CURRENCIES if "group ," in marks else is_fraction:
             return best[:1]
     return best
 
