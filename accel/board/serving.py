@@ -1,5 +1,6 @@
 """Listening on loopback."""
 
+import gc
 import logging
 import secrets
 import socket
@@ -25,6 +26,9 @@ def serve(project: Project, port: int | None, *, announce: Callable[[str], None]
         # It would warn whenever a page asks for more histograms than there are threads.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOAD_LIMIT)
+        # Pages that read thousands of records would otherwise spend much of their time on collections.
+        gc.freeze()
+        gc.set_threshold(100_000)
         announce(f"http://{_LOOPBACK}:{port}/?token={token}")
         server.run()
 

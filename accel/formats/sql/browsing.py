@@ -1,13 +1,13 @@
 """One page of a dataset's rows as text, after any search, filter and sort."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from accel.datasets.reading import Block
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, without_dictionary
 from accel.formats.searching import Regex, Search, any_of
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.expressions import Expression, compile_expression
@@ -37,21 +37,14 @@ class Page:
 
 
 def page_of(source: Source, view: View, start: int, size: int) -> Page:
-    """Without a sort, nothing is read beyond the page. Nulls sort last, and equal values keep their order."""
-    if view == View() or not source.columns:
-        stop = min(start + size, source.rows)
-        shown = replace(source, spans=[(min(start, stop), stop)])
-        return _page(source, map(_numbered, shown.blocks()), source.rows)
-    with ExitStack() as stack:
-        matches = _Matches(source, view, stack)
-        if view.sort is None:
-            return matches.in_order(start, size)
-        place = list(source.types).index(match_column(view.sort, source.types, "The dataset"))
-        connection = stack.enter_context(Connection())
-        stream = connection.add_stream(matches.schema, matches.tables)
-        order = f"c{place} {'DESC' if view.descending else 'ASC'} NULLS LAST, n"
-        table = connection.table(f"FROM {stream} ORDER BY {order} LIMIT {size:d} OFFSET {start:d}")
-        return _page(source, [table], matches.count)
+    """Without a sort, reading stops once the page is full. Nulls sort last, and equal values keep their order."""
+    numbers: Sequence[int] = range(source.rows)[start : start + size]
+    total: int | None = source.rows
+    if view != View() and source.columns:
+        with ExitStack() as stack:
+            matches = _Matches(source, view, stack)
+            numbers, total = matches.in_order(start, size) if view.sort is None else matches.by_key(start, size)
+    return Page(numbers, _rows_at(source, numbers), total)
 
 
 def sampled(source: Source, *, spans: int = 12, rows: int = 8192) -> Source:
@@ -63,64 +56,77 @@ def sampled(source: Source, *, spans: int = 12, rows: int = 8192) -> Source:
 
 
 class _Matches:
-    """The rows that pass, with the columns c0, c1 and so on, and the row's number as n."""
+    """Finds the numbers of the rows that pass, from only the columns that decide."""
 
     def __init__(self, source: Source, view: View, stack: ExitStack) -> None:
-        self.count = 0
-        fields = [(f"c{place}", arrow_type(column.type)) for place, column in enumerate(source.columns)]
-        self.schema = pa.schema([*fields, ("n", pa.int64())])
-        self._source = source
+        self._count = self._rows_read = 0
+        self._descending = view.descending
         self._search = Search([Regex(view.search, fixed=True, ignore_case=True)]) if view.search else None
+        self._keys = [] if view.sort is None else [match_column(view.sort, source.types, "The dataset")]
         self._condition: Expression | None = None
         if view.where:
             self._connection = stack.enter_context(Connection())
             self._condition = compile_expression(
                 self._connection, "the filter", view.where, source.types, condition=True
             )
+        kept = dict.fromkeys([*self._keys, *(self._condition.reads if self._condition else ())])
+        self._types = {name: arrow_type(source.types[name]) for name in kept}
+        self._source = source if self._search else source.select(list(kept) or list(source.types)[:1])
 
-    def tables(self) -> Generator[pa.Table, None, None]:
-        self.count = 0
-        for table in ordered_map(self._searched, self._source.blocks()):
+    def in_order(self, start: int, size: int) -> tuple[list[int], int | None]:
+        numbers: list[int] = []
+        with closing(self._tables()) as tables:
+            for table in tables:
+                first = self._count - table.num_rows
+                numbers += table["n"][max(0, start - first) : start + size - first].to_pylist()
+                if self._count > start + size:
+                    break
+        return numbers, self._count if self._rows_read == self._source.rows else None
+
+    def by_key(self, start: int, size: int) -> tuple[list[int], int]:
+        schema = pa.schema([("n", pa.int64()), ("k", self._types[self._keys[0]])])
+        order = f"k {'DESC' if self._descending else 'ASC'} NULLS LAST, n"
+        with Connection() as connection:
+            stream = connection.add_stream(schema, self._tables)
+            rows = connection.rows(f"SELECT n FROM {stream} ORDER BY {order} LIMIT {size:d} OFFSET {start:d}")
+        return [number for (number,) in rows], self._count
+
+    def _tables(self) -> Generator[pa.Table, None, None]:
+        """Each has the rows' numbers as n, and any key to sort by as k."""
+        self._count = self._rows_read = 0
+        for rows, numbers, columns in ordered_map(self._searched, self._source.blocks()):
+            table = pa.table({"n": numbers} | {"k": columns[key] for key in self._keys})
             if self._condition and table.num_rows:
-                columns = dict(zip(self._source.types, table.columns, strict=False))
                 table = table.filter(self._condition.evaluate(self._connection, columns, table.num_rows))
-            self.count += table.num_rows
+            self._rows_read += rows
+            self._count += table.num_rows
             yield table
 
-    def in_order(self, start: int, size: int) -> Page:
-        kept = []
-        with closing(self.tables()) as tables:
-            for table in tables:
-                first = self.count - table.num_rows
-                if self.count > start:
-                    kept.append(table[max(0, start - first) : start + size - first])
-                if self.count > start + size:
-                    is_last = table["n"][-1].as_py() == self._source.rows - 1 or len(self._source.blocks()) == 1
-                    return _page(self._source, kept, self.count if is_last else None)
-        return _page(self._source, kept, self.count)
-
-    def _searched(self, block: Block) -> pa.Table:
-        table = _numbered(block, keep_dictionaries=bool(self._search))
+    def _searched(self, block: Block) -> tuple[int, pa.Array, dict[str, pa.ChunkedArray]]:
+        table = block.read(keep_dictionaries=True)
+        numbers = pa.arange(block.first_row, block.first_row + block.rows)
+        columns = {name: table[name].cast(kind) for name, kind in self._types.items()}
         if search := self._search:
-            columns = zip(table.columns, self._source.columns, strict=False)
-            table = table.filter(any_of(search.in_column(values, column.type) for values, column in columns))
-        return table.rename_columns(self.schema.names).cast(self.schema)
+            hits = any_of(search.in_column(table[name], kind) for name, kind in self._source.types.items())
+            numbers, columns = numbers.filter(hits), {name: values.filter(hits) for name, values in columns.items()}
+        return block.rows, numbers, columns
 
 
-def _numbered(block: Block, *, keep_dictionaries: bool = False) -> pa.Table:
-    numbers = pa.arange(block.first_row, block.first_row + block.rows)
-    columns = [*block.read(keep_dictionaries=keep_dictionaries).columns, numbers]
-    return pa.table(columns, names=[""] * len(columns))
+def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None]]:
+    if not (numbers and source.columns):
+        return [() for _ in numbers]
 
+    def read(block: Block) -> dict[int, Sequence[str | None]]:
+        own = [number for number in numbers if 0 <= number - block.first_row < block.rows]
+        if not own:
+            return {}
+        table = block.read(keep_dictionaries=True).take([number - block.first_row for number in own])
+        texts = map(cell_texts, map(without_dictionary, table.columns), source.types.values())
+        return dict(zip(own, zip(*texts, strict=True), strict=True))
 
-def _page(source: Source, tables: Iterable[pa.Table], total: int | None) -> Page:
-    numbers: list[int] = []
-    rows: list[Sequence[str | None]] = []
-    for table in tables:
-        *columns, own_numbers = table.columns
-        numbers += own_numbers.to_pylist()
-        rows += zip(*map(cell_texts, columns, source.types.values()), strict=True)
-    return Page(numbers, rows, total)
+    blocks = replace(source, spans=[(min(numbers), max(numbers) + 1)]).blocks()
+    found = {number: row for rows in ordered_map(read, blocks) for number, row in rows.items()}
+    return [found[number] for number in numbers]
 
 
 def cell_texts(values: pa.ChunkedArray, kind: str) -> list[str | None]:
