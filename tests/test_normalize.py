@@ -192,3 +192,9 @@ def test_real_files(shared_data, warm_project, normalize):
     assert [quakes[name] for name in ("time", "mag", "nst", "id")] == ["datetimetz", "float64", "int64", "unicode"]
     with pytest.raises(JobError, match="column 'cost': 'Non-Adoptable'"):
         normalize(imported(shared_data / "arc/animals-002.csv"))
+
+
+@pytest.mark.parametrize(("first", "then"), [("2024-01-13", "25/03/24"), ("5 Mar 2024", "03/04/2024")])
+def test_a_date_that_cannot_be_misread_settles_no_order(load, first, then):
+    with pytest.raises(JobError, match="ambiguous"):
+        load(f"d\n{then}\n", load(f"d\n{first}\n", types="auto"), types="auto")

@@ -52,7 +52,7 @@ class _NotRemembered(Exception):
 
 
 def remembered(
-    memoise: Callable[[str, Any, Callable[[], Any]], Any],
+    memoise: Callable[[str, Any, Callable[[], Any]], Mapping[str, Any]],
     content: Any,
     earlier: Mapping[str, str],
     convert: Callable[[], Mapping[str, Any]],
@@ -65,16 +65,14 @@ def remembered(
     def give_up() -> NoReturn:
         raise _NotRemembered
 
-    alone: Mapping[str, Any]
     if not earlier:
-        alone = memoise("convert", content, convert)
-        return alone
+        return memoise("convert", content, convert)
     with suppress(_NotRemembered):
         alone = memoise("convert", content, give_up)
         manifest = Manifest(columns=unpack_columns(alone["columns"]), rows=alone["rows"], details=alone["details"])
         if _holds_after(manifest, earlier):
             return alone
-    packed: Mapping[str, Any] = memoise("convert in a chain", [content, earlier], convert)
+    packed = memoise("convert in a chain", [content, earlier], convert)
     if packed["stands_alone"]:
         memoise("convert", content, lambda: packed)
     return packed

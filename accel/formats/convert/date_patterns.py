@@ -93,9 +93,10 @@ def check_letters(source: str) -> None:
 
 
 def field_order(source: str) -> str:
-    """Such as 'dmy'."""
-    names = {"year": "y", "short_year": "y", "month": "m", "month_name": "m", "day": "d"}
-    return "".join(names.get(field, "") for field in fields_of(date_tokens(source)))
+    """Such as 'dmy'. A named month or a leading full year has its own letter: it says nothing about 03/04/05."""
+    names = {"year": "Y", "short_year": "y", "month": "m", "month_name": "b", "day": "d"}
+    order = "".join(names.get(field, "") for field in fields_of(date_tokens(source)))
+    return order[:1] + order[1:].lower()
 
 
 def refusal(source: str, problem: str) -> UserError:
