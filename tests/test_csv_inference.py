@@ -269,3 +269,14 @@ def test_the_real_taxi_and_animal_files(shared_data, folder, separator, counts):
         rows = list(filter(None, csv.reader(text, delimiter=separator)))
         assert read(path.read_bytes())[1:] == [row[: len(rows[0])] for row in rows[1:]]
         assert len(rows) == count + 1
+
+
+def test_sparse_first_rows_are_not_titles():
+    rows = table("1|Ann|| / 2|Bob|| / 3|Cy|Oslo|unknown / 4|Do|Rome|5 / 5|Ed|Rome|6")
+    assert read(written([["id", "", "", ""], *rows]))[1:] == rows
+    assert read(written(rows))[1:] == rows
+
+
+def test_account_details_padded_to_the_tables_width_are_titles():
+    data = "Account;DE12;\nHolder;Ann Lee;\n;;\nDate;Text;Amount\n01.01.2024;x;5\n"
+    assert read(data) == table("Date|Text|Amount / 01.01.2024|x|5")

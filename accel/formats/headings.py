@@ -162,8 +162,12 @@ def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
             fullest = max(fullest, above.filled)
         if row.filled <= max(fullest, 1) or row.extent > width or len(row.cells) < extent or _is_data(row, below):
             continue
-        set_apart = row.line > above.last_line + 1 and (len(above.cells) != len(row.cells) or 2 * fullest <= row.filled)
-        confirmed = _labels_values(row, below) and not _lacks_one_name(above, row)
+        after_gap = row.line > above.last_line + 1
+        if not after_gap and _continues(above, row, below):
+            continue
+        set_apart = after_gap and (len(above.cells) != len(row.cells) or 2 * fullest <= row.filled)
+        starts_block = after_gap and at > 1 and above.line == rows[at - 2].last_line + 1
+        confirmed = _labels_values(row, below) and (starts_block or not _lacks_one_name(above, row))
         if confirmed or set_apart or (fullest == 1 and row.filled > 2 and at < 10):
             count = at
     return count
@@ -176,6 +180,14 @@ def _is_remark(row: Row, width: int) -> bool:
 def _is_heading_of(row: Row, below: Sequence[Row]) -> bool:
     """Directly above data, one cell is more likely a header that does not fit than a title, so it must be refused."""
     return below[0].line == row.last_line + 1 and not row.cells[0].startswith("#") and _is_data(below[0], below[1:])
+
+
+def _continues(above: Row, row: Row, below: Sequence[Row]) -> bool:
+    """Whether a column of numbers, dates or addresses runs through the row, which is then only fuller data."""
+    return len(above.cells) == len(row.cells) and any(
+        kind == over and kind in ("number", "moment", "address") and set(_kinds_below(place, below)) == {kind}
+        for place, (over, kind) in enumerate(zip(above.kinds, row.kinds, strict=True))
+    )
 
 
 def _lacks_one_name(row: Row, following: Row) -> bool:
