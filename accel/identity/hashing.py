@@ -31,3 +31,10 @@ def hash_file(path: str) -> Digest:
 def hash_record(kind: str, record: Any) -> Digest:
     """The digest of JSON-like data. `kind` keeps records of different sorts from colliding."""
     return hash_bytes(json.dumps([KEY_FORMAT, kind, record], sort_keys=True, separators=(",", ":")).encode())
+
+
+def hash_secret(secret: bytes, *, salt: bytes) -> Digest:
+    """Slow on purpose, so that a stored digest does not give a password away."""
+    import hashlib
+
+    return hashlib.scrypt(secret, salt=salt, n=1 << 14, r=8, p=1, dklen=32).hex()

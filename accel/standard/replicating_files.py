@@ -1,6 +1,5 @@
 """`replicate` for a file on the web: download it if it has changed, and hand it to the importer of its format."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -20,7 +19,7 @@ from accel.formats.signatures import is_workbook
 from accel.formats.sources.web import Download, Request, download
 from accel.formats.workbooks import open_sheet
 from accel.formats.zips import open_zip
-from accel.identity.hashing import hash_file
+from accel.identity.hashing import hash_file, hash_secret
 from accel.names import suggestion
 from accel.runtime.running_job import RunningJob
 from accel.standard import a_csvimport, a_excelimport, a_fixedimport, a_jsonimport, a_parquetimport
@@ -75,7 +74,7 @@ def _subject(request: Request, kind: str | None) -> str:
     if request.url == request.name and not (request.token or request.headers):
         return f"{kind} {request.url}"
     secret = repr([request.url, request.token, sorted(request.headers.items())]).encode()
-    return f"{kind} {hashlib.scrypt(secret, salt=request.name.encode(), n=1 << 14, r=8, p=1).hex()}"
+    return f"{kind} {hash_secret(secret, salt=request.name.encode())}"
 
 
 def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) -> str:
