@@ -10,11 +10,11 @@ from accel.parallel import core_count
 
 # Job n waits for the file that job `after` makes. Neither call is watched as an input.
 STEP = """
-import os, time
+import os, posix, time
 options = {'n': 0, 'after': int, 'fail': False}
 def synthesis():
     os.mkfifo(f'FOLDER/{options.n}')
-    while options.after is not None and not os.access(f'FOLDER/{options.after}', os.F_OK):
+    while options.after is not None and not posix.access(f'FOLDER/{options.after}', os.F_OK):
         time.sleep(0.01)
     assert not options.fail
     return options.n
