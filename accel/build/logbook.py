@@ -7,6 +7,7 @@ from accel.build.urd import Display, WouldBuild
 from accel.channel import Message
 from accel.datasets.job import Job
 from accel.error import AccelError, StoreError
+from accel.identity.credentials import hide_in_text
 from accel.store.store import Store
 from accel.urd import builds
 from accel.urd.database import Database
@@ -49,7 +50,7 @@ class Logbook:
             reused=len(self._jobs) - made,
             jobs=self._jobs,
             outcome=outcome,
-            failure=failure,
+            failure=hide_in_text(failure),
         )
         # Trouble with the log must not hide how the build itself ended.
         with suppress(StoreError, OSError), Database.open(self._store.project.urd).writing() as transaction:

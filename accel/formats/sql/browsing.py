@@ -95,7 +95,7 @@ class _Matches:
         """Each has the rows' numbers as n, and any key to sort by as k."""
         self._count = self._rows_read = 0
         for rows, numbers, columns in ordered_map(self._searched, self._source.blocks()):
-            table = pa.table({"n": numbers} | {"k": columns[key] for key in self._keys})
+            table = pa.table({"n": numbers, "k": columns[self._keys[0]]} if self._keys else {"n": numbers})
             if self._condition and table.num_rows:
                 table = table.filter(self._condition.evaluate(self._connection, columns, table.num_rows))
             self._rows_read += rows
