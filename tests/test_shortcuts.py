@@ -73,10 +73,13 @@ def test_differences_that_overflow_are_read_back_by_arrow_and_duckdb(tmp_path):
         limit = 1 << (bits - 1)
         numbers = [-limit, limit - 1, None, -limit, *(rng.randrange(-limit, limit) for _ in range(3000))]
         columns[f"int{bits}"] = pa.array(numbers, f"int{bits}")
+    seconds = pa.array(rng.sample(range(80_000), len(numbers)), pa.int32())
+    columns |= {"date": seconds.cast(pa.date32()), "time": seconds.cast(pa.time32("s")).cast(pa.time64("us"))}
     table = pa.table(columns)
     path = tmp_path / "part.parquet"
     path.write_bytes(parquet.encode(table))
-    assert "DELTA_BINARY_PACKED" in pq.read_metadata(path).row_group(0).column(1).encodings
+    group = pq.read_metadata(path).row_group(0)
+    assert all("DELTA_BINARY_PACKED" in group.column(index).encodings for index in range(len(columns)))
     assert parquet.decode(str(path), table.column_names) == table
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         assert connection.read_parquet(str(path)).fetchall() == [tuple(row.values()) for row in table.to_pylist()]

@@ -15,7 +15,6 @@ Part = dict[str, Run]
 
 
 def write_part(table: pa.Table, stage: Callable[[memoryview], Digest]) -> Part:
-    table = table.combine_chunks()  # Once, for both the bytes and the bounds.
     digest = stage(memoryview(parquet.encode(table)).cast("B"))
     return {
         name: Run(digest, name, table.num_rows, values.null_count, *_bounds(values))
