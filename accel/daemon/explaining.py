@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from accel.daemon.planning import Plan
 
 _NEAR_MATCHES = 5
+_MOST_COMPARED = 500
 _LONGEST_VALUE = 120
 
 
@@ -38,7 +39,6 @@ class Explainer:
         self._freshness = freshness
         self._store = freshness.store
         self._database = database
-        self._records: dict[str, list[Record]] = {}
         self._own_reasons: dict[str, list[str]] = {}
         # Whether the last `stale_reasons` met an outside source, whose present state only a build can learn.
         self.asks_outside = False
@@ -55,11 +55,13 @@ class Explainer:
 
     def cause(self, record: Record) -> Cause:
         """How the job differs from the most similar earlier job of its method."""
-        earlier = [other for other in self._records_of(record.method) if other.ended < record.ended]
+        alike = self._records(
+            index.jobs_with_options(self._database, record.method, record.arguments), before=record.id
+        )
+        earlier = alike or self._records(index.jobs_of_method(self._database, record.method), before=record.id)
         if not earlier:
             return Cause(record.id, None, [], [])
-        alike = [other for other in earlier if other.arguments["options"] == record.arguments["options"]]
-        nearest = min(alike or earlier, key=lambda other: self._distance(other, record.arguments, record.key))
+        nearest = min(earlier, key=lambda other: self._distance(other, record.arguments, record.key))
         differences = [
             *code_changes(nearest, record.modules, record.packages),
             *self._call_differences(nearest, record.arguments, record.named_files),
@@ -82,7 +84,9 @@ class Explainer:
 
     def near_matches(self, plan: Plan) -> dict[str, list[str]]:
         """For a call that has no job yet, the most similar jobs and why each will not do."""
-        records = sorted(self._records_of(plan.method), key=lambda job: self._distance(job, plan.arguments, plan.key))
+        records = sorted(
+            self._similar(plan.method, plan.arguments), key=lambda job: self._distance(job, plan.arguments, plan.key)
+        )
         return {
             record.id: [
                 *code_changes(record, plan.code.modules, plan.code.packages),
@@ -125,14 +129,16 @@ class Explainer:
         """A stale input does no harm once it has been rebuilt with the same output."""
         if not self._reasons_of(record):
             return record
-        twins = (other for other in self._records_of(record.method) if other.content == record.content)
+        twins = (other for other in self._similar(record.method, record.arguments) if other.content == record.content)
         return next((twin for twin in twins if not self._reasons_of(twin)), record)
 
-    def _records_of(self, method: str) -> list[Record]:
-        if method not in self._records:
-            jobs = index.jobs_of_method(self._database, method)
-            self._records[method] = [self._store.record(job) for job in jobs if self._store.has_job(job)]
-        return self._records[method]
+    def _similar(self, method: str, arguments: Arguments) -> list[Record]:
+        alike = index.jobs_with_options(self._database, method, arguments)
+        return self._records(list(dict.fromkeys([*alike, *index.jobs_of_method(self._database, method)])))
+
+    def _records(self, newest_first: list[str], *, before: str | None = None) -> list[Record]:
+        start = newest_first.index(before) + 1 if before in newest_first else 0
+        return [self._store.record(job) for job in newest_first[start:][:_MOST_COMPARED] if self._store.has_job(job)]
 
     def _distance(self, record: Record, arguments: Arguments, key: str) -> tuple[int, ...]:
         """Options say most about which call a job answered, then inputs. Ties go to the newest."""

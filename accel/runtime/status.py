@@ -26,8 +26,8 @@ class Activity:
         self._send(now=True)
 
     def progress(self, done: float, total: float | None, unit: str) -> None:
-        self._progress = [done, total, unit]
-        self._send(now=False)
+        is_first, self._progress = self._progress is None, [done, total, unit]
+        self._send(now=is_first or done == total)
 
     def reading(self, text: str | None) -> None:
         self._reading = [text] if text else []

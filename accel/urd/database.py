@@ -19,7 +19,7 @@ URD_FORMAT = 1
 TABLES = (
     *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax", "notes"),
     *("lists", "entries", "dependants", "ghosts", "tables", "versions", "builds", "sandboxes"),
-    *("modules", "loads", "landings"),
+    *("modules", "loads", "landings", "calls"),
 )
 
 # Address space, not disk: the file grows as it fills. A large map never has to be resized.

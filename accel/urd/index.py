@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from accel.error import StoreError
-from accel.identity.hashing import Digest
+from accel.identity.hashing import Digest, hash_record
+from accel.identity.keys import Arguments, by_content
 from accel.store.record import Record
 from accel.store.store import Store, split_id
 from accel.urd.database import Database, Transaction, name_key, number_key
@@ -36,10 +37,15 @@ def _entries(record: Record, sequence: int) -> Iterator[tuple[str, bytes]]:
     order = number_key(sequence)
     yield "keys", bytes.fromhex(record.key) + order
     yield "methods", name_key(record.method) + order
+    yield "calls", _call_key(record.method, record.arguments) + order
     for memo in record.memos:
         yield "memos", bytes.fromhex(memo) + order
     for used in {reference.job for reference in record.inputs} | record.subjobs.keys():
         yield "consumers", name_key(used) + order
+
+
+def _call_key(method: str, arguments: Arguments) -> bytes:
+    return bytes.fromhex(hash_record("call", [method, by_content(arguments["options"], lambda reference: "")]))
 
 
 def next_number(transaction: Transaction, workdir: str) -> int:
@@ -66,6 +72,11 @@ def jobs_with_memo(database: Database, memo: Digest) -> Iterator[str]:
 def jobs_of_method(database: Database, method: str) -> list[str]:
     """Newest first."""
     return _newest_first(database, "methods", name_key(method))
+
+
+def jobs_with_options(database: Database, method: str, arguments: Arguments) -> list[str]:
+    """The method's jobs that had these options, whatever their code and inputs. Newest first."""
+    return _newest_first(database, "calls", _call_key(method, arguments))
 
 
 def consumers_of(database: Database, job: str) -> list[str]:
