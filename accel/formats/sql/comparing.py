@@ -159,6 +159,10 @@ class _Comparison:
         if self._keys:
             faults = [fault for side in ("before", "after") for fault in self._key_faults(side)]
             outline = replace(outline, key_faults=faults, changed=self._changes())
+            # A changed row is two rows of delta. Often there are no others, and the join can be saved.
+            ((count,),) = self._connection.rows("SELECT count(*) FROM delta")
+            if count == 2 * outline.changed.count:
+                return outline
             unpaired = f"(FROM delta ANTI JOIN paired USING ({self._key_list}))"
         return replace(
             outline,
@@ -183,8 +187,8 @@ class _Comparison:
         others = {name: c for name, c in self._fields.items() if name not in self._keys}
 
         def pairs(chosen: str) -> str:
-            rows = f"FROM delta SEMI JOIN {chosen} {using} WHERE"
-            return f"({rows} n < 0) AS a JOIN ({rows} n > 0) AS b {using}"
+            old = f"FROM delta SEMI JOIN {chosen} {using} WHERE n < 0"
+            return f"({old}) AS a JOIN (FROM delta WHERE n > 0) AS b {using}"
 
         tests = [f"a.{c} IS DISTINCT FROM b.{c}" for c in others.values()]
         counts = ", ".join(["count(*)", *(f"count(*) FILTER ({test})" for test in tests)])
