@@ -12,6 +12,7 @@ demo: $(READY)
 	$(BIN)/ax grep -c -H -m 5 Airport csvimport
 
 test: $(READY)
+	$(BIN)/python -m compileall -q accel
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(READY)
@@ -29,4 +30,5 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Accel needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q accel
 	touch $@
