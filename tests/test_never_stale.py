@@ -43,9 +43,9 @@ METHODS = {
         def synthesis(): return subjobs.build('title').load() + jobs.totals.load()
     """,
     "size": """
-        datasets = ('source',)
+        options = {'filename': str}
         jobs = ('previous',)
-        def synthesis(): return datasets.source.shape[1]
+        def synthesis(job): return len(job.open_input(options.filename).readlines()) - 1
     """,
     "sizes": "jobs = ('source',)\ndef synthesis(): return [job.load() for job in jobs.source.chain()]",
 }
@@ -55,7 +55,7 @@ SCRIPT = """
     for name in {order}:
         imported = urd.build('csvimport', filename=name, previous=imported)
         priced = urd.build('price', source=imported, previous=priced)
-        size = urd.build('size', source=imported, previous=size)
+        size = urd.build('size', filename=name, previous=size)
     print(list(priced.dataset().iterate_chain(None)))
     print(urd.build('report', totals=urd.build('totals', source=priced, least={least})).load())
     print(urd.build('sizes', source=size).load())
@@ -68,7 +68,7 @@ class World:
 
     chance: random.Random
     files: dict = field(default_factory=dict)
-    order: list = field(default_factory=lambda: ["a.csv", "b.csv"])
+    order: list = field(default_factory=lambda: ["a.csv", "b.csv", "c.csv"])
     rate: int = 1
     spelling: str = "{}"
     least: int = 0
