@@ -7,18 +7,33 @@ from flask import Flask, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from accel.board import datasets, files, formatting, home, jobs, lists, safety, tables, tasks
+from accel.board import (
+    datasets,
+    files,
+    formatting,
+    home,
+    intake,
+    intake_rules,
+    jobs,
+    lists,
+    loads,
+    safety,
+    tables,
+    tasks,
+)
 from accel.board.uploads import UPLOAD_LIMIT
 from accel.error import AccelError, NoSuchDatasetError, NoSuchJobError, NoSuchWorkdirError
 
 # Each has a blueprint, `pages`.
-_AREAS = (home, jobs, datasets, files, tables, lists, tasks)
+_AREAS = (home, jobs, datasets, files, tables, lists, loads, tasks, intake, intake_rules)
 # The label, the endpoint, and the blueprints in which it is marked as current.
 _NAVIGATION = (
     ("Home", "home.show", ("home",)),
     ("Jobs", "jobs.index", ("jobs", "datasets")),
     ("Tables", "tables.index", ("tables",)),
     ("Lists", "lists.index", ("lists",)),
+    ("Intake", "intake.show", ("intake", "intake_rules")),
+    ("Bulk data", "loads.index", ("loads",)),
 )
 _MOST_FORM_PARTS = 10_000
 

@@ -1,7 +1,6 @@
 """From intake/*.toml to records. This finds all that is wrong with them but their SQL and their options' values."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,19 +10,34 @@ from itertools import combinations
 from typing import Any
 
 from accel.intake import shapes
-from accel.intake.rules import FOLDER, Field, Model, Norm, Place, Problem, Rules, RulesError, Ruleset, Sql, Table
-from accel.intake.shapes import fault, require, shaped
+from accel.intake.rules import (
+    FOLDER,
+    Field,
+    Model,
+    Norm,
+    Place,
+    Problem,
+    Rules,
+    RulesError,
+    Ruleset,
+    Sql,
+    Table,
+    sandbox_name_fault,
+)
+from accel.intake.shapes import check_name, fault, require, shaped
 from accel.names import suggestion
 from accel.store.store import Store
 
-_NAME = re.compile(r"[^\W\d][\w$]*")
+
+def rule_files(store: Store) -> list[str]:
+    folder = os.path.join(store.project.root, FOLDER)
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [f"{FOLDER}/{name}" for name in names if name.lower().endswith(".toml") and not name.startswith(".")]
 
 
 def read_rules(store: Store, drafts: Mapping[str, str] | None = None) -> Rules:
     """`drafts` has text to take in place of files, such as 'intake/bio.toml', so that an edit can be tried first."""
-    reader, folder = _Reader(), os.path.join(store.project.root, FOLDER)
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    files = {f"{FOLDER}/{name}" for name in names if name.lower().endswith(".toml") and not name.startswith(".")}
+    reader, files = _Reader(), set(rule_files(store))
     documents = {}
     for file in sorted(files.union(drafts or ())):
         with reader.noting():
@@ -70,7 +84,7 @@ class _Reader:
             self.problems += error.problems
 
     def read_model(self, place: Place, name: str, given: Any) -> None:
-        _check_name(place, name)
+        check_name(place, name)
         tables = {key: _table(place / key, key, fields, given) for key, fields in require(place, given, dict).items()}
         model = Model(place=place, name=name, tables=tables)
         try:
@@ -105,6 +119,9 @@ class _Reader:
         first = _date(place / "valid_from", given.get("valid_from", date.min))
         if (last := _date(place / "valid_to", given.get("valid_to", date.max))) < first:
             raise fault(place / "valid_to", f"{last} is before valid_from, {first}.")
+        for name in given.get("sandboxes", ()):
+            if cause := sandbox_name_fault(name):
+                raise fault(place / "sandboxes", cause)
         columns = shaped(place / "restructure", given.get("restructure", {}), shapes.RESTRUCTURE).get("columns", {})
         return Ruleset(
             place=place,
@@ -142,13 +159,13 @@ class _Reader:
 
 
 def _table(place: Place, name: str, given: Any, siblings: Mapping[str, Any]) -> Table:
-    _check_name(place, name)
+    check_name(place, name)
     if name == "source":
         raise fault(place, "Its key would be id_source, which is the file's name. Rename the table.")
     fields: dict[str, Field] = {}
     keys = {"id_source": "text", **{f"id_{table}": "bigint" for table in siblings}}
     for key, value in require(place, given, dict).items():
-        _check_name(at := place / key, key)
+        check_name(at := place / key, key)
         written = shaped(at, value, shapes.FIELD, "type") if isinstance(value, dict) else {"type": value}
         kind = shapes.column_type(at, require(at, written["type"], str))
         if key in keys and kind != shapes.FIELD_TYPES[keys[key]]:
@@ -156,11 +173,6 @@ def _table(place: Place, name: str, given: Any, siblings: Mapping[str, Any]) -> 
         fields[key] = Field(place=at, name=key, column_type=kind, **written)
     refers_to = [table for table in siblings if table != name and f"id_{table}" in fields]
     return Table(place=place, name=name, fields=fields, refers_to=refers_to)
-
-
-def _check_name(place: Place, name: str) -> None:
-    if not _NAME.fullmatch(name) or name != name.lower():
-        raise fault(place, "A name is made of lower-case letters, digits, '_' and '$', and starts with a letter.")
 
 
 def _sql(place: Place, given: Any) -> Sql:

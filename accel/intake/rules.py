@@ -116,6 +116,10 @@ class Ruleset:
         return self.active and (self.sandboxes is None or sandbox in self.sandboxes)
 
     @property
+    def title(self) -> str:
+        return self.version or f"Ruleset {int(self.place.key[-1]) + 1}"
+
+    @property
     def calendar(self) -> str:
         first = "any time" if self.valid_from == date.min else self.valid_from
         return f"{first} to {'any time' if self.valid_to == date.max else self.valid_to}"
@@ -145,6 +149,9 @@ class Rules:
     norms: Mapping[str, Norm]
     problems: Sequence[Problem]
 
+    def norms_of(self, model: str) -> list[Norm]:
+        return [norm for norm in self.norms.values() if norm.model == model]
+
     def model_of(self, norm: str) -> Model:
         if norm in self.norms and self.norms[norm].model in self.models:
             return self.models[self.norms[norm].model]
@@ -165,6 +172,12 @@ class Rules:
             note = "" if sql else f"  # {fields[name].type}: {' '.join(fields[name].comment.split())}".rstrip(": ")
             lines.append(f'{toml_key(name)} = "{sql}"{note}')
         return "\n".join(lines) + "\n"
+
+
+def sandbox_name_fault(name: str) -> str | None:
+    if re.fullmatch(r"\w[\w-]*", name):
+        return None
+    return f"{name!r} cannot name a sandbox. Use letters, digits, '_' and '-'."
 
 
 def toml_key(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
 from accel.intake.reading import read_rules
 from accel.intake.registering import Registered, register_files
-from accel.intake.rules import Problem, Rules, RulesError
+from accel.intake.rules import Problem, Rules, RulesError, sandbox_name_fault
 from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
 from accel.names import suggestion
 from accel.store.store import Store
@@ -70,8 +69,8 @@ class Sandbox:
         store: Store | None = None,
         display: Display | None = None,
     ) -> None:
-        if not re.fullmatch(r"\w[\w-]*", name):
-            raise UserError(f"{name!r} cannot name a sandbox. Use letters, digits, '_' and '-'.")
+        if cause := sandbox_name_fault(name):
+            raise UserError(cause)
         self.name = name
         self._store = store or Store.current()
         self._urd, self._display = urd, display or _Unseen()

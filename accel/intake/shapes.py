@@ -63,6 +63,7 @@ FIELD_TYPES = {
     "date": "date",
     "time": "time",
 }
+_NAME = re.compile(r"[^\W\d][\w$]*")
 _DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d\d?) ?, ?(\d\d?) ?\)")
 _DESCRIPTIONS = {
     str: "text in quotes",
@@ -85,6 +86,11 @@ def require(place: Place, value: Any, kind: Any) -> Any:
     elif type(value) not in (kinds := kind if isinstance(kind, tuple) else (kind,)):
         raise fault(place, f"It must be {' or '.join(_DESCRIPTIONS[kind] for kind in kinds)}, not {value!r:.80}.")
     return value
+
+
+def check_name(place: Place, name: str) -> None:
+    if not _NAME.fullmatch(name) or name != name.lower():
+        raise fault(place, "A name is made of lower-case letters, digits, '_' and '$', and starts with a letter.")
 
 
 def shaped(place: Place, value: Any, shape: Shape, *needed: str) -> dict[str, Any]:

@@ -1,0 +1,135 @@
+"""Working in a sandbox: its files, their stages and its tables."""
+
+import os
+import tempfile
+import zipfile
+from collections import Counter
+from collections.abc import Callable
+
+from flask import Blueprint, redirect, render_template, request, send_file, session, url_for
+from werkzeug.wrappers import Response
+
+from accel.board import tasks, uploads
+from accel.board.context import current_store
+from accel.board.formatting import dataset_url
+from accel.board.tables import current_versions, with_sizes
+from accel.board.text_lists import asked_listing
+from accel.datasets.manifest import DEFAULT
+from accel.error import InputError, UserError
+from accel.intake import STAGES, Sandbox, check, read_rules, sandbox_names, status_matrix
+from accel.intake.state import check_stage
+from accel.wording import counted
+
+pages = Blueprint("intake", __name__, url_prefix="/intake")
+
+_FILE_COLUMNS = {"file": "File", "stage": "Stage", "norm": "Norm", "validity": "Validity", "message": "Message"}
+
+
+@pages.get("")
+def show() -> str:
+    store, box = current_store(), _sandbox()
+    rules, files = read_rules(store), box.status()
+    session["sandbox"] = box.name
+    named = (name for norm in rules.norms.values() for it in norm.rulesets for name in it.sandboxes or ())
+    matrix, stage, state = status_matrix(files), request.args.get("stage"), request.args.get("state")
+    chosen = matrix[check_stage(stage)].get(state or "", []) if stage else files
+    rows = {file.file: {key: value or "" for key, value in vars(file).items()} for file in chosen}
+    own = {f"{box.name}.{name}" for name in box.tables()}
+    return render_template(
+        "intake/sandbox.html",
+        sandbox=box.name,
+        sandboxes=sorted({"default", box.name, *sandbox_names(store), *named}),
+        rules=rules,
+        problems=check(store, rules),
+        stages=STAGES,
+        matrix=matrix,
+        passed_stages=STAGES[: max((STAGES.index(it.stage) + (it.state == "OK") for it in files), default=0) or 1],
+        has_files=bool(files),
+        files=asked_listing("files", _FILE_COLUMNS, rows),
+        versions=with_sizes(version for version in current_versions() if version.table in own),
+    )
+
+
+@pages.post("/register")
+def register() -> Response:
+    _sandbox()
+    upload, warehouse = uploads.receive(), request.form.get("warehouse", "").strip() or "DEFAULT"
+
+    def work(box: Sandbox) -> str:
+        with upload as paths:
+            try:
+                verdicts = Counter(box.register(*paths, warehouse=warehouse).files.values())
+            except InputError as error:
+                raise InputError(str(error).replace(os.path.join(upload.folder, ""), "")) from None
+        details = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items())
+        return f"Registered {counted(verdicts.total(), 'file')}: {details or 'the archive is empty'}."
+
+    return _start("Registering files", work)
+
+
+@pages.post("/run")
+def run() -> Response:
+    stage = check_stage(request.form["stage"])
+
+    def work(box: Sandbox) -> str:
+        states = Counter(file.state for file in box.run(stage))
+        return f"Ran to {stage}: {states['OK']:,} OK, {states['KO']:,} KO."
+
+    return _start(f"Running to {stage}", work)
+
+
+@pages.post("/undo")
+def undo() -> Response:
+    stage = check_stage(request.form["stage"])
+    return _withdraw(f"Undoing {stage}", lambda box: box.undo(stage), f"The files are back before {stage}.")
+
+
+@pages.post("/reset")
+def reset() -> Response:
+    return _withdraw("Resetting the sandbox", Sandbox.reset, "The sandbox is empty.")
+
+
+@pages.post("/remove")
+def remove() -> Response:
+    name = request.form["file"]
+    return _withdraw("Removing a file", lambda box: box.remove(name), f"Removed {name}.")
+
+
+@pages.get("/rows")
+def rows() -> Response:
+    stage, file = request.args["stage"], request.args["file"]
+    if not (rows := _sandbox().datasets(stage, file).get(DEFAULT)):
+        raise UserError(f"{file} has no rows at {stage}.")
+    return redirect(dataset_url(rows))
+
+
+@pages.get("/download")
+def download() -> Response:
+    box, stage = _sandbox(), request.args["stage"]
+    archive = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
+    with tempfile.TemporaryDirectory() as folder:
+        paths = box.download(stage, folder)
+        with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
+            for path in paths:
+                packed.write(path, os.path.basename(path))
+    archive.seek(0)
+    return send_file(archive, "application/zip", as_attachment=True, download_name=f"{box.name}-{stage}.zip")
+
+
+def _sandbox() -> Sandbox:
+    """Forms name theirs, so that another tab's choice cannot redirect them."""
+    return Sandbox(request.args.get("sandbox", session.get("sandbox", "default")).strip(), store=current_store())
+
+
+def _start(title: str, work: Callable[[Sandbox], str]) -> Response:
+    name, store = _sandbox().name, current_store()
+    then = url_for("intake.show", sandbox=name)
+    return tasks.start(title, lambda task: work(Sandbox(name, store=store, display=task)), then=then)
+
+
+def _withdraw(title: str, change: Callable[[Sandbox], None], message: str) -> Response:
+    def work(box: Sandbox) -> str:
+        change(box)
+        return message
+
+    return _start(title, work)
