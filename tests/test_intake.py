@@ -25,8 +25,8 @@ def intake(warm_project):
     return Intake(warm_project)
 
 
-def zipped(members):
-    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", compression) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return data.getvalue()
@@ -63,12 +63,13 @@ def test_archives_are_unpacked_and_the_originals_may_go(intake, tmp_path):
 
 def test_a_damaged_archive_adds_nothing_and_stops_no_other_file(intake):
     whole = tarred({"one.csv": b"a\n1\n", "two.csv": b"a\n2\n"})
-    with pytest.raises(InputError, match=r"(?s)cut\.tar is damaged.*cut\.gz is damaged.*cut\.zip cannot"):
+    with pytest.raises(InputError, match=r"(?s)cut\.tar is damaged.*cut\.gz is damaged.*cut\.zip cannot.*bz\.zip"):
         cuts = {"cut.tar": whole[:1024], "cut.gz": gzip.compress(whole)[:-6], "cut.zip": zipped({"a": "b"})[:-9]}
+        cuts["bz.zip"] = zipped({"a": "b"}, zipfile.ZIP_BZIP2).replace(b"BZh", b"???")
         intake.add(**cuts, ok="a\n1\n")
     with pytest.raises(InputError, match="different content"):
-        intake.add(**{"1.zip": zipped({"same": "1"}), "2.zip": zipped({"same": "2"})})
-    assert [file.file for file in intake.box.status()] == ["W_ok"]
+        intake.add(**{"1.zip": zipped({"same": "1", "other": "3"}), "2.zip": zipped({"same": "2"})})
+    assert [file.file for file in intake.box.status()] == ["W_ok", "W_other"]
 
 
 @pytest.mark.parametrize("pack", [zipped, lambda members: gzip.compress(tarred(members))])
@@ -192,6 +193,44 @@ def test_many_small_files_share_jobs_and_still_fail_alone(intake):
     intake.run()
     assert intake.made == ["recognise:W_f07", "load:W_f07", "map:W_f07", "table:m.t"]
     assert intake.rows("t", "a") == [(n,) for n in range(24)]
+
+
+FRAIL_MAP = """
+import os, signal
+from accel.formats.sql.connection import Connection
+from accel.standard import a_intake_map
+from accel.standard.intake import mapping
+
+options = {"files": list, "rules": None}
+
+def synthesis(job):
+    run = mapping._Mapper.run
+    def frail(mapper, *given):
+        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f03":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f20":
+            mapper._bench.connection.rows("SELECT list(range) FROM range(100_000_000)")
+        return run(mapper, *given)
+    mapping._Mapper.run, a_intake_map.options = frail, options
+    mapping.Workbench.connection = Connection(threads=1, memory_mb=16)
+    a_intake_map.synthesis(job)
+"""
+
+
+def test_a_job_that_crashes_makes_only_its_file_ko_and_is_tried_again(project, monkeypatch):
+    intake = Intake(project)
+    project.write("methods/a_intake_map.py", FRAIL_MAP)
+    intake.norm(TEXT, COPY)
+    intake.add(**{f"f{n:02}": f"a\n{n}\n" for n in range(21)})
+    monkeypatch.setenv("SHORT_OF_MEMORY", "yes")
+    failed = {name: file.message for name, file in intake.run().items() if file.state == "KO"}
+    assert list(failed) == ["W_f03", "W_f20"]
+    assert "W_f03" in failed["W_f03"] and "killed" in failed["W_f03"] and "Out of Memory" in failed["W_f20"]
+    assert len(intake.rows("t")) == 19
+    monkeypatch.delenv("SHORT_OF_MEMORY")
+    intake.run()
+    assert intake.made == ["map:W_f03", "map:W_f20", "table:m.t"]
+    assert len(intake.rows("t")) == 21
 
 
 def test_a_value_that_does_not_fit_its_field_is_an_error(intake):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from accel.build.client import Client
 from accel.channel import Message
+from accel.error import JobError
 from accel.parallel import core_count
 
 
@@ -20,15 +21,17 @@ def call_side_by_side(
     on_progress: Callable[[int, Message], None],
     on_answer: Callable[[int, Message], None],
     on_failure: Callable[[int], None],
+    on_job_error: Callable[[int, JobError], None] | None = None,
 ) -> None:
     """Answers come in the order of `requests`, on the caller's thread.
 
     The first failure, or Ctrl-C, stops the running jobs and starts no more. It is raised once all have ended.
+    With `on_job_error`, a job that ran and failed is an answer like any other.
     """
     stopping = threading.Event()
     failures: list[tuple[int, BaseException]] = []
 
-    def call(index: int) -> Message | None:
+    def call(index: int) -> Message | JobError | None:
         def report(message: Message) -> None:
             if stopping.is_set():
                 raise _Stopped
@@ -39,6 +42,8 @@ def call_side_by_side(
         except _Stopped:
             return None
         except BaseException as error:
+            if on_job_error and isinstance(error, JobError):
+                return error
             failures.append((index, error))
             stopping.set()
             return None
@@ -47,7 +52,10 @@ def call_side_by_side(
     with ThreadPoolExecutor(core_count() + 1) as pool:
         try:
             for index, answer in enumerate(pool.map(call, range(len(requests)))):
-                if answer:
+                if isinstance(answer, JobError):
+                    assert on_job_error
+                    on_job_error(index, answer)
+                elif answer:
                     on_answer(index, answer)
         finally:
             stopping.set()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from accel.build.client import Client
 from accel.build.lists import UrdLists, named_ids
@@ -13,7 +13,7 @@ from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
 from accel.datasets.lists import JobList
 from accel.dotdict import DotDict
-from accel.error import BuildError, UrdError
+from accel.error import BuildError, JobError, UrdError
 from accel.identity.values import encode
 from accel.runtime.calls import build_request
 from accel.store.store import Store
@@ -112,6 +112,15 @@ class Urd(UrdLists):
 
     def build_many(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> JobList:
         """Build independent (method, keywords) pairs side by side. The jobs come in the same order."""
+        return JobList(cast(list[Job], self._build_side_by_side(calls, keep_going=False)))
+
+    def try_many(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Job | JobError]:
+        """Like `build_many`, but a job that fails stops no other, and its error stands in its place."""
+        return self._build_side_by_side(calls, keep_going=True)
+
+    def _build_side_by_side(
+        self, calls: Iterable[tuple[str, Mapping[str, Any]]], *, keep_going: bool
+    ) -> list[Job | JobError]:
         from accel.build.batch import call_side_by_side
 
         names, requests = [], []
@@ -124,13 +133,19 @@ class Urd(UrdLists):
             names.append(keywords.pop("name", None) or call[0])
             requests.append(self._request(call[0], keywords))
             self._stop_if_only_asking(requests[-1])
-        built = JobList()
+        built: list[Job | JobError] = []
+
+        def note_error(index: int, error: JobError) -> None:
+            self._display.failed(names[index])
+            built.append(error)
+
         call_side_by_side(
             self._client,
             requests,
             on_progress=lambda index, message: self._display.running(names[index], message["running"]),
             on_answer=lambda index, answer: built.append(self._accept(names[index], answer)),
             on_failure=lambda index: self._display.failed(names[index]),
+            on_job_error=note_error if keep_going else None,
         )
         return built
 

@@ -47,5 +47,8 @@ def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) 
 def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except ZIP_DAMAGE as error:
+    except (*ZIP_DAMAGE, OSError) as error:
+        # bzip2 reports damage as an OSError with no number.
+        if isinstance(error, OSError) and error.errno:
+            raise
         raise InputError(f"{name} cannot be read as zip ({error}). Get a new copy, or unpack it first.") from None

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from accel.datasets.job import Job
+from accel.error import JobError
 from accel.intake.state import Step
 
 Call = tuple[str, Mapping[str, Any]]
-BuildMany = Callable[[list[Call]], Sequence[Job]]
+BuildMany = Callable[[list[Call]], Sequence[Job | JobError]]
 
 # Starting a job and its DuckDB costs many times what a small file does. So when there are many, they share jobs,
 # in which each file's work is still remembered on its own.
@@ -29,16 +30,35 @@ class Task:
 
 
 def run_tasks(build_many: BuildMany, step: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Step]]:
+    """A shared job that crashes is halved until the file at fault is alone. That file's step has no job to reuse."""
     bundles = list(_bundles(tasks))
+    while bundles:
+        halves: list[list[Task]] = []
+        for bundle, job in zip(bundles, build_many(_calls(step, bundles)), strict=True):
+            if not isinstance(job, JobError):
+                yield from _outcomes(bundle, job)
+            elif middle := len(bundle) // 2:
+                halves += bundle[:middle], bundle[middle:]
+            else:
+                cause = "\n".join(map(str.rstrip, job.status.values()))
+                message = f"{bundle[0].name}: its job did not finish, and is tried again next time.\n{cause}"
+                yield bundle[0], Step(key=bundle[0].key, ok=False, message=message)
+        bundles = halves
+
+
+def _calls(step: str, bundles: Sequence[Sequence[Task]]) -> list[Call]:
     calls: list[Call] = []
     for bundle in bundles:
         label = bundle[0].name if len(bundle) == 1 and bundle[0].name.isprintable() else f"{len(bundle)}_files"
         options = {"files": [task.entry for task in bundle], **bundle[0].options}
         calls.append((f"intake_{step}", {"name": f"{step}:{label}", "options": options}))
-    for bundle, job in zip(bundles, build_many(calls) if calls else [], strict=True):
-        for task, outcome in zip(bundle, job.json_load(), strict=True):
-            datasets = {role: f"{job}/{name}" for role, name in outcome["datasets"].items()}
-            yield task, Step(**{**outcome, "key": task.key, "job": str(job), "datasets": datasets})
+    return calls
+
+
+def _outcomes(bundle: Sequence[Task], job: Job) -> Iterator[tuple[Task, Step]]:
+    for task, outcome in zip(bundle, job.json_load(), strict=True):
+        datasets = {role: f"{job}/{name}" for role, name in outcome["datasets"].items()}
+        yield task, Step(**{**outcome, "key": task.key, "job": str(job), "datasets": datasets})
 
 
 def _bundles(tasks: Sequence[Task]) -> Iterator[list[Task]]:

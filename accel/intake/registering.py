@@ -51,15 +51,18 @@ def register_files(
             file = File(name=name_of(label), digest=digest, size=size, member=member, steps=[Step(job=job)])
             found.append((task.entry["path"], file))
     firsts: dict[str, tuple[str, File]] = {}
+    disputed = set()
     for path, file in found:
         first_path, first = firsts.setdefault(file.name, (path, file))
         if first.digest != file.digest:
-            raise InputError(
-                f"{first_path} and {path} both give {file.name}, with different content. Nothing was registered. "
+            disputed.add(file.name)
+            refused.append(
+                f"{first_path} and {path} both give {file.name}, with different content, so it was left out. "
                 "Rename one, or give it another warehouse."
             )
     verdicts = {}
-    for name, (_, file) in sorted(firsts.items()):
+    for name in sorted(firsts.keys() - disputed):
+        file = firsts[name][1]
         if is_kept(name) and state.files[name].digest == file.digest:
             verdicts[name] = "unchanged"
         else:

@@ -12,7 +12,7 @@ from accel.build.urd import Display, Urd
 from accel.channel import Message
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
-from accel.error import InputError, UserError
+from accel.error import InputError, JobError, UserError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
 from accel.intake.reading import read_rules
@@ -176,7 +176,7 @@ class Sandbox:
             urd = cache(
                 lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), self._display)
             )
-            edit = _Edit(self._read(), lambda calls: urd().build_many(calls))
+            edit = _Edit(self._read(), lambda calls: urd().try_many(calls))
             earlier = set(edit.state.jobs)
             yield edit
             changes = [] if edit.columns is None else self._remake_tables(edit, edit.columns)
@@ -204,6 +204,8 @@ class Sandbox:
                 calls.append(("intake_table", {"name": f"table:{name}", "columns": columns, "sources": sources}))
                 keys[name] = key
         for (name, key), job in zip(keys.items(), edit.build_many(calls) if calls else [], strict=True):
+            if isinstance(job, JobError):
+                raise job
             state.tables[name] = TableState(columns=wanted[name], key=key, job=str(job))
         gone = [name for name in state.tables if name not in wanted]
         state.tables = {name: state.tables[name] for name in wanted}

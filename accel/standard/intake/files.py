@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
-from accel.error import AccelError, ServerError, StoreError
+from accel.error import AccelError, BuildError, ServerError, StoreError
 from accel.runtime.running_job import RunningJob
 
 File = Mapping[str, Any]
@@ -47,6 +47,8 @@ def _attempt(work: Callable[[File], Done], file: File) -> dict[str, Any]:
         # These say nothing about the file, so they must not be remembered as its outcome.
         raise
     except AccelError as error:
+        if shortage := _shortage_behind(error):
+            raise BuildError(shortage) from None
         message = str(error) if file.get("name", "") in str(error) else f"{file['name']}: {error}"
         return {"ok": False, "message": message, "datasets": {}, "facts": {}}
     datasets = {
@@ -55,6 +57,15 @@ def _attempt(work: Callable[[File], Done], file: File) -> dict[str, Any]:
         for role, manifest in done.datasets.items()
     }
     return {"ok": True, "message": done.message, "datasets": datasets, "facts": done.facts}
+
+
+def _shortage_behind(error: BaseException | None) -> str:
+    """A lack of memory or of disk says nothing about the file either. DuckDB's come as several types."""
+    while error:
+        if isinstance(error, MemoryError) or str(error).startswith(("Out of Memory Error", "IO Error")):
+            return str(error).partition("\n")[0] or "Out of memory."
+        error = error.__context__
+    return ""
 
 
 def _dataset_name(role: str, place: int | None) -> str:
