@@ -3,7 +3,7 @@
 from typing import Any
 
 from accel.error import DatasetUsageError
-from accel.standard.chains import given_source
+from accel.standard.chains import given_source, refuse_repeats
 
 options: Any = {
     "keep_columns": [str],
@@ -20,4 +20,5 @@ def synthesis() -> None:
     kept = [name for name in source.columns if (name in named) == bool(options.keep_columns)]
     if not kept:
         raise DatasetUsageError(f"That would discard every column of {source.full_id}. Keep at least one.")
+    refuse_repeats(source, datasets.previous)
     source.link_to_here(column_filter=kept, override_previous=datasets.previous or None)

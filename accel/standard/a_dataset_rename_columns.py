@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel.standard.chains import given_source
+from accel.standard.chains import given_source, refuse_repeats
 
 options: Any = {
     "rename": {"old name": str},  # None as the new name drops the column.
@@ -12,4 +12,5 @@ datasets: Any = ("source", "previous")
 
 def synthesis() -> None:
     source = given_source(datasets.source)
+    refuse_repeats(source, datasets.previous)
     source.link_to_here(rename=options.rename, override_previous=datasets.previous or source.previous)
