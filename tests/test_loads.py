@@ -276,3 +276,23 @@ def test_the_sample_module_by_command_and_script_through_gc_and_a_backup(project
         ("failed", 0, 1),
         ("completed", 3, 0),
     ]
+
+
+def test_a_file_with_tabs_comes_back_unchanged(table, tmp_path):
+    table.csv("n,phone\n1,+46 70 a\n")
+    path = tmp_path / "out.tsv"
+    table.run("csv-export", file=str(path), separator=r"\t", escape_formulas="false")
+    assert path.read_text() == "n\tphone\n1\t+46 70 a\n"
+    assert table.run("csv-import", file=str(path), separator=r"\t", keys="n").rows == 0
+
+
+def test_slips_are_named_at_once(table):
+    edit = " def edit(self, batch): pass"
+    for option, cause in ("'by', int, 'x'", "cannot be 'x'"), ("'by', default='c', choices=['a']", "not among"):
+        with pytest.raises(AccelError, match=cause):
+            table.module("edit", f" parameters = [Option({option})]\n{edit}")
+    with pytest.raises(AccelError, match="'updateLimit' is int"):
+        table.module("edit", edit, config={"updateLimit": "many"})
+    with pytest.raises(AccelError, match="'where' is empty"):
+        table.run("edit-text", column="name", where=" ")
+    assert "no table" in table.project.ax("module", "loads", "--table", table.name, code=1).err

@@ -108,3 +108,22 @@ def test_a_scripts_version_is_a_barrier_and_a_revert_is_seen_through(table):
     tables.revert(table.store, table.name, first.version, {})
     with pytest.raises(loads.LoadError, match="not in effect"):
         table.reverse(second)
+
+
+def test_the_history_says_what_a_revert_left_in_effect(table):
+    def effects():
+        return list(map(loads.in_effect(table.store, loads.list_loads(table.store)).get, [first.id, second.id]))
+
+    first, second = table.csv("n,name\n1,a\n"), table.csv("n,name\n2,b\n")
+    assert effects() == [True, True]
+    tables.revert(table.store, table.name, first.version, {})
+    assert effects() == [True, False]
+    assert "completed, not in effect" in table.project.ax("module", "loads", "--table", table.name).out
+    tables.revert(table.store, table.name, second.version, {})
+    table.reverse(second)
+    assert effects() == [True, False]
+    tables.revert(table.store, table.name, second.version, {})
+    assert "reversed, in effect again" in table.project.ax("module", "loads", "--table", table.name).out
+    urd = table.project.urd
+    urd.publish(table.name, urd.build("map", source=urd.table(table.name), where="n = 1"))
+    assert effects()[0] is None

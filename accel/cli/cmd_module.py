@@ -12,11 +12,14 @@ import click
 
 from accel import loads
 from accel.cli.progress import BuildDisplay
-from accel.cli.text import aligned, counted, local_time, printable
+from accel.cli.text import aligned, local_time, printable
 from accel.error import UserError
+from accel.loads.history import standing
 from accel.loads.running import describe_failure
+from accel.loads.steps import describe_counts
 from accel.store.store import Store
-from accel.urd.tables import check_name
+from accel.urd.database import Database
+from accel.urd.tables import check_name, require
 
 _ERROR_FIELDS = ["row", "line", "column", "value", "message"]
 _ERRORS_SHOWN = 10
@@ -83,9 +86,9 @@ def run(slug: str, words: Sequence[str], table: str, preview: bool) -> None:
     elif outcome.status != "completed":
         raise loads.LoadError(describe_failure(outcome))
     elif outcome.etl_type == "export":
-        print(printable(f"Load {outcome.id}: {_counts(outcome.counts)} to {outcome.options['file']}."))
+        print(printable(f"Load {outcome.id}: {describe_counts(outcome.counts)} to {outcome.options['file']}."))
     else:
-        print(f"Load {outcome.id}: {_counts(outcome.counts)}. {outcome.table} is at version {outcome.version}.")
+        print(f"Load {outcome.id}: {describe_counts(outcome.counts)}. {outcome.table} is at version {outcome.version}.")
 
 
 @command.command("loads")
@@ -93,12 +96,28 @@ def run(slug: str, words: Sequence[str], table: str, preview: bool) -> None:
 @_as_json
 def list_loads(table: str | None, as_json: bool) -> None:
     """List the loads, oldest first."""
-    found = loads.list_loads(Store.current(), table and check_name(table))
+    store = Store.current()
+    found = loads.list_loads(store, table and check_name(table))
+    if table and not found:
+        with Database.open(store.project.urd).reading() as transaction:
+            require(transaction, check_name(table))
+    effects = loads.in_effect(store, found)
     if as_json:
-        print(json.dumps(list(map(asdict, found)), indent=2))
+        print(json.dumps([asdict(it) | {"in_effect": effects.get(it.id)} for it in found], indent=2))
     else:
         _print_table(
-            [[str(it.id), it.module, it.table, it.status, local_time(it.started), it.user, _gist(it)] for it in found]
+            [
+                [
+                    str(it.id),
+                    it.module,
+                    it.table,
+                    standing(it, effects.get(it.id)),
+                    local_time(it.started),
+                    it.user,
+                    _gist(it),
+                ]
+                for it in found
+            ]
         )
 
 
@@ -129,9 +148,7 @@ def reverse(load: int) -> None:
     """Make a table what it would be had that load never run. Later loads keep their effect."""
     with closing(BuildDisplay(full_path=False)) as display:
         reversal = loads.reverse_load(Store.current(), load, watch=display.running)
-    replayed = f", and {counted(len(reversal.replayed), 'later load')} replayed" if reversal.replayed else ""
-    state = "is at" if reversal.dataset else "had no other source, and is dropped in"
-    print(f"Load {load} is reversed{replayed}. {reversal.load.table} {state} version {reversal.version}.")
+    print(reversal.summary)
 
 
 def _options(words: Sequence[str]) -> dict[str, str]:
@@ -163,7 +180,7 @@ def _show_preview(report: loads.Report) -> None:
             rows = [[verb, sample["place"], *map(_shown, sample[side].values())] for sample in whole]
             _print_table([["", "", *whole[0][side]], *rows])
     if report.counts:
-        print(f"Preview: {_counts(report.counts)}. Nothing was changed.")
+        print(f"Preview: {describe_counts(report.counts)}. Nothing was changed.")
     if report.problem:
         raise loads.LoadError(f"The load would fail. {report.problem}")
 
@@ -186,16 +203,12 @@ def _shown(text: str | None) -> str:
     return short if text == text.strip() and text not in ("", "NULL") else repr(short)
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{counted(count, 'row')} {action}" for action, count in counts.items())
-
-
 def _gist(load: loads.Load) -> str:
     if progress := load.progress:
         return (
             f"{progress['step']} {progress['done'] / progress['total']:.0%}" if progress["total"] else progress["step"]
         )
-    return _counts(load.counts) or load.message.rpartition("\n")[2]
+    return describe_counts(load.counts) or load.message.rpartition("\n")[2]
 
 
 def _print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:

@@ -1,6 +1,7 @@
 """Plug-in imports, edits and exports of tables, which can be previewed and reversed. See docs/modules.md."""
 
-from accel.loads.records import find_load, list_loads, load_errors
+from accel.loads.history import in_effect
+from accel.loads.records import exported_file, find_load, list_loads, load_errors
 from accel.loads.registry import ModuleInfo, find_module, list_modules, register, unregister
 from accel.loads.reversing import reverse_load
 from accel.loads.running import preview_load, run, run_load
@@ -17,8 +18,10 @@ __all__ = [
     "ModuleInfo",
     "Option",
     "Report",
+    "exported_file",
     "find_load",
     "find_module",
+    "in_effect",
     "list_loads",
     "list_modules",
     "load_errors",

@@ -1,14 +1,14 @@
 """What a table is made of: the version that loads started from, and the loads in effect since, in order."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from accel.datasets.dataset import Dataset
 from accel.store.store import Store
 from accel.urd import loads, tables
-from accel.urd.database import Transaction
-from accel.urd.loads import Landing
+from accel.urd.database import Database, Transaction
+from accel.urd.loads import COMPLETED, REVERSED, Landing, Load
 from accel.urd.tables import Change, Version
 
 
@@ -81,6 +81,12 @@ class State:
             state = state.before
         return None
 
+    def loads(self) -> Iterator[int]:
+        state = self
+        while state.before and state.load is not None:
+            yield state.load
+            state = state.before
+
     def published(self) -> tuple[int, list[int]]:
         """The nearest version, and the loads that lead from it to this state."""
         state, since = self, []
@@ -116,6 +122,32 @@ def current_state(transaction: Transaction, table: str) -> State:
             state = _after(state, landing)
         states[version.number] = state
     return state
+
+
+def in_effect(store: Store, found: Iterable[Load]) -> dict[int, bool]:
+    """By id, whether each load is part of its table as it is now. A revert changes that, and leaves the status.
+
+    Left out are loads that never changed a table, and those that a script may or may not have built on since.
+    """
+    landed = [load for load in found if load.etl_type != "export" and load.status in (COMPLETED, REVERSED)]
+    verdicts = {}
+    with Database.open(store.project.urd).reading() as transaction:
+        for table in {load.table for load in landed}:
+            state = current_state(transaction, table)
+            effective, start = set(state.loads()), tables.find(transaction, table, state.start)
+            unknown_before = start.number if start and start.dataset else 0
+            for load in landed:
+                is_known = load.id in effective or load.status == REVERSED or (load.version or 0) >= unknown_before
+                if load.table == table and is_known:
+                    verdicts[load.id] = load.id in effective
+    return verdicts
+
+
+def standing(load: Load, is_in_effect: bool | None) -> str:
+    """The status, with what has become of it."""
+    if load.status == COMPLETED and is_in_effect is False:
+        return f"{COMPLETED}, not in effect"
+    return f"{REVERSED}, in effect again" if load.status == REVERSED and is_in_effect else load.status
 
 
 def _after(state: State, landing: Landing) -> State:

@@ -12,6 +12,7 @@ from accel.names import suggestion
 from accel.project import Project
 from accel.runtime.binding import bind
 
+_LONGEST_NAME = 255
 _TEXT = {"kind": "str", "strict": False}
 
 
@@ -42,6 +43,8 @@ def checked_values(module: ModuleInfo, given: Mapping[str, Any]) -> dict[str, An
             raise OptionError(f"{module.slug}: option {name!r} must be one of {choices}, not {values[name]!r}.")
     if module.kind == "edit" and (values["updateLimit"] is None or values["updateLimit"] < 0):
         raise OptionError(f"{module.slug}: option 'updateLimit' must be 0 or more.")
+    if module.kind == "edit" and values["where"] is not None and not values["where"].strip():
+        raise OptionError(f"{module.slug}: option 'where' is empty. Give a condition, or where=true for all rows.")
     return values
 
 
@@ -66,6 +69,12 @@ def file_to_read(project: Project, name: str, folder: str | None) -> str:
     if found := next(filter(os.path.isfile, paths), None):
         return found
     raise InputError(f"There is no file {' or '.join(dict.fromkeys(paths))}. Check file=.")
+
+
+def download_name(name: str) -> str:
+    if "/" in name or name in (".", "..") or not name.isprintable() or len(name.encode()) > _LONGEST_NAME:
+        raise UserError(f"A download cannot be called {name!r}. Give a short, plain name without a folder.")
+    return name
 
 
 def file_to_write(project: Project, name: str, folder: str | None) -> str:

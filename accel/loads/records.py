@@ -14,7 +14,7 @@ from typing import Any
 
 from accel.channel import Message
 from accel.datasets.dataset import Dataset
-from accel.error import AccelError
+from accel.error import AccelError, UserError
 from accel.loads.builder import cause_of
 from accel.store.store import Store
 from accel.urd import loads
@@ -92,6 +92,20 @@ def find_load(store: Store, number: int) -> Load:
 def load_errors(store: Store, jobs: Mapping[str, str]) -> Dataset | None:
     """From the `jobs` of a Load or a Report: the dataset with row, line, column, value and message, if any."""
     return Dataset(jobs["errors"], "errors", store=store) if "errors" in jobs else None
+
+
+def exported_file(store: Store, load: Load) -> str:
+    """The path of the copy that an export's job has."""
+    if not load.exported:
+        raise UserError(f"Load {load.id} has exported no file.")
+    # In a project that was restored from a backup, a later job can have the id.
+    if not store.has_job(load.exported) or store.record(load.exported).ended > (load.ended or 0):
+        raise UserError(f"The file of load {load.id} is no longer kept. Export the table again.")
+    return file_in(store, load.exported, load.options["file"])
+
+
+def file_in(store: Store, export_job: str, target: str) -> str:
+    return os.path.join(store.job_path(export_job), "export", os.path.basename(target))
 
 
 def current_user() -> str:

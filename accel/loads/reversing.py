@@ -14,6 +14,7 @@ from accel.store.store import Store
 from accel.urd import loads, tables
 from accel.urd.database import Database, Transaction
 from accel.urd.loads import COMPLETED, REVERSED, Load
+from accel.wording import counted
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Reversal:
     version: int
     replayed: Sequence[int]
     dataset: Dataset | None
+
+    @property
+    def summary(self) -> str:
+        replayed = f", and {counted(len(self.replayed), 'later load')} replayed" if self.replayed else ""
+        state = "is at" if self.dataset else "had no other source, and is dropped in"
+        return f"Load {self.load.id} is reversed{replayed}. {self.load.table} {state} version {self.version}."
 
 
 def reverse_load(store: Store, number: int, *, user: str | None = None, watch: Watch | None = None) -> Reversal:

@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from accel.build.urd import Urd
-from accel.datasets.job import Job
 from accel.error import BuildError, UserError
 from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, dataset_of, land
-from accel.loads.options import checked_values, file_to_read, file_to_write
-from accel.loads.records import Tracker, current_user, tracked
+from accel.loads.options import checked_values, download_name, file_to_read, file_to_write
+from accel.loads.records import Tracker, current_user, file_in, tracked
 from accel.loads.registry import working_module
 from accel.loads.steps import LoadError, Plan, Report, applied, staged
 from accel.store import durable
@@ -29,6 +28,7 @@ def run_load(
     options: Mapping[str, Any],
     *,
     folder: str | None = None,
+    deliver: bool = True,
     user: str | None = None,
     on_start: Callable[[Load], object] | None = None,
     watch: Watch | None = None,
@@ -36,9 +36,10 @@ def run_load(
     """Returns the final record, completed or failed. A wrong module, table or option raises, and leaves no record.
 
     `folder` is where a relative file= starts from. `on_start` gets the record as soon as there is one.
+    Without `deliver`, an export's file= is a bare name and the file stays in its job: see `exported_file`.
     """
     with Builder(store, watch=watch) as builder:
-        return _run(builder, slug, table, options, folder, user, on_start)
+        return _run(builder, *_planned(builder, slug, table, options, folder, deliver), user, on_start)
 
 
 def preview_load(
@@ -48,11 +49,12 @@ def preview_load(
     options: Mapping[str, Any],
     *,
     folder: str | None = None,
+    deliver: bool = True,
     watch: Watch | None = None,
 ) -> Report:
     """What `run_load` would do now. It builds the same jobs, which the real run reuses, and leaves no record."""
     with Builder(store, watch=watch) as builder:
-        table, plan = _planned(builder, slug, table, options, folder)
+        table, plan = _planned(builder, slug, table, options, folder, deliver)
         try:
             return _attempt(builder, staged(builder, plan), table)[1]
         except BuildError as error:
@@ -62,7 +64,7 @@ def preview_load(
 def run(urd: Urd, slug: str, /, *, table: str, **options: Any) -> Load:
     """Run a load from a build script. Raises LoadError if it fails."""
     with Builder(urd.store, urd=urd) as builder:
-        load = _run(builder, slug, table, options, None, None, None)
+        load = _run(builder, *_planned(builder, slug, table, options, None, True), None, None)
     if load.status != COMPLETED:
         raise LoadError(describe_failure(load))
     # The script has now seen this version, and may build on it.
@@ -76,7 +78,7 @@ def describe_failure(load: Load) -> str:
 
 
 def _planned(
-    builder: Builder, slug: str, table: str, options: Mapping[str, Any], folder: str | None
+    builder: Builder, slug: str, table: str, options: Mapping[str, Any], folder: str | None, deliver: bool
 ) -> tuple[str, Plan]:
     table, project = tables.check_name(table), builder.store.project
     module = working_module(builder, slug)
@@ -84,23 +86,16 @@ def _planned(
     if module.kind != "import":
         with Database.open(project.urd).reading() as transaction:
             tables.require(transaction, table)
-    if module.kind != "edit":
+    if module.kind == "export" and not deliver:
+        values["file"] = download_name(values["file"])
+    elif module.kind != "edit":
         values["file"] = (file_to_read if module.kind == "import" else file_to_write)(project, values["file"], folder)
     return table, Plan(kind=module.kind, slug=slug, values=values, jobs={"module": module.job} if module.job else {})
 
 
-def _run(
-    builder: Builder,
-    slug: str,
-    table: str,
-    options: Mapping[str, Any],
-    folder: str | None,
-    user: str | None,
-    on_start: Callable[[Load], object] | None,
-) -> Load:
-    table, plan = _planned(builder, slug, table, options, folder)
+def _run(builder: Builder, table: str, plan: Plan, user: str | None, on_start: Callable[[Load], object] | None) -> Load:
     user = current_user() if user is None else user
-    fields = {"module": slug, "etl_type": plan.kind, "table": table, "options": dict(plan.values), "user": user}
+    fields = {"module": plan.slug, "etl_type": plan.kind, "table": table, "options": dict(plan.values), "user": user}
     with tracked(builder.store, fields) as tracker:
         builder.watchers.append(tracker.progress)
         if on_start:
@@ -115,11 +110,10 @@ def _attempt(builder: Builder, plan: Plan, table: str) -> tuple[Head, Report]:
     with Database.open(builder.store.project.urd).reading() as transaction:
         head = Head.of(transaction, table)
     report = applied(builder, plan, dataset_of(builder.store, head.version))
-    if plan.kind == "export":
-        target = plan.values["file"]
+    if target := _target(plan.kind, plan.values):
         is_taken = os.path.lexists(target) and not plan.values["overwrite"]
         if is_taken and not (
-            os.path.isfile(target) and filecmp.cmp(_exported(builder.store, report, target), target, False)
+            os.path.isfile(target) and filecmp.cmp(file_in(builder.store, report.jobs["export"], target), target, False)
         ):
             raise UserError(f"{target} exists already. Choose another name, or pass overwrite=true.")
     return head, report
@@ -129,8 +123,8 @@ def _concluded(store: Store, tracker: Tracker, head: Head, report: Report) -> bo
     """False if another load got there first."""
     load, counts = tracker.load, dict(report.counts)
     version: int | None = head.number
-    if load.etl_type == "export":
-        _deliver(_exported(store, report, load.options["file"]), load.options["file"], load.options["overwrite"])
+    if target := _target(load.etl_type, load.options):
+        _deliver(file_in(store, report.jobs["export"], target), target, load.options["overwrite"])
     with Database.open(store.project.urd).writing() as transaction:
         if report.problem:
             if Head.of(transaction, head.table).number != head.number:
@@ -144,12 +138,14 @@ def _concluded(store: Store, tracker: Tracker, head: Head, report: Report) -> bo
             notes = {"who": load.user, "why": f"load {load.id} ({load.module})"}
             version = land(transaction, store, head, result, load=load.id, is_reversal=False, notes=notes)
         if version is not None:
-            tracker.end(transaction, COMPLETED, rows=sum(counts.values()), counts=counts, version=version, jobs=jobs)
+            outcome = {"rows": sum(counts.values()), "counts": counts, "exported": report.jobs.get("export")}
+            tracker.end(transaction, COMPLETED, version=version, jobs=jobs, **outcome)
         return version is not None
 
 
-def _exported(store: Store, report: Report, target: str) -> str:
-    return Job(report.jobs["export"], store=store).filename(os.path.join("export", os.path.basename(target)))
+def _target(kind: str, values: Mapping[str, Any]) -> str | None:
+    """Where an export is delivered. One that stays in its job has only a name."""
+    return values["file"] if kind == "export" and os.path.isabs(values["file"]) else None
 
 
 def _deliver(source: str, target: str, overwrite: bool) -> None:

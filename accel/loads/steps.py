@@ -12,6 +12,7 @@ from accel.datasets.manifest import DEFAULT
 from accel.error import AccelError, NoSuchDatasetError
 from accel.loads.builder import Builder
 from accel.standard.loading.patterns import patterns_of
+from accel.wording import counted
 
 
 class LoadError(AccelError):
@@ -46,6 +47,10 @@ class Plan:
     slug: str
     values: Mapping[str, Any]
     jobs: Mapping[str, str]
+
+
+def describe_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counted(count, 'row')} {action}" for action, count in counts.items())
 
 
 def staged(builder: Builder, plan: Plan) -> Plan:

@@ -46,6 +46,7 @@ _SHAPES: dict[str, Any] = {
         "counts": {str: int},
         "version": (int, type(None)),
         "jobs": {str: str},
+        "exported": _TEXT_OR_NONE,
     },
     "landing": {"table": str, "number": int, "load": int, "is_reversal": bool, "version": int, "added_version": bool},
     "module": dict.fromkeys(("id", "slug", "name", "source"), str),

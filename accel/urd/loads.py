@@ -14,7 +14,8 @@ RUNNING, COMPLETED, FAILED, INTERRUPTED, REVERSED = "running", "completed", "fai
 class Load:
     """One run of a module. `rows` is the sum of `counts`, which has 'added', 'updated', 'deleted' or 'exported'.
 
-    `jobs` names, by role, what is kept for showing the errors and for replaying the load.
+    `jobs` names, by role, what is kept for showing the errors and for replaying the load. `exported` is the job that
+    wrote an export's file, which gc may remove.
     """
 
     id: int
@@ -33,6 +34,7 @@ class Load:
     message: str = ""
     version: int | None = None
     jobs: dict[str, str] = field(default_factory=dict)
+    exported: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

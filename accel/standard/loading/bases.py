@@ -22,7 +22,10 @@ Problem = tuple[int, str | None, str]
 
 @dataclass(frozen=True)
 class Option:
-    """`type` is str, int, float, bool, list or dict. The last two hold text."""
+    """`type` is str, int, float, bool, list or dict. The last two hold text.
+
+    A blank field in a form leaves the default, unless the text `may_be_empty`.
+    """
 
     name: str
     type: Any = str
@@ -30,6 +33,7 @@ class Option:
     help: str = ""
     choices: Sequence[Any] = ()
     required: bool = False
+    may_be_empty: bool = False
 
 
 class Module:

@@ -21,11 +21,17 @@ _HEADING = (
     Option("label_lines", int, help="The lines of the header: 0 for none. Inferred if left out."),
     Option("labels", list, help="The columns' names."),
 )
+_TAB = r"\t is a tab."
+
+
+def _separator(typed: str | None) -> str | None:
+    """A tab is hard to type in a shell, and leaves the field in a form."""
+    return "\t" if typed == r"\t" else typed
 
 
 class CsvImport(ImportModule):
     parameters = (
-        Option("separator", help="Inferred if left out."),
+        Option("separator", help=f"Inferred if left out. {_TAB}"),
         Option("encoding", help="Inferred if left out."),
         *_HEADING,
     )
@@ -36,7 +42,8 @@ class CsvImport(ImportModule):
         from accel.formats.csv.reader import open_csv
         from accel.standard.importing import encodings_for, from_options
 
-        options = from_options(CsvOptions, {**self.options, "allow_bad": True})
+        given = {**self.options, "separator": _separator(self.options.separator), "allow_bad": True}
+        options = from_options(CsvOptions, given)
         return open_csv(Source.of_file(str(file)), options, encodings_for(self.job, self.options))
 
 
@@ -57,13 +64,20 @@ class ExcelImport(ImportModule):
 
 
 class CsvExporter(ExportModule):
-    parameters = (Option("separator", str, ","),)
+    parameters = (
+        Option("separator", str, ",", _TAB),
+        Option("escape_formulas", bool, True, "Turn it off for a file that programs read, or that is imported again."),
+    )
 
     def write(self, table: Dataset, file: Path) -> None:
         from accel.formats.exporting import CsvExport, CsvStyle
         from accel.standard.counting import RowCounter
 
-        style = CsvStyle(separator=self.options.separator, gzip=file.suffix.lower() == ".gz")
+        style = CsvStyle(
+            separator=_separator(self.options.separator) or "",
+            escape_formulas=self.options.escape_formulas is not False,
+            gzip=file.suffix.lower() == ".gz",
+        )
         with file.open("wb") as out:
             out.writelines(CsvExport([table], style).chunks(progress=RowCounter(self.job, table.shape[1]).count))
 
@@ -82,7 +96,7 @@ class EditText(EditModule):
         Option("column", help="The text column to edit.", required=True),
         Option("operation", str, "replace", choices=("trim", "upper", "lower", "capitalize", "replace")),
         Option("old", help="The text to replace."),
-        Option("new", help="The text to put in its place. It may be empty."),
+        Option("new", help="The text to put in its place. It may be empty.", may_be_empty=True),
         Option("ignore_case", bool, False, "Find old in any case."),
         Option("whole_word", bool, False, "Find old only where it is not part of a longer word."),
         Option("regex", bool, False, r"Take old as a Python regular expression, and \1 in new as its first group."),
@@ -115,7 +129,7 @@ class DeleteRows(EditModule):
         return pa.repeat(True, batch.num_rows)
 
 
-_COLOURS = {
+COLOURS = {
     "import": {"bgColor": "#2f6fb5", "circleColor": "#6f9fd3"},
     "export": {"bgColor": "#2a7d55", "circleColor": "#68ab8a"},
     "edit": {"bgColor": "#8a56ac", "circleColor": "#b290c9"},
@@ -128,8 +142,33 @@ _MODULES: list[tuple[str, str, type[Module], str]] = [
     ("edit-text", "Edit text", EditText, "Trim, change the case of or replace the text in a column."),
     ("delete-rows", "Delete rows", DeleteRows, "Delete the rows that meet a condition."),
 ]
+_IMPORT_HELP = (
+    "The first import makes the table and settles its types. Later files must fit them. If any cell does not, nothing "
+    "is imported and each such cell is listed.\n\n"
+    "With keys, rows that match are updated and the others are added. Without, all rows are added."
+)
+_HELP = {
+    "csv-import": f"The separator, encoding and header are inferred.\n\n{_IMPORT_HELP}",
+    "excel-import": f"Cells keep the types that they have in the workbook.\n\n{_IMPORT_HELP}",
+    "csv-export": "Text that a spreadsheet would run gets an apostrophe first. A name that ends in .gz is compressed.",
+    "excel-export": "Text is never turned into a formula, number or link. A sheet holds at most 1,048,575 rows.",
+    "edit-text": "Nulls stay null. The text to replace is literal, unless regex is on.\n\n"
+    "An edit of more rows than the update limit is refused as a whole.",
+    "delete-rows": "The condition is SQL, such as born < '1900-01-01'. Reversing the load brings the rows back.",
+}
+_SUFFIXES = {"csv-export": {"suffix": ".csv"}, "excel-export": {"suffix": ".xlsx"}}
 # For each slug, the details and the class.
 BUILT_IN: dict[str, tuple[dict[str, Any], type[Module]]] = {
-    slug: ({"slug": slug, "name": name, "description": text, "etl_type": it.kind, "config": _COLOURS[it.kind]}, it)
+    slug: (
+        {
+            "slug": slug,
+            "name": name,
+            "description": text,
+            "help": _HELP[slug],
+            "etl_type": it.kind,
+            "config": COLOURS[it.kind] | _SUFFIXES.get(slug, {}),
+        },
+        it,
+    )
     for slug, name, it, text in _MODULES
 }

@@ -57,11 +57,25 @@ def described(details: Mapping[str, Any], module: type[Module]) -> dict[str, Any
             raise UserError(f"Its parameter {option.name!r} must have the type {common[option.name].type.__name__}.")
         options[option.name] = option
     options |= {name: option for name, option in common.items() if name not in options}
+    for option in options.values():
+        _check_values(option)
     declared = [asdict(option) | {"type": option.type.__name__} for option in options.values()]
     try:
         return dict(json.loads(json.dumps({"description": "", **details, "config": config, "options": declared})))
     except (TypeError, ValueError) as error:
         raise UserError(f"Its details and parameters must be plain JSON data: {error}.") from None
+
+
+def _check_values(option: Option) -> None:
+    """Or else each run would fail, as if its user had typed something wrong."""
+    if not isinstance(option.choices, list | tuple):
+        raise UserError(f"The choices of {option.name!r} must be a list, not {option.choices!r}.")
+    accepted = {float: (int, float), list: (list, tuple)}.get(option.type, (option.type,))
+    for value in (option.default, *option.choices):
+        if value is not None and type(value) not in accepted:
+            raise UserError(f"Its option {option.name!r} is {option.type.__name__}, so it cannot be {value!r}.")
+    if option.choices and option.default not in (None, *option.choices):
+        raise UserError(f"The default of {option.name!r}, {option.default!r}, is not among its choices. Add it.")
 
 
 def _common_options(kind: str, config: Mapping[str, Any]) -> list[Option]:

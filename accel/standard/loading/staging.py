@@ -26,6 +26,8 @@ def stage(module: ImportModule) -> dict[str, Any]:
     """Make the datasets 'default' and 'errors'."""
     job, file = module.job, Path(module.options.file)
     filename = find_file(job, str(file))[1]
+    # Where an outside file happened to lie, as an upload does, is no part of the table.
+    filename = file.name if Path(filename).is_absolute() else filename
     reads_itself = overrides(type(module), ImportModule, "read")
     if reads_itself:
         manifest = replace(_read_by_module(module, file), filename=filename)
