@@ -1,3 +1,6 @@
+import signal
+import sys
+
 import click
 
 from accel.datasets.lean_arrow import import_arrow_without
@@ -17,4 +20,8 @@ def command(port: int | None) -> None:
     import_arrow_without("numpy", "pandas")
     from accel.board.serving import serve
 
+    # An orderly exit removes the uploads that forms still hold.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda *_: sys.exit())
     serve(project, port, announce=lambda address: print(f"The board is at {address}", flush=True))

@@ -1,0 +1,163 @@
+"""From a module's details to its tile and its form, and from that form back to options."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flask import get_template_attribute, request
+from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from accel.board.load_drafts import Draft
+from accel.error import UserError
+from accel.loads import ModuleInfo
+from accel.names import suggestion
+from accel.standard.loading.builtin import COLOURS
+
+# Folded away, since most loads leave them as they are.
+_RARE = {"add_columns", "discard", "encoding", "label_lines", "labels", "rename", "separator", "skip_lines", "types"}
+_RARE |= {"escape_formulas", "updateLimit"}
+_BROKEN_COLOURS = {"bgColor": "#6b7588", "circleColor": "#98a1b1"}
+# Above this luminance black contrasts more than white.
+_LIGHT = 0.179
+
+
+def colours(module: ModuleInfo) -> dict[str, str]:
+    """bgColor and circleColor as #rrggbb, and an `ink` that shows on the circle."""
+    config, chosen = module.details.get("config", {}), dict(COLOURS.get(module.kind, _BROKEN_COLOURS))
+    for name in chosen:
+        if found := re.fullmatch(r"#([0-9a-f]{3}|[0-9a-f]{6})", str(config.get(name)).lower()):
+            chosen[name] = found[0] if len(found[1]) == 6 else "#" + "".join(digit * 2 for digit in found[1])
+    red, green, blue = ((level / 255) ** 2.2 for level in bytes.fromhex(chosen["circleColor"][1:]))
+    return chosen | {"ink": "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > _LIGHT else "#fff"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """`kind` is an option's type, 'upload' or 'choice'. `value` and `default` are as a form holds them."""
+
+    name: str
+    label: str
+    kind: str
+    value: str
+    default: str
+    help: str
+    choices: list[str]
+    required: bool
+
+
+@dataclass(frozen=True)
+class Form:
+    """`own` is what the module's template made. The fields that it leaves out are among the `rare`."""
+
+    usual: list[Field]
+    rare: list[Field]
+    own: Markup | None = None
+    problem: str = ""
+
+
+def takes_upload(module: ModuleInfo) -> bool:
+    return module.kind != "export" and any(option["name"] == "file" for option in module.options)
+
+
+def form_of(module: ModuleInfo, draft: Draft) -> Form:
+    fields = [_field(module, option, draft) for option in _offered(module)]
+    own, problem = None, ""
+    if name := module.details.get("template"):
+        try:
+            own = _own_form(module, str(name), {field.name: field for field in fields})
+        except Exception as error:
+            cause = (
+                f"There is no file {error.name} beside the module." if isinstance(error, TemplateNotFound) else error
+            )
+            problem = f"The module's template {name} cannot be used, so this is the plain form. {cause}"
+    if own is not None:
+        fields = [it for it in fields if not re.search(rf"""\sname=["']?{it.name}["'\s>]""", own)]
+    usual = [it for it in fields if it.required or it.kind == "upload" or (own is None and it.name not in _RARE)]
+    return Form(usual, [field for field in fields if field not in usual], own, problem)
+
+
+def typed_values(module: ModuleInfo) -> dict[str, str]:
+    """Only declared options, and never a path. The last value counts, since a checkbox follows its 'false'."""
+    names = [option["name"] for option in _offered(module) if option["name"] != "file" or not takes_upload(module)]
+    return {name: request.form.getlist(name)[-1] for name in names if name in request.form}
+
+
+def options_of(module: ModuleInfo, draft: Draft) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for option in _offered(module):
+        name, text = option["name"], draft.typed.get(option["name"])
+        if text and option["type"] == "dict":
+            options[name] = _entries(name, text)
+        elif text or (text == "" and option["may_be_empty"]):
+            options[name] = text
+    if takes_upload(module):
+        if not draft.file and any(option["required"] for option in module.options if option["name"] == "file"):
+            raise UserError("Choose a file first.")
+        options["file"] = draft.file and draft.file.path
+    elif module.kind == "export" and (suffix := _suffix(module)):
+        options.setdefault("file", draft.table.replace("/", "-") + suffix)
+    return options
+
+
+def _offered(module: ModuleInfo) -> list[Mapping[str, Any]]:
+    """A download replaces no file."""
+    return [option for option in module.options if (module.kind, option["name"]) != ("export", "overwrite")]
+
+
+def _suffix(module: ModuleInfo) -> str:
+    return str(module.details["config"].get("suffix") or "")
+
+
+def _field(module: ModuleInfo, option: Mapping[str, Any], draft: Draft) -> Field:
+    name, help, required, default = option["name"], str(option["help"]), option["required"], _text(option["default"])
+    label = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).capitalize()
+    kind, value = "choice" if option["choices"] else option["type"], draft.typed.get(name, default)
+    if name == "file" and takes_upload(module):
+        kind, value = "upload", os.path.basename(draft.file.path) if draft.file else ""
+    elif name == "file" and module.kind == "export":
+        label, help, required = "File name", "The name of the download.", not _suffix(module)
+        help += f" If blank, TABLE{_suffix(module)}." * (not required)
+    elif kind == "dict":
+        # An example in the help is written for the command line.
+        help = help.replace(f" {name}.", " ") + " One KEY=VALUE on each line."
+    elif kind == "list":
+        help += " Put commas between them."
+    return Field(name, label, kind, value, default, help, list(map(_text, option["choices"])), required)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return "" if value is None or value == {} else value if isinstance(value, str) else json.dumps(value)
+
+
+def _entries(name: str, text: str) -> str | dict[str, str]:
+    """JSON goes on as it is."""
+    if text.lstrip().startswith("{"):
+        return text
+    entries = {}
+    for line in filter(str.strip, text.splitlines()):
+        key, equals, value = map(str.strip, line.partition("="))
+        if not equals or key in entries:
+            raise UserError(f"{name}: {line!r} cannot be used. Write each key once, as KEY=VALUE on a line of its own.")
+        entries[key] = value
+    return entries
+
+
+def _own_form(module: ModuleInfo, template: str, fields: Mapping[str, Field]) -> Markup:
+    control = get_template_attribute("load_parts.html", "control")
+
+    def field(name: str) -> Markup:
+        if name not in fields:
+            raise UserError(f"There is no option {name!r}.{suggestion(name, fields)}")
+        return Markup(control(fields[name]))
+
+    loader = FileSystemLoader(os.path.dirname(module.source or ""))
+    sandbox = ImmutableSandboxedEnvironment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    values = {name: it.value for name, it in fields.items()}
+    return Markup(sandbox.get_template(template).render(field=field, values=values, config=module.details["config"]))

@@ -1,0 +1,183 @@
+"""The bulk data manager, over plain HTTP and in Chromium."""
+
+import io
+import os
+import re
+
+import pytest
+from boards import browser as browser
+from boards import page as page
+from boards import running_board
+from loading import table as table
+from playwright.sync_api import expect
+from werkzeug.datastructures import FileStorage
+
+from accel import loads
+from accel.urd import tables
+
+_MARKING = " def edit(self, batch):\n  return {'name': [f'{it}{self.options.mark}' for it in batch['name']]}"
+
+
+@pytest.fixture(scope="module")
+def board(warm_project):
+    with running_board(warm_project) as board:
+        yield board
+
+
+@pytest.fixture
+def send(board, table, wait_until):
+    def send(slug, action, draft="", **fields):
+        """The page that the form leads to, once its work is done."""
+        own = {"load-table": table.name, "load-action": action, "load-draft": draft}
+        answer = board.post(f"/bulk/module/{slug}", **own, **fields)
+        if task := re.search(r'data-load="(/task/\w+)/progress', answer.body):
+            wait_until(lambda: "data-follow" in board.get(f"{task[1]}/progress").body)
+            return board.get(task[1])
+        return answer
+
+    return send
+
+
+def upload(text, name="people.csv"):
+    return FileStorage(io.BytesIO(text.encode()), name)
+
+
+def last_load(table):
+    return loads.list_loads(table.store, table.name)[-1]
+
+
+def test_an_import_a_preview_an_edit_and_a_reverse_in_the_browser(board, page, table, tmp_path):
+    def press(role, name):
+        page.get_by_role(role, name=name, exact=True).press("Enter")
+
+    expect.set_options(timeout=30_000)
+    blocked = []
+    page.on("console", lambda message: "Content Security Policy" in message.text and blocked.append(message.text))
+    (tmp_path / "people.csv").write_text("id,name\n1,ada\n2,<b>bo</b>\n")
+    page.goto(board.address)
+    press("link", "Bulk data")
+    press("link", "Import CSV")
+    page.get_by_label("File", exact=True).set_input_files(tmp_path / "people.csv")
+    page.get_by_label("Table", exact=True).fill(table.name)
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("status")).to_contain_text("A run gives: 2 rows added")
+    assert not loads.list_loads(table.store, table.name)
+    press("button", "Run this load")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+
+    press("link", "Bulk data")
+    press("link", "Edit text")
+    page.get_by_label("Table", exact=True).select_option(table.name)
+    page.get_by_label("Operation").select_option("upper")
+    page.get_by_label("Column").fill("name")
+    page.keyboard.press("Enter")
+    expect(page.locator(".before, .after")).to_have_text(["ada", "ADA", "<b>bo</b>", "<B>BO</B>"])
+    press("button", "Run this load")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+    assert table.rows == [(1, "ADA"), (2, "<B>BO</B>")]
+
+    edit = last_load(table)
+    press("link", "All loads")
+    press("button", f"Reverse load {edit.id}")
+    expect(page.get_by_role("status")).to_contain_text(f"Load {edit.id} is reversed")
+    assert table.rows == [(1, "ada"), (2, "<b>bo</b>")]
+    assert not blocked
+
+
+def test_a_refused_form_keeps_its_text_and_its_upload_and_runs_only_once(board, table, send):
+    table.csv("n,name\n1,a\n")
+    refused = send("csv-import", "run", "d1", file=upload("n,surname\n<x>,b\n"), rename="surname = name\r\n")
+    assert "surname = name" in refused.body
+    assert "people.csv is uploaded" in refused.text
+    assert refused.rows[0][:4] == ["1", "2", "n", "<x>"]
+    failed = last_load(table)
+    assert "<x>" in board.get(f"/bulk/history/{failed.id}").text
+    assert "each key once" in send("csv-import", "preview", "d1", rename="surname").text
+
+    assert "1 row added" in send("csv-import", "run", "d1", rename="surname=name", discard="n").text
+    assert "not run twice" in send("csv-import", "run", "d1", file=upload("n\n7\n")).text
+    assert table.rows == [(1, "a"), (None, "b")]
+    assert table.dataset.filename == "people.csv"
+    assert not os.path.exists(failed.options["file"])
+
+
+def test_no_typed_path_is_read_or_written(board, table, send, tmp_path):
+    table.csv("n,name\n1,=a\n")
+    private = table.file("n,name\n2,private\n")
+    assert "Choose a file first" in send("csv-import", "run", file=private).text
+    for name in str(tmp_path / "out.csv"), "../out.csv":
+        assert "plain name" in send("csv-export", "run", file=name, overwrite="true").text
+    where = f"n < (SELECT max(n) FROM read_csv('{private}'))"
+    assert 'role="alert"' in send("delete-rows", "run", where=where).body
+    assert table.rows == [(1, "=a")]
+
+    for typed, name in ("", f"{table.name}.csv"), ("accel.toml", "accel.toml"):
+        link = re.search(r'href="(\S+/file)"', send("csv-export", "run", file=typed).body)[1]
+        download = board.get(link)
+        assert download.body == "n,name\n1,'=a\n"
+        assert download.headers["Content-Disposition"].endswith(name)
+        assert not (table.project.root / "results" / name).exists()
+    assert (table.project.root / "accel.toml").read_text() == "slices = 2\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_blank_field_is_the_default_unless_it_may_be_empty(table, send):
+    table.csv("n,name\n1,a b\n")
+    send("edit-text", "run", column="name", old=" ", new="", where="", updateLimit="", regex="false")
+    assert table.rows == [(1, "ab")]
+
+
+def test_a_modules_colours_help_and_template_stay_harmless(board, table, send):
+    table.csv("n,name\n1,a\n")
+    body = f" parameters = [Option('mark', default='<i>'), Option('loud', bool, True)]\n{_MARKING}"
+    config = {"bgColor": 'red" onload="x', "circleColor": "#FF0"}
+    module = table.module("edit", body, config=config, help="<u>Help</u>", template="own.html")
+    tiles = board.get("/bulk").body
+    assert "onload" not in tiles
+    assert "<u>" not in tiles
+    assert re.search(r'fill="#ffff00"/>\s*<path [^>]*stroke="#000"', tiles)
+
+    address = f"/bulk/module/{module.slug}"
+    assert "no file own.html" in board.get(address).text
+    table.project.write("modules/own.html", "{{ field.__globals__ }}")
+    assert "unsafe" in board.get(address).text
+    table.project.write("modules/own.html", '<input name="mark" value="{{ values.mark }}">{{ field("where") }}')
+    form = board.get(address).body
+    assert '<input name="mark" value="&lt;i&gt;">' in form
+    assert [form.count(f' name="{name}"') for name in ("mark", "where", "updateLimit")] == [1, 1, 1]
+    send(module.slug, "run", mark="!", loud="false")
+    assert (table.rows, last_load(table).options["loud"]) == ([(1, "a!")], False)
+
+    table.project.write(module.source, "1 / 0")
+    assert "division by zero" in board.get("/bulk").text
+    loads.unregister(table.store, module.slug)
+
+
+def test_the_history_offers_to_reverse_what_is_in_effect(board, table):
+    first, second = table.csv("n,name\n1,a\n"), table.csv("n,name\n2,b\n")
+    tables.revert(table.store, table.name, first.version, {})
+    rows = board.get("/bulk/history", table=table.name).rows
+    assert [(row[0], row[1], row[-1]) for row in rows] == [
+        (f"Load {second.id}", "completed, not in effect", ""),
+        (f"Load {first.id}", "completed", "Reverse"),
+    ]
+
+
+def test_a_running_load_shows_its_progress(board, table, tmp_path, wait_until):
+    body = (
+        " def read(self, file):\n  import subprocess, time\n"
+        f"  while subprocess.call(['test', '-e', '{tmp_path}/go']):\n"
+        "   self.job.progress(3, 7)\n   time.sleep(0.05)\n  yield {'n': [1]}"
+    )
+    fields = {"load-table": table.name, "load-action": "run", "file": upload("")}
+    started = board.post(f"/bulk/module/{table.module('import', body).slug}", **fields)
+    task = re.search(r'data-load="(/task/\w+)/progress', started.body)[1]
+    try:
+        wait_until(lambda: "3 of 7 rows" in board.get("/bulk/history", table=table.name).text)
+        assert "3 of 7 rows" in board.get(f"{task}/progress").text
+        assert "3 of 7 rows" in board.get(f"/bulk/history/{last_load(table).id}").text
+        part = board.request("GET", "/bulk/history?", headers={"X-Part": "1"})
+        assert "3 of 7 rows" in part.text
+    finally:
+        (tmp_path / "go").touch()
+    wait_until(lambda: "1 row added" in board.get(task).text)
