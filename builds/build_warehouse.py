@@ -3,6 +3,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+from accel import UserError
+
 description = "Stage a feed of made-up earthquakes, archive it and sum it up. `-f tomorrow` moves the feed on."
 
 # Fixed, because a feed at another address is another feed.
@@ -42,7 +44,13 @@ def stand_in_feed(path):
         def log_message(self, *arguments):
             pass
 
-    with HTTPServer(("127.0.0.1", PORT), Handler) as server:
+    try:
+        server = HTTPServer(("127.0.0.1", PORT), Handler)
+    except OSError as error:
+        raise UserError(
+            f"The example feed cannot be served on port {PORT}: {error.strerror}. Change PORT in {__file__}."
+        ) from None
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/earthquakes.csv"

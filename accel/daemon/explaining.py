@@ -105,6 +105,7 @@ class Explainer:
         self.asks_outside = record.always_run
         seen = {record.id}
         pending = [record]
+        current = set() if reasons else {_sighting(record)}
         for link in pending:
             for job in (reference.job for reference in link.inputs if reference.job not in seen):
                 seen.add(job)
@@ -112,7 +113,11 @@ class Explainer:
                     reasons.append(f"input {job} is gone")
                     continue
                 source = self._standing_for(self._store.record(job))
-                reasons += (f"input {job}: {reason}" for reason in self._reasons_of(source))
+                if not self._reasons_of(source):
+                    current.add(_sighting(source))
+                # Behind a current snapshot of the same source, an earlier one is history, kept on purpose.
+                elif _sighting(source) not in current or not self._store.is_reusable(job):
+                    reasons += (f"input {job}: {reason}" for reason in self._reasons_of(source))
                 self.asks_outside |= source.always_run
                 pending.append(source)
         return reasons
@@ -179,6 +184,15 @@ class Explainer:
                 yield reason
         if old.key == new.key:
             yield from (f"it needed another subjob, {job}" for job in new.subjobs if job not in old.subjobs)
+
+
+def _sighting(record: Record) -> str:
+    """Equal for jobs that only read the same places in the same way, whatever they found there."""
+    inputs = record.arguments["datasets"] | record.arguments["jobs"]
+    if any(value for name, value in inputs.items() if name != "previous"):
+        return record.id
+    places = sorted({*record.named_files, *(place for _, place, _ in record.reads)})
+    return repr([record.code, record.arguments["options"], record.settings, places])
 
 
 def _shown(values: Mapping[str, Encoded], name: str) -> str:
