@@ -1,6 +1,7 @@
 """archive, and the keyed merge under it."""
 
 import random
+import re
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
@@ -61,6 +62,7 @@ def test_overwrite_updates_keeps_and_appends(take):
         "update_timestamp": [DAY[0], DAY[1], DAY[1], DAY[1]],
     }
     assert second.load() == {"added": 1, "changed": 1, "unchanged": 1, "outdated": 0}
+    assert [name for name, column in second.dataset().columns.items() if column.none_support] == ["v"]
 
 
 def test_an_older_snapshot_fills_gaps_and_overwrites_nothing_newer(take):
@@ -97,6 +99,11 @@ def test_rebuild_replaces_unless_the_snapshot_is_older(make, take):
     newer = take({"id": [2]}, take({"id": [1]}, keys=()), 3, keys=())
     assert values(newer) == {"id": [2]}
     assert values(take({"id": [4]}, take({"id": [3]}, newer, 1, keys=()), 2, keys=())) == {"id": [2]}
+    # A table takes no version for equal content, so a later sighting of the same rows must not be equal.
+    urd = make.project.urd
+    for value, day in (1, 1), (1, 5), (2, 3):
+        version = urd.publish("rebuilt", take({"id": [value]}, urd.table("rebuilt"), day, keys=()))
+    assert (version, urd.table("rebuilt").to_arrow().to_pydict()) == (2, {"id": [1]})
     source = make({"id": [7, 7]})
     assert make.build("archive", source=source).params.options.at is None
     assert "repeated keys" in make.failure("archive", source=source, keys="id", strategy="rebuild")
@@ -169,7 +176,9 @@ def test_mistakes_are_named(make, take):
     assert "is archived by key" in failure({"id": [1]}, keys=[], into=kept)
     assert "not archived with the strategy history" in failure({"id": [1]}, into=kept, strategy="history")
     assert "has no values in 'other'" in failure({"other": [1]}, into=kept, keys=["other"])
-    assert "Column 'v' is unicode" in failure({"id": [1], "v": ["x"]}, into=kept)
+    assert re.search(r"Column 'v' is unicode.* convert the archive", failure({"id": [1], "v": ["x"]}, into=kept))
+    converted = make.build("sql", query="SELECT * REPLACE (v::text AS v) FROM kept", inputs={"kept": kept})
+    assert values(take({"id": [2], "v": ["x"]}, converted, 1))["v"] == ["1", "x"]
     assert "which is not a time" in failure({"id": [1]}, at="yesterday")
 
 
@@ -277,6 +286,9 @@ def test_the_default_time_is_the_builds_and_an_unchanged_feed_makes_no_job(proje
         (True, "3 True"),
     ]
     assert [row["v"] for row in project.rows("@t")] == list("ABA")
+    assert "is up to date" in project.ax("why", "@t").out
+    project.write("input/feed.csv", "id,v\n1,C\n")
+    assert "is stale now" in project.ax("why", "@t").out
     # The same feed into the same content as before, but at another time.
     project.ax("table", "revert", "t", "1")
     assert run("B") == (True, "5 True")

@@ -119,8 +119,10 @@ def rebuild(
         if newest and newest > at:
             kept = concatenated(into.chain())
             counts |= {"added": 0, "outdated": rows_in(columns)}
-            return Merged(Manifest(columns=kept, rows=rows_in(kept)), counts), newest
-    return Merged(Manifest(columns=columns, rows=rows_in(columns)), counts), at
+            return Merged(Manifest(columns=kept, rows=rows_in(kept), caption=into.manifest.caption), counts), newest
+    # A caption is content. Without it, a table would not take the same rows at a later time, and so forget that time.
+    caption = f"{_AS_OF} {at}" if at else None
+    return Merged(Manifest(columns=columns, rows=rows_in(columns), caption=caption), counts), at
 
 
 def details_of(strategy: str, newest: datetime | None) -> dict[str, str]:
@@ -157,3 +159,10 @@ def _check_columns(source: Dataset, into: Dataset | None, strategy: str) -> None
             f"{into} was not archived with the strategy {strategy}: it has no {', '.join(lacking)}. "
             "Keep its strategy, or start a new archive with into=None."
         )
+    try:
+        concatenated([*into.chain(), *source.chain()] if into else [])
+    except DatasetUsageError as conflict:
+        raise DatasetUsageError(
+            f"{conflict} Either declare the archive's type with types={{...}} where the feed is staged, or convert "
+            "the archive with sql, as in: SELECT * REPLACE (code::text AS code)"
+        ) from None

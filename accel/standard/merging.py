@@ -100,7 +100,8 @@ def merge_by_key(
             raise DatasetUsageError(f"{table_name} has no values in {column.name!r}, so it cannot be a key.")
     present = {column.name: column for column in table}
     own = [replace(present.pop(name, Column(name, kind, [])), type=kind) for name, kind in policy.own.items()]
-    table = [*present.values(), *own]
+    # That the feed lacks them does not make them nullable.
+    table = [*present.values(), *(replace(column, none_support=False) for column in own)]
     eligible = policy.eligible if policy.guards else None
     matches = matching_rows(
         Keys(job, feed_name, _select(feed, keys)),
