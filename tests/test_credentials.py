@@ -15,6 +15,8 @@ ROWS = b"id,name\n1,a\n"
         ("postgresql://bob:pw@db:5432/shop?sslmode=require", "postgresql://bob:***@db:5432/shop?sslmode=require"),
         ("postgresql://bob:p@ss/w#rd@db/shop", "postgresql://bob:***@db/shop"),
         ("postgresql://bob:what?@db/shop", "postgresql://bob:***@db/shop"),
+        ("postgresql://bob:12?ab@db/shop", "postgresql://bob:***@db/shop"),
+        ("postgresql://bob:p@ss?word@db/shop?user=a@b", "postgresql://bob:***@db/shop?user=a@b"),
         ("postgresql://bob@db/shop?password=a@b&user=c", "postgresql://bob@db/shop?password=***&user=c"),
         ("https://token@[::1]:8000/a@2x.csv", "https://***@[::1]:8000/a@2x.csv"),
         ("https://bob:a/b@host/a.csv", "https://***@host/a.csv"),

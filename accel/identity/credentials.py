@@ -28,7 +28,8 @@ def split_login(url: str) -> tuple[str, str, str]:
         scheme, rest = "", url
     authority = re.split(r"[/?#]", rest, maxsplit=1)[0]
     is_sound = all(re.fullmatch(r"(\[.*]|[^:]*)(:\d+)?", host) for host in authority.rpartition("@")[2].split(","))
-    reach = rest if not is_sound else authority if _is_web(scheme) or not authority else rest.partition("?")[0]
+    before_parameters = re.split(r"\?\w+=", rest, maxsplit=1)[0]
+    reach = rest if not is_sound else authority if _is_web(scheme) or not authority else before_parameters
     login = reach.rpartition("@")[0]
     return scheme + slashes, login, rest[len(login) + 1 :] if login else rest
 
