@@ -67,6 +67,21 @@ def test_sqlite_columns_take_the_type_that_holds_their_values(replicate, sqlite)
         replicate(url, table="mixed")
 
 
+def test_sqlite_queries_and_views_keep_their_values_and_decimals(replicate, sqlite):
+    url = sqlite("""
+        CREATE TABLE result (n INT, code TEXT, price DECIMAL(8,2), fine DECIMAL(38,10));
+        INSERT INTO result VALUES (1, '007', 0.1 + 0.2, 123456789.1);
+        CREATE VIEW both AS SELECT n FROM result UNION ALL SELECT code FROM result;
+    """)
+    for call in {"query": "SELECT n FROM result UNION ALL SELECT code FROM result"}, {"table": "both"}:
+        assert columns(replicate(url, **call)) == {"n": ("unicode", ["1", "007"])}
+    for call in {"query": "SELECT * FROM result -- all"}, {"table": "result"}:
+        assert list(columns(replicate(url, **call)).values())[2:] == [
+            ("decimal(8,2)", [Decimal("0.3")]),
+            ("decimal(38,10)", [Decimal("123456789.1")]),
+        ]
+
+
 def test_sqlite_is_only_read_and_only_its_rows_count(warm_project, replicate, sqlite):
     url = sqlite(
         "CREATE TABLE orders (id TEXT PRIMARY KEY, day); INSERT INTO orders VALUES ('a', '2024-03-05'), ('b', NULL)"
@@ -94,6 +109,9 @@ def test_a_whole_database_gives_a_chained_dataset_for_each_table(replicate, sqli
     assert [dataset.name for dataset in first.datasets] == ["a", "bad"]
     assert (columns(first, "a"), columns(first, "bad")) == ({"x": ("int32", [1])}, {"y": ("int64", [])})
     assert replicate(url, table="V").dataset().shape == (1, 1)
+    for flat in {"types": {"x": "date"}}, {"rename": {"a": "b"}}:
+        with pytest.raises(JobError, match="takes a dict for each table"):
+            replicate(url, **flat)
     second = replicate(url, types="auto", previous=first.dataset("a"))
     assert [dataset.previous for dataset in second.datasets] == first.datasets
 
@@ -203,6 +221,9 @@ def test_postgresql_is_only_read_and_a_failure_midway_is_no_data(replicate, post
             replicate(postgresql.url(), query=query)
     with pytest.raises(JobError, match="has no table"):
         replicate(postgresql.url(), table="kept; DROP TABLE kept")
+    postgresql.run("CREATE USER guest PASSWORD 'guest-word'")
+    with pytest.raises(JobError, match=r"postgres: permission denied for table kept$"):
+        replicate(postgresql.url(login="guest:guest-word"), table="kept")
     assert postgresql.run("TABLE kept") == "1\n"
 
 

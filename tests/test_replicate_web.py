@@ -1,5 +1,8 @@
 import gzip
 import io
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 import zipfile
@@ -158,6 +161,7 @@ NOT_DATA = {
     "304 unasked": (b"", {}, 304, "304"),
     "page": (b"\n<!DOCTYPE html><p>Log in", {"Content-Type": "text/csv"}, 200, "web page"),
     "bare page": (b"Down for now\n", {"Content-Type": "text/html"}, 200, "web page"),
+    "bare XML": (b'<Error id="1">\n<Code>Denied</Code></Error>', {}, 200, "XML"),
     "json report": (b'{"error": "quota"}\n', {}, 200, "JSON, not CSV"),
     "empty": (b"", {}, 200, "empty"),
     "loop": (b"", {"Location": "/a.csv"}, 302, "redirects more"),
@@ -204,8 +208,44 @@ def test_the_content_chooses_the_importer(replicate, web):
         assert names(replicate(web.serve("/data", page))) == ["a", "b"]
     assert names(replicate(web.serve("/data", b"id name\n1  a\n2  b\n"), widths=[3, 4])) == ["a", "b"]
     assert names(replicate(web.serve("/data", b"x!y\n1!a\n"), separator="!", rename={"y": "name"})) == ["a"]
+    assert replicate(web.serve("/data", b"<TICKER>,<DATE>\nA,1\n")).dataset().shape == (2, 1)
+    report = web.serve("/data", b'{"error": {"code": 429}}')
+    with pytest.raises(JobError, match="error report"):
+        replicate(report)
+    assert replicate(report, format="json").dataset().shape == (1, 1)
     with pytest.raises(JobError, match="'sheet' does not apply"):
         replicate(web.serve("/data", ONE), sheet="First")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "charset"),
+    [
+        ("Łódź", "cp1250", '"Windows-1250"'),
+        ("Łódź", "utf-8", "windows-1250"),
+        ("Café €5", "cp1252", "ISO-8859-1"),
+        ("Café", "cp1252", "utf-8"),
+        ("Café", "cp1252", "binary"),
+    ],
+)
+def test_the_servers_charset_counts_unless_it_is_a_mere_default(replicate, web, name, encoding, charset):
+    body, headers = f"id,name\n1,{name}\n".encode(encoding), {"Content-Type": f"text/csv; charset={charset}"}
+    assert names(replicate(web.serve("/a.csv", lambda request: request.reply(body, headers)))) == [name]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_needs_a_trusted_certificate_and_never_falls_back(project, web, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    making = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*making.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with web_server(context) as secure:
+        project.script(f"urd.build('replicate', url={secure.serve('/a.csv', ONE)!r})")
+        assert "not trusted (self-signed certificate). To trust" in project.build(code=1).err
+        project.environment["SSL_CERT_FILE"] = str(certificate)
+        assert project.build().executed == ["replicate"]
+        secure.serve("/a.csv", lambda request: request.reply(b"", {"Location": web.serve("/", ONE)}, status=302))
+        assert "from https to http" in project.build(code=1).err
 
 
 def test_declared_columns_bind_by_name(replicate, web, shared_data):
@@ -213,5 +253,5 @@ def test_declared_columns_bind_by_name(replicate, web, shared_data):
     moment = "datetime:yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"
     with pytest.raises(JobError, match=r"no column 'update'\. Did you mean 'updated'"):
         replicate(url, types={"time": moment, "update": moment})
-    table = replicate(url, types={"updated": moment, "time": moment, "*": "auto"}).dataset().to_arrow()
+    table = replicate(url, types={"updated": moment, "time": moment, "mag": "numeric"}).dataset().to_arrow()
     assert (table.num_rows, table["updated"].type, table["mag"].type) == (2088, pa.timestamp("us"), pa.float64())

@@ -32,19 +32,22 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class WebServer(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.scheme = "https" if tls else "http"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.pages, self.requests = {}, []
 
     def serve(self, path, page):
         """`page` is bytes, or a function of the request. Returns its URL."""
         self.pages[path] = page
-        return f"http://127.0.0.1:{self.server_port}{path}"
+        return f"{self.scheme}://127.0.0.1:{self.server_port}{path}"
 
 
 @contextmanager
-def web_server():
-    with WebServer() as server:
+def web_server(tls=None):
+    with WebServer(tls) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -13,6 +13,7 @@ from accel.formats.sources.postgresql import open_postgresql
 from accel.formats.sources.sqlite import open_sqlite
 from accel.identity.credentials import hide_in_url
 from accel.identity.hashing import hash_file
+from accel.names import find_column
 from accel.runtime.running_job import RunningJob
 from accel.standard.importing import Imported, Shaping, add_datasets, counts, from_options, store_rows
 
@@ -66,8 +67,15 @@ def _shaping_of(table: str, tables: list[str], database: str, options: Mapping[s
     """For a whole database, the options that name columns have a dict for each table."""
     own = dict(options)
     for option in _BY_TABLE:
-        if isinstance(given := options[option], Mapping):
-            own[option] = {match_table(name, tables, database): value for name, value in given.items()}.get(table)
+        if not isinstance(given := options[option], Mapping):
+            continue
+        for name, value in given.items():
+            if not (isinstance(value, Mapping) or (option == "types" and find_column(name, tables))):
+                raise UserError(
+                    f"For a whole database, {option!r} takes a dict for each table, as in "
+                    f"{ {table: {name: value}} }. For one table, give 'table'."
+                )
+        own[option] = {match_table(name, tables, database): value for name, value in given.items()}.get(table)
     if not own["types"] and options["types"]:
         own["timezone"] = None
     return from_options(Shaping, own)

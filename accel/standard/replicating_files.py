@@ -1,5 +1,7 @@
 """`replicate` for a file on the web: download it if it has changed, and hand it to the importer of its format."""
 
+import codecs
+import json
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -36,7 +38,11 @@ FORMAT_OPTIONS: dict[str, dict[str, Any]] = {
 IMPORT_OPTIONS = {name: it for options in FORMAT_OPTIONS.values() for name, it in options.items() if name != "filename"}
 
 _START = rb"(?:\xef\xbb\xbf)?\s*"
-_PAGE = re.compile(_START + rb"<(?:!|\?xml|(?:html|head|body|title|meta|script|div|center|h1|p|pre|br)\b[ />])", re.I)
+_HTML_TAGS = rb"(?:html|head|body|title|meta|script|div|center|h1|p|pre|br)\b[ />]"
+# Any other tag must be closed too, since some CSV files start with <TICKER>,<DATE>.
+_PAGE = re.compile(_START + rb"<(?:!|\?xml|" + _HTML_TAGS + rb"|[a-z].*</[\w:]+>)", re.I | re.S)
+# Servers say these of whatever they send, so they tell nothing.
+_IDLE_CHARSETS = ("ascii", "utf-8", "iso8859-1")
 _SIGNATURES = {"zip": rb"PK(?:\x03\x04|\x05\x06)", "parquet": rb"PAR1\x15", "json": _START + rb'(?:\[\s*)?\{\s*["}]'}
 
 
@@ -57,7 +63,7 @@ def replicate_file(job: RunningJob, options: Mapping[str, Any], previous: Any) -
         assert fetched
     source = Source.of_file(path, request.name)
     kind = _format_of(source, fetched, options)
-    note = {"version": fetched.version, "digest": hash_file(path), "format": kind}
+    note = {"version": fetched.version, "digest": hash_file(path), "format": kind, "charset": _charset(fetched)}
     imported = _import(job, source.name, source, note, options, previous)
     job.keep_note(subject, note)
     return add_datasets(job, imported, request.name, previous)
@@ -89,7 +95,28 @@ def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) ->
     expects_csv = options["format"] == "csv" or re.search(r"(?i)\.[ct]sv(\.\w+)?$", source.name.partition("?")[0])
     if found == "json" and expects_csv and options["format"] != "json":
         raise InputError(f"{source.name} gave JSON, not CSV: perhaps an error report. If not, give format='json'.")
+    if found == "json" and not options["format"] and _is_error_report(head):
+        raise InputError(f"{source.name} gave an error report in JSON. If it is data, give format='json'.")
     return str(options["format"] or found or ("fixed" if options["widths"] or options["positions"] else "csv"))
+
+
+def _is_error_report(head: bytes) -> bool:
+    """The whole file is one object that names an error."""
+    try:
+        report = json.loads(head)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(report, dict) and bool(report.get("error") or report.get("errors"))
+
+
+def _charset(fetched: Download) -> str | None:
+    """The one that the server states, if it tells anything."""
+    stated = re.search(r'charset="?([\w.:-]+)', fetched.content_type)
+    try:
+        name = stated and codecs.lookup(stated[1]).name
+    except LookupError:
+        return None
+    return None if name in _IDLE_CHARSETS else name
 
 
 def _import(
@@ -102,6 +129,8 @@ def _import(
 ) -> Imported:
     """Without a `source`, the rows must be stored already."""
     kind, encodings = note["format"], encodings_for(job, options)
+    if encodings and note.get("charset"):
+        encodings = ["utf_8", note["charset"]]
     refuse_unused(options, FORMAT_OPTIONS[kind], f"{name}, whose format is {kind}")
     content = [note["digest"], kind, {option: options[option] for option in IMPORT_OPTIONS}, encodings]
     with ExitStack() as stack:

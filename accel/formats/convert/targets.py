@@ -29,7 +29,14 @@ from accel.formats.convert.zones import zone_named
 AUTO = "auto"
 TEXT_TYPES = ("unicode", "ascii", "bytes")
 DATE_TYPES = ("date", "datetime", "datetimetz")
-_ALIASES = {"text": "unicode", "str": "unicode", "int": "int64", "float": "float64", "boolean": "bool"}
+_ALIASES = {
+    "text": "unicode",
+    "str": "unicode",
+    "int": "int64",
+    "float": "float64",
+    "boolean": "bool",
+    "numeric": "number",
+}
 _NAMED_DATES = ("[EEE, ]d MMM yyyy", "d. MMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "[EEE, ]MMM[.] d[,] yyyy", "d/MMM/yyyy")
 _CLOCK = "HH:mm[:ss[.SSS]][[ ]a]"
 

@@ -260,4 +260,4 @@ def _escaped(url: str) -> str:
 def _message(error: Exception) -> str:
     """Without the driver's prefixes, and without its quotation of the SQL that was put around the query."""
     text = re.split(r"\n(?:LINE \d+:|Query was:)|\. SQLSTATE", str(error))[0]
-    return " ".join(re.sub(r"(?s)^.*?(?:ERROR: |\[libpq\] )", "", text).split())
+    return " ".join(re.sub(r"(?s)^.*?ERROR: |^.*?\[libpq\] ", "", text).split())

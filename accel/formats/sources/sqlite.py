@@ -1,5 +1,6 @@
 """Reading a SQLite file. Any cell can hold anything, so the values decide each column's type."""
 
+import math
 import os
 import re
 import sqlite3
@@ -21,6 +22,8 @@ from accel.formats.sql.spelling import quoted
 
 _BATCH_ROWS, _BATCH_BYTES = 1 << 13, 8 << 20
 _COLUMNS_AT_ONCE = 200
+# Temporary names hide the database's own, so these are ones that it will not have.
+_QUERY, _RESULT = "accel's query", "accel's result"
 _DECIMAL = re.compile(r"(?i)(?:decimal|numeric)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 # For a column with no values: the first that matches its declaration, as in SQLite's rules of affinity.
 _DECLARED = {"int": "int64", "char|clob|text": "unicode", "blob": "bytes", "real|floa|doub|num|dec": "float64"}
@@ -55,32 +58,45 @@ class Sqlite:
     def __init__(self, path: str, connection: sqlite3.Connection) -> None:
         self._path = path
         self._execute = connection.execute
+        connection.create_function("has_scale", 2, _has_scale, deterministic=True)
 
     def tables(self) -> list[str]:
         return self._names("table")
 
     def copy_table(self, name: str, path: str, progress: Progress) -> Copy:
         name = match_table(name, self._names("table") + self._names("view"), self._path)
+        source = f"main.{quoted(name)}"
+        if name not in self.tables():
+            return self.copy_query(f"SELECT * FROM {source}", path, progress)
         keys = self._execute("SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk", [name]).fetchall()
         # Without a key, the rows' own order. A scan of an index would give another.
         order = f"ORDER BY {', '.join(quoted(key) for (key,) in keys)}" if keys else "NOT INDEXED"
-        return self._copy("main", name, order, path, progress)
+        return self._copy(source, self._declared("main", name), order, path, progress)
 
     def copy_query(self, query: str, path: str, progress: Progress) -> Copy:
-        # It runs once, though its rows are read twice. Only a query can stand here, so nothing else is run.
-        self._execute(f"CREATE TEMP TABLE result AS {query}")
-        return self._copy("temp", "result", "", path, progress)
+        # Only a query can stand here, so nothing else is run.
+        self._execute(f"CREATE TEMP VIEW {quoted(_QUERY)} AS {query}")
+        declared, source = self._declared("temp", _QUERY), f"temp.{quoted(_RESULT)}"
+        # It runs once, though its rows are read twice. Columns with types would convert them, as '007' to 7.
+        self._execute(f"CREATE TABLE {source} ({', '.join(quoted(name) for name, _ in declared)})")
+        self._execute(f"INSERT INTO {source} {query}")
+        return self._copy(source, declared, "", path, progress)
+
+    def _declared(self, schema: str, table: str) -> list[tuple[str, str]]:
+        listing = "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden != 1"
+        return self._execute(listing, [table, schema]).fetchall()
 
     def _names(self, kind: str) -> list[str]:
         listing = r"SELECT name FROM main.sqlite_master WHERE type = ? AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
         return sorted(name for (name,) in self._execute(listing, [kind]))
 
-    def _copy(self, schema: str, table: str, order: str, path: str, progress: Progress) -> Copy:
-        source = f"{schema}.{quoted(table)}"
-        listing = "SELECT name, type FROM pragma_table_xinfo(?, ?) WHERE hidden != 1"
-        columns = list(self._survey(source, self._execute(listing, [table, schema]).fetchall()))
+    def _copy(
+        self, source: str, declared: Sequence[tuple[str, str]], order: str, path: str, progress: Progress
+    ) -> Copy:
+        columns = list(self._survey(source, declared))
         kinds = [self._type_of(source, column) for column in columns]
-        names = unique_names([re.sub(r":\d+$", "", it.name) if schema == "temp" else it.name for it in columns])
+        is_query = source.startswith("temp.")
+        names = unique_names([re.sub(r":\d+$", "", it.name) if is_query else it.name for it in columns])
         cursor = self._execute(f"SELECT {', '.join(quoted(column.name) for column in columns)} FROM {source} {order}")
         count = min(_BATCH_ROWS, _BATCH_BYTES // (sum(column.longest for column in columns) + 1) + 1)
         batches = (
@@ -114,8 +130,9 @@ class Sqlite:
     def _type_of(self, source: str, column: _Column) -> str:
         kinds, declared = column.kinds, column.declared.lower()
         if "blob" in kinds and len(kinds) > 1:
+            owner = "the query" if source.startswith("temp.") else source
             raise InputError(
-                f"{self._path}: column {column.name!r} of {source} mixes blobs with other values. "
+                f"{self._path}: column {column.name!r} of {owner} mixes blobs with other values. "
                 "Give a 'query' that casts it to BLOB or TEXT."
             )
         if kinds & {"blob", "text"}:
@@ -137,12 +154,21 @@ class Sqlite:
         digits, scale, it = int(found[1]), int(found[2] or 0), quoted(column.name)
         if not (scale <= digits and 0 < digits <= 38):
             return None
-        misfit = f"abs({it} + 0.0) >= 1e{digits - scale} OR (typeof({it}) = 'real' AND round({it}, {scale}) != {it})"
+        too_fine = f"typeof({it}) = 'real' AND NOT has_scale({it}, {scale})"
+        misfit = f"abs(round({it}, {scale})) >= 1e{digits - scale} OR ({too_fine})"
         has_misfit = self._execute(f"SELECT 1 FROM {source} WHERE {misfit} LIMIT 1").fetchone()
         return None if has_misfit else f"decimal({digits},{scale})"
 
 
+def _has_scale(value: float, scale: int) -> bool:
+    """SQLite's sums, and even its reading of a literal, can miss by a float's last bit."""
+    return abs(round(value, scale) - value) <= math.ulp(value)
+
+
 def _array(values: Sequence[Any], column: _Column, kind: str) -> pa.Array:
+    if kind.startswith("decimal"):
+        scale = arrow_type(kind).scale
+        values = [value and round(value, scale) for value in values]
     if kind.startswith("decimal") or (kind == "unicode" and column.kinds - {"text"}):
         # Python's text for a float is exact and short, which SQLite's is not.
         return pa.array([None if value is None else str(value) for value in values], pa.string()).cast(arrow_type(kind))

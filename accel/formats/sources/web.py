@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import ssl
 import time
 import zlib
 from base64 import b64encode
@@ -226,6 +227,13 @@ def _seconds(date: str | None) -> int | None:
 def _cause(error: Exception, request: Request) -> str:
     if isinstance(error, exceptions.NewConnectionError):
         return f"there is no connection ({error.__cause__ or error})"
+    if isinstance(error, exceptions.SSLError):
+        if isinstance(reason := error.args[0], ssl.SSLCertVerificationError):
+            return (
+                f"its certificate is not trusted ({reason.verify_message.rstrip('.')}). "
+                "To trust an authority of your own, set SSL_CERT_FILE to the file with its certificate"
+            )
+        return f"there is no secure connection ({reason}). Check that the server speaks HTTPS on that port"
     if isinstance(error, exceptions.TimeoutError):
         return f"the server was silent for {request.timeout:g} seconds"
     if isinstance(error, exceptions.ProtocolError):
