@@ -208,7 +208,7 @@ def synthesis(job):
     def frail(mapper, *given):
         if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f03":
             os.kill(os.getpid(), signal.SIGKILL)
-        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f20":
+        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f06":
             mapper._bench.connection.rows("SELECT list(range) FROM range(100_000_000)")
         return run(mapper, *given)
     mapping._Mapper.run, a_intake_map.options = frail, options
@@ -217,20 +217,20 @@ def synthesis(job):
 """
 
 
-def test_a_job_that_crashes_makes_only_its_file_ko_and_is_tried_again(project, monkeypatch):
-    intake = Intake(project)
-    project.write("methods/a_intake_map.py", FRAIL_MAP)
+def test_a_job_that_crashes_makes_only_its_file_ko_and_is_tried_again(intake, monkeypatch, request):
+    request.addfinalizer(intake.project.write("methods/a_intake_map.py", FRAIL_MAP).unlink)
+    monkeypatch.setattr("accel.intake.jobs._MOST_ALONE", 4)
     intake.norm(TEXT, COPY)
-    intake.add(**{f"f{n:02}": f"a\n{n}\n" for n in range(21)})
+    intake.add(**{f"f{n:02}": f"a\n{n}\n" for n in range(8)})
     monkeypatch.setenv("SHORT_OF_MEMORY", "yes")
     failed = {name: file.message for name, file in intake.run().items() if file.state == "KO"}
-    assert list(failed) == ["W_f03", "W_f20"]
-    assert "W_f03" in failed["W_f03"] and "killed" in failed["W_f03"] and "Out of Memory" in failed["W_f20"]
-    assert len(intake.rows("t")) == 19
+    assert list(failed) == ["W_f03", "W_f06"]
+    assert "W_f03" in failed["W_f03"] and "killed" in failed["W_f03"] and "Out of Memory" in failed["W_f06"]
+    assert len(intake.rows("t")) == 6
     monkeypatch.delenv("SHORT_OF_MEMORY")
     intake.run()
-    assert intake.made == ["map:W_f03", "map:W_f20", "table:m.t"]
-    assert len(intake.rows("t")) == 21
+    assert intake.made == ["map:W_f03", "map:W_f06", "table:m.t"]
+    assert len(intake.rows("t")) == 8
 
 
 def test_a_value_that_does_not_fit_its_field_is_an_error(intake):
@@ -303,6 +303,23 @@ def test_xml_blocks_are_flattened_without_multiplying(intake):
     assert intake.rows("site", "id_site", "code", "year") == [(1, "A", 2020), (2, "B", 2020)]
     assert intake.rows("person", "id_site", "who", "mail") == [(1, "Zoé & co@North", None), (1, "<Bo>@North", None)]
     assert intake.rows("phone", "id_phone", "id_site", "number") == [(1, 1, 1), (2, 1, 2), (3, 1, 2), (4, 2, 4)]
+
+    intake.box.remove(*(name for name in files if name != "W_sites"))
+    for rule in "filter = \"{label} LIKE 'Z%'\"", 'control = [{ required = "v_who", action = "exclude" }]':
+        intake.norm(fields, ruleset + rule)
+        assert "drops every row of v_phone" in intake.run()["W_sites"].message
+    intake.norm(fields, ruleset.replace("{v_phone}", "") + rule)
+    assert intake.run()["W_sites"].state == "OK"
+    intake.norm(fields, ruleset + "filter = \"{i_who} IS NULL OR {label} LIKE 'Z%'\"")
+    intake.run()
+    assert (len(intake.rows("person")), len(intake.rows("phone"))) == (1, 4)
+
+
+def test_a_column_is_known_by_its_header_in_any_script_and_order(intake):
+    intake.norm('t = { a = "text" }', 'map.a = "{v_имя} || {v_pr_nom}"')
+    intake.add(one="Имя,Год,Prénom\na,1,b\n", two="Год,Имя,Pre\u0301nom\n2,c,d\n")
+    intake.run()
+    assert intake.rows("t", "a") == [("ab",), ("cd",)]
 
 
 def workbook():

@@ -88,6 +88,8 @@ class Runner:
         if step == "load":
             facts = {"norm": norm.name, "validity": validity, "periodicity": norm.periodicity}
             return self._task(file, rules, entry | facts)
+        if step == "map":
+            entry["emptied"] = {lost: by for it in file.steps for lost, by in it.facts.get("emptied", {}).items()}
         if rules.options["rules"]:
             return self._task(file, rules, entry, norm.model if step == "map" else "")
         if step == "map":

@@ -6,7 +6,7 @@ from accel.runtime.running_job import RunningJob
 from accel.standard.intake.mapping import TableMap, map_each
 
 options: Any = {
-    "files": list,  # Each has `name`, `digest` and the dataset `source`.
+    "files": list,  # Each has `name`, `digest`, the dataset `source`, and the columns that rules have `emptied`.
     "rules": None,  # `tables`, and for nested files restructure's columns as `computed`.
 }
 

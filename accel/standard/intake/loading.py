@@ -1,6 +1,7 @@
 """The load stage: a file's cells as ARC's text columns v_NAME, each with its counter i_NAME."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ from accel.standard.intake.files import Done
 
 Opener = Callable[[Source, Sequence[str]], Reader]
 
+# Accented Latin letters go, as in ARC. Other scripts stay, or only their order would tell such headers apart.
+_NOT_IN_NAMES = re.compile(r"[\W\u0080-\u02ff\u1e00-\u1eff]")
 _ZERO, _NULL = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
 
 
@@ -99,7 +102,7 @@ def counted(job: RunningJob, sizes: Sequence[int], name: str, constants: Mapping
 
 
 def plain_name(label: str) -> str:
-    return re.sub("[^A-Za-z0-9_]", "_", label.strip()).lower()
+    return _NOT_IN_NAMES.sub("_", unicodedata.normalize("NFC", label.strip())).lower()
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -21,6 +21,7 @@ from accel.formats.sql.spelling import mentioned, only_name
 from accel.formats.sql.views import Source
 from accel.names import find_column
 from accel.runtime.running_job import RunningJob
+from accel.standard.intake.blocks import refuse_emptied
 from accel.standard.intake.files import Done, File, for_each
 from accel.standard.intake.keys import Keys, block_keys, distinct_keys
 from accel.standard.intake.loading import counted
@@ -63,6 +64,7 @@ def map_each(
         link, datasets = file["source"], {}
         source = Source.of([link])
         for table in tables:
+            refuse_emptied(file["emptied"], _origins(table.expressions, computed or {}, link.manifest.by_name))
             types = tuple(source.types.items())
             values = {field: value(field, sql, types) for field, sql in table.expressions.items()}
             try:

@@ -14,8 +14,9 @@ from accel.formats.sql.mapping import MapPlan, plan_map, run_map
 from accel.formats.sql.pieces import Workbench
 from accel.formats.sql.rules import read_rules
 from accel.runtime.running_job import RunningJob
+from accel.standard.intake.blocks import emptied_columns
 from accel.standard.intake.files import Done, File, for_each
-from accel.standard.intake.references import by_content, duckdb_sql
+from accel.standard.intake.references import by_content, duckdb_sql, without_braces
 
 
 def links_of(file: File) -> Links:
@@ -36,7 +37,9 @@ def compute_each(job: RunningJob, files: Sequence[File], columns: Mapping[str, s
             share = run_map(bench, plan(tuple(source.types.items())), source)
         except RowFailure as failure:
             raise failure.located(file["source"]) from None
-        return Done(datasets={DEFAULT: links.manifest([share])})
+        kept = links.manifest([share])
+        emptied = emptied_columns(file["source"], kept, [without_braces(where)]) if where else {}
+        return Done(datasets={DEFAULT: kept}, facts={"emptied": emptied})
 
     with Workbench(job) as bench:
         for_each(job, files, work, [list(columns.items()), where])
@@ -56,6 +59,12 @@ def control_rule(connection: Connection, written: Mapping[str, Any]) -> dict[str
     return rule
 
 
+def names_read(rule: Mapping[str, Any]) -> str:
+    """SQL in which each column that a control rule reads is named."""
+    given = (rule[key] for key in ("column", "required", "unique", "check") if key in rule)
+    return " ".join(str(name) for names in given for name in (names if isinstance(names, list) else [names]))
+
+
 def control_each(job: RunningJob, files: Sequence[File], written: Sequence[Mapping[str, Any]]) -> None:
     def work(file: File) -> Done:
         links = links_of(file)
@@ -66,7 +75,9 @@ def control_each(job: RunningJob, files: Sequence[File], written: Sequence[Mappi
         if excluded := outcome.rows - outcome.kept.rows:
             broken.append(f"Excluded: {excluded:,}.")
         bad = {"bad": outcome.bad} if outcome.bad.rows else {}
-        return Done(datasets={DEFAULT: outcome.kept, **bad}, message=" ".join(broken))
+        tests = (names_read(rule) for rule in rules() if rule.get("action") == "exclude")
+        emptied = emptied_columns(file["source"], outcome.kept, tests)
+        return Done(datasets={DEFAULT: outcome.kept, **bad}, message=" ".join(broken), facts={"emptied": emptied})
 
     with Workbench(job) as bench:
         rules = cache(lambda: [control_rule(bench.connection, rule) for rule in written])
