@@ -165,6 +165,7 @@ NOT_DATA = {
     "json report": (b'{"error": "quota"}\n', {}, 200, "JSON, not CSV"),
     "empty": (b"", {}, 200, "empty"),
     "loop": (b"", {"Location": "/a.csv"}, 302, "redirects more"),
+    "nowhere": (b"", {"Location": "http://[::1/a.csv"}, 302, "redirects to a malformed"),
     "local file": (b"", {"Location": "file:///a.csv"}, 302, "not safe"),
 }
 

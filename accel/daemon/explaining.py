@@ -188,7 +188,7 @@ class Explainer:
 
 def _sighting(record: Record) -> str:
     """Equal for jobs that only read the same places in the same way, whatever they found there."""
-    inputs = record.arguments["datasets"] | record.arguments["jobs"]
+    inputs = {**record.arguments["datasets"], **record.arguments["jobs"]}
     if any(value for name, value in inputs.items() if name != "previous"):
         return record.id
     places = sorted({*record.named_files, *(place for _, place, _ in record.reads)})

@@ -100,7 +100,7 @@ def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) ->
     return str(options["format"] or found or ("fixed" if options["widths"] or options["positions"] else "csv"))
 
 
-def _is_error_report(head: bytes) -> bool:
+def _is_error_report(head: bytearray) -> bool:
     """The whole file is one object that names an error."""
     try:
         report = json.loads(head)

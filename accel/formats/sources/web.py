@@ -126,7 +126,10 @@ class _Fetcher:
                     if not (location := response.get_redirect_location()):
                         yield response, place
                         return
-            before, url = parse_url(url), urljoin(url, location)
+            try:
+                before, url = parse_url(url), urljoin(url, location)
+            except ValueError:
+                raise InputError(f"{self._request.name} redirects to a malformed address.") from None
             after = parse_url(url)
             if after.scheme not in ("https", before.scheme):
                 raise InputError(f"{self._request.name} redirects from {before.scheme} to {after.scheme}: not safe.")
