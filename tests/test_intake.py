@@ -333,13 +333,14 @@ def workbook():
 @pytest.mark.parametrize(
     ("load", "content", "first"),
     [
-        ('format = "fixed", widths = [2, 2], labels = ["a", "b"]', "x 1\né\n", "x 1"),
+        ('format = "fixed", widths = [2, 2], labels = ["a", "b"]', "x 1\né\n\x1a", "x 1"),
         ('format = "excel"', workbook(), "A;B"),
         ('format = "keyvalue"', "\ufeffa = x\r\n# note\r\nb='1'\r\n\r\na=é", "a = x"),
         ('format = "key-value", separator = ",", hierarchy = { p = ["a", "q"], q = ["b"] }', "a,x\nb,1\na,é", "a,x"),
         ('format = "csv"', "A\tB\nx\t1\né\t\n".encode("utf-16"), "A_B"),
+        ('encoding = "ISO-8859-1"', "\ufeffA;B\nx;1\né;\n", "A;B"),
     ],
-    ids=["fixed", "excel", "keyvalue", "hierarchy", "utf-16"],
+    ids=["fixed", "excel", "keyvalue", "hierarchy", "utf-16", "marked"],
 )
 def test_every_format_gives_the_same_rows(intake, load, content, first):
     match = f"SELECT 1 FROM alias_table WHERE id_ligne = 0 AND ligne LIKE '{first}'"

@@ -62,4 +62,6 @@ def lines_of(piece: Piece, *, allow_bad: bool) -> Lines:
         faults = (undecodable(text, 0, len(text)) for text in raw.to_pylist())
         lines = lines.reject({place: fault.cause for place, fault in enumerate(faults) if fault}, first.remedy)
     lines = replace(lines, texts=lines.texts.cast(pa.string()))
-    return lines.skip(pc.or_(pc.equal(lines.texts, ""), pc.ascii_is_space(lines.texts)), EMPTY)
+    # DOS programs end a file with Ctrl-Z.
+    nothing = pc.or_(pc.equal(lines.texts, ""), pc.equal(lines.texts, "\x1a"))
+    return lines.skip(pc.or_(nothing, pc.ascii_is_space(lines.texts)), EMPTY)

@@ -1,5 +1,6 @@
 """The load stage: a file's cells as ARC's text columns v_NAME, each with its counter i_NAME."""
 
+import codecs
 import re
 import unicodedata
 from collections import Counter
@@ -36,6 +37,7 @@ Opener = Callable[[Source, Sequence[str]], Reader]
 
 # Accented Latin letters go, as in ARC. Other scripts stay, or only their order would tell such headers apart.
 _NOT_IN_NAMES = re.compile(r"[\W\u0080-\u02ff\u1e00-\u1eff]")
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _ZERO, _NULL = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
 
 
@@ -67,6 +69,10 @@ def load_file(
 ) -> Done:
     """`constants` are id_source, id_norme, periodicite and validite."""
     encodings = list(job.setting("encodings"))
+    if "encoding" in rules and not codec_name(rules["encoding"]).startswith("utf-32"):
+        # One ruleset serves many files, and one of them may have been saved again by a spreadsheet.
+        with source.open() as file:
+            rules = {**rules, "encoding": _MARKS.get(head := file.read(3)) or _MARKS.get(head[:2], rules["encoding"])}
     imported = store_rows(
         job, source.name, lambda: opener_for(rules)(source, encodings), [digest, rules, encodings], Shaping()
     )
