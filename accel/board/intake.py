@@ -5,18 +5,20 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from flask import Blueprint, redirect, render_template, request, send_file, session, url_for
 from werkzeug.wrappers import Response
 
 from accel.board import tasks, uploads
-from accel.board.context import current_store
+from accel.board.context import Memory, current_store
 from accel.board.formatting import dataset_url
 from accel.board.tables import current_versions, with_sizes
 from accel.board.text_lists import asked_listing
 from accel.datasets.manifest import DEFAULT
 from accel.error import InputError, UserError
-from accel.intake import STAGES, Sandbox, check, read_rules, sandbox_names, status_matrix
+from accel.intake import STAGES, Problem, Sandbox, check, sandbox_names, status_matrix
+from accel.intake.editing.drafts import Draft
 from accel.intake.state import check_stage
 from accel.wording import counted
 
@@ -24,11 +26,14 @@ pages = Blueprint("intake", __name__, url_prefix="/intake")
 
 _FILE_COLUMNS = {"file": "File", "stage": "Stage", "norm": "Norm", "validity": "Validity", "message": "Message"}
 
+_problems: Memory[list[Problem]] = Memory(4)
+
 
 @pages.get("")
 def show() -> str:
-    store, box = current_store(), _sandbox()
-    rules, files = read_rules(store), box.status()
+    store, box = current_store(), asked_sandbox()
+    draft = Draft(store)
+    rules, files = draft.rules, box.status()
     session["sandbox"] = box.name
     named = (name for norm in rules.norms.values() for it in norm.rulesets for name in it.sandboxes or ())
     matrix, stage, state = status_matrix(files), request.args.get("stage"), request.args.get("state")
@@ -40,7 +45,7 @@ def show() -> str:
         sandbox=box.name,
         sandboxes=sorted({"default", box.name, *sandbox_names(store), *named}),
         rules=rules,
-        problems=check(store, rules),
+        problems=problems_of(draft),
         stages=STAGES,
         matrix=matrix,
         passed_stages=STAGES[: max((STAGES.index(it.stage) + (it.state == "OK") for it in files), default=0) or 1],
@@ -52,7 +57,7 @@ def show() -> str:
 
 @pages.post("/register")
 def register() -> Response:
-    _sandbox()
+    asked_sandbox()
     upload, warehouse = uploads.receive(), request.form.get("warehouse", "").strip() or "DEFAULT"
 
     def work(box: Sandbox) -> str:
@@ -98,14 +103,14 @@ def remove() -> Response:
 @pages.get("/rows")
 def rows() -> Response:
     stage, file = request.args["stage"], request.args["file"]
-    if not (rows := _sandbox().datasets(stage, file).get(DEFAULT)):
+    if not (rows := asked_sandbox().datasets(stage, file).get(DEFAULT)):
         raise UserError(f"{file} has no rows at {stage}.")
     return redirect(dataset_url(rows))
 
 
 @pages.get("/download")
 def download() -> Response:
-    box, stage = _sandbox(), request.args["stage"]
+    box, stage = asked_sandbox(), request.args["stage"]
     archive = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
     with tempfile.TemporaryDirectory() as folder:
         paths = box.download(stage, folder)
@@ -116,13 +121,22 @@ def download() -> Response:
     return send_file(archive, "application/zip", as_attachment=True, download_name=f"{box.name}-{stage}.zip")
 
 
-def _sandbox() -> Sandbox:
+def asked_sandbox() -> Sandbox:
     """Forms name theirs, so that another tab's choice cannot redirect them."""
     return Sandbox(request.args.get("sandbox", session.get("sandbox", "default")).strip(), store=current_store())
 
 
+def problems_of(draft: Draft) -> list[Problem]:
+    """They follow from the files' text alone, unless a rule looks into a dataset."""
+    rulesets = (ruleset for norm in draft.rules.norms.values() for ruleset in norm.rulesets)
+    find = partial(check, draft.store, draft.rules)
+    if any("values_from" in rule for ruleset in rulesets for rule in ruleset.control):
+        return find()
+    return _problems.get(tuple(draft.versions.items()), find)
+
+
 def _start(title: str, work: Callable[[Sandbox], str]) -> Response:
-    name, store = _sandbox().name, current_store()
+    name, store = asked_sandbox().name, current_store()
     then = url_for("intake.show", sandbox=name)
     return tasks.start(title, lambda task: work(Sandbox(name, store=store, display=task)), then=then)
 

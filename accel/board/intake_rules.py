@@ -10,9 +10,9 @@ from werkzeug.wrappers import Response
 
 from accel.board.context import current_store
 from accel.board.formatting import address_with
+from accel.board.intake import asked_sandbox, problems_of
 from accel.board.text_lists import asked_listing
 from accel.error import AccelError, UserError
-from accel.intake import check
 from accel.intake.editing import stages
 from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables
@@ -83,7 +83,9 @@ def ruleset(draft: Draft) -> _Page:
     owner = _asked("norm", draft.rules.norms)
     found = _asked("ruleset", {str(it.place.key[-1]): it for it in owner.rulesets})
     sheet = _asked("stage", stages.BY_STAGE)(draft, owner, found)
-    return _Page([sheet], {"norm": owner, "ruleset": found, "stages": list(stages.BY_STAGE)})
+    box = asked_sandbox()
+    loaded = {"sandbox": box.name, "columns": box.loaded_columns(owner.name)}
+    return _Page([sheet], {"norm": owner, "ruleset": found, "stages": list(stages.BY_STAGE), **loaded})
 
 
 @_page("/file")
@@ -103,7 +105,7 @@ def _render(build: Callable[[Draft], _Page], refusal: _Refusal | None = None) ->
         f"intake/{build.__name__}.html",
         sheets=page.sheets,
         rules=draft.rules,
-        problems=check(draft.store, draft.rules),
+        problems=problems_of(draft),
         seen=urlencode(draft.versions, errors="surrogateescape"),
         refusal=refusal,
         asked_listing=asked_listing,
@@ -120,7 +122,10 @@ def _submit(build: Callable[[Draft], _Page]) -> Answer:
         if not (sheet := next((it for it in build(draft).sheets if it.noun == noun), None)):
             raise UserError(f"This page has no {noun}.")
         flash(_apply(sheet, action, entry, typed))
-        return redirect(request.path + address_with(edit=None, entry=None, focus=noun if entry is None else None), 303)
+        # The next field is likely to go in the same table.
+        kept = {_TYPED + it.key: typed.get(it.key) for it in sheet.inputs if it.required and it.choices}
+        address = address_with(edit=None, entry=None, focus=noun if entry is None else None, **kept)
+        return redirect(request.path + address, 303)
     except (AccelError, OSError) as error:
         causes = error.causes if isinstance(error, RejectedError) else {"": str(error)}
         refusal = _Refusal(noun, action, entry, typed, causes, isinstance(error, ChangedOnDiskError))

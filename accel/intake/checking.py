@@ -19,7 +19,7 @@ from accel.intake.stage_rules import mapped_tables, with_lookup
 from accel.standard.intake.loading import opener_for
 from accel.standard.intake.recognising import line_query
 from accel.standard.intake.references import duckdb_sql, key_column, without_braces
-from accel.standard.intake.row_stages import control_rule
+from accel.standard.intake.row_stages import control_rule, names_read
 from accel.store.store import Store
 
 _ALWAYS_THERE = {"id": "int64", **dict.fromkeys(("id_source", "id_norme", "periodicite", "validite"), "unicode")}
@@ -100,11 +100,12 @@ class _Checker:
     def _control(self, written: Mapping[str, Any], types: Mapping[str, str]) -> str:
         """Gives the rule's name."""
         rule = control_rule(self._connection, with_lookup(self._store, written))
-        for key in "column", "required", "unique":
-            names = rule[key] if isinstance(rule.get(key), list) else [rule.get(key)]
-            types = _with_loaded(" ".join(map(str, names)), types)
-        types = _with_loaded(str(rule.get("check")), types)
-        (read,) = read_rules([rule], types)
+        types = _with_loaded(names_read(rule), types)
+        try:
+            (read,) = read_rules([rule], types)
+        except UserError as error:
+            # Read alone, every rule is the first. Its place says which it is.
+            raise UserError(str(error).removeprefix("Rule 1: ").removeprefix(f"Rule {rule.get('name')!r}: ")) from None
         if read.kind == "check":
             self._type_of(written["check"], types, condition=True)
         elif read.kind not in ("unique", "values_from"):

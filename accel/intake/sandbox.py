@@ -12,6 +12,7 @@ from accel.build.urd import Display, Urd
 from accel.channel import Message
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
+from accel.datasets.manifest import DEFAULT
 from accel.error import InputError, JobError, UserError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
@@ -133,6 +134,14 @@ class Sandbox:
         (found,) = self._chosen(self._read().files, [file])
         step = found.step(check_stage(stage))
         return {role: Dataset(rows, store=self._store) for role, rows in (step.datasets if step else {}).items()}
+
+    def loaded_columns(self, norm: str) -> list[str]:
+        """The columns of the first file that this norm has loaded, which its rules can name."""
+        for file in self._read().files.values():
+            step = file.step("load")
+            if step and step.ok and file.status.norm == norm and self._store.is_reusable(step.job or ""):
+                return list(Dataset(step.datasets[DEFAULT], store=self._store).columns)
+        return []
 
     def download(self, stage: str, folder: str | os.PathLike[str], files: Iterable[str] | None = None) -> list[str]:
         """Write each of `datasets` as CSV, or for `register` the files themselves. Returns the paths."""

@@ -36,7 +36,12 @@ class Draft:
         self.versions = {file: hash_record("rules", [data.hex()]) for file, data in self._originals.items()}
         self._seen = self.versions if seen is None else seen
         self._texts: dict[str, str] = {}
-        self.rules = read_rules(store)
+        # The rules must be those of these versions, even if a file is being saved just now.
+        readable = {}
+        for file in filter(self._originals.get, self._originals):
+            with suppress(UserError):
+                readable[file] = self.text(file)
+        self.rules = read_rules(store, readable)
 
     def text(self, file: str) -> str:
         if file in self._texts:

@@ -1,5 +1,6 @@
 """What all parts of the rules have in common when they are edited: entries, each with the same inputs."""
 
+import re
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -119,7 +120,8 @@ class Sheet(ABC):
     def save(self, entry: str | None, typed: Texts) -> None:
         """None adds an entry. What is not typed, or typed as it was shown, stays exactly as it is written."""
         shown = {} if entry is None else self.entries[self._existing(entry)]
-        changes, causes = {}, dict[str, str]()
+        unknown = typed.keys() - {field.key for field in self.inputs}
+        changes, causes = {}, {key: "It is no longer there." for key in sorted(unknown) if typed[key].strip()}
         for field in self._inputs_for(typed):
             text = typed.get(field.key, shown.get(field.key, field.default)).replace("\r\n", "\n")
             if text != shown.get(field.key, field.default) or (field.required and entry is None):
@@ -189,7 +191,8 @@ class Sheet(ABC):
             return None
         steps, keys = list(map(str, problem.place.key[len(place.key) :])), [field.key for field in self.inputs]
         if not steps:
-            return self.main_input
+            named = (key for key in keys if re.match(rf"(There is no )?{re.escape(key)}\b", problem.cause))
+            return next(named, self.main_input)
         return next((key for key in (".".join(steps), steps[0]) if key in keys), None)
 
 

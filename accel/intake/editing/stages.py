@@ -1,7 +1,7 @@
 """Editing the rules of each stage of one ruleset."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -165,7 +165,7 @@ class Mapping(Sheet):
     def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
         super().__init__(draft)
         self._blank, tables = draft.rules.blank_mapping(norm.name), draft.rules.model_of(norm.name).tables.values()
-        written = {}
+        written: dict[str, Any] = {}
         for name, value in draft.get(place := ruleset.place / "map", {}).items():
             written |= (
                 {f"{name}.{key}": sql for key, sql in value.items()} if isinstance(value, dict) else {name: value}
@@ -200,4 +200,10 @@ class Mapping(Sheet):
         return place
 
 
-BY_STAGE = {"load": Load, "restructure": Columns, "control": Controls, "filter": Filter, "map": Mapping}
+BY_STAGE: dict[str, Callable[[Draft, Norm, Ruleset], Sheet]] = {
+    "load": Load,
+    "restructure": Columns,
+    "control": Controls,
+    "filter": Filter,
+    "map": Mapping,
+}
