@@ -280,9 +280,10 @@ def test_the_sample_module_by_command_and_script_through_gc_and_a_backup(project
 
 def test_a_file_with_tabs_comes_back_unchanged(table, tmp_path):
     table.csv("n,phone\n1,+46 70 a\n")
+    table.csv("n\n2\n")
     path = tmp_path / "out.tsv"
     table.run("csv-export", file=str(path), separator=r"\t", escape_formulas="false")
-    assert path.read_text() == "n\tphone\n1\t+46 70 a\n"
+    assert path.read_text() == "n\tphone\n1\t+46 70 a\n2\t\n"
     assert table.run("csv-import", file=str(path), separator=r"\t", keys="n").rows == 0
 
 
@@ -295,4 +296,7 @@ def test_slips_are_named_at_once(table):
         table.module("edit", edit, config={"updateLimit": "many"})
     with pytest.raises(AccelError, match="'where' is empty"):
         table.run("edit-text", column="name", where=" ")
-    assert "no table" in table.project.ax("module", "loads", "--table", table.name, code=1).err
+    table.csv("n,name\n1,a\n")
+    with pytest.raises(AccelError, match="not a plain file"):
+        table.run("csv-export", file="folder/")
+    assert "no table" in table.project.ax("module", "loads", "--table", f"{table.name}x", code=1).err

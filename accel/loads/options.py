@@ -80,6 +80,6 @@ def download_name(name: str) -> str:
 def file_to_write(project: Project, name: str, folder: str | None) -> str:
     """A relative name is in `folder`, or else among the results."""
     path = os.path.abspath(os.path.join(folder or project.results, os.path.expanduser(name)))
-    if os.path.exists(path) and not os.path.isfile(path):
+    if name.endswith("/") or (os.path.exists(path) and not os.path.isfile(path)):
         raise UserError(f"{path} is not a plain file. Give file= the name of one.")
     return path

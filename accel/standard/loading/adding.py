@@ -48,6 +48,13 @@ def _added_samples(job: RunningJob, manifest: Manifest, added: int, rows_before:
     return found
 
 
+def _keeping_nulls(old: pa.ChunkedArray, new: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A file has a blank for null and for empty text alike, so a blank does not replace a null."""
+    if not (old.null_count and (pa.types.is_string(new.type) or pa.types.is_large_string(new.type))):
+        return new
+    return pc.if_else(pc.and_(old.is_null(), pc.equal(new, "")), None, new)
+
+
 class _Sampling(Policy):
     """A plain upsert that keeps a few of its changes, the same ones whichever thread is first."""
 
@@ -57,6 +64,7 @@ class _Sampling(Policy):
         self._lock = threading.Lock()
 
     def revise(self, old: pa.Table, new: pa.Table) -> Revision:
+        new = pa.table({name: _keeping_nulls(old[name], new[name]) for name in new.column_names})
         first = pc.indices_nonzero(changed_rows(old, new))[:SAMPLE_ROWS]
         if len(first):
             before, after = old.select(new.column_names).take(first), new.take(first)
