@@ -121,6 +121,15 @@ def test_no_typed_path_is_read_or_written(board, table, send, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_button_under_a_preview_runs_only_what_was_previewed(table, send):
+    table.csv("n,name\n1,a\n2,b\n")
+    send("delete-rows", "preview", "d2", where="n = 1")
+    assert send("delete-rows", "confirm", "d2", where="n = 2").rows == [["2", "2", "b"]]
+    assert len(table.rows) == 2
+    send("delete-rows", "confirm", "d2", where="n = 2")
+    assert table.rows == [(1, "a")]
+
+
 def test_a_blank_field_is_the_default_unless_it_may_be_empty(table, send):
     table.csv("n,name\n1,a b\n")
     send("edit-text", "run", column="name", old=" ", new="", where="", updateLimit="", regex="false")

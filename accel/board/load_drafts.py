@@ -38,6 +38,9 @@ class Draft:
     all_errors: str | None = None
     run_page: str | None = None
 
+    def asks_the_same_as(self, other: "Draft | None") -> bool:
+        return other is not None and (self.table, self.typed, self.file) == (other.table, other.typed, other.file)
+
 
 _drafts: dict[tuple[str, str], Draft] = {}
 # Held while a form is taken in, so that a double click finds the first click's work.

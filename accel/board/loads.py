@@ -106,7 +106,9 @@ def submit(slug: str) -> Response:
         if draft.problem:
             return redirect(back, 303)
         draft.file = draft.file or (earlier.file if earlier else None)
-        is_run = request.form.get("load-action") == "run"
+        action = request.form.get("load-action")
+        # A form that has changed since its preview gets a new one instead.
+        is_run = action == "run" or (action == "confirm" and draft.asks_the_same_as(earlier))
         work = partial(_attempt, store, module, draft, is_run, url_for(".history"))
         title = f"{module.name}: {draft.table}" if is_run else f"Preview of {module.name}: {draft.table}"
         # Set before the work starts, which may clear it.
