@@ -60,7 +60,7 @@ def register() -> Response:
     asked_sandbox()
     upload, warehouse = uploads.receive(), request.form.get("warehouse", "").strip() or "DEFAULT"
 
-    def work(box: Sandbox) -> str:
+    def work(box: Sandbox, task: tasks.Task) -> str:
         with upload as paths:
             try:
                 verdicts = Counter(box.register(*paths, warehouse=warehouse).files.values())
@@ -76,8 +76,9 @@ def register() -> Response:
 def run() -> Response:
     stage = check_stage(request.form["stage"])
 
-    def work(box: Sandbox) -> str:
+    def work(box: Sandbox, task: tasks.Task) -> str:
         states = Counter(file.state for file in box.run(stage))
+        task.message_kind = "warning" if states["KO"] else "message"
         return f"Ran to {stage}: {states['OK']:,} OK, {states['KO']:,} KO."
 
     return _start(f"Running to {stage}", work)
@@ -135,14 +136,14 @@ def problems_of(draft: Draft) -> list[Problem]:
     return _problems.get(tuple(draft.versions.items()), find)
 
 
-def _start(title: str, work: Callable[[Sandbox], str]) -> Response:
+def _start(title: str, work: Callable[[Sandbox, tasks.Task], str]) -> Response:
     name, store = asked_sandbox().name, current_store()
     then = url_for("intake.show", sandbox=name)
-    return tasks.start(title, lambda task: work(Sandbox(name, store=store, display=task)), then=then)
+    return tasks.start(title, lambda task: work(Sandbox(name, store=store, display=task), task), then=then)
 
 
 def _withdraw(title: str, change: Callable[[Sandbox], None], message: str) -> Response:
-    def work(box: Sandbox) -> str:
+    def work(box: Sandbox, task: tasks.Task) -> str:
         change(box)
         return message
 

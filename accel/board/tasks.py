@@ -29,6 +29,7 @@ class Task:
     runs: dict[str, Message] = field(default_factory=dict)
     jobs_done: int = 0
     message: str = ""
+    message_kind: str = "message"
     failure: str = ""
     is_done: bool = False
 
@@ -75,7 +76,7 @@ def show(id: str) -> Response | str:
     if not task.is_done or task.failure:
         return render_template("task.html", task=task)
     if task.message:
-        flash(task.message[:_LONGEST_MESSAGE])
+        flash(task.message[:_LONGEST_MESSAGE], task.message_kind)
     return redirect(task.then, 303)
 
 

@@ -120,7 +120,7 @@ class Sheet(ABC):
     def save(self, entry: str | None, typed: Texts) -> None:
         """None adds an entry. What is not typed, or typed as it was shown, stays exactly as it is written."""
         shown = {} if entry is None else self.entries[self._existing(entry)]
-        unknown = typed.keys() - {field.key for field in self.inputs}
+        unknown = typed.keys() - shown.keys() - {field.key for field in self.inputs}
         changes, causes = {}, {key: "It is no longer there." for key in sorted(unknown) if typed[key].strip()}
         for field in self._inputs_for(typed):
             text = typed.get(field.key, shown.get(field.key, field.default)).replace("\r\n", "\n")
