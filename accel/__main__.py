@@ -6,18 +6,27 @@ import os
 import sys
 from typing import NoReturn
 
+_INTERRUPTED = 130
+
 
 def main() -> NoReturn:
     # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
-    from accel.cli.main import run
-
     try:
-        code = run()
-        sys.stdout.flush()
+        from accel.cli.main import run
+
+        _leave(run())
     except BrokenPipeError:
         # The reader has all that it wants, as with `| head`. Nothing more may be written, even at exit.
         os._exit(0)
+    except KeyboardInterrupt:
+        print("\nInterrupted." if sys.stderr.isatty() else "Interrupted.", file=sys.stderr)
+        _leave(_INTERRUPTED)
+
+
+def _leave(code: int) -> NoReturn:
+    if code != _INTERRUPTED:
+        sys.stdout.flush()
     # Only a build script can have left something, such as an open file, that needs the interpreter's teardown.
     if "accel.build.script" not in sys.modules:
         atexit._run_exitfuncs()

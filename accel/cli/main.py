@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import signal
 import sys
 
 import click
@@ -54,7 +53,6 @@ def run() -> int:
     except (AccelError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         return 1
-    except (KeyboardInterrupt, click.Abort):
-        click.echo("\nInterrupted." if sys.stderr.isatty() else "Interrupted.", err=True)
-        return 128 + signal.SIGINT
+    except click.Abort:
+        raise KeyboardInterrupt from None
     return 0

@@ -7,7 +7,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -40,6 +40,7 @@ _LATER_SETTINGS = """
     SET GLOBAL ieee_floating_point_ops = false; SET GLOBAL parquet_can_have_nan = true;
     SET enable_progress_bar = false;
 """
+_POLL_SECONDS = 0.05
 _MISSING_COLUMN = re.compile(
     r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not| does| in|\n|$)'
 )
@@ -92,6 +93,8 @@ class Connection(contextlib.ExitStack):
         self._stream_error: AccelError | None = None
         with self._our_errors():
             self._duck = self.enter_context(duckdb.connect(config={**_SETTINGS, **own}))
+            # A result that was left unread goes on being computed after closing, and holds up the exit.
+            self.callback(self._duck.interrupt)
             self._duck.execute(_LATER_SETTINGS).fetchall()
 
     def twin(self) -> Self:
@@ -181,11 +184,17 @@ class Connection(contextlib.ExitStack):
         if threading.current_thread() is not threading.main_thread():
             return call()
         with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(call)
             try:
-                return pool.submit(call).result()
+                # A signal that lands on another thread does not end an unlimited wait.
+                while not wait([future], _POLL_SECONDS).done:
+                    pass
             except KeyboardInterrupt:
-                self._duck.interrupt()
+                # DuckDB forgets an interruption that comes before the call has begun.
+                while not wait([future], _POLL_SECONDS).done:
+                    self._duck.interrupt()
                 raise
+            return future.result()
 
     def _relation(self, select: str) -> duckdb.DuckDBPyRelation:
         self._lock()
