@@ -242,7 +242,9 @@ def test_files_are_registered_removed_and_reset(site):
     assert "1 new" in upload("<i>.csv", b"a\nfirst\n") and "1 new" in upload("b.csv", b"a\nsecond\nthird\n")
     refused = upload("cut.gz", b"\x1f\x8b\x08\x00broken")
     assert "cut.gz" in refused and "accel-upload" not in refused
-    assert "@box.m.t 3 rows" in act("run", stage="map")
+    send(site, "/intake/models", "model", {"name": "bare"})
+    send(site, "/intake/model?model=m", "table", {"name": "unfinished"})
+    assert "@box.m.t 3 rows History @box.m.unfinished 0 rows" in act("run", stage="map")
     assert "<i>" not in site.get("/intake", sandbox="box").body
     assert "third" in site.get("/intake/rows", sandbox="box", stage="filter", file="W_b.csv").text
     assert "@box.m.t 2 rows" in act("remove", file="W_<i>.csv")
