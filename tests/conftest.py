@@ -152,7 +152,7 @@ def shared_data():
     return SHARED_DATA
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def wait_until():
     def wait(condition):
         deadline = time.monotonic() + 60
