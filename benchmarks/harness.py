@@ -1,5 +1,6 @@
 """What a group of benchmarks is given: projects, a scratch folder, and ways to add a row to the report."""
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -69,6 +70,8 @@ class Bench(ExitStack):
         peer_times: list[float] = []
         for round_number in range(1, self.rounds + 1):
             prepare(round_number)
+            # Neither side should pay for writing out the files that were just made.
+            os.sync()
             turns = [(ours, our_times), (peer, peer_times)]
             for command, times in turns if round_number % 2 else reversed(turns):
                 times.append(command.run())

@@ -1,5 +1,6 @@
 """Running a build script in this process."""
 
+import gc
 import os
 from collections.abc import Callable
 from typing import IO, Any
@@ -53,6 +54,8 @@ def _run(store: Store, module: str, display: Display, settings: RunSettings, tel
     try:
         urd = Urd(store, client, display, script=module, settings=settings)
         os.chdir(store.project.root)
+        # Accel's own objects need no visit from the collector, least of all at exit.
+        gc.freeze()
         script = import_from_source(module, store.project.root, {})
         if not callable(main := getattr(script, "main", None)):
             raise UserError(f"{script.__file__} has no function main(urd).")

@@ -29,9 +29,17 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
       ax sql 'SELECT vendor, sum(fare) FROM "@trips" GROUP BY 1'
     """
     import_arrow_without("numpy", "pandas")
-    from accel.cli.row_output import print_tables
+    from concurrent.futures import ThreadPoolExecutor
+
     from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
-    from accel.formats.sql.queries import prepare_query
+
+    store = Store.current()
+    text = sys.stdin.read() if query == "-" else query
+    with ThreadPoolExecutor(1) as pool:
+        # DuckDB starts on another core while the rest is imported.
+        opening = pool.submit(Connection, memory_mb=memory_mb)
+        from accel.cli.row_output import print_tables
+        from accel.formats.sql.queries import prepare_query
 
     def chain(spec: str) -> list[Dataset]:
         try:
@@ -39,9 +47,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
         except NoSuchJobError as error:
             raise NoSuchJobError(f"{error} {READING_REMEDY}" if "." in spec else error) from None
 
-    store = Store.current()
-    text = sys.stdin.read() if query == "-" else query
-    with Connection(memory_mb=memory_mb) as connection:
+    with opening.result() as connection:
         try:
             prepared = prepare_query(connection, text, chain, repeatable=False)
         except SqlError as error:

@@ -6,12 +6,16 @@ from typing import Any
 
 from blake3 import blake3
 
+from accel.parallel import core_count
+
 # Raising this makes every job run again.
 KEY_FORMAT = 1
 
 Digest = str
 
 _READ_SIZE = 1 << 18
+_THREADED_READ_SIZE = 1 << 23
+_LARGE_FILE = 1 << 26
 
 
 def hash_bytes(data: bytes | memoryview) -> Digest:
@@ -20,9 +24,12 @@ def hash_bytes(data: bytes | memoryview) -> Digest:
 
 def hash_file(path: str) -> Digest:
     # Plain reads: a mapped file that someone truncates would kill the process.
-    hasher = blake3()
     with open(path, "rb", buffering=0) as file:
-        buffer = memoryview(bytearray(min(_READ_SIZE, os.fstat(file.fileno()).st_size + 4096)))
+        size = os.fstat(file.fileno()).st_size
+        # An explicit count, since a forked child hangs on the pool that AUTO shares.
+        threads, step = (core_count(), _THREADED_READ_SIZE) if size > _LARGE_FILE else (1, _READ_SIZE)
+        hasher = blake3(max_threads=threads)
+        buffer = memoryview(bytearray(min(step, size + 4096)))
         while count := file.readinto(buffer):
             hasher.update(buffer[:count])
     return hasher.hexdigest()
