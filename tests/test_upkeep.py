@@ -109,11 +109,11 @@ def test_verify_finds_changed_and_missing_files(chained):
     (folder / "dev-0/result.pickle").write_bytes(b"other")
     manifest = folder / "dev-1/.accel-dataset-default.json"
     manifest.write_text(manifest.read_text().replace('"name":"m"', '"name":"x"'))
-    os.unlink(chained.store.object_path(*_only_part(chained, "dev-1")))
+    os.unlink(chained.store.object_path(*_only_part(chained, "dev-0")))
     found = chained.ax("verify", code=1).out
     assert "dev-0: its file result.pickle has changed" in found
-    assert "dev-1: the manifest of its dataset default has changed" in found
-    assert "dev-1: the object" in found
+    assert f"dev-1: it cannot be read: {manifest} is damaged" in found
+    assert "dev-0: the object" in found
 
 
 def test_rebuild_tells_a_repeatable_job_from_one_that_is_not(chained):

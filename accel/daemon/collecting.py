@@ -8,9 +8,9 @@ from accel.channel import Message
 from accel.daemon.scheduler import Scheduler
 from accel.datasets.reach import reached_by
 from accel.error import AccelError, StoreError
-from accel.store import durable, staging
+from accel.store import durable, soundness, staging
 from accel.store.record import Record
-from accel.store.store import JOB_ID, OBJECTS, Store, split_id
+from accel.store.store import JOB_ID, Store, split_id, stored_objects
 from accel.urd import index
 from accel.urd.roots import kept_jobs
 
@@ -39,9 +39,10 @@ def collect(scheduler: Scheduler, *, delete: bool) -> Message:
             "objects": len(paths),
             "object_bytes": sum(map(os.path.getsize, paths)),
         }
-        leftovers = _remove(scheduler, garbage, paths) if delete else []
-    for folder in leftovers:
-        staging.remove_tree(folder)
+        if delete:
+            _remove(scheduler, garbage, paths)
+    for workdir in workdirs.values() if delete else ():
+        staging.remove_withdrawn(workdir)
     return report
 
 
@@ -88,22 +89,22 @@ def _readable(store: Store, jobs: Iterable[str]) -> Iterator[Record]:
 
 
 def _unreached_objects(workdirs: Iterable[str], reached: set[str]) -> Iterator[str]:
-    for folder in filter(os.path.isdir, (f"{workdir}/{OBJECTS}" for workdir in workdirs)):
-        yield from (f"{folder}/{name}" for name in os.listdir(folder) if name.partition(".")[0] not in reached)
+    for workdir in workdirs:
+        yield from (path for path in stored_objects(workdir) if soundness.digest_in(path) not in reached)
 
 
-def _remove(scheduler: Scheduler, garbage: list[Record], objects: list[str]) -> list[str]:
+def _remove(scheduler: Scheduler, garbage: list[Record], objects: list[str]) -> None:
     """Newest job first and objects last, so that whatever a crash leaves is still whole."""
     store = scheduler.store
     workdirs = {name: scheduler.publisher.open_workdir(name) for name in {split_id(job.id)[0] for job in garbage}}
-    leftovers = [staging.withdraw(workdirs[split_id(record.id)[0]], record.id) for record in garbage]
     for record in garbage:
+        staging.withdraw(workdirs[split_id(record.id)[0]], record.id)
         store.forget(record.id)
     for workdir in workdirs.values():
         durable.sync(workdir)
     for path in objects:
+        soundness.forget(path)
         os.unlink(path)
-    return leftovers
 
 
 def _size(folder: str) -> int:

@@ -13,7 +13,7 @@ from accel.datasets.manifest import Column, Run
 from accel.datasets.types import arrow_type
 from accel.error import StoreError
 from accel.identity.hashing import Digest
-from accel.store.store import PART_SUFFIX, Store
+from accel.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class _Reader:
         return pa.Table.from_arrays(arrays, names=self._names)
 
     def _decode(self, part: Digest, fields: tuple[str, ...], keep_dictionaries: bool) -> pa.Table:
-        path = self._store.object_path(part, PART_SUFFIX)
+        path = self._store.part_path(part)
         try:
             return parquet.decode(path, fields, keep_dictionaries=keep_dictionaries)
         except (OSError, pa.ArrowInvalid) as error:

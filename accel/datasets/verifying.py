@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from accel.datasets.manifest import load_manifest, split_dataset_id
 from accel.datasets.reach import reached_by
 from accel.error import AccelError
-from accel.identity.hashing import Digest, hash_file
+from accel.identity.hashing import Digest
 from accel.parallel import ordered_map
-from accel.store import durable
+from accel.store import durable, soundness
 from accel.store.record import MEMOS_NAME, RETIRED_NAME, Record, load_document
 from accel.store.staging import digest_entry
-from accel.store.store import OBJECTS, Store
+from accel.store.store import Store, stored_objects
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,18 @@ class Findings:
 def verify(store: Store) -> Findings:
     # Jobs first: a job that is published meanwhile has its objects in place before it appears.
     jobs = [job for job in store.all_jobs() if not os.path.exists(f"{store.job_path(job)}/{RETIRED_NAME}")]
-    folders = filter(os.path.isdir, (f"{workdir}/{OBJECTS}" for workdir in store.project.workdirs.values()))
-    paths = [f"{folder}/{name}" for folder in folders for name in sorted(os.listdir(folder))]
+    paths = [path for workdir in store.project.workdirs.values() for path in stored_objects(workdir)]
     states = dict(zip(paths, ordered_map(_is_sound, paths), strict=True))
     damaged = [path for path, sound in states.items() if sound is False]
-    problems = {_digest_in(path): "" for path, sound in states.items() if sound}
-    problems |= {_digest_in(path): f"{path} is damaged" for path in damaged}
+    problems = {soundness.digest_in(path): "" for path, sound in states.items() if sound}
+    problems |= {soundness.digest_in(path): f"{path} is damaged" for path in damaged}
     faults = {}
     for job in jobs:
+        found: list[str] = []
         try:
-            found = list(_faults_of(store, store.record(job), problems))
+            found.extend(_faults_of(store, store.record(job), problems))
         except (AccelError, OSError, KeyError, TypeError, ValueError) as error:
-            found = [f"it cannot be read: {error}"]
+            found.append(f"it cannot be read: {error}")
         if found and os.path.isdir(store.job_path(job)):
             faults[job] = found
     return Findings(len(jobs), len(paths), damaged, faults)
@@ -59,14 +59,10 @@ def retire(store: Store, findings: Findings) -> None:
         durable.rename(path, f"{folder}/{os.path.basename(path)}")
 
 
-def _digest_in(path: str) -> Digest:
-    return os.path.basename(path).partition(".")[0]
-
-
 def _is_sound(path: str) -> bool | None:
     """None if it has been collected meanwhile."""
     try:
-        return hash_file(path) == _digest_in(path)
+        return soundness.examine(path)
     except FileNotFoundError:
         return None
     except OSError:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from accel.error import StoreError
-from accel.identity.hashing import Digest, hash_record
+from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.keys import Arguments, references
 from accel.identity.values import Reference
 
@@ -18,6 +18,10 @@ RECORD_NAME = f"{RESERVED_PREFIX}job.json"
 MEMOS_NAME = f"{RESERVED_PREFIX}memos.json"
 RETIRED_NAME = f"{RESERVED_PREFIX}retired"
 OUTPUT_PREFIX = f"{RESERVED_PREFIX}output-"
+
+# A document's last field is the digest of all the bytes before that field.
+_CHECK = b',"check":"%s"}'
+_CHECK_SIZE = len(_CHECK % hash_bytes(b"").encode())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,19 +86,28 @@ def plain_fields(setup: Setup) -> dict[str, Any]:
 
 
 def dump_document(fields: dict[str, Any]) -> bytes:
-    return json.dumps({"format": STORE_FORMAT, **fields}, separators=(",", ":")).encode()
+    body = json.dumps({"format": STORE_FORMAT, **fields}, separators=(",", ":")).encode()[:-1]
+    return body + _CHECK % hash_bytes(body).encode()
 
 
 def load_document(path: str) -> dict[str, Any]:
-    """Read one of the store's JSON files, refusing a format from the future."""
+    """Read one of the store's JSON files, refusing damage and a format from the future."""
     with open(path, "rb") as file:
-        try:
-            fields: dict[str, Any] = json.loads(file.read())
-            version = fields.pop("format")
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise StoreError(f"{path} is damaged. Restore it, or remove its directory and build again.") from None
-    check_format(path, version, STORE_FORMAT)
+        data = file.read()
+    try:
+        fields: dict[str, Any] = json.loads(data)
+        check_format(path, fields.pop("format"), STORE_FORMAT)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise damaged(path) from None
+    # The check is optional. One that fits under another name has had its name damaged.
+    fits = hash_bytes(data[:-_CHECK_SIZE]).encode() in data[-_CHECK_SIZE:]
+    if fits != (fields.pop("check", None) is not None):
+        raise damaged(path)
     return fields
+
+
+def damaged(what: str) -> StoreError:
+    return StoreError(f"{what} is damaged. Restore it, or run 'ax verify --retire' and build again.")
 
 
 def check_format(what: str, found: int, known: int) -> None:

@@ -13,10 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from accel.error import StoreError
+from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_file
-from accel.store import durable
+from accel.store import durable, soundness
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
-from accel.store.store import FORMAT_NAME, OBJECTS, STAGING_PREFIX, Store
+from accel.store.store import FORMAT_NAME, OBJECTS, PART_SUFFIX, STAGING_PREFIX, Store
+
+_WITHDRAWN = ".withdrawn"
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,9 @@ def stage_object(store: Store, folder: str, data: bytes | memoryview, suffix: st
     os.makedirs(folder, exist_ok=True)
     target = f"{folder}/{digest}{suffix}"
     # Linking a stored twin saves the write, and keeps the bytes alive if they are collected meanwhile.
+    # A damaged twin is written again, and publishing then mends it.
     with suppress(OSError):
-        if twin := store.find_object(digest, suffix):
+        if (twin := store.find_object(digest, suffix)) and hash_file(twin) == digest:
             os.link(twin, target)
     if not os.access(target, os.F_OK):
         durable.place_file(target, data)
@@ -132,7 +136,13 @@ def promote_objects(attempt: Attempt) -> list[str]:
     except FileNotFoundError:
         return []
     for name in names:
-        durable.rename(f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}")
+        staged, stored = f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}"
+        durable.rename(staged, stored)
+        if name.endswith(PART_SUFFIX):
+            # Renaming a link onto its twin leaves both, and removing it later would change the signature.
+            with suppress(FileNotFoundError):
+                os.unlink(staged)
+            soundness.vouch_for(stored, signature_of(stored))
     durable.sync(f"{attempt.workdir}/{OBJECTS}")
     return names
 
@@ -157,11 +167,16 @@ def clear(attempt: Attempt) -> None:
         remove_tree(folder)
 
 
-def withdraw(workdir: str, job: str) -> str:
-    """Make a published job absent in one step. Returns the folder that is left to remove."""
-    folder = f"{workdir}/{STAGING_PREFIX}{job}.withdrawn"
-    durable.rename(f"{workdir}/{job}", folder)
-    return folder
+def withdraw(workdir: str, job: str) -> None:
+    """Make a published job absent in one step. `remove_withdrawn` frees its space."""
+    durable.rename(f"{workdir}/{job}", f"{workdir}/{STAGING_PREFIX}{job}{_WITHDRAWN}")
+
+
+def remove_withdrawn(workdir: str) -> None:
+    """Also those that an earlier, failed collection left."""
+    for name in os.listdir(workdir) if os.path.isdir(workdir) else ():
+        if name.startswith(STAGING_PREFIX) and name.endswith(_WITHDRAWN):
+            remove_tree(f"{workdir}/{name}")
 
 
 def remove_tree(path: str) -> None:

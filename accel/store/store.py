@@ -10,7 +10,8 @@ from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import Reference, decode
 from accel.names import suggestion
 from accel.project import WORKDIR_NAME, Project, find_project
-from accel.store.record import RECORD_NAME, RETIRED_NAME, Record, Setup, load_document
+from accel.store import soundness
+from accel.store.record import RECORD_NAME, RETIRED_NAME, Record, Setup, damaged, load_document
 
 OBJECTS = "objects"
 STAGING_PREFIX = ".staging-"
@@ -96,7 +97,7 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             raise self.no_such_job(job) from None
         except TypeError:
-            raise StoreError(f"{path} is damaged. Restore it, or remove its directory and build again.") from None
+            raise damaged(path) from None
         self.remember(record)
         return record
 
@@ -162,8 +163,21 @@ class Store:
             return path
         raise StoreError(
             f"The stored object {digest}{suffix} is missing from every workdir. "
-            "Restore it, or remove the jobs that use it and build again."
+            "Restore it, or run 'ax verify --retire' and build again."
         )
+
+    def part_path(self, digest: Digest) -> str:
+        """The path of a part that is fit to read. The running job's own parts have only just been written."""
+        path = self.object_path(digest, PART_SUFFIX)
+        if os.path.dirname(path) != self.staged_objects:
+            soundness.require_sound(path)
+        return path
+
+
+def stored_objects(workdir: str) -> list[str]:
+    folder = f"{workdir}/{OBJECTS}"
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return [f"{folder}/{name}" for name in sorted(names) if name != soundness.VERDICTS]
 
 
 def split_id(job: str) -> tuple[str, int]:

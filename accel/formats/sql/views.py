@@ -17,7 +17,7 @@ from accel.error import StoreError
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.spelling import literal, quoted
 from accel.parallel import ordered_map
-from accel.store.store import PART_SUFFIX, Store
+from accel.store.store import Store
 
 _MOST_SCANS = 32
 _GLOB_CHARACTERS = frozenset("*?[\\")
@@ -87,7 +87,7 @@ def _from_parts(connection: Connection, source: Source, pieces: Sequence[Block],
         parts = {run.part for run in block.runs if run.part}
         if len(parts) > 1 or any(run.part and run.rows != block.rows for run in block.runs):
             return ""
-        paths.append(source.store.object_path(parts.pop(), PART_SUFFIX) if parts else "")
+        paths.append(source.store.part_path(parts.pop()) if parts else "")
     if _GLOB_CHARACTERS.intersection("".join(paths)):
         return ""
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.

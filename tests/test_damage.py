@@ -1,0 +1,118 @@
+"""A flipped byte in the store is an error on reading, never wrong data."""
+
+import os
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+from sql_tables import make, read
+
+from accel.datasets.manifest import load_manifest, manifest_path
+from accel.datasets.verifying import verify
+from accel.error import StoreError
+from accel.formats.sql.connection import Connection
+from accel.formats.sql.views import Source, add_view
+from accel.store import soundness
+from accel.store.record import RECORD_NAME
+
+_NUMBERS = count(7_654_000)
+
+
+@pytest.fixture
+def job(warm_project):
+    """Its part is shared with no other job, and is put back afterwards."""
+    job = make(warm_project, {"n": [next(_NUMBERS), 2, None], "text": ["a", "bb", "a"]})
+    whole = part_of(job).read_bytes()
+    yield job
+    part_of(job).write_bytes(whole)
+
+
+def part_of(job):
+    (digest,) = job.dataset().manifest.parts
+    return Path(job.store.object_path(digest, ".parquet"))
+
+
+def flip(path, place, bits=1):
+    """Its size and modification time stay as they were."""
+    before = path.stat()
+    with path.open("r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, place)[0] ^ bits]), place)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def each_byte_flipped(path):
+    for place in range(path.stat().st_size):
+        flip(path, place, 1 << place % 8)
+        try:
+            yield place
+        finally:
+            flip(path, place, 1 << place % 8)
+
+
+def select_all(connection, job):
+    add_view(connection, "t", Source.of([job.dataset()]), ["n", "text"])
+    return connection.table("FROM t").to_pydict()
+
+
+def test_every_flipped_byte_of_a_part_is_refused_by_arrow_and_by_sql(job):
+    rows, part = read(job), part_of(job)
+    with Connection() as connection:
+        for _ in each_byte_flipped(part):
+            with pytest.raises(StoreError, match=f"{part.name} is damaged"):
+                job.dataset().to_arrow(["n"])
+            with pytest.raises(StoreError, match=f"{part.name} is damaged"):
+                select_all(connection, job)
+        assert select_all(connection, job) == read(job) == rows
+
+
+def test_commands_and_methods_name_the_part_and_the_remedy(warm_project, job):
+    flip(part_of(job), 40)
+    warm_project.script(f"urd.build('dataset_sort', source='{job}', sort_columns=['n'])", "build_damage")
+    for command in ["cat", job], ["sql", f'FROM "{job}"'], ["run", "damage"]:
+        error = warm_project.ax(*command, code=1).err
+        assert f"{part_of(job)} is damaged. Restore it, or run 'ax verify --retire'" in error
+        assert "Traceback" not in error
+
+
+@pytest.mark.parametrize("kind", ["record", "manifest"])
+def test_every_flipped_byte_of_a_record_or_a_manifest_is_refused(warm_project, job, kind):
+    path = Path(manifest_path(job.path, "default") if kind == "manifest" else job.filename(RECORD_NAME))
+    store = warm_project.store
+    for _ in each_byte_flipped(path):
+        with pytest.raises(StoreError, match=f"{path.name} is (damaged|in format)"):
+            load_manifest(store, job, "default") if kind == "manifest" else store.record(job)
+    assert store.record(job).datasets["default"] == load_manifest(store, job, "default").digest
+
+
+def test_a_part_is_hashed_only_when_its_verdict_is_missing_or_old(job, monkeypatch):
+    hashed, hash_file = [], soundness.hash_file
+    monkeypatch.setattr(soundness, "hash_file", lambda path: hashed.append(path) or hash_file(path))
+    rows = read(job)
+    assert not hashed
+    soundness.forget(str(part_of(job)))
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 60)
+    assert read(job) == read(job) == rows
+    assert len(hashed) == 1
+    monkeypatch.setattr(time, "time", lambda: now + 25 * 60 * 60)
+    assert read(job) == rows
+    assert len(hashed) == 2
+
+
+def test_decay_that_changes_no_signature_is_refused_once_verify_has_seen_it(warm_project, job):
+    part = part_of(job)
+    flip(part, 0)
+    soundness.vouch_for(str(part), soundness.signature_of(str(part)))
+    assert verify(warm_project.store).faults[job] == [f"{part} is damaged"]
+    with pytest.raises(StoreError, match="is damaged"):
+        read(job)
+
+
+def test_writing_a_damaged_part_again_mends_it(warm_project, job):
+    rows = read(job)
+    flip(part_of(job), 40)
+    again = warm_project.urd.build("sql_table", filename=job.params.options.filename, force_build=True)
+    assert part_of(again) == part_of(job)
+    assert read(again) == read(job) == rows
+    assert soundness.examine(str(part_of(job)))
