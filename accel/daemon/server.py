@@ -131,6 +131,8 @@ class Server:
             return handler(client, request)
         except (AccelError, Hangup):
             raise
+        except OSError as error:
+            raise ServerError(f"The daemon could not finish: {error}. Mend that, and run again.") from None
         except Exception:
             raise ServerError(f"The daemon failed:\n{traceback.format_exc()}") from None
 
@@ -182,7 +184,9 @@ class Server:
             try:
                 if session.script:
                     index.record_run(self._database, session.script, session.jobs, session.latest, complete=complete)
-                self._scheduler.freshness.caches.flush()
+                # They only save time. Work that has landed must not seem to have failed over them.
+                with suppress(AccelError):
+                    self._scheduler.freshness.caches.flush()
             finally:
                 del self._sessions[token]
 

@@ -8,7 +8,7 @@ import getpass
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -53,27 +53,27 @@ class Tracker:
 def tracked(store: Store, fields: Mapping[str, Any]) -> Iterator[Tracker]:
     """Opens a record. An error in the block fails the load; `tracker.load` is then the final record in any case."""
     database = Database.open(store.project.urd)
-    with database.writing() as transaction:
-        number = next((load.id for load in loads.loads(transaction, reverse=True)), 0) + 1
-        lock = os.open(_lock_path(store, number), os.O_RDWR | os.O_CREAT, 0o666)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        loads.put(transaction, load := Load(id=number, started=time.time(), **fields))
-    tracker, status, message = Tracker(database, load), INTERRUPTED, _STOPPED
-    try:
-        yield tracker
-    except (AccelError, OSError) as error:
-        status, message = FAILED, cause_of(error)
-    finally:
+    # If the record cannot be stored, the next load gets the same number and needs this lock.
+    with ExitStack() as locked:
+        with database.writing() as transaction:
+            number = next((load.id for load in loads.loads(transaction, reverse=True)), 0) + 1
+            fcntl.flock(locked.enter_context(open(_lock_path(store, number), "ab")), fcntl.LOCK_EX)
+            loads.put(transaction, load := Load(id=number, started=time.time(), **fields))
+        tracker, status, message = Tracker(database, load), INTERRUPTED, _STOPPED
         try:
+            yield tracker
+        except (AccelError, OSError) as error:
+            status, message = FAILED, cause_of(error)
+        finally:
             with database.reading() as transaction:
                 tracker.load = loads.require(transaction, number)
             if tracker.load.status == RUNNING:
                 with database.writing() as transaction:
                     tracker.end(transaction, status, message=message, progress={})
                     tracker.load = loads.require(transaction, number)
-            os.unlink(_lock_path(store, number))
-        finally:
-            os.close(lock)
+            # A load that has landed must not seem to have failed, or it will be run again.
+            with suppress(OSError):
+                os.unlink(_lock_path(store, number))
 
 
 def list_loads(store: Store, table: str | None = None) -> list[Load]:
