@@ -13,6 +13,7 @@ from accel.parallel import core_count
 
 CONFIG_NAME = "accel.toml"
 WORKDIR_NAME = r"\w[\w-]*"
+LOCAL = "local"
 
 _DEFAULTS: dict[str, Any] = {
     "slices": core_count(),
@@ -20,7 +21,7 @@ _DEFAULTS: dict[str, Any] = {
     "results": "results",
     "packages": ["methods", "builds"],
     "encodings": ["utf_8", "utf_16", "cp1252"],
-    "executor": "local",
+    "executor": LOCAL,
     "workdirs": {"dev": "workdirs/dev"},
     "urd": "workdirs/urd.db",
 }
@@ -39,6 +40,7 @@ class Project:
     encodings: tuple[str, ...]
     workdirs: Mapping[str, str]
     urd: str
+    executor: str
 
     @property
     def target_workdir(self) -> str:
@@ -81,6 +83,7 @@ def load_project(root: str) -> Project:
         encodings=tuple(settings["encodings"]),
         workdirs={name: absolute(folder) for name, folder in settings["workdirs"].items()},
         urd=absolute(settings["urd"]),
+        executor=settings["executor"],
     )
 
 
@@ -97,5 +100,5 @@ def _check_setting(path: str, key: str, value: Any) -> None:
         raise UserError(f"{path}: {key} cannot be empty.")
     if key == "workdirs" and not all(re.fullmatch(WORKDIR_NAME, name) for name in value):
         raise UserError(f"{path}: a workdir's name may hold only letters, digits, '_' and '-'.")
-    if key == "executor" and value != "local":
-        raise UserError(f'{path}: this version runs jobs only with executor = "local".')
+    if key == "executor" and value != LOCAL and not re.fullmatch(r"(\w+://)?[^\s/@]+:\d{1,5}", value):
+        raise UserError(f'{path}: executor must be "local" or a Dask scheduler\'s address, like "tcp://host:8786".')

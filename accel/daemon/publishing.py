@@ -19,6 +19,7 @@ class Publisher:
         self._database = database
         self._lock = threading.RLock()
         self._claimed: set[str] = set()
+        self._withheld: set[str] = set()
         self._workdir_locks: dict[str, int] = {}
 
     def begin(self, workdir: str) -> Attempt:
@@ -62,4 +63,9 @@ class Publisher:
     def end(self, attempt: Attempt) -> None:
         staging.clear(attempt)
         with self._lock:
-            self._claimed.discard(attempt.job)
+            if attempt.job not in self._withheld:
+                self._claimed.discard(attempt.job)
+
+    def withhold(self, job: str) -> None:
+        """This attempt's number will not be given out again."""
+        self._withheld.add(job)

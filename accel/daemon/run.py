@@ -13,7 +13,7 @@ from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
 from accel.daemon.stand_ins import with_upstream_looks
-from accel.daemon.workers import Worker
+from accel.daemon.workers import Process
 from accel.datasets.reach import reached_by
 from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
 from accel.identity.files import digest_file
@@ -56,7 +56,7 @@ class Run:
         self.awaited_subjob: Run | None = None
         self._memos: dict[Digest, bool] = {}
         self._activity: dict[bool | str, Message] = {}
-        self._worker: Worker | None = None
+        self._worker: Process | None = None
         self._worker_lock = threading.Lock()
 
     @property
@@ -159,8 +159,11 @@ class Run:
             if job not in self._store.running and not self._store.has_job(job):
                 raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
+    def _start_worker(self, attempt: Attempt) -> Process:
+        return self._scheduler.workers.start(self.plan.code)
+
     def _run_worker(self, attempt: Attempt) -> Message:
-        worker = self._scheduler.workers.start(self.plan.code)
+        worker = self._start_worker(attempt)
         with self._worker_lock:
             self._worker = worker
             if self.cancelled:
@@ -179,7 +182,7 @@ class Run:
         stage = self._activity.get(True, {}).get("stage", "import")
         return outcome or {"op": "failed", "stage": stage, "text": describe_exit(code)}
 
-    def _converse(self, worker: Worker, attempt: Attempt) -> Message:
+    def _converse(self, worker: Process, attempt: Attempt) -> Message:
         channel = worker.channel
         channel.send(
             self._scheduler.planner.task(self.plan.code, self.session)
@@ -205,7 +208,7 @@ class Run:
         activity = self._activity | {source: message}
         self._activity = {key: value for key, value in activity.items() if not value.get("ended")}
 
-    def _answer(self, message: Message, worker: Worker, attempt: Attempt) -> Any:
+    def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
         if message["op"] == "digest":
             return digest_file(message["path"], self._scheduler.freshness.caches)[0]
         if message["op"] == "memo":

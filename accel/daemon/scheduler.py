@@ -14,6 +14,7 @@ from accel.daemon.workers import Workers
 from accel.error import BuildError, ServerError
 from accel.identity.hashing import Digest
 from accel.identity.values import Reference, leaves
+from accel.project import LOCAL
 from accel.store.record import Record
 from accel.store.store import Store
 from accel.urd import index
@@ -31,6 +32,11 @@ class Scheduler:
         self.workers = Workers()
         self.planner = Planner(self.freshness, self.workers)
         self.publisher = Publisher(store, database)
+        self._kind_of_run = Run
+        if store.project.executor != LOCAL:
+            from accel.daemon.remote_run import RemoteRun
+
+            self._kind_of_run = RemoteRun
         self._lock = threading.Lock()
         self._runs: dict[Digest, Run] = {}
         self._closed = False
@@ -74,7 +80,7 @@ class Scheduler:
                 if run is None:
                     if index.jobs_with_key(self.database, plan.key) != candidates:
                         continue
-                    run = self._runs[plan.key] = Run(self, plan, request, session, parent)
+                    run = self._runs[plan.key] = self._kind_of_run(self, plan, request, session, parent)
                     threading.Thread(target=self._execute, args=(run,), daemon=True).start()
                 was_abandoned = run.cancelled
                 run.waiters += 1

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from accel.channel import Channel, Hangup
 from accel.error import ServerError
@@ -21,6 +22,17 @@ _DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
 _WITHOUT_PANDAS = frozenset({"duckdb", "numpy", "pyarrow"})
+
+
+class Process(Protocol):
+    """What runs a job: a Worker, or one on another machine."""
+
+    @property
+    def channel(self) -> Channel: ...
+
+    def kill(self) -> None: ...
+
+    def end(self, *, wait: bool) -> int | None: ...
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,9 @@ class Workers:
         self._lock = threading.Lock()
 
     def start(self, code: Code) -> Worker:
-        kind, preload = _launcher_for(code)
+        return self.start_in(*launcher_for(code))
+
+    def start_in(self, kind: str, preload: list[str]) -> Worker:
         for _ in range(2):
             with self._lock:
                 launcher = self._launchers.get(kind)
@@ -60,7 +74,7 @@ class Workers:
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
 
 
-def _launcher_for(code: Code) -> tuple[str, list[str]]:
+def launcher_for(code: Code) -> tuple[str, list[str]]:
     """The kind of launcher, and the modules that it should have imported."""
     if code.module.startswith("accel."):
         return ARROW_ONLY, [*_DATA_MODULES, code.module]
