@@ -109,6 +109,32 @@ def test_decay_that_changes_no_signature_is_refused_once_verify_has_seen_it(warm
         read(job)
 
 
+def test_decay_that_arrow_has_met_is_refused_by_sql_too(job):
+    part = part_of(job)
+    flip(part, part.stat().st_size - 1)
+    soundness.vouch_for(str(part), soundness.signature_of(str(part)))
+    with pytest.raises(StoreError, match="is damaged"):
+        read(job)
+    with Connection() as connection, pytest.raises(StoreError, match="Restore it"):
+        select_all(connection, job)
+
+
+def test_retiring_a_damaged_record_or_manifest_lets_the_next_build_remake_the_chain(project):
+    for name in "ab":
+        project.write(f"input/{name}.csv", f"n,m\n{name},1\n")
+    jobs = project.build(
+        "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
+    ).jobs
+    for name in ".accel-dataset-default.json", RECORD_NAME:
+        flip(project.root / "workdirs/dev" / jobs[0] / name, 100)
+        project.ax("server", "stop")
+        assert f"{name} is damaged" in project.ax("verify", "--retire").out
+        jobs = project.build().jobs
+        assert [row["n"] for row in project.rows("-c", jobs[1])] == ["a", "b"]
+        project.ax("gc", "--delete")
+        project.ax("verify")
+
+
 def test_writing_a_damaged_part_again_mends_it(warm_project, job):
     rows = read(job)
     flip(part_of(job), 40)

@@ -13,6 +13,7 @@ from accel.datasets.manifest import Column, Run
 from accel.datasets.types import arrow_type
 from accel.error import StoreError
 from accel.identity.hashing import Digest
+from accel.store import soundness
 from accel.store.store import Store
 
 
@@ -76,4 +77,6 @@ class _Reader:
         try:
             return parquet.decode(path, fields, keep_dictionaries=keep_dictionaries)
         except (OSError, pa.ArrowInvalid) as error:
+            # SQL would go on trusting it.
+            soundness.forget(path)
             raise StoreError(f"The part {path} is damaged: {error}") from None
