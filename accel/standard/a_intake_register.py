@@ -9,6 +9,7 @@ from accel.formats.archives import members_of
 from accel.formats.compression import Source
 from accel.runtime.running_job import RunningJob
 from accel.standard.intake.files import Done, File, for_each
+from accel.store.durable import write_stream
 
 options: Any = {"files": list}  # Each has an absolute `path`.
 
@@ -23,8 +24,7 @@ def synthesis(job: RunningJob) -> None:
             if label in members:
                 raise InputError(f"{name} has two members named {label!r}. Make the archive again.")
             members[label] = str(next(numbers))
-            with open(os.path.join(job.scratch_folder(), members[label]), "wb") as kept:
-                kept.writelines(chunks)
+            write_stream(os.path.join(job.scratch_folder(), members[label]), chunks)
         if not members:
             raise InputError(f"{name} holds no files.")
         for number in members.values():

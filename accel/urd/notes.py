@@ -1,4 +1,4 @@
-"""What was last learnt from asking outside sources. Losing it costs a download and changes no result."""
+"""What was last learnt from outside sources and slow checks. Losing it costs time and changes no result."""
 
 from typing import Any
 

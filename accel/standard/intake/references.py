@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accel.datasets.dataset import Dataset
-from accel.formats.sql.connection import Connection
-from accel.formats.sql.postgres import translated_expression
 from accel.formats.sql.spelling import only_name, quoted
+
+if TYPE_CHECKING:
+    from accel.formats.sql.connection import Connection
 
 # Braces in text and comments stay, as in '\d{4}'.
 _REFERENCE = re.compile(
@@ -40,6 +41,9 @@ def by_content(rules: Any) -> Any:
     return rules.digest if isinstance(rules, Dataset) else rules
 
 
-def duckdb_sql(connection: Connection, sql: str) -> str:
+def duckdb_sql(connection: "Connection", sql: str) -> str:
+    # Here, so that a run's own process can read the rules without loading DuckDB.
+    from accel.formats.sql.postgres import translated_expression
+
     sql = without_braces(sql)
     return sql if only_name(sql) else translated_expression(connection, sql)
