@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,10 @@ class Cluster:
     @property
     def logs(self):
         return "".join(path.read_text() for path in self.folder.glob("*.log"))
+
+    @property
+    def tasks(self):
+        return set(re.findall(r"accel-dev-\d+-[0-9a-f]{16}", self.logs))
 
     def kill_worker(self, pid):
         name = next(name for name, worker in self.workers.items() if worker.pid == pid)

@@ -95,9 +95,20 @@ def is_gone(pid):
         return True
 
 
+def running_under(worker, project):
+    return [it for it in psutil.Process(worker).children(recursive=True) if it.cwd().startswith(str(project.root))]
+
+
 def facts(project, job):
     record = project.store.record(job)
-    return record.key, record.content, record.reads, record.settings, list(record.memos.values())
+    return (
+        record.key,
+        record.content,
+        sorted(record.reads),
+        record.settings,
+        len(record.looks),
+        list(record.memos.values()),
+    )
 
 
 def test_jobs_equal_the_local_ones(remote, local):
@@ -131,6 +142,119 @@ def test_jobs_equal_the_local_ones(remote, local):
     assert not [it for it in daemon_of(remote).net_connections() if it.status == psutil.CONN_LISTEN]
     assert not [it for it in daemon_of(local).memory_maps() if "tornado" in it.path]
     assert [it for it in daemon_of(remote).memory_maps() if "tornado" in it.path]
+
+
+# The method's top, its prepare, what a slice makes of `n`, and whether the slices can be spread.
+SLICED = {
+    "plain": ("", "return None", "n", True),
+    "data": ("", "return {'a': [1.5, Counter('aab')], 'b': datasets.source}", "n + prepare_res['a'][1]['a']", True),
+    "alias": ("SEEN = [1]", "return SEEN", "n + (prepare_res is SEEN)", True),
+    "subjob": ("", "return subjobs.build('csvimport', filename='b.csv')", "prepare_res.dataset().lines[0]", True),
+    "own_file": ("", "job.save(5, 'five', temp=True)", "n + job.load('five')", True),
+    "read": ("", "return None", "n + int(job.open_input('b.csv').read().split()[1])", True),
+    "global": ("RATE = [1]", "RATE[0] = 5", "n * RATE[0]", False),
+    "option": ("", "options.rate = 5", "n * options.rate", False),
+    "class": ("class Rate: value = 1", "Rate.value = 5", "n * Rate.value", False),
+    "default": ("def seen(kept=[]): return kept", "seen().append(1)", "n + len(seen())", False),
+    "library": ("import decimal", "decimal.getcontext().prec = 1", "int(decimal.Decimal(n) + 100)", False),
+    "clock": ("import time; NOW = time.time_ns()", "job.save(NOW, 't', temp=True)", "n + NOW - job.load('t')", False),
+    "closure": ("", "return lambda n: n + 5", "prepare_res(n)", False),
+    "set": ("", "return {8, 0, 16}", "n + next(iter(prepare_res))", False),
+    "link": ("from pathlib import Path", "Path('to').symlink_to('main')", "n", False),
+    "rows": ("", "writer.set_slice(0); writer.write(1)", "n", False),
+}
+
+
+@pytest.mark.parametrize("case", SLICED)
+def test_slices_are_spread_only_where_the_result_is_the_same(remote, local, case):
+    top, prepare, value, is_spread = SLICED[case]
+    found = []
+    for project in (remote, local):
+        project.write("input/b.csv", "n\n" + "".join(f"{n}\n" for n in range(1, 50)))
+        project.method(
+            f"sliced_{case}",
+            f"""
+            from collections import Counter
+            from accel import subjobs
+            {top}
+            options = {{"rate": 1}}
+            datasets = ("source",)
+            print("loading")
+            def prepare(job):
+                writer = job.datasetwriter(columns={{"n": "int64"}}, caption="made", previous=datasets.source)
+                # It names the job's own process, without a module that would rule spreading out.
+                job.save(open("/proc/self/stat").read().split()[0], "main", temp=True)
+                {prepare}
+            def analysis(job, sliceno, prepare_res):
+                print(open("/proc/self/stat").read().split()[3] != job.load("main"))
+                values = [{value} for n in datasets.source.iterate(sliceno, "n")]
+                for n in values:
+                    job.datasetwriter().write(n)
+                job.save(values, "values", sliceno)
+                return values
+            def synthesis(analysis_res):
+                return analysis_res.merge_auto()
+            """,
+        )
+        job = project.urd.build(f"sliced_{case}", source=project.urd.build("csvimport", filename="b.csv", types="auto"))
+        assert job.output().split() == ["loading", *[str(is_spread and project is remote)] * 2]
+        found.append((job.load(), facts(project, job)))
+    assert found[0] == found[1]
+
+
+def test_slices_run_on_both_workers_and_a_failure_stops_them(remote, cluster, tmp_path):
+    remote.method(
+        "meeting",
+        """
+        import os, time, psutil
+        options = {"notes": str}
+        def analysis(sliceno):
+            os.mkdir(f"{options.notes}/{os.getpid()}-{psutil.Process().parents()[2].pid}")
+            while sliceno == 0 or len(os.listdir(options.notes)) < 2:
+                time.sleep(0.02)
+            raise ValueError("no good")
+        """,
+    )
+    with pytest.raises(JobError, match=r"(?s)failed in analysis\(1\).*no good"):
+        remote.urd.build("meeting", notes=str(tmp_path))
+    pids, workers = zip(*(map(int, name.split("-")) for name in os.listdir(tmp_path)), strict=True)
+    assert set(workers) == cluster.pids
+    assert all(map(is_gone, pids))
+    assert not staged(remote)
+
+
+def large_csv(end, middle):
+    """A little over 48 MB, with line ends in cells, blank lines, and `middle` far from either end."""
+    rows = "".join(f'{n},{n % 9},"{"text " * 99}{end * (n % 3)}é"{end * (1 + (n % 50 == 0))}' for n in range(1000))
+    return f"Some title{end}{end}n,amount,note{end}{rows * 50}{middle}{end}{rows * 52}7,7,last".encode()
+
+
+@pytest.mark.parametrize(
+    ("end", "middle", "options"),
+    [
+        ("\n", "1,2,3,too many", {"allow_bad": True, "lineno_label": "line"}),
+        ("\r\n", "1,2.5,a late fraction\r\nx,1,", {"types": {"n": "int64", "*": "auto"}, "filter_bad": True}),
+    ],
+)
+def test_a_large_import_is_spread_and_equals_the_local_one(remote, local, cluster, end, middle, options):
+    data, found, earlier = large_csv(end, middle), [], cluster.tasks
+    for project in (remote, local):
+        project.write("input/large.csv", data)
+        job = project.urd.build("csvimport", filename="large.csv", **options)
+        assert (job.load().num_lines, job.load().num_broken_lines) == (102_001 + ("types" in options), 1)
+        found.append(facts(project, job))
+        assert not job.output()
+    # The job and two shares.
+    assert len(cluster.tasks - earlier) == 3
+    assert found[0] == found[1]
+
+
+def test_a_fault_in_a_spread_import_is_named_by_its_line(remote):
+    data = large_csv("\n", "1,2,3,too many")
+    remote.write("input/large.csv", data)
+    line = data[: data.index(b"too many")].count(b"\n") + 1
+    with pytest.raises(JobError, match=f"large.csv, line {line}: "):
+        remote.urd.build("csvimport", filename="large.csv")
 
 
 def test_each_job_has_a_fresh_process_under_a_worker(remote, cluster):
@@ -248,6 +372,36 @@ def test_a_job_outlives_its_worker(remote, cluster, start_waiting, tmp_path, wai
     assert lost not in remote.workdir_entries()
     assert not staged(remote)
     remote.ax("verify")
+
+
+def test_a_job_outlives_the_worker_of_a_slice(remote, cluster, tmp_path, wait_until):
+    cluster.add_worker("third")
+    wait_until(cluster.is_ready)
+    remote.method(
+        "waiting_slices",
+        """
+        import os, time, psutil
+        options = {"notes": str}
+        def analysis(job, sliceno):
+            with job.open("half", "a", sliceno) as file:
+                file.write("once")
+            os.mkdir(f"{options.notes}/{job}_{sliceno}_{psutil.Process().parents()[2].pid}")
+            while not os.path.exists(f"{options.notes}.go"):
+                time.sleep(0.02)
+        def synthesis():
+            return open("half.0").read() + open("half.1").read()
+        """,
+    )
+    (notes := tmp_path / "notes").mkdir()
+    remote.script(f"print(urd.build('waiting_slices', notes={str(notes)!r}).load())")
+    run = remote.start("run")
+    wait_until(lambda: len(os.listdir(notes)) == 2)
+    # The other one has the job's own process too.
+    cluster.kill_worker(min(cluster.pids, key=lambda pid: len(running_under(pid, remote))))
+    (tmp_path / "notes.go").touch()
+    assert remote.finish(run).printed == ["onceonce"]
+    assert len({name.partition("_")[0] for name in os.listdir(notes)}) == 2
+    assert not staged(remote)
 
 
 def test_a_worker_with_other_code_runs_nothing(remote, cluster, tmp_path, wait_until):

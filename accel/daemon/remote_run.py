@@ -1,21 +1,28 @@
-"""A job that runs on a Dask worker."""
+"""A job that runs on a Dask worker, and the shares of its work that run on others."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from accel.channel import Message
+from accel.channel import Hangup, Message
 from accel.daemon.likeness import expectations
+from accel.daemon.planning import POLL_SECONDS
 from accel.daemon.run import Run
 from accel.daemon.workers import Process, launcher_for
 from accel.error import ServerError, UserError
+from accel.runtime.failure import describe_exit
 from accel.store.staging import Attempt
 
 if TYPE_CHECKING:
     from accel.daemon.cluster import Cluster, RemoteWorker
 
 _MOST_ATTEMPTS = 3
+# Each has two connections to the scheduler, of the 512 that a Dask client allows.
+_MOST_SHARES_AT_ONCE = 64
 _QUEUED = {"op": "activity", "stage": "queued", "lines": ["Waiting for a Dask worker"], "progress": None}
 
 
@@ -35,27 +42,29 @@ def _cluster(address: str) -> Cluster:
 
 
 class RemoteRun(Run):
-    _remote: RemoteWorker | None = None
+    # This attempt's processes. The first is the job's own.
+    _processes: list[RemoteWorker]
 
     def execute(self) -> None:
-        """An attempt that is lost with its Dask worker is made again, from the start and in a new folder."""
+        """An attempt that loses any of its processes is made again, from the start and in a new folder."""
         for _ in range(_MOST_ATTEMPTS):
-            self.error, self.subjobs, self._activity = None, {}, {True: _QUEUED}
+            self.error, self.subjobs, self._activity, self._processes = None, {}, {True: _QUEUED}, []
             super().execute()
             if not isinstance(self.error, _Lost):
                 return
 
-    def _start_worker(self, attempt: Attempt) -> Process:
+    def _start_worker(self, attempt: Attempt) -> RemoteWorker:
         project = self._store.project
         expected, launcher = expectations(project, self.plan), launcher_for(self.plan.code)
-        self._remote = _cluster(project.executor).start(attempt, expected, launcher)
-        return self._remote
+        process = _cluster(project.executor).start(attempt, expected, launcher)
+        self._processes.append(process)
+        return process
 
     def _run_worker(self, attempt: Attempt) -> Message:
         try:
             outcome = super()._run_worker(attempt)
         finally:
-            if is_lost := self._remote and self._remote.is_lost:
+            if is_lost := any(process.is_lost for process in self._processes):
                 # The process may live on, and it knows its folder by the job's name.
                 self._scheduler.publisher.withhold(attempt.job)
         if is_lost:
@@ -63,6 +72,58 @@ class RemoteRun(Run):
         return outcome
 
     def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
-        if message["op"] == "build" and self._remote:
-            self._remote.step_aside()
+        if message["op"] in ("build", "spread"):
+            self._processes[0].step_aside()
+        if message["op"] == "spread":
+            return self._spread(message, worker, attempt)
         return super()._answer(message, worker, attempt)
+
+    def _spread(self, request: Message, asker: Process, attempt: Attempt) -> list[Message]:
+        """Each share's outcome, once all their processes have ended. The first failure stops the rest."""
+        is_stopped = False
+
+        def do(share: Message) -> Message:
+            return {} if is_stopped else self._do_share(share, attempt, lambda: is_stopped)
+
+        with ThreadPoolExecutor(min(request["at_once"] or _MOST_SHARES_AT_ONCE, _MOST_SHARES_AT_ONCE)) as pool:
+            shares = [pool.submit(do, share) for share in request["shares"]]
+            pending = set(shares)
+            try:
+                while pending and not asker.channel.hung_up():
+                    done, pending = wait(pending, POLL_SECONDS, FIRST_COMPLETED)
+                    if any(map(_has_failed, done)):
+                        break
+                    if done:
+                        asker.channel.send({"finished": len(shares) - len(pending)})
+            finally:
+                is_stopped = True
+        if any(process.is_lost for process in self._processes):
+            raise Hangup
+        return [share.result() for share in shares]
+
+    def _do_share(self, share: Message, attempt: Attempt, is_stopped: Callable[[], bool]) -> Message:
+        process, outcome = self._start_worker(attempt), None
+        channel = process.channel
+        try:
+            with suppress(Hangup):
+                channel.send(self._task(attempt) | {"share": share})
+                while outcome is None:
+                    if is_stopped():
+                        return {}
+                    if (message := channel.buffered()) is None:
+                        if channel.wait(POLL_SECONDS):
+                            channel.fill()
+                    elif message["op"] == "activity":
+                        with self._worker_lock:
+                            self._note_activity(message)
+                    else:
+                        outcome = message
+        finally:
+            code = process.end(wait=True)
+        if outcome is None or process.is_lost:
+            return {"op": "failed", "stage": f"analysis({share.get('slice')})", "text": describe_exit(code)}
+        return outcome
+
+
+def _has_failed(share: Future[Message]) -> bool:
+    return bool(share.exception()) or share.result()["op"] == "failed"

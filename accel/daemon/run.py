@@ -182,19 +182,19 @@ class Run:
         stage = self._activity.get(True, {}).get("stage", "import")
         return outcome or {"op": "failed", "stage": stage, "text": describe_exit(code)}
 
+    def _task(self, attempt: Attempt) -> Message:
+        return self._scheduler.planner.task(self.plan.code, self.session) | {
+            "attempt": [attempt.workdir, attempt.job, attempt.name],
+            "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
+            "concurrency": self._request["concurrency"],
+            "stand_ins": dict(self.session.stand_ins),
+            "arguments": self.plan.real_arguments,
+            "secrets": list(self.plan.secrets),
+        }
+
     def _converse(self, worker: Process, attempt: Attempt) -> Message:
         channel = worker.channel
-        channel.send(
-            self._scheduler.planner.task(self.plan.code, self.session)
-            | {
-                "attempt": [attempt.workdir, attempt.job, attempt.name],
-                "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
-                "concurrency": self._request["concurrency"],
-                "stand_ins": dict(self.session.stand_ins),
-                "arguments": self.plan.real_arguments,
-                "secrets": list(self.plan.secrets),
-            }
-        )
+        channel.send(self._task(attempt))
         while (message := channel.receive())["op"] not in ("done", "failed"):
             if message["op"] == "activity":
                 self._note_activity(message)

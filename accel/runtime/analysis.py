@@ -4,7 +4,7 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,10 +35,15 @@ def result_path(job: RunningJob, sliceno: int) -> str:
 
 
 def run_slices(
-    job: RunningJob, analysis: Callable[[int], Any], *, keep_results: bool, concurrency: int | None
-) -> list[Message]:
-    """Each slice's closing message, in slice order. The first failure stops the other slices."""
-    waiting = list(range(job.store.slices))
+    job: RunningJob,
+    analysis: Callable[[int], Any],
+    slicenos: Iterable[int],
+    *,
+    keep_results: bool,
+    concurrency: int | None,
+) -> dict[int, Message]:
+    """Each slice's closing message. The first failure stops the other slices."""
+    waiting = list(slicenos)
     outcomes: dict[int, Message] = {}
     run = partial(_run_slice, job, analysis, keep_result=keep_results, may_stall=polars_has_threads())
     with selectors.DefaultSelector() as selector:
@@ -57,7 +62,7 @@ def run_slices(
             for key in selector.get_map().values():
                 os.kill(key.data.pid, signal.SIGKILL)
                 os.waitpid(key.data.pid, 0)
-    return [outcomes[sliceno] for sliceno in sorted(outcomes)]
+    return outcomes
 
 
 def _listen(job: RunningJob, running: _Slice) -> Message | None:

@@ -52,6 +52,8 @@ class RunningJob(Job):
     writers: OpenWriters
     # The slice that this process runs. None in prepare and synthesis.
     sliceno: int | None = None
+    # On a cluster, `Spreader.calls`. Not imported here, or every standard method would be keyed on it.
+    spread_calls: Callable[[Callable[[Any], Any], Sequence[Any], Callable[[int], None]], Any] | None = None
 
     @classmethod
     def begin(cls, store: Store, attempt: Attempt, daemon: Channel) -> RunningJob:

@@ -1,11 +1,12 @@
 """Running a method's prepare, analysis and synthesis."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from accel.channel import Message
 from accel.datasets.job import RESULT
 from accel.runtime import pickling
 from accel.runtime.analysis import StageFailed, result_path, run_slices
@@ -15,10 +16,14 @@ from accel.runtime.output import captured, last_output
 from accel.runtime.results import AnalysisResults
 from accel.runtime.running_job import FinishedEarly, RunningJob
 
+# Takes the method, prepare_res and the concurrency, and gives the closing message of each slice that it ran.
+SpreadSlices = Callable[[ModuleType, Any, int | None], dict[int, Message]]
+
 
 class Stages:
-    def __init__(self, job: RunningJob, concurrency: int | None) -> None:
+    def __init__(self, job: RunningJob, concurrency: int | None, spread: SpreadSlices | None = None) -> None:
         self._job = job
+        self._spread = spread
         self._concurrency = concurrency
         self.exectime: dict[str, Any] = {"prepare": 0.0, "analysis": 0.0, "synthesis": 0.0, "per_slice": []}
         # Each argument is made only if a stage asks for it: taking `slices` makes the job depend on it.
@@ -41,7 +46,7 @@ class Stages:
                         self._job.writers.before_analysis()
             self._arguments["prepare_res"] = lambda: prepare_res
             if hasattr(method, "analysis"):
-                self._analyse(method.analysis, keep_results=hasattr(method, "synthesis"))
+                self._analyse(method, prepare_res)
             if hasattr(method, "synthesis"):
                 with self._stage("synthesis"):
                     self._keep(call_with(method.synthesis, self._arguments))
@@ -49,13 +54,25 @@ class Stages:
             with self._stage("synthesis"):
                 self._keep(early.args[0])
 
-    def _analyse(self, analysis: Callable[..., Any], *, keep_results: bool) -> None:
-        def run_slice(sliceno: int) -> Any:
-            return call_with(analysis, self._arguments | {"sliceno": lambda: sliceno})
+    def run_slice(self, method: ModuleType, prepare_res: Any, sliceno: int) -> Message:
+        """One slice of a job whose other stages run elsewhere."""
+        self._arguments["prepare_res"] = lambda: prepare_res
+        return self._fork_slices(method, [sliceno])[sliceno]
 
+    def _fork_slices(self, method: ModuleType, slicenos: Iterable[int]) -> dict[int, Message]:
+        def run(sliceno: int) -> Any:
+            return call_with(method.analysis, self._arguments | {"sliceno": lambda: sliceno})
+
+        keep_results = hasattr(method, "synthesis")
+        return run_slices(self._job, run, slicenos, keep_results=keep_results, concurrency=self._concurrency)
+
+    def _analyse(self, method: ModuleType, prepare_res: Any) -> None:
         started = time.monotonic()
         self._job.activity.enter("analysis")
-        outcomes = run_slices(self._job, run_slice, keep_results=keep_results, concurrency=self._concurrency)
+        slicenos = range(self._job.store.slices)
+        done = self._spread(method, prepare_res, self._concurrency) if self._spread else {}
+        done |= self._fork_slices(method, (sliceno for sliceno in slicenos if sliceno not in done))
+        outcomes = [done[sliceno] for sliceno in slicenos]
         self.exectime["analysis"] = time.monotonic() - started
         for sliceno, outcome in enumerate(outcomes):
             self.exectime["per_slice"].append(outcome["seconds"])

@@ -68,12 +68,25 @@ class Watcher(Observer):
         sys.meta_path.append(self)
 
     def stop(self) -> list[list[Any]]:
-        """Every event so far, from every process."""
+        """Returns every event, from every process."""
         self._active = False
         for name in spelled_settings(self._folder, self._project):
             self.used_setting(name)
+        return self.events()
+
+    def events(self) -> list[list[Any]]:
         self._log.seek(0)
         return [json.loads(line) for line in self._log.read().splitlines()]
+
+    @property
+    def has_seen_links(self) -> bool:
+        """Only this process, and its forks, know to follow the links that the method made."""
+        return bool(self._links or self._borrowed)
+
+    def take_over(self, events: Iterable[Iterable[Any]]) -> None:
+        """Those of a process on another machine."""
+        for event in events:
+            self._append(*event)
 
     def looked(self, job: str, facet: str) -> None:
         if (facet, job) not in self._seen:

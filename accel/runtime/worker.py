@@ -10,7 +10,7 @@ from accel.datasets.job import RESULT
 from accel.datasets.params import revive_arguments
 from accel.identity.credentials import learn
 from accel.identity.keys import possible_filenames
-from accel.project import Project
+from accel.project import LOCAL, Project
 from accel.runtime.analysis import StageFailed
 from accel.runtime.declarations import describe_method
 from accel.runtime.failure import describe_failure
@@ -75,6 +75,12 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     arguments = task["arguments"]
     learn(task["secrets"])
     job = RunningJob.begin(store, attempt, daemon)
+    spreader = None
+    if store.project.executor != LOCAL:
+        from accel.runtime.spreading import Spreader
+
+        spreader = Spreader(job, watcher, task["sources"])
+        job.spread_calls = spreader.calls
     os.chdir(attempt.folder)
     watcher.start(store.project, dict(task["sources"]))
     for name in possible_filenames(arguments):
@@ -88,7 +94,9 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
                 setattr(method, group, values)
         return method
 
-    stages = Stages(job, task["concurrency"])
+    if spreader and "share" in task:
+        return spreader.serve(task["share"], load)
+    stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
     stages.run(load)
     job.writers.finish_all()
     events = watcher.stop()

@@ -29,6 +29,7 @@ from accel.formats.headings import HeadingOptions
 from accel.names import match_column, suggestion
 from accel.runtime.option_types import OptionString
 from accel.runtime.running_job import RunningJob
+from accel.standard.spread_pieces import map_batches
 
 Record = TypeVar("Record")
 Written = TypeVar("Written")
@@ -229,7 +230,7 @@ class _Import:
             return write(self._table(batch)), asides, batch.table.num_rows, _line_runs(batch.lines)
 
         results, asides, done = [], [], 0
-        for result, parts, rows, runs in self._reader.map(consume, self._job.progress):
+        for result, parts, rows, runs in map_batches(self._job, self._reader, consume):
             results.append(result)
             asides.append(parts)
             extend_runs(self._lines, (run._replace(row=run.row + done) for run in runs))
@@ -251,7 +252,9 @@ class _Import:
             typing, [*self._types], write_part=self._job.write_part, earlier=earlier, owner=self._name
         )
         drafts = self._read(converter.draft)
-        converted = converter.finish(drafts, again=self._tables_at, origin=Origin(self._name, self._lines))
+        # The path is for errors only. Stored in a part, it would tie the digests to the project's place.
+        origin = Origin(self._name, self._lines, is_file=False)
+        converted = converter.finish(drafts, again=self._tables_at, origin=origin)
         self._lines = [LineRun(*run) for run in converted.lines]
         # The file's name is the dataset's own, and would differ between jobs that share this result.
         causes, cells = converted.bad[: -len(self._types)], converted.bad[-len(self._types) :]

@@ -1,19 +1,20 @@
 """Reading a whole file: pieces are cut on the caller's thread, and parsed and consumed on the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.formats.batches import Batch, Progress, Result, no_progress
+from accel.formats.batches import NOTHING_ASIDE, Batch, Progress, Result, no_progress
 from accel.formats.compression import Source
 from accel.formats.csv.dialect import CsvOptions, Layout
 from accel.formats.csv.faults import readable
 from accel.formats.csv.header import describe, read_layout
 from accel.formats.csv.parsing import parse
-from accel.formats.csv.pieces import PIECE_BYTES
+from accel.formats.csv.pieces import PIECE_BYTES, Piece, map_pieces
 from accel.formats.csv.top import Top, read_top
 from accel.formats.decoding import DEFAULT_ENCODINGS, RAW, Encoding
 from accel.formats.headings import Heading
@@ -37,15 +38,36 @@ class CsvFile:
     def map(
         self, consume: Callable[[Batch], Result], progress: Progress = no_progress, *, piece_bytes: int = PIECE_BYTES
     ) -> Iterator[Result]:
-        return self.top.map_below(
+        with closing(self.pieces(piece_bytes)) as pieces:
+            yield from self.map_from(pieces, self.heading.last_line, consume, progress, is_top=True)
+
+    def pieces(self, piece_bytes: int = PIECE_BYTES) -> Generator[Piece, None, None]:
+        return self.top.pieces_below(
             self.heading.last_line,
             self.layout.dialect,
-            partial(parse, layout=self.layout),
-            lambda batch: consume(self._restored(batch)),
-            skipped=self.top.skipped(self.heading, self.layout.options.heading.skip_lines or 0),
-            progress=progress,
             piece_bytes=piece_bytes,
             allow_bad=self.layout.options.allow_bad,
+        )
+
+    def map_from(
+        self,
+        pieces: Iterable[Piece],
+        line: int,
+        consume: Callable[[Batch], Result],
+        progress: Progress = no_progress,
+        *,
+        is_top: bool,
+    ) -> Iterator[Result]:
+        """`map` for consecutive pieces below `line`. Those at the top take along what was skipped above them."""
+        skip_lines = self.layout.options.heading.skip_lines or 0
+        return map_pieces(
+            self.top.source,
+            pieces,
+            partial(parse, layout=self.layout),
+            lambda batch: consume(self._restored(batch)),
+            lines_before=line,
+            skipped=self.top.skipped(self.heading, skip_lines) if is_top else NOTHING_ASIDE,
+            progress=progress,
         )
 
     def _restored(self, batch: Batch) -> Batch:

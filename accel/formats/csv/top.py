@@ -1,6 +1,7 @@
 """The first lines of a text file, from which its layout is learnt, and the way on from there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -57,20 +58,23 @@ class Top:
         *,
         skipped: pa.Table,
         progress: Progress,
-        piece_bytes: int = pieces.PIECE_BYTES,
-        allow_bad: bool = False,
     ) -> Iterator[Result]:
         """Work on the pieces below `line`. What was `skipped` above goes with the first."""
+        with closing(self.pieces_below(line, dialect)) as found:
+            yield from map_pieces(
+                self.source, found, parse, consume, lines_before=line, skipped=skipped, progress=progress
+            )
+
+    def pieces_below(
+        self, line: int, dialect: Dialect, *, piece_bytes: int = pieces.PIECE_BYTES, allow_bad: bool = False
+    ) -> Generator[Piece, None, None]:
         start = sum(map(len, self.lines[:line]))
         with open_text(self.source, self.encoding, self.stand_ins) as text:
             data = text.read(min(piece_bytes, _FIRST_READ))
             while len(data) < start and not text.ended:
                 data = text.read(start, after=data)
-            found = cut(
+            yield from cut(
                 text, dialect, rest=bytearray(b"\n") + data[start:], piece_bytes=piece_bytes, allow_bad=allow_bad
-            )
-            yield from map_pieces(
-                self.source, found, parse, consume, lines_before=line, skipped=skipped, progress=progress
             )
 
 
