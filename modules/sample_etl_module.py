@@ -16,7 +16,7 @@ details = {
     "etl_type": "import",
     "classname": "StockCount",
     "config": {"bgColor": "#f5c60a", "circleColor": "#f9dd6c"},
-    "help": "Write each item on a line of its own, as in '12 x bolt'. Pass keys=shop,item to replace earlier counts.",
+    "help": "Write each item on a line of its own, as in '12 x bolt'. The keys shop,item replace earlier counts.",
 }
 
 

@@ -126,6 +126,10 @@ def test_no_path_or_query_leaves_jobs_and_results(shop):
             assert "top secret" not in shop.get(f"/result/{name}", status=404).body
     finally:
         (shop.project.root / "results/out.txt").unlink()
+    shop.project.write("results/a/b/c&d.txt", "12345")
+    folder = shop.get("/result/a/b")
+    assert folder.rows == [["c&d.txt", "5 Bytes", "Download"]] and "In Results / a" in folder.text
+    assert shop.get(html.unescape(re.search(r'href="(\S+)" download', folder.body)[1])).body == "12345"
     for name in "../../../private.txt", ".accel-job.json":
         shop.get(f"/job/dev-3/file/{name}", status=404)
     answer = shop.get("/job/dev-2/rows", where=f"(SELECT content FROM read_text('{private}')) LIKE 'top%'")

@@ -104,15 +104,22 @@ def test_the_arc_tutorial_from_an_empty_project(board, page, shared_data):
         assert loaded.namelist() == [FILES[0], FILES[2]]
         assert b"v_location_era" in loaded.read(FILES[0])
     user.press("Run to map", "0 OK, 3 KO")
+    assert re.search(r"Failures intake bas1 .* KO: 3 of 3 files", board.get("/").text)
     user.press("Undo load", "back before load")
     expect(page.get_by_role("link", name="register: 3 OK")).to_be_visible()
+    assert "Failures" not in board.get("/").text
 
     user.follow("Norms", "ZT1_V001", "v001", "Map")
     fill_mapping({"cost_in_euros": "lenght({v_cost})"})
     expect(page.get_by_label("cost_in_euros")).to_be_focused()
     expect(page.get_by_label("cost_in_euros")).to_have_accessible_description(re.compile("lenght"))
     expect(page.get_by_label("animal_name")).to_have_value("{v_animal}")
-    user.save({"cost_in_euros": COST})
+    page.get_by_label("cost_in_euros").fill(COST)
+    user.follow("Type")
+    user.save({"Filter by field": "game"})
+    expect(page.get_by_label("cost_in_euros")).to_have_count(0)
+    assert "v_animal" not in (board.project.root / "intake/norms.toml").read_text()
+    user.press("Save", "Saved")
     add_norm("ZT2_V001", "EXISTS", "UTF-8")
     user.follow("Map")
     fill_mapping({"cost_in_euros": NAIVE_COST})
@@ -181,6 +188,8 @@ def test_a_file_changed_meanwhile_is_not_overwritten(site):
     refused = send(site, MAP, "mapping", {"a": "{v_mine}"}, seen=seen, entry="", status=409)
     assert "{v_mine} The file now has: {v_theirs}" in refused.text
     send(site, "/intake/norms", "norm", {}, seen=seen, entry="N", action="delete", status=409)
+    sorted_meanwhile = send(site, MAP, "mapping", {"a": "{v_mine}"}, seen=seen, entry="", action="show")
+    assert "{v_mine}" in sorted_meanwhile.text and versions(sorted_meanwhile) == seen
     assert site.rules.read_text() == theirs
     send(site, MAP, "mapping", {"a": "{v_mine}"}, seen=versions(refused), entry="")
     assert site.rules.read_text() == RULES.replace("{v_a}", "{v_mine}")
@@ -188,7 +197,9 @@ def test_a_file_changed_meanwhile_is_not_overwritten(site):
     assert "For gone you typed: {v_gone}" in send(site, MAP, "mapping", {"gone": "{v_gone}"}, entry="", status=422).text
 
     site.rules.write_text("[broken")
-    assert "{v_kept}" in send(site, MAP, "mapping", {"a": "{v_kept}"}, seen=seen, entry="", status=422).text
+    for action, status in ("save", 422), ("show", 200):
+        kept = send(site, MAP, "mapping", {"a": "{v_kept}"}, seen=seen, entry="", action=action, status=status).text
+        assert "{v_kept}" in kept and "cannot be read as TOML" in kept
     assert "cannot be read as TOML" in site.get("/intake").text
     send(site, "/intake/file?name=intake/rules.toml", "file", {"text": RULES}, entry="")
     assert "in the rules" not in site.get("/intake").text
@@ -245,6 +256,7 @@ def test_files_are_registered_removed_and_reset(site):
     send(site, "/intake/models", "model", {"name": "bare"})
     send(site, "/intake/model?model=m", "table", {"name": "unfinished"})
     assert "@box.m.t 3 rows History @box.m.unfinished 0 rows" in act("run", stage="map")
+    assert site.get("/").rows[0][:2] == ["intake box", "succeeded"]
     assert "<i>" not in site.get("/intake", sandbox="box").body
     assert "third" in site.get("/intake/rows", sandbox="box", stage="filter", file="W_b.csv").text
     assert "@box.m.t 2 rows" in act("remove", file="W_<i>.csv")

@@ -92,9 +92,12 @@ def test_a_refused_form_keeps_its_text_and_its_upload_and_runs_only_once(board, 
     assert refused.rows[0][:4] == ["1", "2", "n", "<x>"]
     failed = last_load(table)
     assert "<x>" in board.get(f"/bulk/history/{failed.id}").text
+    assert f"Load {failed.id} failed, and left {table.name}" in board.get("/").text
     assert "each key once" in send("csv-import", "preview", "d1", rename="surname").text
 
     assert "1 row added" in send("csv-import", "run", "d1", rename="surname=name", discard="n").text
+    home = board.get("/")
+    assert home.rows[0][:2] == ["module csv-import", "succeeded"] and f"Load {failed.id} failed" not in home.text
     assert "not run twice" in send("csv-import", "run", "d1", file=upload("n\n7\n")).text
     assert table.rows == [(1, "a"), (None, "b")]
     assert table.dataset.filename == "people.csv"

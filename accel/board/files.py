@@ -38,7 +38,8 @@ def _entry(folder: str, name: str) -> Response | str:
         abort(404, f"There is no file {name!r} here. The board shows only what lies in jobs and in the results folder.")
     if os.path.isdir(path):
         names, pager = paged([entry for entry in sorted(os.listdir(path)) if _is_public(os.path.join(path, entry))])
-        return render_template("folder.html", name=name.rstrip("/"), names=names, pager=pager)
+        sizes = {entry: os.path.getsize(own) for entry in names if os.path.isfile(own := os.path.join(path, entry))}
+        return render_template("folder.html", name=name.rstrip("/"), names=names, sizes=sizes, pager=pager)
     kind, packing = mimetypes.guess_type(name)
     if kind not in _SHOWN_AS_IS or packing:
         is_text = not packing and (kind or "").startswith(("text/", "application/json"))

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from flask import current_app, request, url_for
 
+from accel.board.uploads import without_folders
 from accel.datasets.manifest import DEFAULT, split_dataset_id
 from accel.wording import counted, duration, local_time
 
@@ -39,8 +40,8 @@ def _shortened(text: Any, length: int = 300) -> str:
 
 
 def _in_project(text: str) -> str:
-    """Paths as they are seen from the project's folder."""
-    return text.replace(os.path.join(current_app.config["PROJECT_ROOT"], ""), "")
+    """Paths as they are seen from the project's folder, and uploads by their names."""
+    return without_folders(text).replace(os.path.join(current_app.config["PROJECT_ROOT"], ""), "")
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

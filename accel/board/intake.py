@@ -16,7 +16,7 @@ from accel.board.formatting import dataset_url
 from accel.board.tables import current_versions, with_sizes
 from accel.board.text_lists import asked_listing
 from accel.datasets.manifest import DEFAULT
-from accel.error import InputError, UserError
+from accel.error import UserError
 from accel.intake import STAGES, Problem, Sandbox, check, sandbox_names, status_matrix
 from accel.intake.editing.drafts import Draft
 from accel.intake.state import check_stage
@@ -62,10 +62,7 @@ def register() -> Response:
 
     def work(box: Sandbox, task: tasks.Task) -> str:
         with upload as paths:
-            try:
-                verdicts = Counter(box.register(*paths, warehouse=warehouse).files.values())
-            except InputError as error:
-                raise InputError(str(error).replace(os.path.join(upload.folder, ""), "")) from None
+            verdicts = Counter(box.register(*paths, warehouse=warehouse).files.values())
         details = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items())
         return f"Registered {counted(verdicts.total(), 'file')}: {details or 'the archive is empty'}."
 

@@ -30,7 +30,7 @@ _TYPED = "typed."
 
 @dataclass(frozen=True)
 class _Refusal:
-    """A form that was not saved. `causes` go by input, as in RejectedError."""
+    """A form that was refused, or went along with a sort or a filter. `causes` go by input, as in RejectedError."""
 
     noun: str
     action: str
@@ -99,14 +99,15 @@ def _asked(parameter: str, known: Mapping[str, Item]) -> Item:
     return known[name]
 
 
-def _render(build: Callable[[Draft], _Page], refusal: _Refusal | None = None) -> str:
+def _render(build: Callable[[Draft], _Page], refusal: _Refusal | None = None, seen: str | None = None) -> str:
+    """A form that is only shown again keeps its `seen`, so that a change on disk meanwhile is still noticed."""
     page = build(draft := Draft(current_store()))
     return render_template(
         f"intake/{build.__name__}.html",
         sheets=page.sheets,
         rules=draft.rules,
         problems=problems_of(draft),
-        seen=urlencode(draft.versions, errors="surrogateescape"),
+        seen=urlencode(draft.versions, errors="surrogateescape") if seen is None else seen,
         refusal=refusal,
         asked_listing=asked_listing,
         **page.values,
@@ -117,6 +118,8 @@ def _submit(build: Callable[[Draft], _Page]) -> Answer:
     form = request.form
     noun, action, entry = form["sheet"], form.get("action", "save"), form.get("entry")
     typed = {name.removeprefix(_TYPED): text for name, text in form.items() if name.startswith(_TYPED)}
+    if action == "show":
+        return _shown_again(build, _Refusal(noun, "save", entry, typed, {}, False), form["seen"]), 200
     try:
         draft = Draft(current_store(), dict(parse_qsl(form["seen"], errors="surrogateescape")))
         if not (sheet := next((it for it in build(draft).sheets if it.noun == noun), None)):
@@ -129,11 +132,16 @@ def _submit(build: Callable[[Draft], _Page]) -> Answer:
     except (AccelError, OSError) as error:
         causes = error.causes if isinstance(error, RejectedError) else {"": str(error)}
         refusal = _Refusal(noun, action, entry, typed, causes, isinstance(error, ChangedOnDiskError))
-    status = 409 if refusal.is_conflict else 422
+    return _shown_again(build, refusal), 409 if refusal.is_conflict else 422
+
+
+def _shown_again(build: Callable[[Draft], _Page], refusal: _Refusal, seen: str | None = None) -> str:
+    """If the form's own page is gone, a plain one has what was typed."""
     try:
-        return _render(build, refusal), status
-    except AccelError:
-        return render_template("intake/unsaved.html", refusal=refusal), status
+        return _render(build, refusal, seen)
+    except AccelError as error:
+        problems = problems_of(Draft(current_store()))
+        return render_template("intake/unsaved.html", refusal=refusal, cause=str(error), problems=problems)
 
 
 def _apply(sheet: Sheet, action: str, entry: str | None, typed: Mapping[str, str]) -> str:

@@ -41,18 +41,8 @@ def _for_templates() -> dict[str, Any]:
     return {
         "colours": load_forms.colours,
         "describe_counts": describe_counts,
-        "message_of": _message_of,
         "standing": standing,
     }
-
-
-def _message_of(load: loads.Load) -> str:
-    return _without_folder(load.message, load.options["file"]) if load.etl_type == "import" else load.message
-
-
-def _without_folder(message: str, path: str) -> str:
-    """An upload's folder means nothing to the one who sent it."""
-    return message.replace(path, os.path.basename(path))
 
 
 @pages.get("")
@@ -133,7 +123,6 @@ def _attempt(store: Store, module: loads.ModuleInfo, draft: Draft, is_run: bool,
             _note_errors(store, draft, load.jobs)
     except (AccelError, OSError) as error:
         draft.problem = str(error)
-    draft.problem = _without_folder(draft.problem, draft.file.path) if draft.file else draft.problem
     draft.run_page = None
     return ""
 

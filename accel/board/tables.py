@@ -47,8 +47,10 @@ def index() -> str:
 def show() -> str:
     with reading() as transaction:
         newest = tables.require(transaction, request.args["name"])
-        shown, pager = paged(list(tables.history(transaction, newest.table, reverse=True)))
-    return render_template("table.html", newest=newest, versions=with_sizes(shown), pager=pager)
+        history = list(tables.history(transaction, newest.table, reverse=True))
+    shown, pager = paged(history)
+    with_rows = {version.number for version in history if version.dataset}
+    return render_template("table.html", newest=newest, versions=with_sizes(shown), pager=pager, with_rows=with_rows)
 
 
 @pages.get("/table/diff")

@@ -1,6 +1,7 @@
 """Files sent from a form. The server spools them to disk as they come, so memory does not grow with their size."""
 
 import os
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from accel.error import UserError
 
 # Bytes in one request. A larger one is refused by its headers, before its body is read.
 UPLOAD_LIMIT = 4 * 10**9
+_PREFIX = "accel-upload-"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Upload:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
+def without_folders(text: str) -> str:
+    """An upload's folder means nothing to the one who sent it."""
+    return re.sub(re.escape(os.path.join(tempfile.gettempdir(), _PREFIX)) + r"\w+/", "", text)
+
+
 def receive(field: str = "files") -> Upload:
     """The result outlives the request, so a background task can be the one to enter it."""
     sent = [file for file in request.files.getlist(field) if file.filename]
@@ -38,7 +45,7 @@ def receive(field: str = "files") -> Upload:
             raise UserError(f"A file cannot be called {name!r}. Rename it.")
         if names.count(name) > 1:
             raise UserError(f"Two of the files are called {name!r}. Rename one, or send them one at a time.")
-    folder = tempfile.mkdtemp(prefix="accel-upload-")
+    folder = tempfile.mkdtemp(prefix=_PREFIX)
     upload = Upload(folder, [os.path.join(folder, name) for name in names])
     try:
         for file, path in zip(sent, upload.paths, strict=True):

@@ -13,11 +13,25 @@ from accel.urd import builds
 from accel.urd.database import Database
 
 
+class Unseen:
+    """The display for work that nobody follows."""
+
+    def running(self, name: str, state: Message) -> None: ...
+
+    def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None: ...
+
+    def failed(self, name: str) -> None: ...
+
+
 class Logbook:
-    """A display that passes everything on, and logs the build when its `with` block ends."""
+    """A display that passes everything on, and logs the build when its `with` block ends.
+
+    Work that fails without raising sets `failure`.
+    """
 
     def __init__(self, store: Store, script: str, display: Display) -> None:
         self.exit_code = 0
+        self.failure = ""
         self._store = store
         self._script = script
         self._display = display
@@ -61,6 +75,8 @@ class Logbook:
             return builds.INTERRUPTED, ""
         if isinstance(error, Exception):
             return builds.FAILED, explain_failure(error)
+        if self.failure:
+            return builds.FAILED, self.failure
         code = error.code if isinstance(error, SystemExit) else self.exit_code
         return (builds.FAILED, f"The script exited with {code!r}.") if code else (builds.SUCCEEDED, "")
 

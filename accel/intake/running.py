@@ -94,8 +94,8 @@ class Runner:
             return self._task(file, rules, entry, norm.model if step == "map" else "")
         if step == "map":
             return _refusal(
-                f"{ruleset.place} has no mapping. Fill in a blank one, from the board or from "
-                f"'ax intake template {norm.name}'."
+                f"{ruleset.place} has no mapping. Generate a blank one and fill it in: on the ruleset's Map page, or "
+                f"with 'ax intake template {norm.name}'."
             )
         return Step(key=file.steps[-1].key, datasets={DEFAULT: file.steps[-1].datasets[DEFAULT]})
 

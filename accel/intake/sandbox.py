@@ -3,28 +3,29 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 
 from accel.build.client import Client
+from accel.build.logbook import Logbook, Unseen
 from accel.build.urd import Display, Urd
-from accel.channel import Message
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import Job
 from accel.datasets.manifest import DEFAULT
 from accel.error import InputError, JobError, UserError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
 from accel.intake.reading import read_rules
 from accel.intake.registering import Registered, register_files
-from accel.intake.rules import Problem, Rules, RulesError, sandbox_name_fault
+from accel.intake.rules import Problem, Rules, sandbox_name_fault
 from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
+from accel.intake.vetting import require_sound
 from accel.names import suggestion
 from accel.store.store import Store
 from accel.urd import sandboxes, tables
 from accel.urd.database import Database, name_key
 from accel.urd.roots import require_jobs
+from accel.wording import counted
 
 Columns = Sequence[Sequence[str]]
 
@@ -40,14 +41,6 @@ def sandbox_names(store: Store) -> list[str]:
     """Those that have been used."""
     with Database.open(store.project.urd).reading() as transaction:
         return sorted(sandbox["name"] for sandbox in sandboxes.all_of(transaction))
-
-
-class _Unseen:
-    def running(self, name: str, state: Message) -> None: ...
-
-    def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None: ...
-
-    def failed(self, name: str) -> None: ...
 
 
 @dataclass
@@ -74,7 +67,7 @@ class Sandbox:
             raise UserError(cause)
         self.name = name
         self._store = store or Store.current()
-        self._urd, self._display = urd, display or _Unseen()
+        self._urd, self._display = urd, display or Unseen()
 
     def register(self, *paths: str | os.PathLike[str], warehouse: str = "DEFAULT", strict: bool = True) -> Registered:
         """Paths are absolute, or relative to the input directory.
@@ -82,7 +75,7 @@ class Sandbox:
         A refused archive does not keep the others out. It is raised afterwards or, without `strict`, only reported.
         """
         absolute = [os.path.abspath(os.path.join(self._store.project.input, path)) for path in paths]
-        with self._editing("register") as edit:
+        with self._editing("register", self._display) as edit:
             registered = register_files(self._store, edit.build_many, edit.state, absolute, warehouse)
         if strict and registered.refused:
             raise InputError("\n".join(registered.refused))
@@ -93,9 +86,8 @@ class Sandbox:
         from accel.intake.running import Runner
 
         check_stage(to)
-        with self._editing(f"run to {to}") as edit:
-            if problems := check(self._store, rules := read_rules(self._store)):
-                raise RulesError(problems)
+        with self._logged(f"run to {to}") as edit:
+            require_sound(self._store, rules := read_rules(self._store))
             Runner(self._store, edit.build_many, rules, self.name).run(edit.state, to)
             if to != "register":
                 edit.columns = {
@@ -151,7 +143,7 @@ class Sandbox:
         known = self._read().files
         chosen = self._chosen(known, known if files is None else files)
         if not any((step := file.step(stage)) and step.ok for file in chosen):
-            raise UserError(f"No file has passed {stage} in sandbox {self.name}. See 'ax intake status'.")
+            raise UserError(f"No file has passed {stage} in sandbox {self.name}. Run to it, or mend what is KO.")
         return download_stage(self._store, [file for file in chosen if file.steps[0].ok], stage, os.fspath(folder))
 
     def tables(self) -> dict[str, Dataset]:
@@ -171,19 +163,29 @@ class Sandbox:
     @contextmanager
     def _withdrawing(self, why: str) -> Iterator[dict[str, File]]:
         """It needs no rules, so it works while they are broken."""
-        with self._editing(why) as edit:
+        with self._logged(why) as edit:
             yield edit.state.files
             edit.columns = {name: table.columns for name, table in edit.state.tables.items()}
 
     @contextmanager
-    def _editing(self, why: str) -> Iterator[_Edit]:
+    def _logged(self, why: str) -> Iterator[_Edit]:
+        """An edit that counts as a build, and as a failed one if it leaves a file KO. A script's is logged as that."""
+        logbook = Logbook(self._store, f"intake {self.name}", self._display)
+        with nullcontext() if self._urd else logbook, self._editing(why, logbook) as edit:
+            yield edit
+            files = [file.status for file in edit.state.files.values()]
+            if failed := [f"{file.file}, at {file.stage}: {file.message}" for file in files if file.state == "KO"]:
+                logbook.failure = "\n".join([*failed, f"KO: {len(failed):,} of {counted(len(files), 'file')}."])
+
+    @contextmanager
+    def _editing(self, why: str, display: Display) -> Iterator[_Edit]:
         store, database = self._store, Database.open(self._store.project.urd)
         with ExitStack() as stack:
             lock = stack.enter_context(open(f"{store.project.urd}/sandbox-{name_key(self.name).hex()}.lock", "w"))
             fcntl.flock(lock, fcntl.LOCK_EX)
             # The session keeps new jobs from gc until urd names them. With nothing to build, none is opened.
             urd = cache(
-                lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), self._display)
+                lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), display)
             )
             edit = _Edit(self._read(), lambda calls: urd().try_many(calls))
             earlier = set(edit.state.jobs)

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from accel.build.client import Client
-from accel.build.urd import Urd
+from accel.build.logbook import Unseen
+from accel.build.urd import Display, Urd
 from accel.channel import Message
 from accel.datasets.job import Job
 from accel.error import AccelError, JobError
@@ -20,11 +21,13 @@ Watch = Callable[[str, Message], object]
 class Builder(ExitStack):
     """Until the `with` block ends, gc leaves its jobs alone. An exception from a watcher stops the job."""
 
-    def __init__(self, store: Store, *, urd: Urd | None = None, watch: Watch | None = None) -> None:
+    def __init__(
+        self, store: Store, *, urd: Urd | None = None, watch: Watch | None = None, display: Display | None = None
+    ) -> None:
         super().__init__()
         self.store = store
         self.watchers = [watch] if watch else []
-        self._urd = urd
+        self._urd, self._display = urd, display or Unseen()
 
     @cached_property
     def _client(self) -> Client:
@@ -38,7 +41,10 @@ class Builder(ExitStack):
             for watch in self.watchers:
                 watch(step, message["running"])
 
-        return Job(self._client.call(build_request(f"load_{step}", arguments), report)["job"], store=self.store)
+        answer = self._client.call(build_request(f"load_{step}", arguments), report)
+        job = Job(answer["job"], store=self.store)
+        self._display.finished(step, job, made=answer["made"], seconds=answer["seconds"])
+        return job
 
 
 def cause_of(error: AccelError | OSError) -> str:

@@ -44,7 +44,7 @@ def checked_values(module: ModuleInfo, given: Mapping[str, Any]) -> dict[str, An
     if module.kind == "edit" and (values["updateLimit"] is None or values["updateLimit"] < 0):
         raise OptionError(f"{module.slug}: option 'updateLimit' must be 0 or more.")
     if module.kind == "edit" and values["where"] is not None and not values["where"].strip():
-        raise OptionError(f"{module.slug}: option 'where' is empty. Give a condition, or where=true for all rows.")
+        raise OptionError(f"{module.slug}: option 'where' is empty. Give a condition, or true for all rows.")
     return values
 
 

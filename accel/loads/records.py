@@ -4,7 +4,6 @@ A running load holds a lock on a file. The lock dies with its process, so a kill
 """
 
 import fcntl
-import getpass
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -106,12 +105,6 @@ def exported_file(store: Store, load: Load) -> str:
 
 def file_in(store: Store, export_job: str, target: str) -> str:
     return os.path.join(store.job_path(export_job), "export", os.path.basename(target))
-
-
-def current_user() -> str:
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return getpass.getuser()
-    return ""
 
 
 def _settled(store: Store, load: Load) -> Load:

@@ -8,7 +8,7 @@ from accel.datasets.dataset import Dataset
 from accel.error import BuildError, DatasetError
 from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, State, current_state, dataset_of, land
-from accel.loads.records import current_user, find_load, load_errors
+from accel.loads.records import find_load, load_errors
 from accel.loads.steps import LoadError, Plan, Report, added, applied
 from accel.store.store import Store
 from accel.urd import loads, tables
@@ -39,7 +39,7 @@ def reverse_load(store: Store, number: int, *, user: str | None = None, watch: W
     if load.etl_type == "export" or load.status not in (COMPLETED, REVERSED):
         what = "is an export" if load.etl_type == "export" else f"has the status {load.status}"
         raise LoadError(f"Load {number} {what}, and has changed no table. There is nothing to reverse.")
-    user = current_user() if user is None else user
+    user = tables.by_this_user().get("who", "") if user is None else user
     notes = {"who": user, "why": f"reverse load {number} ({load.module})"}
     with Builder(store, watch=watch) as builder:
         while True:
@@ -97,6 +97,6 @@ def _why_not_in_effect(transaction: Transaction, load: Load, state: State) -> st
         return (
             f"Load {load.id} cannot be reversed: version {state.start} of {load.table} came later from {maker}, "
             "not from a load, so it cannot be made again without this one. "
-            f"If you can give that version up, go back first: see 'ax table log {load.table}' and 'ax table revert'."
+            "If you can give that version up, revert the table to an earlier one first."
         )
     return f"Load {load.id} is not in effect: {load.table} has been reverted to a version without it."

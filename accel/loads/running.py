@@ -6,12 +6,13 @@ import shutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from accel.build.logbook import Logbook, Unseen
 from accel.build.urd import Urd
 from accel.error import BuildError, UserError
 from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, dataset_of, land
 from accel.loads.options import checked_values, download_name, file_to_read, file_to_write
-from accel.loads.records import Tracker, current_user, file_in, tracked
+from accel.loads.records import Tracker, file_in, tracked
 from accel.loads.registry import working_module
 from accel.loads.steps import LoadError, Plan, Report, applied, staged
 from accel.store import durable
@@ -38,8 +39,14 @@ def run_load(
     `folder` is where a relative file= starts from. `on_start` gets the record as soon as there is one.
     Without `deliver`, an export's file= is a bare name and the file stays in its job: see `exported_file`.
     """
-    with Builder(store, watch=watch) as builder:
-        return _run(builder, *_planned(builder, slug, table, options, folder, deliver), user, on_start)
+    logbook = Logbook(store, f"module {slug}", Unseen())
+    with Builder(store, watch=watch, display=logbook) as builder:
+        planned = _planned(builder, slug, table, options, folder, deliver)
+        with logbook:
+            load = _run(builder, *planned, user, on_start)
+            if load.status != COMPLETED:
+                logbook.failure = f"Load {load.id} failed, and left {load.table} as it was. {load.message}"
+    return load
 
 
 def preview_load(
@@ -94,7 +101,7 @@ def _planned(
 
 
 def _run(builder: Builder, table: str, plan: Plan, user: str | None, on_start: Callable[[Load], object] | None) -> Load:
-    user = current_user() if user is None else user
+    user = tables.by_this_user().get("who", "") if user is None else user
     fields = {"module": plan.slug, "etl_type": plan.kind, "table": table, "options": dict(plan.values), "user": user}
     with tracked(builder.store, fields) as tracker:
         builder.watchers.append(tracker.progress)

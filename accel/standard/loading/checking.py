@@ -43,7 +43,7 @@ class Check:
             elif name in self._table or add_columns or not self._table:
                 columns[name] = replace(column, name=name)
             elif not self._is_filler(column):
-                hint = f"{suggestion(name, self._table)} Pass rename.OLD=NEW, discard=COLUMN or add_columns=true."
+                hint = f"{suggestion(name, self._table)} Use the option rename, discard or add_columns."
                 self.errors.add_about_column(name, f"The table has no such column.{hint}")
         return list(columns.values())
 

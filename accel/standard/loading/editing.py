@@ -63,7 +63,7 @@ class Edit:
         if self._changed > limit:
             refusal = (
                 f"It would {'delete' if self._deletes else 'change'} {self._changed:,} row{'s' * (self._changed > 1)}, "
-                f"more than the updateLimit of {limit:,}. Pick fewer with where=, or pass updateLimit={self._changed}."
+                f"more than the updateLimit of {limit:,}. Pick fewer with where, or raise it to {self._changed}."
             )
         elif self._changed and not errors:
             if self._deletes:
