@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
-from accel.error import AccelError, UserError
 from accel.datasets.lean_arrow import import_arrow_without
+from accel.error import AccelError, UserError
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60

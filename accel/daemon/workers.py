@@ -18,6 +18,12 @@ from accel.identity.code import Code
 REPLY_SIZE = 8
 PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
 
+_LAUNCHER_ENVIRONMENT = {
+    # Sets then iterate in the same order in every run, and so pickle to the same bytes.
+    "PYTHONHASHSEED": "0",
+    # Arrow's allocator would hand back, in mid-job, memory that the next part needs again.
+    "MIMALLOC_PURGE_DELAY": "5000",
+}
 _DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer", "pyarrow.parquet")
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
@@ -98,8 +104,7 @@ class _Launcher:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
-                # Sets then iterate in the same order in every run, and so pickle to the same bytes.
-                env=os.environ | {"PYTHONHASHSEED": "0"},
+                env=os.environ | _LAUNCHER_ENVIRONMENT,
             )
         self._channel = Channel(ours)
         self._lock = threading.Lock()

@@ -67,10 +67,10 @@ class Watcher(Observer):
             globber.lstat = staticmethod(os.lstat)  # type: ignore[union-attr]
         sys.meta_path.append(self)
 
-    def stop(self) -> list[list[Any]]:
-        """Returns every event, from every process."""
+    def stop(self, *, is_standard: bool) -> list[list[Any]]:
+        """Returns every event, from every process. A standard method never writes the project's path."""
         self._active = False
-        for name in spelled_settings(self._folder, self._project):
+        for name in () if is_standard else spelled_settings(self._folder, self._project):
             self.used_setting(name)
         return self.events()
 

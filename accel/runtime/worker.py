@@ -99,7 +99,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
     stages.run(load)
     job.writers.finish_all()
-    events = watcher.stop()
+    events = watcher.stop(is_standard=task["module"].startswith("accel."))
     job.own_files.remove_temporary()
     if job.memos:
         with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:
