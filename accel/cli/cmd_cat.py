@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from accel.cli.row_options import RowOptions, row_options
-from accel.datasets.lean_arrow import import_arrow_without
+from accel.datasets.lean_arrow import import_arrow_for_command
 
 
 @click.command("cat")
@@ -16,7 +16,7 @@ def command(words: tuple[str, ...], **options: Any) -> None:
 
     Prints every column unless some are named. A pipe gets tab-separated rows.
     """
-    import_arrow_without("numpy", "pandas")
+    import_arrow_for_command()
     from accel.cli.row_output import print_rows
     from accel.formats.selecting import Selection
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
-from accel.datasets.lean_arrow import import_arrow_without
+from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.error import AccelError, UserError
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
@@ -74,7 +74,7 @@ def _grep(
         raise UserError("A pattern is either numeric (-N) or plain text (-F). Choose one.")
     if invert and only_matching:
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
-    import_arrow_without("numpy", "pandas")
+    import_arrow_for_command()
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
     from accel.formats.selecting import Selection

@@ -1,5 +1,6 @@
 """Importing pyarrow without numpy or pandas, which it loads if they are installed, and which take longer than it."""
 
+import os
 import sys
 from dataclasses import dataclass
 
@@ -24,3 +25,9 @@ def import_arrow_without(*names: str) -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(hider)
+
+
+def import_arrow_for_command() -> None:
+    """For a short process that runs no users' code. Clearing huge pages would cost it more than they save."""
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    import_arrow_without("numpy", "pandas")
