@@ -1,11 +1,15 @@
 """What a module's source says: its digest as a syntax tree, and what it imports."""
 
 import ast
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from accel.identity.hashing import Digest, hash_bytes, hash_record
+
+# Neither ast.parse nor catch_warnings is safe on two threads at once.
+_PARSING = threading.Lock()
 
 
 class Syntax(NamedTuple):
@@ -18,7 +22,7 @@ class Syntax(NamedTuple):
 def read_syntax(source: bytes) -> Syntax:
     """Comments and formatting leave the digest alone. Source that does not parse counts byte for byte."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return Syntax(hash_bytes(source), [])

@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -175,7 +176,7 @@ class Connection(contextlib.ExitStack):
             relation = self._relation(select)
             if outputs:
                 relation = relation.project(", ".join(outputs))
-            with self._interruptible(partial(relation.to_arrow_reader, _BATCH_ROWS)) as reader:
+            with self._interruptible(partial(relation.to_arrow_reader, _BATCH_ROWS)) as reader, self._stopping():
                 while (batch := self._interruptible(partial(next, reader, None))) is not None:
                     yield batch
 
@@ -183,18 +184,28 @@ class Connection(contextlib.ExitStack):
         """DuckDB may never notice Ctrl-C, so the main thread only waits for it."""
         if threading.current_thread() is not threading.main_thread():
             return call()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, self._stopping():
             future = pool.submit(call)
-            try:
-                # A signal that lands on another thread does not end an unlimited wait.
-                while not wait([future], _POLL_SECONDS).done:
-                    pass
-            except KeyboardInterrupt:
-                # DuckDB forgets an interruption that comes before the call has begun.
-                while not wait([future], _POLL_SECONDS).done:
-                    self._duck.interrupt()
-                raise
+            # A signal that lands on another thread does not end an unlimited wait.
+            while not wait([future], _POLL_SECONDS).done:
+                pass
             return future.result()
+
+    @contextlib.contextmanager
+    def _stopping(self) -> Iterator[None]:
+        """After Ctrl-C, interrupt until the connection closes: DuckDB forgets an interruption that comes early."""
+
+        def insist() -> None:
+            with contextlib.suppress(duckdb.Error):
+                while True:
+                    self._duck.interrupt()
+                    time.sleep(_POLL_SECONDS)
+
+        try:
+            yield
+        except KeyboardInterrupt:
+            threading.Thread(target=insist, daemon=True).start()
+            raise
 
     def _relation(self, select: str) -> duckdb.DuckDBPyRelation:
         self._lock()
