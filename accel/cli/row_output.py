@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from accel.cli.row_options import RowOptions, Style, datasets_and_columns
 from accel.cli.row_screen import Screen, harmless
+from accel.datasets.arrays import contiguous
 from accel.error import UserError
 from accel.formats.printing import Kinds, Separated, json_lines
 from accel.formats.searching import Search
 from accel.formats.selecting import Rows, Selection, Source, select, sources_of
-from accel.formats.texts import as_texts, contiguous, rewritten
+from accel.formats.texts import as_texts, rewritten
 from accel.parallel import ordered_map
 from accel.store.store import Store
 

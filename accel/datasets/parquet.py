@@ -7,6 +7,8 @@ import pyarrow as pa
 # pyarrow.parquet offers these same classes, but takes 20 ms more to import, for its cloud file systems.
 from pyarrow._parquet import FileMetaData, ParquetReader
 
+from accel.datasets.arrays import without_dictionary
+
 _SAMPLE_RUNS = 8
 _SAMPLE_RUN_ROWS = 256
 _DICTIONARY = "RLE_DICTIONARY"
@@ -20,7 +22,8 @@ def encode(table: pa.Table) -> pa.Buffer:
     import pyarrow.parquet as pq
 
     names = table.column_names
-    columns = [contiguous(column) for column in table.columns]
+    # Page boundaries would otherwise follow the chunks, and dictionaries their original order.
+    columns = [without_dictionary(column) for column in table.columns]
     named = list(zip(names, columns, strict=True))
     encodings = {name: _encoding(column) for name, column in named}
     sink = pa.BufferOutputStream()
@@ -69,13 +72,6 @@ def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
     reader = ParquetReader()
     reader.open(file, pre_buffer=False, page_checksum_verification=True, **options)
     return reader
-
-
-def contiguous(column: pa.ChunkedArray) -> pa.Array:
-    """Page boundaries would otherwise follow the chunks, and dictionaries their original order."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _is_text(kind: pa.DataType) -> bool:

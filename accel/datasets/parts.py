@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 import pyarrow as pa
 
 from accel.datasets import parquet
+from accel.datasets.arrays import contiguous
 from accel.datasets.extremes import extremes
 from accel.datasets.manifest import Column, Run
 from accel.identity.hashing import Digest
@@ -37,7 +38,7 @@ def _bounds(values: pa.ChunkedArray) -> tuple[Encoded, Encoded]:
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return None, None
     try:
-        low, high = extremes(parquet.contiguous(values))
+        low, high = extremes(contiguous(values))
     except (OverflowError, ValueError):
         return None, None  # A year that Python cannot hold.
     return (encode(low), encode(high)) if low == low else (None, None)

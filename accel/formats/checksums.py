@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.cutting import recut
 from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
-from accel.formats.texts import as_texts, concatenated, contiguous, joined
+from accel.formats.texts import as_texts, concatenated, joined
 from accel.identity.hashing import hash_bytes, hash_record
 from accel.parallel import ordered_map
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.dataset import Dataset
 from accel.datasets.reading import Block
 from accel.datasets.types import arrow_type
 from accel.error import UserError
 from accel.formats.convert import format_values
 from accel.formats.printing import Separated
-from accel.formats.texts import as_texts, contiguous, from_python, joined
+from accel.formats.texts import as_texts, from_python, joined
 from accel.names import match_column
 from accel.parallel import ordered_map
 

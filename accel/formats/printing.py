@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from accel.formats.texts import Values, as_texts, concatenated, contiguous, from_python, joined, rewritten
+from accel.datasets.arrays import contiguous
+from accel.formats.texts import Values, as_texts, concatenated, from_python, joined, rewritten
 
 # Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
 Kinds = Mapping[str, str]

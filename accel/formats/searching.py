@@ -11,6 +11,7 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.error import UserError
 from accel.formats.regexes import Translation, translate
 from accel.formats.texts import (
@@ -19,7 +20,6 @@ from accel.formats.texts import (
     as_texts,
     by_distinct,
     concatenated,
-    contiguous,
     offsets_of,
     python_strings,
 )

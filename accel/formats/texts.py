@@ -12,6 +12,8 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
+
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 _SAMPLE_ROWS = 1024
@@ -40,12 +42,6 @@ def alphabet(data_type: pa.DataType) -> frozenset[str] | None:
     if data_type in (pa.date32(), pa.time64("us"), pa.timestamp("us")):
         return frozenset("0123456789-.: ")
     return None
-
-
-def contiguous(values: Values) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
 
 
 def offsets_of(texts: pa.Array) -> memoryview:

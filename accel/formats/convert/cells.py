@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.extremes import extremes
 
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
@@ -59,16 +60,6 @@ def each_distinct(values: pa.Array, function: Callable[[Any], Any], kind: pa.Dat
     """For what no kernel does. Null stays null."""
     coded = values.dictionary_encode()
     return pa.array([function(value) for value in coded.dictionary.to_pylist()], kind).take(coded.indices)
-
-
-def one_array(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
-
-
-def value_type(values: pa.Array | pa.ChunkedArray) -> pa.DataType:
-    return values.type.value_type if pa.types.is_dictionary(values.type) else values.type
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -210,7 +201,7 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
         head = values.slice(0, _REPEAT_SAMPLE)
         if len(head.unique()) * 2 < _REPEAT_SAMPLE:
             values = values.dictionary_encode()
-    text, positions = one_array(values), None
+    text, positions = contiguous(values), None
     if pa.types.is_dictionary(text.type):
         text, positions = text.dictionary, text.indices
     if text.type != pa.string():

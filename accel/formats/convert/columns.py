@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous, value_type
 from accel.datasets.types import arrow_type
 from accel.error import InputError, UserError
-from accel.formats.convert.cells import Text, cells_of, is_text, one_array, value_type
+from accel.formats.convert.cells import Text, cells_of, is_text
 from accel.formats.convert.numbers import NumberReading
 from accel.formats.convert.readings import Parsed, Reading
 from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
@@ -156,7 +157,7 @@ def convert_values(values: pa.Array | pa.ChunkedArray, spec: str, *, timezone: s
         return piece.convert(verdict, verdict.kind)
     if target.kind != AUTO:
         raise InputError(f"The column cannot be {spec}, because {verdict.obstacle}.")
-    return Outcome(one_array(values), pa.repeat(False, len(values)), verdict.spec)
+    return Outcome(contiguous(values), pa.repeat(False, len(values)), verdict.spec)
 
 
 def ambiguity(example: tuple[int, str] | None, verdict: Verdict) -> str:

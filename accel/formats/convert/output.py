@@ -5,8 +5,9 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import without_dictionary
 from accel.error import UserError
-from accel.formats.convert.cells import each_distinct, one_array, split_work, value_type, whole
+from accel.formats.convert.cells import each_distinct, split_work, whole
 from accel.formats.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, check_letters, date_tokens, fields_of
 from accel.formats.convert.number_patterns import NumberPattern, number_pattern
 
@@ -22,8 +23,8 @@ _WIDE = Context(prec=400, rounding=ROUND_HALF_EVEN)
 
 def format_values(values: pa.Array | pa.ChunkedArray, pattern: str) -> pa.Array:
     """Text for each value. Null stays null. UserError if the pattern is malformed or does not suit the type."""
-    kind = value_type(values)
-    values = one_array(values.cast(kind))
+    values = without_dictionary(values)
+    kind = values.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
         return _format_dates(values, pattern)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):

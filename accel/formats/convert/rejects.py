@@ -7,8 +7,9 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import without_dictionary
 from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs, line_in
-from accel.formats.convert.cells import Text, one_array, value_type, whole
+from accel.formats.convert.cells import Text, whole
 from accel.formats.convert.columns import Outcome
 from accel.formats.convert.words import TextReading
 
@@ -86,7 +87,7 @@ def names_in_bad(names: Sequence[str], also_taken: Sequence[str] = ()) -> list[s
 
 
 def _as_text(values: pa.ChunkedArray) -> pa.Array:
-    values = one_array(values.cast(value_type(values)))
+    values = without_dictionary(values)
     if values.type != pa.binary():
         return values.cast(pa.string())
     escaping = TextReading(lambda cell: cell.decode(errors="backslashreplace"))

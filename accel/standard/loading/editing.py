@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.manifest import Column, Manifest, Run, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.reading import blocks
@@ -17,7 +18,6 @@ from accel.formats.convert import convert_values
 from accel.formats.sql.expressions import RowFailure, compile_expression, readable
 from accel.formats.sql.pieces import Piece, Workbench, pieces_of
 from accel.formats.sql.views import Source
-from accel.formats.texts import contiguous
 from accel.names import match_column
 from accel.parallel import ordered_map
 from accel.standard.counting import RowCounter
