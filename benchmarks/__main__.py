@@ -14,7 +14,7 @@ from accel.parallel import core_count
 from benchmarks import groups, taxi
 from benchmarks.commands import BenchmarkError
 from benchmarks.harness import Bench
-from benchmarks.report import markdown_table
+from benchmarks.report import markdown_tables
 
 GROUPS = [module.name for module in pkgutil.iter_modules(groups.__path__)]
 
@@ -52,8 +52,7 @@ def main(names: tuple[str, ...], rounds: int, rows: int, accelerator: Path) -> N
                 importlib.import_module(f"{groups.__name__}.{name}").measure(bench)
             except BenchmarkError as error:
                 raise click.ClickException(str(error)) from None
-        tables = [markdown_table(results) for results in (bench.timings, bench.sizes) if results]
-        click.echo("\n\n".join([f"\n### {name}", *tables]))
+        click.echo("\n\n".join([f"\n### {name}", *markdown_tables(bench.timings, bench.sizes)]))
         missed |= bench.missed
     sys.exit(missed)
 

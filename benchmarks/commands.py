@@ -1,4 +1,4 @@
-"""Running a whole command: for its time, its answer or its memory."""
+"""What is timed: a whole command, or a call in this process."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class BenchmarkError(Exception):
 class Command:
     arguments: Sequence[str | Path]
     folder: Path
+    exit_code: int = 0
 
     def __str__(self) -> str:
         return shlex.join(map(str, self.arguments))
@@ -45,19 +47,6 @@ class Command:
             assert process.stdout
             return reduce(iter(process.stdout))
 
-    def peak_memory(self, server: int | None = None) -> int:
-        """The most resident bytes seen at once in the command, the process `server` and their descendants.
-
-        It is sampled, and a page that several processes share counts once for each.
-        """
-        peak = 0
-        with self._running(subprocess.DEVNULL) as process:
-            while process.poll() is None:
-                peak = max(peak, _resident_bytes({process.pid, server or process.pid}))
-        if server and not _resident_bytes({server}):
-            raise BenchmarkError(f"The server was replaced while {self} ran, so its memory went unmeasured.")
-        return peak
-
     @contextmanager
     def _running(self, stdout: int) -> Iterator[subprocess.Popen[bytes]]:
         with tempfile.TemporaryFile() as errors:
@@ -65,11 +54,26 @@ class Command:
                 self.arguments, cwd=self.folder, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=stdout, stderr=errors
             ) as process:
                 yield process
-            if process.returncode:
+            if process.returncode != self.exit_code:
                 errors.seek(0)
                 raise BenchmarkError(
                     f"{self} exited with {process.returncode} in {self.folder}:\n{errors.read().decode()}"
                 )
+
+
+@dataclass(frozen=True)
+class Call:
+    """For a server that is running already, and for its peer. The function gives lines, as a command would."""
+
+    function: Callable[[], Iterable[bytes]]
+
+    def run(self) -> float:
+        started = time.perf_counter()
+        deque(self.function(), maxlen=0)
+        return time.perf_counter() - started
+
+    def answer(self, reduce: Answer) -> object:
+        return reduce(self.function())
 
 
 def lines_in_any_order(lines: Iterable[bytes]) -> tuple[int, int] | None:
@@ -80,15 +84,10 @@ def lines_in_any_order(lines: Iterable[bytes]) -> tuple[int, int] | None:
     return (count, total) if count else None
 
 
-def lines_starting(prefix: str) -> Answer:
+def answer_lines(lines: Iterable[bytes]) -> list[bytes]:
     """For a build script, which prints its answer among the lines about its jobs."""
-    return lambda lines: [line.rstrip() for line in lines if line.startswith(prefix.encode())]
+    return [line.rstrip() for line in lines if line.startswith(b"answer")]
 
 
-def _resident_bytes(roots: set[int]) -> int:
-    listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,rss="])
-    processes = [tuple(map(int, line.split())) for line in listing.splitlines()]
-    family = set(roots)
-    while children := {pid for pid, parent, _ in processes if parent in family} - family:
-        family |= children
-    return 1024 * sum(kibibytes for pid, _, kibibytes in processes if pid in family)
+def line_count(lines: Iterable[bytes]) -> int:
+    return sum(1 for _ in lines)

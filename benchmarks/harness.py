@@ -2,15 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from benchmarks.commands import Answer, BenchmarkError, Command, lines_in_any_order
+from benchmarks.commands import Answer, BenchmarkError, Call, Command, answer_lines
 from benchmarks.projects import Project, accel_project, accelerator_project
 from benchmarks.report import MISSED, Size, Timing
+
+Timed = Command | Call
 
 
 class Bench(ExitStack):
@@ -50,33 +53,47 @@ class Bench(ExitStack):
     def compare(
         self,
         work: str,
-        ours: Command,
-        peer: Command,
+        ours: Timed,
+        peers: Timed | Mapping[str, Timed],
         *,
-        floor: float,
-        goal: float,
-        peer_name: str = "Accelerator",
-        answer: Answer = lines_in_any_order,
+        floor: float = 0,
+        goal: float = 0,
+        input: str = "",
+        answer: Answer = answer_lines,
         prepare: Callable[[int], None] = lambda round_number: None,
-    ) -> None:
-        """Round 0 warms up and checks the answers; the others are timed. `prepare` runs before each, untimed."""
-        print(f"{work} ...", file=sys.stderr)
+        rounds: int | None = None,
+    ) -> Timing:
+        """Round 0 warms up, checks the answers and finds the fastest peer; the others time it and us.
+
+        A peer without a name is the Accelerator. `prepare` runs before each round, untimed.
+        """
+        print(f"{work} {input} ...", file=sys.stderr)
         prepare(0)
-        if (our_answer := ours.answer(answer)) != (peer_answer := peer.answer(answer)) or not our_answer:
-            raise BenchmarkError(
-                f"{work}: the answers differ, or are missing.\n{ours}: {our_answer}\n{peer}: {peer_answer}"
-            )
+        named = peers if isinstance(peers, Mapping) else {"Accelerator": peers}
+        peer_name = _fastest_with_our_answer(work, ours, named, answer)
         our_times: list[float] = []
         peer_times: list[float] = []
-        for round_number in range(1, self.rounds + 1):
+        for round_number in range(1, (rounds or self.rounds) + 1):
             prepare(round_number)
             # Neither side should pay for writing out the files that were just made.
             os.sync()
-            turns = [(ours, our_times), (peer, peer_times)]
+            turns = [(ours, our_times), (named[peer_name], peer_times)]
             for command, times in turns if round_number % 2 else reversed(turns):
                 times.append(command.run())
-        self.timings.append(Timing(work, peer_name, median(our_times), median(peer_times), floor, goal))
+        self.timings.append(Timing(work, peer_name, median(our_times), median(peer_times), floor, goal, input))
+        return self.timings[-1]
 
     def size(self, what: str, *, ours: int, peer: int | None = None, limit: float) -> None:
         """Report a number of bytes."""
         self.sizes.append(Size(what, ours, peer, limit))
+
+
+def _fastest_with_our_answer(work: str, ours: Timed, peers: Mapping[str, Timed], answer: Answer) -> str:
+    our_answer, seconds = ours.answer(answer), {}
+    for name, peer in peers.items():
+        started = time.perf_counter()
+        peer_answer = peer.answer(answer)
+        seconds[name] = time.perf_counter() - started
+        if peer_answer != our_answer or not our_answer:
+            raise BenchmarkError(f"{work}: the answers differ, or are missing.\n{our_answer}\n{name}: {peer_answer}")
+    return min(seconds, key=seconds.__getitem__)

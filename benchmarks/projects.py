@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import accel
 from accel.parallel import core_count
 from benchmarks.commands import ENVIRONMENT, BenchmarkError, Command
+from benchmarks.memory import peak_memory
 
 ACCELERATOR = "accelerator==2025.11.11"
 _PATIENCE_SECONDS = 60
@@ -25,12 +27,25 @@ class Project:
     folder: Path
     server: int
 
-    def ax(self, *arguments: str) -> Command:
-        return Command([self.program, *arguments], self.folder)
+    def ax(self, *arguments: str, exit_code: int = 0) -> Command:
+        return Command([self.program, *arguments], self.folder, exit_code)
 
     def write(self, filename: str, source: str) -> None:
         """Add a method or a build script."""
         (self.folder / "dev" / filename).write_text(textwrap.dedent(source))
+
+    def collect_garbage(self, script: str) -> None:
+        """Remove what that script made and no table keeps, so that the same work is new again."""
+        self.write(f"build_{script}.py", "def main(urd): pass")
+        self.ax("run", script).run()
+        self.ax("gc", "--delete").run()
+
+    def rows_in(self, table: str) -> int:
+        """Read in this process, so that it adds next to nothing to a timing."""
+        return accel.open_dataset(f"@{table}", project=self.folder).chain().lines()
+
+    def peak_memory(self, command: Command) -> int:
+        return peak_memory(command.run, self.server)
 
     def disk_bytes(self) -> int:
         files = [path.lstat() for path in (self.folder / "workdirs").rglob("*")]
@@ -38,10 +53,10 @@ class Project:
 
 
 @contextmanager
-def accel_project(folder: Path) -> Iterator[Project]:
+def accel_project(folder: Path, settings: str = "") -> Iterator[Project]:
     program = Path(sys.executable).with_name("ax")
     (folder / "dev").mkdir(parents=True)
-    (folder / "accel.toml").write_text('packages = ["dev"]\n')
+    (folder / "accel.toml").write_text(f'packages = ["dev"]\n{settings}')
     with _serving(program, folder, ready=lambda: b"Serving" in (folder / "server.log").read_bytes()) as project:
         try:
             yield project

@@ -3,13 +3,14 @@
 import argparse
 import os
 import random
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+
+from benchmarks.dice import Dice, rounded, whole
 
 ROWS = 2_000_000
 _BATCH_ROWS = 250_000
@@ -23,7 +24,7 @@ def write_trips(path: Path, *, rows: int = ROWS, seed: int = 1) -> None:
     unquoted = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with open(path, "wb") as file:
         for start in range(0, rows, _BATCH_ROWS):
-            trips = _trips(_Dice(seeds, min(_BATCH_ROWS, rows - start)))
+            trips = _trips(Dice(seeds, min(_BATCH_ROWS, rows - start)))
             if start == 0:
                 file.write(",".join(trips.column_names).encode() + b"\n")
             pyarrow.csv.write_csv(trips, file, unquoted)
@@ -32,29 +33,7 @@ def write_trips(path: Path, *, rows: int = ROWS, seed: int = 1) -> None:
         os.fsync(file.fileno())
 
 
-class _Dice:
-    """Columns of random values."""
-
-    def __init__(self, seeds: random.Random, rows: int) -> None:
-        self._seeds = seeds
-        self._rows = rows
-
-    def uniform(self, low: float, high: float) -> pa.Array:
-        unit = pc.random(self._rows, initializer=self._seeds.getrandbits(32))
-        return pc.add(pc.multiply(unit, high - low), low)
-
-    def around(self, middle: float, reach: float) -> pa.Array:
-        return pc.add(self.uniform(middle - reach, middle), self.uniform(0, reach))
-
-    def exponential(self, mean: float) -> pa.Array:
-        return pc.multiply(pc.ln(self.uniform(1, 0)), -mean)
-
-    def choice(self, values: Sequence[object], weights: Sequence[int]) -> pa.Array:
-        pool = [value for value, weight in zip(values, weights, strict=True) for _ in range(weight)]
-        return pa.array(pool).take(_whole(self.uniform(0, len(pool))))
-
-
-def _trips(dice: _Dice) -> pa.Table:
+def _trips(dice: Dice) -> pa.Table:
     vendor = dice.choice(["VTS", "CMT", "DDS"], [48, 45, 7])
     payment = dice.choice(["CASH", "Cash", "Credit", "CREDIT", "No Charge"], [43, 35, 19, 2, 1])
     # One vendor's meters count whole minutes and hundredths of a mile; the others', seconds and tenths.
@@ -70,7 +49,7 @@ def _trips(dice: _Dice) -> pa.Table:
 
     def clock(seconds: pa.Array) -> pa.Array:
         shown = pc.if_else(by_minute, pc.multiply(pc.floor(pc.divide(seconds, 60)), 60), seconds)
-        return _whole(shown).cast(pa.timestamp("s"))
+        return whole(shown).cast(pa.timestamp("s"))
 
     return pa.table(
         {
@@ -78,31 +57,22 @@ def _trips(dice: _Dice) -> pa.Table:
             "Trip_Pickup_DateTime": clock(pickup),
             "Trip_Dropoff_DateTime": clock(dropoff),
             "Passenger_Count": dice.choice([1, 2, 3, 4, 5, 6], [66, 17, 5, 2, 9, 1]),
-            "Trip_Distance": pc.if_else(by_minute, _rounded(miles, 2), _rounded(miles, 1)),
-            "Start_Lon": _rounded(dice.around(-73.98, 0.04), 6),
-            "Start_Lat": _rounded(dice.around(40.75, 0.05), 6),
+            "Trip_Distance": pc.if_else(by_minute, rounded(miles, 2), rounded(miles, 1)),
+            "Start_Lon": rounded(dice.around(-73.98, 0.04), 6),
+            "Start_Lat": rounded(dice.around(40.75, 0.05), 6),
             "Rate_Code": dice.choice([None, 1, 2], [10, 88, 2]),
             "store_and_forward": dice.choice([None, 0, 1], [60, 39, 1]),
-            "End_Lon": _rounded(dice.around(-73.98, 0.04), 6),
-            "End_Lat": _rounded(dice.around(40.75, 0.05), 6),
+            "End_Lon": rounded(dice.around(-73.98, 0.04), 6),
+            "End_Lat": rounded(dice.around(40.75, 0.05), 6),
             "Payment_Type": payment,
-            "Fare_Amt": _rounded(fare, 2),
+            "Fare_Amt": rounded(fare, 2),
             "surcharge": surcharge,
             "mta_tax": dice.choice([0.5, None], [98, 2]),
-            "Tip_Amt": _rounded(tip, 2),
+            "Tip_Amt": rounded(tip, 2),
             "Tolls_Amt": tolls,
-            "Total_Amt": _rounded(pc.add(pc.add(fare, surcharge), pc.add(tip, tolls)), 2),
+            "Total_Amt": rounded(pc.add(pc.add(fare, surcharge), pc.add(tip, tolls)), 2),
         }
     )
-
-
-def _whole(values: pa.Array) -> pa.Array:
-    return pc.floor(values).cast(pa.int64())
-
-
-def _rounded(values: pa.Array, digits: int) -> pa.Array:
-    scale = 10.0**digits
-    return pc.divide(pc.round(pc.multiply(values, scale)), scale)
 
 
 if __name__ == "__main__":

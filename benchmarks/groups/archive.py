@@ -75,7 +75,7 @@ def measure(bench: Bench) -> None:
     merges = (commands("events0", ids, len(rounds) + number) for number, ids in enumerate(feeds))
     _compare(bench, f"`archive`, {feed_rows:,} mostly recent keys into them", merges, goal=5)
     everything, _ = commands("events0", pa.arange(rows, 0, -1), 2 * len(rounds))
-    peak = everything.peak_memory(bench.accel.server)
+    peak = bench.accel.peak_memory(everything)
     bench.size("Memory of `archive`, for a feed that changes every row", ours=peak, limit=_MEMORY_LIMIT)
 
 

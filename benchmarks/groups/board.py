@@ -1,20 +1,16 @@
-"""The board's pages in a project of 10,000 jobs, of which 1,000 are a chain of 20 million rows.
+"""The board's pages and the inspecting commands, with 10,000 jobs of which 1,000 are a chain of 20 million rows.
 
 There is no peer: each page is set against its limit. The first request, to a board that has just started, is
 reported apart from the later ones.
 """
 
-import subprocess
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from statistics import median
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from benchmarks import taxi
-from benchmarks.commands import ENVIRONMENT, BenchmarkError
+from benchmarks.boards import running_board
+from benchmarks.commands import Call
 from benchmarks.harness import Bench
-from benchmarks.projects import Project
 from benchmarks.report import Timing
 
 _JOBS = 10_000
@@ -40,11 +36,11 @@ _SCRIPT = """
             urd.publish('trips', link)
         urd.build_many(('value', {{'n': n}}) for n in range({values}))
 """
-_LAST_LINK, _LAST_JOB = f"/job/dev-{_LINKS}", f"/job/dev-{_JOBS - 1}"
+_LAST_LINK, _LAST_JOB = f"job/dev-{_LINKS}", f"job/dev-{_JOBS - 1}"
 # Each address, with text that only the right answer has.
 PAGES = {
-    "home": ("/", f"{_ROWS:,} rows"),
-    "the list of jobs": ("/jobs?page=100", f"{_JOBS:,}"),
+    "home": ("", f"{_ROWS:,} rows"),
+    "the list of jobs": ("jobs?page=100", f"{_JOBS:,}"),
     "a job": (_LAST_LINK, "link_to_here"),
     "its lineage": (f"{_LAST_LINK}/lineage", f"{_LINKS - 1} earlier links"),
     "whether it is stale": (f"{_LAST_LINK}/freshness", "up to date"),
@@ -55,18 +51,31 @@ PAGES = {
     "columns": (f"{_LAST_LINK}/columns", "Total_Amt"),
     "a histogram": (f"{_LAST_LINK}/histogram?column=Total_Amt", "<rect"),
     "the chain": (f"{_LAST_LINK}/chain", "20,000"),
-    "a table's history": ("/table?name=trips", f"{_ROWS:,} rows"),
-    "an urd list": ("/list?name=trips", "up to date"),
+    "a table's history": ("table?name=trips", f"{_ROWS:,} rows"),
+    "an urd list": ("list?name=trips", "up to date"),
+}
+_COMMANDS = {
+    "`ax job`": ("job", "@trips"),
+    "`ax why`": ("why", "@trips"),
+    "`ax ds -c`": ("ds", "-c", "@trips"),
+    "`ax urd`": ("urd", "trips/latest"),
+    "`ax table log`": ("table", "log", "trips"),
+    "`ax gc`": ("gc",),
+    "`ax verify`": ("verify",),
 }
 
 
 def measure(bench: Bench) -> None:
     fill(bench)
-    with _board(bench.accel) as seconds_for:
+    with running_board(bench.accel) as board:
         for name, (path, expected) in PAGES.items():
-            first, *later = (seconds_for(path, expected) for _ in range(bench.rounds + 1))
+            request = Call(partial(board.lines, path, expected))
+            first, *later = (request.run() for _ in range(bench.rounds + 1))
             for work, seconds in (f"Board: {name}, first", first), (f"Board: {name}, again", median(later)):
                 bench.timings.append(Timing(work, "the limit", seconds, _LIMIT_SECONDS, floor=1, goal=2))
+    for name, arguments in _COMMANDS.items():
+        seconds = median(bench.accel.ax(*arguments).run() for _ in range(bench.rounds))
+        bench.timings.append(Timing(f"Command: {name}", "the pages' limit", seconds, _LIMIT_SECONDS))
 
 
 def fill(bench: Bench) -> None:
@@ -75,26 +84,3 @@ def fill(bench: Bench) -> None:
     bench.accel.write("a_link.py", _LINK)
     bench.accel.write("build.py", _SCRIPT.format(filename=str(trips), links=_LINKS, values=_JOBS - _LINKS - 1))
     bench.accel.ax("run").run()
-
-
-@contextmanager
-def _board(project: Project) -> Iterator[Callable[[str, str], float]]:
-    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
-    command = [str(project.program), "board", "--port", "0"]
-    with subprocess.Popen(command, cwd=project.folder, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as board:
-        try:
-            assert board.stdout
-            address = board.stdout.readline().split()[-1]
-
-            def seconds_for(path: str, expected: str) -> float:
-                started = time.perf_counter()
-                # The first request signs in, and is led to the front page.
-                with opener.open(address if path == "/" else address.partition("/?")[0] + path) as answer:
-                    text = answer.read().decode()
-                if expected not in text:
-                    raise BenchmarkError(f"The board's page {path} lacks {expected!r}.")
-                return time.perf_counter() - started
-
-            yield seconds_for
-        finally:
-            board.terminate()

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 
 from benchmarks import taxi
-from benchmarks.commands import lines_starting
+from benchmarks.commands import lines_in_any_order
 from benchmarks.harness import Bench
 
 _JOBS = 200
@@ -31,9 +32,9 @@ def _jobs(bench: Bench) -> None:
         """
         bench.write("build_jobs.py", script)
 
-    commands, answer = bench.both("run", "jobs"), lines_starting("answer")
-    bench.compare(f"{_JOBS} new trivial jobs", *commands, floor=2, goal=3, answer=answer, prepare=ask_for_new_jobs)
-    bench.compare(f"The same {_JOBS}, all reused", *commands, floor=2.5, goal=5, answer=answer)
+    commands = bench.both("run", "jobs")
+    bench.compare(f"{_JOBS} new trivial jobs", *commands, floor=2, goal=3, prepare=ask_for_new_jobs)
+    bench.compare(f"The same {_JOBS}, all reused", *commands, floor=2.5, goal=5)
 
 
 def _importing(bench: Bench) -> None:
@@ -42,7 +43,6 @@ def _importing(bench: Bench) -> None:
         *bench.both("run", "import"),
         floor=2.5,
         goal=4,
-        answer=lines_starting("answer"),
         prepare=lambda round_number: _add_file(bench, bench.rows),
     )
 
@@ -51,11 +51,12 @@ def _inspecting(bench: Bench) -> None:
     # Named, because the Accelerator would sort them.
     with open(bench.folder / "trips-0.csv") as file:
         columns = file.readline().strip().split(",")
-    bench.compare("`ax cat`", *bench.both("cat", "csvimport", *columns), floor=15, goal=25)
+    compare_rows = partial(bench.compare, answer=lines_in_any_order)
+    compare_rows("`ax cat`", *bench.both("cat", "csvimport", *columns), floor=15, goal=25)
     everywhere = bench.both("grep", "12:34", "csvimport", *columns)
-    bench.compare("`ax grep 12:34`, all columns", *everywhere, floor=8, goal=15)
+    compare_rows("`ax grep 12:34`, all columns", *everywhere, floor=8, goal=15)
     one_column = bench.both("grep", "4", "csvimport", "Passenger_Count")
-    bench.compare("`ax grep 4`, one column", *one_column, floor=3, goal=6)
+    compare_rows("`ax grep 4`, one column", *one_column, floor=3, goal=6)
     bench.compare("`ax ds -c`", *bench.both("ds", "-c", "csvimport"), floor=1.3, goal=2, answer=_chain_total)
 
 
@@ -63,12 +64,12 @@ def _import_sizes(bench: Bench) -> None:
     projects = bench.accel, bench.accelerator
     _add_file(bench, bench.rows)
     before = [project.disk_bytes() for project in projects]
-    our_memory, peer_memory = (project.ax("run", "import").peak_memory(project.server) for project in projects)
+    our_memory, peer_memory = (project.peak_memory(project.ax("run", "import")) for project in projects)
     our_disk, peer_disk = (project.disk_bytes() - used for project, used in zip(projects, before, strict=True))
     bench.size("Import: disk", ours=our_disk, peer=peer_disk, limit=1.1 * peer_disk)
     bench.size("Import: peak memory, servers included", ours=our_memory, peer=peer_memory, limit=_MEMORY_LIMIT)
     _add_file(bench, _LARGER * bench.rows)
-    larger = bench.accel.ax("run", "import").peak_memory(bench.accel.server)
+    larger = bench.accel.peak_memory(bench.accel.ax("run", "import"))
     bench.size(f"The same for {_LARGER} times the rows", ours=larger, limit=_MEMORY_LIMIT)
 
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from benchmarks.commands import lines_starting
 from benchmarks.harness import Bench
 
 _LINKS = 3
@@ -87,7 +86,7 @@ def measure(bench: Bench) -> None:
         bench.accelerator.write(f"a_work{number}.py", method % peers)
         prepare = partial(_ask_for_a_new_job, bench, number, answer)
         commands = bench.both("run", "work")
-        bench.compare(work, *commands, floor=floor, goal=goal, answer=lines_starting("answer"), prepare=prepare)
+        bench.compare(work, *commands, floor=floor, goal=goal, prepare=prepare)
 
 
 def _ask_for_a_new_job(bench: Bench, case: int, answer: str, round_number: int) -> None:

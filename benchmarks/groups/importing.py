@@ -1,13 +1,12 @@
 """Importing with types, and files that are less plain than the plain case."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from benchmarks import taxi
-from benchmarks.commands import Command, lines_starting
+from benchmarks import peers, taxi
+from benchmarks.commands import Command
 from benchmarks.harness import Bench
 
 _VERSIONS = count()
@@ -16,25 +15,12 @@ _SCRIPT = """
         job = urd.build('csvimport', filename={path!r}, **{options!r})
         print('answer', job.dataset().shape[1] + job.load().num_broken_lines)
 """
-_PEERS = {
-    "DuckDB": """
-import duckdb
-duckdb.execute("SET enable_progress_bar = false")
-print('answer', duckdb.execute("COPY (FROM 'typed.csv') TO 'out.parquet'").fetchone()[0])
-""",
-    "Polars": """
-import polars
-polars.scan_csv('typed.csv', try_parse_dates=True, infer_schema_length=10_000).sink_parquet('out.parquet')
-print('answer', polars.scan_parquet('out.parquet').select(polars.len()).collect().item())
-""",
-}
 
 
 def measure(bench: Bench) -> None:
     path = bench.folder / "trips.csv"
     taxi.write_trips(path, rows=bench.rows)
     plain = path.read_bytes()
-    answer = lines_starting("answer")
 
     def importer(name: str, **options: object) -> Command:
         target = bench.folder / f"{name}.csv"
@@ -42,10 +28,10 @@ def measure(bench: Bench) -> None:
         return bench.accel.ax("run", name)
 
     typed, renew = importer("typed", types="auto"), partial(_write_anew, bench.folder, {"typed": plain})
-    for (peer, script), floor, goal in zip(_PEERS.items(), (1.1, 0), (2, 1), strict=True):
-        command = Command([sys.executable, "-c", script], bench.folder)
-        work = "Import with types='auto'"
-        bench.compare(work, typed, command, peer_name=peer, floor=floor, goal=goal, answer=answer, prepare=renew)
+    scan = "pl.scan_csv('typed.csv', try_parse_dates=True, infer_schema_length=10_000)"
+    others = peers.to_parquet(bench.folder, duckdb="FROM 'typed.csv'", polars=scan)
+    for peer, floor, goal in ("DuckDB", 1.1, 2), ("Polars", 0, 1):
+        bench.compare("Import with types='auto'", typed, {peer: others[peer]}, floor=floor, goal=goal, prepare=renew)
 
     reference = importer("plain")
     middle = plain.index(b"\n", len(plain) // 2)
@@ -61,11 +47,9 @@ def measure(bench: Bench) -> None:
         bench.compare(
             f"Import: {name.replace('_', ' ')}",
             importer(name, allow_bad=True),
-            reference,
-            peer_name="The plain file",
+            {"the plain file": reference},
             floor=0.8 if name == "one_bad_row" else round(even / 2, 2),
             goal=round(even, 2),
-            answer=answer,
             prepare=partial(_write_anew, bench.folder, {name: data, "plain": plain}),
         )
 

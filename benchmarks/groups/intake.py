@@ -1,7 +1,12 @@
 """Intake of many small files, and of one large one."""
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
 from benchmarks import taxi
-from benchmarks.commands import BenchmarkError, lines_starting
+from benchmarks.boards import running_board
+from benchmarks.commands import BenchmarkError, Call
 from benchmarks.harness import Bench
 from benchmarks.report import Timing
 
@@ -59,17 +64,32 @@ def _one_large_file(bench: Bench) -> None:
     taxi.write_trips(bench.folder / "trips.csv", rows=bench.rows)
     header, rows = (bench.folder / "trips.csv").read_bytes().split(b"\n", 1)
     first, rest = rows.split(b"\n", 1)
+    project, large, plain, versions = bench.accel, bench.folder / "large.csv", bench.folder / "plain.csv", count(1)
 
     def renew(round_number: int) -> None:
         # More rows at the top move every cut, so that no part is there already.
-        for name in "large", "plain":
-            (bench.folder / f"{name}.csv").write_bytes(b"\n".join([header, *[first] * (round_number + 1), rest]))
+        content = b"\n".join([header, *[first] * next(versions), rest])
+        for path in large, plain:
+            path.write_bytes(content)
 
-    bench.accel.write("build_large.py", _INTAKE.format(name="large", pattern=str(bench.folder / "large.csv")))
-    bench.accel.write("build_plain.py", _IMPORT.format(path=str(bench.folder / "plain.csv")))
-    ours, plain = bench.accel.ax("run", "large"), bench.accel.ax("run", "plain")
-    work, answer = "Intake of one file, all stages", lines_starting("answer")
-    bench.compare(work, ours, plain, peer_name="csvimport", floor=1 / 2.5, goal=1 / 2, answer=answer, prepare=renew)
+    def by_command() -> Iterator[bytes]:
+        project.ax("intake", "register", "-s", "large", str(large)).run()
+        project.ax("intake", "run", "-s", "large").run()
+        yield b"answer %d" % project.rows_in("large.m.trip")
+
+    def by_board() -> Iterator[bytes]:
+        board.send("intake/register?sandbox=large", files=large)
+        board.send("intake/run?sandbox=large", stage="map")
+        yield b"answer %d" % project.rows_in("large.m.trip")
+
+    project.write("build_large.py", _INTAKE.format(name="large", pattern=str(large)))
+    project.write("build_plain.py", _IMPORT.format(path=str(plain)))
+    compare = partial(bench.compare, peers={"csvimport": project.ax("run", "plain")}, prepare=renew)
+    compare("Script: intake of one file", project.ax("run", "large"), floor=1 / 2.5, goal=1 / 2)
+    compare("Command: `ax intake register` and `run`", Call(by_command))
+    with running_board(project) as board:
+        board.page("")
+        compare("Board: upload and run", Call(by_board))
 
 
 def _small_files(bench: Bench) -> None:
@@ -80,8 +100,7 @@ def _small_files(bench: Bench) -> None:
     bench.accel.write("build_small.py", _INTAKE.format(name="small", pattern=str(bench.folder / "small-*.csv")))
     first = bench.accel.ax("run", "small").run()
     again = bench.accel.ax("intake", "run", "-s", "small").run()
-    counted = bench.accel.ax("sql", 'SELECT count(*) FROM "@small.m.trip"').answer(b"".join)
-    if counted != b"%d\n" % len(rows):
-        raise BenchmarkError(f"Intake gave {counted!r} rows, and the files have {len(rows)}.")
-    bench.timings.append(Timing("Intake of 1,000 small files, once", "The limit", first, 60, 1, 4))
-    bench.timings.append(Timing("The same with nothing changed", "The limit", again, 2, 1, 2))
+    if (counted := bench.accel.rows_in("small.m.trip")) != len(rows):
+        raise BenchmarkError(f"Intake gave {counted} rows, and the files have {len(rows)}.")
+    bench.timings.append(Timing("Intake of 1,000 small files, once", "the limit", first, 60, 1, 4))
+    bench.timings.append(Timing("The same with nothing changed", "the limit", again, 2, 1, 2))

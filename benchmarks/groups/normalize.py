@@ -8,7 +8,6 @@ import pyarrow.csv
 
 from accel.formats.convert import format_values
 from benchmarks import taxi
-from benchmarks.commands import lines_starting
 from benchmarks.harness import Bench
 
 _FLOATS = "Trip_Distance Start_Lon Start_Lat End_Lon End_Lat Fare_Amt surcharge mta_tax Tip_Amt Tolls_Amt Total_Amt"
@@ -38,8 +37,8 @@ def _after_import(bench: Bench) -> None:
         """
         bench.write("build_typed.py", script)
 
-    commands, answer = bench.both("run", "typed"), lines_starting("answer")
-    bench.compare("Import, then type 15 columns", *commands, floor=3, goal=4, answer=answer, prepare=new_file)
+    commands = bench.both("run", "typed")
+    bench.compare("Import, then type 15 columns", *commands, floor=3, goal=4, prepare=new_file)
 
 
 def _patterns(bench: Bench) -> None:
@@ -76,10 +75,8 @@ def _patterns(bench: Bench) -> None:
         bench.compare(
             title,
             bench.accel.ax("run", name),
-            bench.accel.ax("run", "plain"),
-            peer_name="the plain case",
+            {"the plain case": bench.accel.ax("run", "plain")},
             floor=floor,
             goal=1,
-            answer=lines_starting("answer"),
             prepare=lambda round_number, first=10 if name == "patterned" else 100: new_files(first + round_number),
         )

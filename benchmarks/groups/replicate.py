@@ -4,7 +4,7 @@ import shlex
 from functools import partial
 from itertools import count
 
-from benchmarks.commands import BenchmarkError, Command, lines_starting
+from benchmarks.commands import BenchmarkError, Command
 from benchmarks.harness import Bench
 from benchmarks.postgresql import Server, find_programs, postgresql_server
 
@@ -30,6 +30,7 @@ def measure(bench: Bench) -> None:
     server, rows = bench.enter_context(postgresql_server(programs)), min(bench.rows, _MOST_ROWS)
     path = bench.folder / "orders.csv"
     bench.accel.write("build_copied.py", _SCRIPT.format(call=f"'csvimport', filename={str(path)!r}, types='auto'"))
+    importing = bench.accel.ax("run", "copied")
     for name, kind in {"keyed": "a table with a key", "heap": "a table without a key"}.items():
         key = f"ALTER TABLE {name} ADD PRIMARY KEY (id);" * (name == "keyed")
         server.run(f"{_TABLE.format(name=name, rows=rows)} {key} VACUUM ANALYZE {name}")
@@ -39,15 +40,13 @@ def measure(bench: Bench) -> None:
         bench.compare(
             f"Replicate {rows:,} rows of {kind}",
             ours,
-            Command(["sh", "-c", f"{copy} && {bench.accel.ax('run', 'copied')}"], bench.accel.folder),
-            peer_name="COPY, then csvimport",
+            {"COPY, then csvimport": Command(["sh", "-c", f"{copy} && {importing}"], bench.accel.folder)},
             floor=round(1 / 1.5, 2),
             goal=1,
-            answer=lines_starting("answer"),
             prepare=renew,
         )
         renew(0)
-        bench.size(f"Memory: replicate {kind}", ours=ours.peak_memory(bench.accel.server), limit=_MEMORY_LIMIT)
+        bench.size(f"Memory: replicate {kind}", ours=bench.accel.peak_memory(ours), limit=_MEMORY_LIMIT)
 
 
 def _rename_column(server: Server, table: str, round_number: int) -> None:

@@ -3,7 +3,6 @@
 The peer here is Accel itself, in a project that starts out empty.
 """
 
-from benchmarks.commands import lines_starting
 from benchmarks.harness import Bench
 from benchmarks.projects import Project, accel_project
 
@@ -59,11 +58,10 @@ def measure(bench: Bench) -> None:
     }.items():
         bench.compare(
             work,
-            *(project.ax("run", script, "-f", str(_BATCH)) for project in (large, small)),
-            peer_name="a new project",
+            large.ax("run", script, "-f", str(_BATCH)),
+            {"a new project": small.ax("run", script, "-f", str(_BATCH))},
             floor=_FLOOR,
             goal=1,
-            answer=lines_starting("answer"),
             prepare=start_afresh,
         )
 

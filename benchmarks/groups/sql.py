@@ -1,21 +1,10 @@
 """`ax sql` and `map`, against DuckDB on its own."""
 
-import sys
-from collections.abc import Iterable
-
-from benchmarks import taxi
-from benchmarks.commands import Command
+from benchmarks import peers, taxi
+from benchmarks.commands import lines_in_any_order
 from benchmarks.harness import Bench
 
 _LINKS = 3
-# As lean as DuckDB gets from Python: no Arrow, and rows printed as they are.
-_PEER = """
-import sys, duckdb
-connection = duckdb.connect(config={'autoinstall_known_extensions': False})
-connection.execute('SET enable_progress_bar = false')
-for row in connection.execute(sys.argv[1]).fetchall():
-    print(*row, sep='\\t')
-"""
 _QUERIES = {
     "group by one column": "SELECT Passenger_Count, count(*), sum(Total_Amt::DECIMAL(12,2)) FROM {} GROUP BY 1",
     "distinct times": "SELECT count(DISTINCT Trip_Pickup_DateTime), count(DISTINCT Trip_Dropoff_DateTime) FROM {}",
@@ -39,14 +28,13 @@ def measure(bench: Bench) -> None:
     parts = [str(path) for path in (bench.accel.folder / "workdirs/dev/objects").rglob("*.parquet")]
     for work, query in _QUERIES.items():
         ours = bench.accel.ax("sql", query.format('"@trips"'))
-        peer = _duckdb(bench, query.format(f"read_parquet({parts!r})"))
-        bench.compare(f"`ax sql`, {work}", ours, peer, peer_name="DuckDB", floor=1 / 1.3, goal=1)
+        peer = {"DuckDB": peers.duckdb_rows(bench.folder, query.format(f"read_parquet({parts!r})"))}
+        bench.compare(f"`ax sql`, {work}", ours, peer, floor=1 / 1.3, goal=1, answer=lines_in_any_order)
     _map(bench, names[0])
 
 
 def _map(bench: Bench, filename: str) -> None:
-    _duckdb(bench, f"COPY (FROM read_csv('{filename}')) TO 'trips.parquet'").run()
-    rewrite = "COPY (SELECT *, Total_Amt - Tip_Amt AS net FROM 'trips.parquet') TO 'mapped.parquet'"
+    peers.duckdb_rows(bench.folder, f"COPY (FROM read_csv('{filename}')) TO 'trips.parquet'").run()
 
     def ask_anew(round_number: int) -> None:
         # Another constant gives other values, so that neither the job nor its parts are there already.
@@ -54,16 +42,9 @@ def _map(bench: Bench, filename: str) -> None:
             def main(urd):
                 columns = {{'net': 'Total_Amt - Tip_Amt + {round_number}'}}
                 job = urd.build('map', source=urd.table('first'), columns=columns)
-                print(job.dataset().shape[1])
+                print('answer', job.dataset().shape[1])
         """
         bench.accel.write("build_map.py", script)
 
-    def rows(lines: Iterable[bytes]) -> object:
-        return [line.split()[-1] for line in lines if line.split()[-1:] == [str(bench.rows).encode()]]
-
-    ours, peer = bench.accel.ax("run", "map"), _duckdb(bench, rewrite)
-    bench.compare("`map` of one column", ours, peer, peer_name="DuckDB", floor=2, goal=4, answer=rows, prepare=ask_anew)
-
-
-def _duckdb(bench: Bench, sql: str) -> Command:
-    return Command([sys.executable, "-c", _PEER, sql], bench.folder)
+    others = peers.to_parquet(bench.folder, duckdb="SELECT *, Total_Amt - Tip_Amt AS net FROM 'trips.parquet'")
+    bench.compare("`map` of one column", bench.accel.ax("run", "map"), others, floor=2, goal=4, prepare=ask_anew)

@@ -3,7 +3,6 @@
 from functools import partial
 
 from benchmarks import taxi
-from benchmarks.commands import lines_starting
 from benchmarks.harness import Bench
 
 _LINKS = 3
@@ -76,7 +75,7 @@ def measure(bench: Bench) -> None:
     for work, call, answer in _CASES:
         prepare = partial(ask_for_new_work, call, answer)
         ours, peer = bench.both("run", "work")
-        bench.compare(work, ours, peer, floor=2, goal=4, answer=lines_starting("answer"), prepare=prepare)
+        bench.compare(work, ours, peer, floor=2, goal=4, prepare=prepare)
         prepare(bench.rounds + 1)
-        memory = ours.peak_memory(bench.accel.server)
+        memory = bench.accel.peak_memory(ours)
         bench.size(f"{work}: peak memory, servers included", ours=memory, limit=_MEMORY_LIMIT)
