@@ -7,7 +7,7 @@ import shutil
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPMessage
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from werkzeug.test import encode_multipart
@@ -37,17 +37,18 @@ class Answer:
 
 
 class Board:
-    """`address` is the one that was printed, with the token. `origin` has no path."""
+    """`address` is the one that was printed, with the token. `origin` has no path, and `prefix` starts all paths."""
 
     def __init__(self, project, address):
         self.project = project
         self.address = address
-        self.origin = address.partition("/?")[0]
+        self.origin, self.prefix = re.match(r"(http://[^/]+)(/\w+)/", address).groups()
         self.cookie = ""
         self.get(address.removeprefix(self.origin))
 
     def request(self, method, path, body=None, headers=None):
         """One request, with the session's cookie unless `headers` has another."""
+        path = self.prefix + path.removeprefix(self.prefix)
         with closing(HTTPConnection(urlsplit(self.origin).netloc, timeout=60)) as connection:
             connection.request(method, path, body, {"Cookie": self.cookie, **(headers or {})})
             response = connection.getresponse()
@@ -70,8 +71,9 @@ class Board:
         return re.search(r'name="csrf" content="(.*?)"', self.get("/lists").body)[1]
 
     def _followed(self, path, answer, status):
-        if "Location" in answer.headers:
-            return self.get(urljoin(path, answer.headers["Location"]), status=status)
+        if location := answer.headers["Location"]:
+            assert location.removeprefix(self.origin).startswith(f"{self.prefix}/")
+            return self.get(location.removeprefix(self.origin), status=status)
         assert answer.status == status, f"{path}: {answer.status} {answer.text}"
         return answer
 

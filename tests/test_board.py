@@ -39,16 +39,16 @@ def ids(board, **parameters):
 
 
 def test_every_link_works_and_users_text_stays_text(shop):
-    pending, marked = ["/"], 0
+    pending, marked = [f"{shop.prefix}/"], 0
     for path in pending:
         answer = shop.get(path)
         if "sandbox" in answer.headers["Content-Security-Policy"] or "html" not in answer.headers["Content-Type"]:
             continue
         assert MARKUP not in answer.body, path
         marked += MARKUP in answer.text
-        for link in re.findall(r'href="([^"#]+)"', answer.body):
+        for link in re.findall(r'(?:href|src|data-load)="([^"#]+)"', answer.body):
             if (link := urljoin(path, html.unescape(link))) not in pending and "sort=" not in link:
-                assert link.startswith("/")
+                assert link.startswith(f"{shop.prefix}/")
                 pending.append(link)
     assert len(pending) > 100 and marked > 5
 
@@ -101,7 +101,8 @@ def test_a_table_is_compared_and_reverted(shop):
 def test_only_the_holder_of_the_token_gets_in(shop):
     assert shop.origin.startswith("http://127.0.0.1:")
     for path in "/", "/?token=wrong", "/?token=%C3%A5", "/job/dev-3/file/report.html", "/static/board.js", "/nowhere":
-        assert shop.request("GET", path, headers={"Cookie": ""}).status == 403
+        refusal = shop.request("GET", path, headers={"Cookie": ""})
+        assert refusal.status == 403 and shop.prefix not in f"{refusal.headers}{refusal.body}"
     for headers in {"Host": "other.example"}, {"Origin": "http://other.example"}, {"Origin": "null"}:
         assert shop.request("GET", "/", headers=headers).status == 403
     assert "HttpOnly" in shop.request("GET", shop.address.removeprefix(shop.origin)).headers["Set-Cookie"]
@@ -188,7 +189,7 @@ def test_the_log_of_builds_is_bounded_and_a_success_clears_a_failure(tmp_path):
 
 
 def test_an_upload_is_worked_on_in_the_background(project, wait_until):
-    app, may_end, seen = make_app(str(project.root), "token", 1), threading.Event(), []
+    app, may_end, seen = make_app(str(project.root), "token", ""), threading.Event(), []
 
     @app.get("/form")
     def form():

@@ -1,10 +1,11 @@
-"""The board in Chromium: the keyboard, live progress, and what a job's files may do."""
+"""The board in Chromium: the keyboard, live progress, and what a job's files and other servers may do."""
 
 from board_shop import stock
 from boards import board as board
 from boards import browser as browser
 from boards import page as page
 from playwright.sync_api import expect
+from web_server import web_server
 
 expect.set_options(timeout=30_000)
 
@@ -48,12 +49,16 @@ def test_it_works_by_keyboard_and_a_jobs_files_run_no_script(board, page):
     expect(page.get_by_role("status")).to_contain_text("now at version 3")
 
     for path in "/result/report.html", "/job/dev-3/file/chart.svg":
-        page.goto(board.origin + path)
+        page.goto(board.origin + board.prefix + path)
         assert page.evaluate("() => [document.querySelectorAll('script').length, window.ran, origin]") == [
             1,
             None,
             "null",
         ]
+
+    with web_server() as other:
+        page.goto(other.serve("/", b"Another local server"))
+    assert {request.headers["Cookie"] for request in other.requests} == {None}
 
 
 def test_progress_moves_without_reloading(board, page):

@@ -18,6 +18,8 @@ from conftest import Project
 from playwright.sync_api import expect
 from werkzeug.datastructures import FileStorage
 
+from accel.datasets.specs import resolve_job
+
 MATCH = """SELECT 1 FROM alias_table WHERE id_source LIKE '%animal%'
 AND {} (SELECT 1 FROM alias_table WHERE id_ligne=0 AND lower(ligne) LIKE '%;popularity;%')"""
 NAIVE_COST = "regexp_replace({v_cost},'[^0123456789]','','g')::int*0.89"
@@ -242,7 +244,7 @@ def test_names_and_sql_stay_text(site):
 def test_files_are_registered_removed_and_reset(site):
     def act(action, **fields):
         answer = site.post(f"/intake/{action}?sandbox=box", **fields)
-        while following := re.search(r'data-load="(/task/\w+)', answer.body):
+        while following := re.search(r'data-load="(/\w+/task/\w+)', answer.body):
             time.sleep(0.05)
             answer = site.get(following[1])
         return answer.text
@@ -259,5 +261,6 @@ def test_files_are_registered_removed_and_reset(site):
     assert site.get("/").rows[0][:2] == ["intake box", "succeeded"]
     assert "<i>" not in site.get("/intake", sandbox="box").body
     assert "third" in site.get("/intake/rows", sandbox="box", stage="filter", file="W_b.csv").text
+    assert "up to date" in site.get(f"/job/{resolve_job(site.project.store, '@box.m.t')}/freshness").text
     assert "@box.m.t 2 rows" in act("remove", file="W_<i>.csv")
     assert "@box.m.t 0 rows" in act("reset")

@@ -30,7 +30,7 @@ def send(board, table, wait_until):
         """The page that the form leads to, once its work is done."""
         own = {"load-table": table.name, "load-action": action, "load-draft": draft}
         answer = board.post(f"/bulk/module/{slug}", **own, **fields)
-        if task := re.search(r'data-load="(/task/\w+)/progress', answer.body):
+        if task := re.search(r'data-load="(/\w+/task/\w+)/progress', answer.body):
             wait_until(lambda: "data-follow" in board.get(f"{task[1]}/progress").body)
             return board.get(task[1])
         return answer
@@ -102,6 +102,7 @@ def test_a_refused_form_keeps_its_text_and_its_upload_and_runs_only_once(board, 
     assert table.rows == [(1, "a"), (None, "b")]
     assert table.dataset.filename == "people.csv"
     assert not os.path.exists(failed.options["file"])
+    assert "up to date" in board.get(f"/job/{table.dataset.job}/freshness").text
 
 
 def test_no_typed_path_is_read_or_written(board, table, send, tmp_path):
@@ -183,7 +184,7 @@ def test_a_running_load_shows_its_progress(board, table, tmp_path, wait_until):
     )
     fields = {"load-table": table.name, "load-action": "run", "file": upload("")}
     started = board.post(f"/bulk/module/{table.module('import', body).slug}", **fields)
-    task = re.search(r'data-load="(/task/\w+)/progress', started.body)[1]
+    task = re.search(r'data-load="(/\w+/task/\w+)/progress', started.body)[1]
     try:
         wait_until(lambda: "3 of 7 rows" in board.get("/bulk/history", table=table.name).text)
         assert "3 of 7 rows" in board.get(f"{task}/progress").text

@@ -38,7 +38,7 @@ _NAVIGATION = (
 _MOST_FORM_PARTS = 10_000
 
 
-def make_app(root: str, token: str, port: int) -> Flask:
+def make_app(root: str, token: str, prefix: str) -> Flask:
     app = Flask(__name__)
     app.config.update(PROJECT_ROOT=root, MAX_CONTENT_LENGTH=UPLOAD_LIMIT, MAX_FORM_PARTS=_MOST_FORM_PARTS)
     app.jinja_options = {
@@ -52,7 +52,7 @@ def make_app(root: str, token: str, port: int) -> Flask:
     app.jinja_env.globals.update(
         formatting.GLOBALS, navigation=_NAVIGATION, project_name=os.path.basename(root), upload_limit=UPLOAD_LIMIT
     )
-    safety.protect(app, token, port)
+    safety.protect(app, token, prefix)
     for area in _AREAS:
         app.register_blueprint(area.pages)
     for kind in AccelError, OSError, HTTPException:

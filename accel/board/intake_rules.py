@@ -128,7 +128,7 @@ def _submit(build: Callable[[Draft], _Page]) -> Answer:
         # The next field is likely to go in the same table.
         kept = {_TYPED + it.key: typed.get(it.key) for it in sheet.inputs if it.required and it.choices}
         address = address_with(edit=None, entry=None, focus=noun if entry is None else None, **kept)
-        return redirect(request.path + address, 303)
+        return redirect(request.root_path + request.path + address, 303)
     except (AccelError, OSError) as error:
         causes = error.causes if isinstance(error, RejectedError) else {"": str(error)}
         refusal = _Refusal(noun, action, entry, typed, causes, isinstance(error, ChangedOnDiskError))

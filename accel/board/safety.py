@@ -19,10 +19,11 @@ _HEADERS = {
 }
 
 
-def protect(app: Flask, token: str, port: int) -> None:
+def protect(app: Flask, token: str, prefix: str) -> None:
+    """`prefix` starts the path of every page. It is a secret too, so no refusal shows it."""
     app.secret_key = secrets.token_bytes(32)
-    # Browsers share cookies between ports, so each board needs a name of its own.
-    app.config.update(SESSION_COOKIE_NAME=f"accel-board-{port}", SESSION_COOKIE_SAMESITE="Lax")
+    # Browsers send a cookie to every port of its host. Only its path keeps it from other local servers.
+    app.config.update(SESSION_COOKIE_NAME="accel-board", SESSION_COOKIE_PATH=prefix, SESSION_COOKIE_SAMESITE="Lax")
     app.jinja_env.globals["csrf_token"] = csrf_token = secrets.token_urlsafe(24)
 
     @app.before_request
@@ -34,7 +35,7 @@ def protect(app: Flask, token: str, port: int) -> None:
             return _refusal("The board takes no requests from other sites.")
         if request.method == "GET" and _equal(request.args.get("token", ""), token):
             session["admitted"] = True
-            return redirect("/", 303)
+            return redirect(f"{prefix}/", 303)
         if not session.get("admitted"):
             return _refusal("Open the address that 'ax board' printed, with its token. It is new at each start.")
         if request.method not in ("GET", "HEAD") and not _equal(request.form.get("csrf", ""), csrf_token):

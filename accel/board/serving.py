@@ -21,15 +21,17 @@ _THREADS = 8
 def serve(project: Project, port: int | None, *, announce: Callable[[str], None]) -> None:
     """Runs until it is interrupted. `announce` gets the address to open."""
     with _listen(port) as listener:
-        token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
-        app = make_app(project.root, token, port)
+        token, prefix = secrets.token_urlsafe(24), f"/{secrets.token_hex(12)}"
+        app = make_app(project.root, token, prefix)
         # It would warn whenever a page asks for more histograms than there are threads.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        server = create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOAD_LIMIT)
+        server = create_server(
+            app, sockets=[listener], url_prefix=prefix, threads=_THREADS, max_request_body_size=UPLOAD_LIMIT
+        )
         # Pages that read thousands of records would otherwise spend much of their time on collections.
         gc.freeze()
         gc.set_threshold(100_000)
-        announce(f"http://{_LOOPBACK}:{port}/?token={token}")
+        announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}{prefix}/?token={token}")
         server.run()
 
 

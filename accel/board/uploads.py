@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from flask import request
 
 from accel.error import UserError
+from accel.identity.reads import UPLOAD_FOLDER
 
 # Bytes in one request. A larger one is refused by its headers, before its body is read.
 UPLOAD_LIMIT = 4 * 10**9
-_PREFIX = "accel-upload-"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Upload:
 
 def without_folders(text: str) -> str:
     """An upload's folder means nothing to the one who sent it."""
-    return re.sub(re.escape(os.path.join(tempfile.gettempdir(), _PREFIX)) + r"\w+/", "", text)
+    return re.sub(re.escape(os.path.join(tempfile.gettempdir(), UPLOAD_FOLDER)) + r"\w+/", "", text)
 
 
 def receive(field: str = "files") -> Upload:
@@ -45,7 +45,7 @@ def receive(field: str = "files") -> Upload:
             raise UserError(f"A file cannot be called {name!r}. Rename it.")
         if names.count(name) > 1:
             raise UserError(f"Two of the files are called {name!r}. Rename one, or send them one at a time.")
-    folder = tempfile.mkdtemp(prefix=_PREFIX)
+    folder = tempfile.mkdtemp(prefix=UPLOAD_FOLDER)
     upload = Upload(folder, [os.path.join(folder, name) for name in names])
     try:
         for file, path in zip(sent, upload.paths, strict=True):

@@ -10,7 +10,7 @@ from accel.identity.code import Code, read_code
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest
 from accel.identity.keys import GROUPS, by_content
-from accel.identity.reads import FILE, LISTING, UNSTEADY, Places, current_state
+from accel.identity.reads import FILE, LISTING, UNSTEADY, UPLOAD_FOLDER, Places, current_state
 from accel.identity.values import Reference
 from accel.store.record import Record
 from accel.store.store import Store
@@ -106,7 +106,7 @@ class Freshness:
     def describe_change(self, kind: str, place: str, before: str, after: str) -> str | None:
         if before == UNSTEADY:
             return f"{self.places.path(place)} did not hold still while the job ran"
-        if before == after:
+        if before == after or (after == ABSENT and f"/{UPLOAD_FOLDER}" in place):
             return None
         change = "is gone" if after == ABSENT else "has appeared" if before == ABSENT else "changed"
         return f"{'directory' if kind == LISTING else 'file'} {self.places.path(place)} {change}"

@@ -27,6 +27,8 @@ MADE_FOLDER = "made folder"
 
 # A state that nothing matches, for a read that cannot be pinned down.
 UNSTEADY = "unsteady"
+# Starts the name of an upload's folder. That is removed after use, so its files are meant to be gone.
+UPLOAD_FOLDER = "accel-upload-"
 
 
 class Places:
