@@ -1,9 +1,15 @@
+import random
+import re
 import threading
+import uuid
 from base64 import b64encode
+from string import ascii_letters, ascii_lowercase, digits
 
 import pytest
 from web_server import web_server
 
+from accel.error import UserError
+from accel.formats.sources.web import Request
 from accel.identity.credentials import hide_in_url
 
 ROWS = b"id,name\n1,a\n"
@@ -23,10 +29,33 @@ ROWS = b"id,name\n1,a\n"
         ("https://host/a?day=1&api_key=k&X-Amz-Signature=s", "https://host/a?day=1&api_key=***&X-Amz-Signature=***"),
         ("https://host:8000/a?mail=a@b", "https://host:8000/a?mail=a@b"),
         ("sqlite:///a@b.db", "sqlite:///a@b.db"),
+        ("http://bob:12/x@host/a.csv", "http://***@host/a.csv"),
+        ("http://bob.smith:12#x@host", "http://***@host"),
+        ("http://bob:p@ss/word@host", "http://***@host"),
+        ("http://127.0.0.1:8000/a@2x.csv", "http://127.0.0.1:8000/a@2x.csv"),
+        ("https://bob:pw@example.org/@scope/a.csv", "https://***@example.org/@scope/a.csv"),
+        ("https://host/api_key/hunter/key/prices.csv", "https://host/api_key/***/key/prices.csv"),
     ],
 )
 def test_only_the_secrets_of_a_url_are_hidden(url, shown):
     assert hide_in_url(url) == shown
+
+
+def test_keys_in_a_path_are_hidden_and_told_apart_and_names_are_not():
+    dice = random.Random(0)
+    alphabets = {"0123456789abcdef": 16, ascii_letters + digits + "-_": 32, ascii_lowercase + digits: 24}
+    keys = ["".join(dice.choices(letters, k=size)) for letters, size in alphabets.items() for _ in range(100)]
+    keys += [str(uuid.UUID(int=dice.getrandbits(128))) for _ in range(100)]
+    shown = {key: hide_in_url(f"https://host/v6/{key}/latest.csv") for key in keys}
+    assert [key for key, url in shown.items() if not re.fullmatch(r"https://host/v6/\*{3}\w{8}/latest.csv", url)] == []
+    assert len(set(shown.values())) == len(keys)
+    for name in (
+        "yellow_tripdata_2024-01",
+        "AnnualSalesByShopAndYear2024",
+        "dump-20240101T120000Z",
+        "time_series_covid19_US",
+    ):
+        assert hide_in_url(url := f"https://host/{name}/{name}.csv") == url
 
 
 def test_secrets_reach_the_server_and_nothing_else(project, wait_until):
@@ -69,6 +98,7 @@ def test_secrets_reach_the_server_and_nothing_else(project, wait_until):
             f"url='{url}', tokn=undefined, token='Secret3', headers={{'X-Key': 'Secret4'}}",
             f"url='{url}', token='Secret3\\nX: y'",
             f"url='{url}', headers=['Authorization: Secret3']",
+            f"url='{url}/Secret3x7Qp9Zk2'",
             "url='bob:Secret3@db/shop'",
             "url='mysql://bob:Secret3@db/shop' oops",
         ):
@@ -80,6 +110,26 @@ def test_secrets_reach_the_server_and_nothing_else(project, wait_until):
     stored = [path for path in project.root.glob("workdirs/**/*") if path.is_file()]
     assert {"data.mdb", "daemon.log"} <= {path.name for path in stored}
     assert [path for path in stored if b"Secret" in path.read_bytes()] == []
+
+
+def test_a_password_that_may_be_a_port_and_a_path_is_neither_sent_nor_shown():
+    with pytest.raises(UserError, match=r"^In http://\*\*\*@127.0.0.1, .*%2F"):
+        Request(url="http://bob:12/x@127.0.0.1")
+
+
+def test_a_token_may_stand_in_the_path(warm_project):
+    with web_server() as web:
+        url = web.serve("/a%2Fb/a.csv", ROWS).replace("a%2Fb", "{token}")
+        assert warm_project.urd.build("replicate", url=url, token="a/b").dataset().filename == url
+    assert web.requests[0].headers["Authorization"] is None
+
+
+def test_what_only_looks_like_a_secret_still_tells_jobs_apart(warm_project):
+    source = "options = {'url': ''}\nurl_options = ('url',)\ndef synthesis(): return options.url[-2:]"
+    warm_project.method("country", source)
+    urls = "http://bob:one@host/?code=SE", "http://bob:two@host/?code=SE", "http://bob:one@host/?code=NO"
+    first, same, other = (warm_project.urd.build("country", url=url) for url in urls)
+    assert (same, other.load(), other.params.options.url) == (first, "NO", "http://***@host/?code=***")
 
 
 def test_credentials_follow_a_redirect_only_on_the_same_server(warm_project):

@@ -7,6 +7,7 @@ import threading
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from email.utils import formatdate
 
 import openpyxl
@@ -163,6 +164,10 @@ NOT_DATA = {
     "bare page": (b"Down for now\n", {"Content-Type": "text/html"}, 200, "web page"),
     "bare XML": (b'<Error id="1">\n<Code>Denied</Code></Error>', {}, 200, "XML"),
     "json report": (b'{"error": "quota"}\n', {}, 200, "JSON, not CSV"),
+    "one word": (b"Nope\n", {}, 200, "error message"),
+    "apology": (b"Sorry, try again later\n", {}, 200, "error message"),
+    "long apology": (b"Error: quota\nIt is reset at noon\n", {}, 200, "error message"),
+    "bare header": (b"id,name\n", {"Content-Length": None}, 200, "cut off"),
     "empty": (b"", {}, 200, "empty"),
     "loop": (b"", {"Location": "/a.csv"}, 302, "redirects more"),
     "nowhere": (b"", {"Location": "http://[::1/a.csv"}, 302, "redirects to a malformed"),
@@ -177,10 +182,29 @@ def test_what_is_not_the_whole_file_is_never_data(replicate, web, case):
         replicate(web.serve("/a.csv", lambda request: request.reply(body, headers, status=status)), retries=0)
 
 
-def test_a_cut_without_a_stated_length_is_fetched_again(replicate, web):
-    bodies = [ONE[:-2], ONE[:-1], ONE[:-1], ONE[:-1]]
+@pytest.mark.parametrize(
+    ("bodies", "found"),
+    [
+        ([ONE[:-2], ONE[:-1], ONE[:-1], ONE[:-1]], ["a", "b"]),
+        ([ONE, ONE[:-4], ONE, ONE], ["a", "b"]),
+        ([ONE, b"id,name\n3,live\n"], ["live"]),
+    ],
+)
+def test_a_cut_without_a_stated_length_is_fetched_again(replicate, web, bodies, found):
     url = web.serve("/a.csv", lambda request: request.reply(bodies.pop(0), {"Content-Length": None}))
-    assert names(replicate(url)) == ["a", "b"]
+    assert (names(replicate(url)), bodies) == (found, [])
+
+
+def test_an_answer_must_share_a_column_with_the_one_before(replicate, web):
+    first = replicate(url := web.serve("/a.csv", ONE))
+    for same_feed in b"ID,size\n1,2\n", b"id,name\n":
+        replicate(web.serve("/a.csv", same_feed))
+    assert replicate(web.serve("/quiet-hour.csv", b"time,depth error\n")).dataset().shape == (2, 0)
+    web.serve("/a.csv", other := b"code,text\n7,Busy\n")
+    for call in {"url": url}, {"url": web.serve("/b.csv", other), "previous": first}:
+        with pytest.raises(JobError, match="none of its earlier columns, such as 'id'"):
+            replicate(**call)
+    assert replicate(url, allow_doubtful=True).dataset().shape == replicate(url).dataset().shape == (2, 1)
 
 
 def test_retries_and_waiting_are_bounded(replicate, web):
@@ -209,10 +233,11 @@ def test_the_content_chooses_the_importer(replicate, web):
         assert names(replicate(web.serve("/data", page))) == ["a", "b"]
     assert names(replicate(web.serve("/data", b"id name\n1  a\n2  b\n"), widths=[3, 4])) == ["a", "b"]
     assert names(replicate(web.serve("/data", b"x!y\n1!a\n"), separator="!", rename={"y": "name"})) == ["a"]
-    assert replicate(web.serve("/data", b"<TICKER>,<DATE>\nA,1\n")).dataset().shape == (2, 1)
-    report = web.serve("/data", b'{"error": {"code": 429}}')
-    with pytest.raises(JobError, match="error report"):
-        replicate(report)
+    assert replicate(web.serve("/stocks", b"<TICKER>,<DATE>\nA,1\n")).dataset().shape == (2, 1)
+    report = web.serve("/report", b'{"error": {"code": 429}}')
+    for url in report, web.serve("/remark", b'{"message": "Slow down", "status": 429}'):
+        with pytest.raises(JobError, match="error report"):
+            replicate(url)
     assert replicate(report, format="json").dataset().shape == (1, 1)
     with pytest.raises(JobError, match="'sheet' does not apply"):
         replicate(web.serve("/data", ONE), sheet="First")
@@ -244,7 +269,24 @@ def test_https_needs_a_trusted_certificate_and_never_falls_back(project, web, tm
         project.script(f"urd.build('replicate', url={secure.serve('/a.csv', ONE)!r})")
         assert "not trusted (self-signed certificate). To trust" in project.build(code=1).err
         project.environment["SSL_CERT_FILE"] = str(certificate)
-        assert project.build().executed == ["replicate"]
+
+        def closed_properly(request):
+            request.reply(ONE, {"Content-Length": None})
+            with suppress(OSError):
+                request.connection.unwrap()
+
+        dropped = secure.serve("/dropped", lambda request: request.reply(ONE, {"Content-Length": None}))
+        calls = (
+            [secure.serve("/a.csv", ONE), False],
+            [secure.serve("/closed", closed_properly), False],
+            [dropped, True],
+            [dropped, False],
+        )
+        failed = project.build(
+            f"for url, allow in {calls}: urd.build('replicate', url=url, allow_doubtful=allow, retries=0)", code=1
+        )
+        assert len(failed.executed) == 3 and "cut off, not closed" in failed.err
+        project.script(f"urd.build('replicate', url={secure.serve('/a.csv', ONE)!r})")
         secure.serve("/a.csv", lambda request: request.reply(b"", {"Location": web.serve("/", ONE)}, status=302))
         assert "from https to http" in project.build(code=1).err
 

@@ -14,6 +14,7 @@ from accel.daemon.snapshots import timed
 from accel.daemon.workers import Workers
 from accel.error import BuildError
 from accel.identity.code import Code
+from accel.identity.credentials import hide_login
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import Arguments, job_key, possible_filenames, references
@@ -68,7 +69,9 @@ class Planner:
         for path in (*self._files_named_by(arguments), *declared["depend_extra"]):
             digest, signatures[path] = digest_file(path, self._freshness.caches)
             named_files[self._freshness.places.place(path)] = digest
-        key = job_key(code.digest, arguments, named_files, self._freshness.content_of)
+        # What only looks like a secret, as in ?code=SE, may choose the data. Only a method that asks anew would notice.
+        keyed = arguments if declared["always_run"] else without_secrets(declared, real, hide_login)[0]
+        key = job_key(code.digest, keyed, named_files, self._freshness.content_of)
         return Plan(
             method, code, arguments, inputs, named_files, signatures, key, declared["always_run"], real, secrets
         )

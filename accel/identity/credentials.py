@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
+from accel.identity.hashing import hash_bytes
 from accel.identity.values import Encoded, leaves
 
 HIDDEN = "***"
@@ -14,6 +15,9 @@ _SECRET_PARAMETER = (
     r"(?i)((?:^|[?&;#\s])(?:[\w.-]*(?:token|key|secret|pass|pwd|signature|credential|auth|session|jwt)[\w.-]*"
     r"|sig|code|app_?id)=)([^&]+)"
 )
+# As in /token/VALUE/, but not /key/prices.csv.
+_SECRET_SEGMENT = r"(?i)(/(?:[\w-]*[-_])?(?:token|(?:api)?key|secret|password)[/=])([^/.]{4,})(?=/|$)"
+_PATH_WORD = r"(?a)[\w-]{12,}"
 # Shorter texts occur everywhere by chance. Within a URL they are hidden all the same.
 _SHORTEST = 4
 
@@ -23,29 +27,49 @@ _known: set[str] = set()
 
 def split_login(url: str) -> tuple[str, str, str]:
     """'scheme://', the user and password, and all after the '@'. People leave such marks as / and # unescaped."""
-    scheme, slashes, rest = url.partition("://")
-    if not slashes:
-        scheme, rest = "", url
-    authority = re.split(r"[/?#]", rest, maxsplit=1)[0]
-    is_sound = all(re.fullmatch(r"(\[.*]|[^:]*)(:\d+)?", host) for host in authority.rpartition("@")[2].split(","))
-    before_parameters = re.split(r"\?\w+=", rest, maxsplit=1)[0]
-    reach = rest if not is_sound else authority if _is_web(scheme) or not authority else before_parameters
+    scheme, rest = _split_scheme(url)
+    authority = _authority(rest)
+    if not all(re.fullmatch(r"(\[.*]|[^:]*)(:\d+)?", host) for host in authority.rpartition("@")[2].split(",")):
+        reach = rest
+    elif not authority or (_is_web(scheme) and not has_unclear_login(url)):
+        reach = authority
+    else:
+        reach = _before_parameters(rest)
     login = reach.rpartition("@")[0]
-    return scheme + slashes, login, rest[len(login) + 1 :] if login else rest
+    return scheme, login, rest[len(login) + 1 :] if login else rest
 
 
-def hide_in_url(url: str) -> str:
+def has_unclear_login(url: str) -> bool:
+    """Whether an '@' in the path may end a password: bob:12/x@host has the shape of host:8000/a@2x.csv."""
+    rest = _split_scheme(url)[1]
+    authority = _authority(rest)
+    # The start of what can only be a host.
+    host = r".*@[^@]*\.|(.*@)?(\[.*]|localhost|\d+\.\d+\.\d+\.\d+)(:\d+)?$"
+    has_colon = re.search(r":\d+$|:.*@", authority)
+    return bool(has_colon and not re.match(host, authority) and "@" in _before_parameters(rest)[len(authority) :])
+
+
+def hide_login(url: str) -> str:
     scheme, login, rest = split_login(url)
     user, colon, _ = login.partition(":")
     # On the web, the user name is often the token.
     shown = HIDDEN if _is_web(scheme) else f"{user}:{HIDDEN}" if colon else user
-    return scheme + f"{shown}@" * bool(login) + re.sub(_SECRET_PARAMETER, rf"\1{HIDDEN}", rest)
+    return scheme + f"{shown}@" * bool(login) + rest
+
+
+def hide_in_url(url: str) -> str:
+    """The login, and whatever looks like a secret in the path and the parameters."""
+    start, path, parameters = _around_path(hide_login(url))
+    path = re.sub(_PATH_WORD, _hide_if_random, re.sub(_SECRET_SEGMENT, rf"\1{HIDDEN}", path))
+    return re.sub(_SECRET_PARAMETER, rf"\1{HIDDEN}", start + path + parameters)
 
 
 def secrets_in_url(url: str) -> list[str]:
     scheme, login, rest = split_login(url)
     password = login.partition(":")[2] or (login.rstrip(":") if _is_web(scheme) else "")
-    return [secret for secret in (password, *(value for _, value in re.findall(_SECRET_PARAMETER, rest))) if secret]
+    path = _around_path(scheme + rest)[1]
+    named = [value for _, value in re.findall(_SECRET_PARAMETER, rest) + re.findall(_SECRET_SEGMENT, path)]
+    return [*filter(None, [password]), *named, *filter(_looks_random, re.findall(_PATH_WORD, path))]
 
 
 def secrets_in_value(value: Encoded) -> Iterator[str]:
@@ -115,6 +139,41 @@ def hide_in_source(text: str) -> str:
 def _spellings(secret: str) -> set[str]:
     plain = unquote(secret)
     return {secret, plain, quote(plain, safe="", errors="replace"), repr(secret)[1:-1]}
+
+
+def _hide_if_random(word: re.Match[str]) -> str:
+    """It may as well be a file's id, so a short digest keeps two addresses apart."""
+    return HIDDEN + hash_bytes(word[0].encode())[:8] if _looks_random(word[0]) else word[0]
+
+
+def _looks_random(word: str) -> bool:
+    """Names are made of words and numbers. A key changes between digits, capitals and small letters all the time."""
+    if re.fullmatch(r"([A-Z][a-z]+[-_]?)+\d*|[a-z_-]*\d{8}T\d+Z?", word):
+        return False
+    runs = re.findall(r"[A-Za-z0-9]+", word)
+    changes = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - len(runs)
+    is_hex = re.search(r"(?i)(?=[\d-]*[a-f])[\da-f]{16}|[\da-f]{8}(-[\da-f]{4}){3}", word)
+    is_unbroken = re.search(r"[a-z\d]{24}|[A-Z\d]{16}|[A-Za-z\d]{32}", word) and not word.isdigit()
+    return bool(is_hex or is_unbroken) or changes >= max(4, len(word) / 5)
+
+
+def _split_scheme(url: str) -> tuple[str, str]:
+    scheme, slashes, rest = url.partition("://")
+    return (scheme + slashes, rest) if slashes else ("", url)
+
+
+def _authority(rest: str) -> str:
+    return re.split(r"[/?#]", rest, maxsplit=1)[0]
+
+
+def _before_parameters(rest: str) -> str:
+    return re.split(r"\?\w+=", rest, maxsplit=1)[0]
+
+
+def _around_path(url: str) -> tuple[str, str, str]:
+    """Only on the web can a path hold a secret."""
+    found = _is_web(url) and re.fullmatch(r"(?s)(.*?://[^/?#]*)([^?#]*)(.*)", url)
+    return (found[1], found[2], found[3]) if found else (url, "", "")
 
 
 def _is_web(scheme: str) -> bool:

@@ -15,7 +15,8 @@ options: Any = {
     "query": str,
     "format": OptionEnum(FORMAT_OPTIONS, none_ok=True),  # Of a file. By default, its content decides.
     "headers": {"name": str},
-    "token": str,  # Sent as a bearer token.
+    "token": str,  # Sent as a bearer token, or in the place of {token} in the url.
+    "allow_doubtful": False,  # Take an answer that may be cut off, or an error message, as data.
     "timeout": 30.0,  # Seconds.
     "retries": 3,
     **IMPORT_OPTIONS,
@@ -34,7 +35,7 @@ def synthesis(job: RunningJob) -> DotDict:
         _refuse("a file on the web", "table", "query")
         return replicate_file(job, options, datasets.previous)
     if scheme in ("sqlite", "postgresql", "postgres"):
-        _refuse("a database", "format", "headers", "token")
+        _refuse("a database", "format", "headers", "token", "allow_doubtful")
         refuse_unused(options, FORMAT_OPTIONS["parquet"], "a database")
         return replicate_database(job, options, datasets.previous)
     # The URL is not quoted: in one of an unknown shape, the password could be anywhere.

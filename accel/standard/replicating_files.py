@@ -3,8 +3,9 @@
 import codecs
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from textwrap import shorten
 from typing import Any, NoReturn
 
 from accel.dotdict import DotDict
@@ -22,7 +23,8 @@ from accel.formats.sources.web import Download, Request, download
 from accel.formats.workbooks import open_sheet
 from accel.formats.zips import open_zip
 from accel.identity.hashing import hash_file, hash_secret
-from accel.names import suggestion
+from accel.identity.values import encode
+from accel.names import find_column, suggestion
 from accel.runtime.running_job import RunningJob
 from accel.standard import a_csvimport, a_excelimport, a_fixedimport, a_jsonimport, a_parquetimport
 from accel.standard.importing import Imported, Shaping, add_datasets, encodings_for, from_options, store_rows
@@ -41,6 +43,13 @@ _START = rb"(?:\xef\xbb\xbf)?\s*"
 _HTML_TAGS = rb"(?:html|head|body|title|meta|script|div|center|h1|p|pre|br)\b[ />]"
 # Any other tag must be closed too, since some CSV files start with <TICKER>,<DATE>.
 _PAGE = re.compile(_START + rb"<(?:!|\?xml|" + _HTML_TAGS + rb"|[a-z].*</[\w:]+>)", re.I | re.S)
+# What a message has, and a column's name hardly does.
+_MESSAGE = re.compile(
+    r"(?i)^(error|warning|sorry)(:|$)|\b(please|sorry|unavailable|denied|exceeded|forbidden|unauthori[sz]ed)\b"
+    r"|\b(not found|try again|too many|server error|invalid \w)|\w \w+ \w+[.!]$|^[45]\d\d \w"
+)
+_LONGEST_MESSAGE = 20
+_REPORT_KEYS = {"message", "detail", "title", "type", "code", "status", "success", "documentation_url"}
 # Servers say these of whatever they send, so they tell nothing.
 _IDLE_CHARSETS = ("ascii", "utf-8", "iso8859-1")
 _SIGNATURES = {"zip": rb"PK(?:\x03\x04|\x05\x06)", "parquet": rb"PAR1\x15", "json": _START + rb'(?:\[\s*)?\{\s*["}]'}
@@ -52,7 +61,9 @@ class _NotStored(Exception):
 
 def replicate_file(job: RunningJob, options: Mapping[str, Any], previous: Any) -> DotDict:
     request = from_options(Request, options)
-    subject, path = _subject(request, options["format"]), f"{job.scratch_folder()}/download"
+    path = f"{job.scratch_folder()}/download"
+    # What was taken on trust is no answer for a call that checks.
+    subject = f"{options['format']} {request.allow_doubtful} {_subject(request)}"
     # The note ties the server's version to the digest of the very bytes that came with it.
     note = job.note(subject) or {"version": {}}
     fetched = download(request, path, known=note["version"], progress=job.progress)
@@ -65,6 +76,7 @@ def replicate_file(job: RunningJob, options: Mapping[str, Any], previous: Any) -
     kind = _format_of(source, fetched, options)
     note = {"version": fetched.version, "digest": hash_file(path), "format": kind, "charset": _charset(fetched)}
     imported = _import(job, source.name, source, note, options, previous)
+    _refuse_doubtful(job, request.name, imported, options, previous, kind=kind, is_whole=fetched.is_whole)
     job.keep_note(subject, note)
     return add_datasets(job, imported, request.name, previous)
 
@@ -75,12 +87,46 @@ def refuse_unused(options: Mapping[str, Any], used: Mapping[str, Any], source: s
             raise UserError(f"The option {name!r} does not apply to {source}.")
 
 
-def _subject(request: Request, kind: str | None) -> str:
+def _subject(request: Request) -> str:
     """Other credentials may get another file, so they count, through a hash that is made for passwords."""
     if request.url == request.name and not (request.token or request.headers):
-        return f"{kind} {request.url}"
+        return request.url
     secret = repr([request.url, request.token, sorted(request.headers.items())]).encode()
-    return f"{kind} {hash_secret(secret, salt=request.name.encode())}"
+    return hash_secret(secret, salt=request.name.encode())
+
+
+def _refuse_doubtful(
+    job: RunningJob,
+    name: str,
+    imported: Imported,
+    options: Mapping[str, Any],
+    previous: Any,
+    *,
+    kind: str,
+    is_whole: bool,
+) -> None:
+    """Almost any text can be read as a table, so it is held against what this address gave before."""
+    subject = repr([name, encode({option: options[option] for option in IMPORT_OPTIONS})])
+    columns = [column.name for column in imported.columns if column.name != options["lineno_label"]]
+    known = [*(job.note(subject) or ()), *(previous.columns if previous else ())]
+    doubt = _doubt(columns, imported.columns[0].rows, known, is_whole=is_whole, is_text=kind in ("csv", "fixed"))
+    if doubt and not options["allow_doubtful"]:
+        raise InputError(f"{name} gave {doubt}. If it is data, give allow_doubtful=True.")
+    job.keep_note(subject, columns)
+
+
+def _doubt(columns: Sequence[str], rows: int, known: Sequence[str], *, is_whole: bool, is_text: bool) -> str | None:
+    header = shorten(", ".join(columns), 200)
+    if not (rows or is_whole):
+        return f"only the line {header!r}, with no stated length: perhaps it was cut off"
+    if any(find_column(column, known) for column in columns):
+        return None
+    if known:
+        return f"{header!r}, which has none of its earlier columns, such as {known[0]!r}: perhaps an error message"
+    is_short = not rows or (len(columns) == 1 and rows < _LONGEST_MESSAGE)
+    if is_text and is_short and (any(map(_MESSAGE.search, columns)) or (len(columns), rows) == (1, 0)):
+        return f"{header!r}, which looks like an error message, not a table"
+    return None
 
 
 def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) -> str:
@@ -101,12 +147,15 @@ def _format_of(source: Source, fetched: Download, options: Mapping[str, Any]) ->
 
 
 def _is_error_report(head: bytearray) -> bool:
-    """The whole file is one object that names an error."""
+    """The whole file is one object that names an error, or has nothing but a message."""
     try:
         report = json.loads(head)
     except (ValueError, RecursionError):
         return False
-    return isinstance(report, dict) and bool(report.get("error") or report.get("errors"))
+    if not isinstance(report, dict):
+        return False
+    is_remark = bool(report.keys() & {"message", "detail"}) and report.keys() <= _REPORT_KEYS
+    return is_remark or bool(report.get("error") or report.get("errors"))
 
 
 def _charset(fetched: Download) -> str | None:

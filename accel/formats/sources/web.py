@@ -11,23 +11,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import partial
 from itertools import count
-from urllib.parse import unquote_to_bytes, urljoin
+from urllib.parse import quote, unquote_to_bytes, urljoin
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from urllib3 import BaseHTTPResponse, exceptions
-from urllib3.util import parse_url
+from urllib3.util import create_urllib3_context, parse_url
 
 from accel.error import InputError, UserError
 from accel.formats.batches import Progress, no_progress
-from accel.identity.credentials import hide_in_url, split_login
+from accel.identity.credentials import has_unclear_login, hide_in_url, split_login
 from accel.identity.hashing import hash_bytes
 
 _BLOCK = 1 << 20
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+_TOKEN_PLACE = "{token}"
+_IF_WHOLE = "If you know that it is whole, give allow_doubtful=True"
 _OWN_HEADERS = {"user-agent": "accel", "accept-encoding": "gzip"}
 
 # What tells one state of a file from the next: the place that served it, and some of its headers.
@@ -41,6 +44,16 @@ class Request:
     token: str | None = field(default=None, repr=False)
     timeout: float = 30
     retries: int = 3
+    allow_doubtful: bool = False
+
+    def __post_init__(self) -> None:
+        if has_unclear_login(self.url):
+            raise UserError(
+                f"In {self.name}, the '@' may end a password or be part of the path. "
+                "In a password, write / as %2F, ? as %3F and # as %23. In a path, write @ as %40."
+            )
+        if _TOKEN_PLACE in self.url and not self.token:
+            raise UserError(f"{self.name} has a place for a token. Give 'token'.")
 
     @property
     def name(self) -> str:
@@ -49,9 +62,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Download:
-    path: str
     content_type: str
     version: Version
+    # False if only a closed connection marked its end.
+    is_whole: bool
 
 
 class _Passing(Exception):
@@ -80,23 +94,24 @@ class _Fetcher:
     def __init__(self, request: Request, path: str, progress: Progress) -> None:
         self._request, self._path, self._progress = request, path, progress
         scheme, login, rest = split_login(request.url)
-        self._url = scheme + rest
-        self._headers = _given_headers(request, login)
+        token = (request.token or "").strip()
+        self._url = scheme + rest.replace(_TOKEN_PLACE, quote(token, safe=":"))
+        self._headers = _given_headers(request.headers, login, "" if _TOKEN_PLACE in rest else token)
 
     def fetch(self, known: Version) -> Download | None:
         with self._response("GET", known) as (response, place):
             if response.status == 304 and known.get("place") == place:
                 return None if "etag" in known or self._still_dated(known) else self.fetch({})
-            self._check_status(response)
-            size, is_delimited = self._save(response)
-        if not is_delimited:
-            # Only a closed connection ended it, in the middle of a line. A cut would hardly fall there twice.
+            is_whole = self._save(response, self._path)
+        if not (is_whole or self._request.allow_doubtful):
+            # Only a closed connection ended it. A cut would hardly fall in the same place twice.
+            os.rename(self._path, first := f"{self._path}.first")
             with self._response("GET", {}) as (response, place):
-                self._check_status(response)
-                size_again, is_delimited = self._save(response)
-            if not is_delimited and size_again != size:
-                raise _Passing("the download was cut off")
-        return Download(self._path, response.headers.get("content-type", "").lower(), _version(response, place))
+                is_whole = self._save(response, self._path)
+            if not is_whole and _either_is_cut(first, self._path):
+                raise _Passing(f"it has no stated length, and one of two downloads was cut off. {_IF_WHOLE}")
+            os.unlink(first)
+        return Download(response.headers.get("content-type", "").lower(), _version(response, place), is_whole)
 
     def _still_dated(self, known: Version) -> bool:
         """'Not modified since' is also the answer for a file that an older one has replaced."""
@@ -111,7 +126,7 @@ class _Fetcher:
         for _ in range(_MOST_REDIRECTS + 1):
             place = hash_bytes(hide_in_url(url).encode())
             headers = _OWN_HEADERS | given | (_conditions(known) if known.get("place") == place else {})
-            with _pool_for(url) as pool:
+            with _pool_for(url, strict=not self._request.allow_doubtful) as pool:
                 response = pool.request(
                     method,
                     url,
@@ -147,21 +162,39 @@ class _Fetcher:
             remedy = "the password or token" if response.status in (401, 403) else "the address"
             raise InputError(f"{self._request.name} could not be fetched: {problem}. Check {remedy}.")
 
-    def _save(self, response: BaseHTTPResponse) -> tuple[int, bool]:
-        """The number of bytes, and whether anything shows that they are all."""
+    def _save(self, response: BaseHTTPResponse, path: str) -> bool:
+        """Whether the answer itself shows that it is whole."""
+        self._check_status(response)
         coding = response.headers.get("content-encoding", "identity").strip().lower()
         if coding not in ("identity", "", "gzip", "x-gzip"):
             raise InputError(f"{self._request.name} came in the encoding {coding!r}. Only gzip is read.")
-        is_packed, total, last = coding.endswith("gzip"), response.length_remaining, b""
-        with open(f"{self._path}.gz" if is_packed else self._path, "wb") as file:
-            for last in response.stream(_BLOCK, decode_content=False):
-                file.write(last)
-                self._progress(file.tell(), total or 0, "bytes")
-            size = file.tell()
+        is_packed, total = coding.endswith("gzip"), response.length_remaining
+        is_framed = total is not None or "chunked" in response.headers.get("transfer-encoding", "").lower()
+        with open(f"{path}.gz" if is_packed else path, "wb") as file:
+            try:
+                for block in response.stream(_BLOCK, decode_content=False):
+                    file.write(block)
+                    self._progress(file.tell(), total or 0, "bytes")
+            except exceptions.SSLError:
+                unclean = f"it has no stated length, and its secure connection was cut off, not closed. {_IF_WHOLE}"
+                raise _Passing("the download was cut off" if is_framed else unclean) from None
         if is_packed:
-            _unpack(file.name, self._path)
-        is_chunked = "chunked" in response.headers.get("transfer-encoding", "").lower()
-        return size, is_packed or is_chunked or total is not None or last.endswith(b"\n")
+            _unpack(file.name, path)
+        return is_packed or is_framed
+
+
+def _either_is_cut(first: str, second: str) -> bool:
+    """A live feed may differ between two downloads. Then neither is the start of the other, and both end alike."""
+    size, other_size = sorted(map(os.path.getsize, (first, second)))
+    if size == other_size:
+        return False
+    with open(first, "rb") as one, open(second, "rb") as other:
+        lengths = (min(_BLOCK, size - start) for start in range(0, size, _BLOCK))
+        if all(one.read(length) == other.read(length) for length in lengths):
+            return True
+        for file in one, other:
+            file.seek(-1, os.SEEK_END)
+        return one.read() + other.read() not in (b"\n\n", b"]]", b"}}")
 
 
 def _unpack(packed: str, path: str) -> None:
@@ -174,31 +207,35 @@ def _unpack(packed: str, path: str) -> None:
     os.unlink(packed)
 
 
-def _given_headers(request: Request, login: str) -> dict[str, str]:
-    headers = {name.lower(): value.strip() for name, value in request.headers.items() if value is not None}
-    if bool(login) + bool(request.token) + ("authorization" in headers) > 1:
+def _given_headers(given: Mapping[str, str], login: str, token: str) -> dict[str, str]:
+    headers = {name.lower(): value.strip() for name, value in given.items() if value is not None}
+    if bool(login) + bool(token) + ("authorization" in headers) > 1:
         raise UserError("Give only one of a user in the URL, 'token' and an Authorization header.")
     if login:
         user, _, password = login.partition(":")
         headers["authorization"] = f"Basic {b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
-    elif request.token:
-        headers["authorization"] = f"Bearer {request.token.strip()}"
+    elif token:
+        headers["authorization"] = f"Bearer {token}"
     for name, value in headers.items():
         if not (name and (name + value).isascii() and (name + value).isprintable()) or {" ", ":"} & set(name):
             raise UserError(f"The header {name.partition(':')[0]!r} has a line break or another unfit character.")
     return headers
 
 
-def _pool_for(url: str) -> urllib3.PoolManager:
-    target = parse_url(url)
+def _pool_for(url: str, *, strict: bool) -> urllib3.PoolManager:
+    """With `strict`, a secure connection that ends without TLS's closing message is an error."""
+    target, context = parse_url(url), None
+    if target.scheme == "https" and strict:
+        context = create_urllib3_context()
+        context.load_default_certs()
+        context.options &= ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
+        context.wrap_socket = partial(context.wrap_socket, suppress_ragged_eofs=False)  # type: ignore[method-assign]
     proxy = getproxies().get(target.scheme or "")
     if not proxy or proxy_bypass(target.netloc or ""):
-        return urllib3.PoolManager()
+        return urllib3.PoolManager(ssl_context=context)
     scheme, login, rest = split_login(proxy)
-    headers = _given_headers(Request(url=proxy), login)
-    return urllib3.ProxyManager(
-        (scheme or "http://") + rest, proxy_headers={f"proxy-{name}": value for name, value in headers.items()}
-    )
+    headers = {f"proxy-{name}": value for name, value in _given_headers({}, login, "").items()}
+    return urllib3.ProxyManager((scheme or "http://") + rest, proxy_headers=headers, ssl_context=context)
 
 
 def _conditions(known: Version) -> dict[str, str]:
