@@ -107,6 +107,7 @@ def test_rebuild_replaces_unless_the_snapshot_is_older(make, take):
     source = make({"id": [7, 7]})
     assert make.build("archive", source=source).params.options.at is None
     assert "repeated keys" in make.failure("archive", source=source, keys="id", strategy="rebuild")
+    assert "none of the archive's columns" in make.failure("archive", source=make({"Busy": ["now"]}), into=source)
 
 
 @pytest.mark.parametrize("strategy", ["overwrite", "history"])

@@ -110,6 +110,11 @@ def rebuild(
 ) -> tuple[Merged, datetime | None]:
     """The snapshot alone, unless `into` is known to be newer."""
     columns = concatenated(source.chain())
+    if into and into.columns and not any(find_column(column.name, into.columns) for column in columns):
+        raise InputError(
+            f"{source.full_id} has none of the archive's columns, such as {next(iter(into.columns))!r}, so it may be "
+            "another feed or an error message. To replace the archive with it all the same, leave out 'into'."
+        )
     if keys:
         check_keys(Keys(job, source.full_id, key_columns(columns, keys, source.full_id)))
     counts = {"added": rows_in(columns), "changed": 0, "unchanged": 0}
