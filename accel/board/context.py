@@ -5,10 +5,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from flask import current_app, g
 
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Manifest, load_manifest, manifest_path
 from accel.identity.files import signature_of
 from accel.project import load_project
 from accel.store.record import RECORD_NAME, Record
@@ -40,6 +43,7 @@ class Memory(Generic[Value]):
 
 
 _records: Memory[Record] = Memory(20_000)
+_manifests: Memory[Manifest] = Memory(10_000)
 
 
 class _RequestStore(Store):
@@ -50,6 +54,18 @@ class _RequestStore(Store):
             path, read = f"{self.job_path(job)}/{RECORD_NAME}", super().record
             self.remember(_records.get((path, signature_of(path)), lambda: read(job)))
         return super().record(job)
+
+
+class KeptDataset(Dataset):
+    """The same for manifests. The versions of a table, and the links of a chain, share nearly all of theirs."""
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        path = manifest_path(self.store.job_path(self.job_id), self._name)
+        return _manifests.get((path, signature_of(path)), lambda: load_manifest(self.store, self.job_id, self._name))
+
+    def _used(self, dataset: str) -> Dataset:
+        return KeptDataset(dataset, store=self.store)
 
 
 def current_store() -> Store:

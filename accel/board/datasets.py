@@ -7,7 +7,7 @@ from typing import Any
 from flask import Blueprint, render_template, request
 from werkzeug.wrappers import Response
 
-from accel.board.context import Memory, current_store, identity_of
+from accel.board.context import KeptDataset, Memory, current_store, identity_of
 from accel.board.files import attachment
 from accel.board.grids import asked_grid
 from accel.board.paging import paged
@@ -47,7 +47,7 @@ _histograms: Memory[dict[str, Any]] = Memory(2000)
 
 def chain_of(dataset: Dataset) -> Chain:
     key = identity_of(dataset.store.record(dataset.job_id)), dataset.name
-    return _chains.get(key, lambda: Chain(dataset.chain()))
+    return _chains.get(key, lambda: Chain(KeptDataset(dataset).chain()))
 
 
 def _asked(job: str) -> tuple[Dataset, Chain]:

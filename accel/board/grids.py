@@ -9,6 +9,8 @@ from accel.error import AccelError
 from accel.formats.sql.browsing import Page, View, page_of
 from accel.formats.sql.views import Source
 
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 10, 50, 10_000
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -21,8 +23,9 @@ class Grid:
     error: str = ""
 
 
-def asked_grid(source: Source, *, size: int = 50) -> Grid:
+def asked_grid(source: Source) -> Grid:
     """Follows the request's parameters search, where, sort, descending and page."""
+    size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // max(len(source.columns), 1)))
     asked, pager = request.args, asked_page(size=size)
     view = View(
         search=asked.get("search", ""),

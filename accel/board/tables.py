@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
-from accel.board.context import Memory, current_store, reading
+from accel.board.context import KeptDataset, Memory, current_store, reading
 from accel.board.datasets import chain_of
 from accel.board.paging import paged
 from accel.datasets.dataset import Dataset
@@ -34,7 +34,9 @@ def current_versions() -> list[Version]:
 def with_sizes(versions: Iterable[Version]) -> list[tuple[Version, int | None]]:
     """The rows of each, or None if it was dropped or its data is missing."""
     store = current_store()
-    return [(own, chain_rows(Dataset(own.dataset, store=store), _sizes) if own.dataset else None) for own in versions]
+    return [
+        (own, chain_rows(KeptDataset(own.dataset, store=store), _sizes) if own.dataset else None) for own in versions
+    ]
 
 
 @pages.get("/tables")

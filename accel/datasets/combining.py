@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, null_run
@@ -22,6 +21,9 @@ _WIDER = {
     frozenset({"date", "datetime"}): "datetime",
 }
 LARGEST_EXACT_FLOAT = 2**53
+
+# A column of a whole chain, and each link's share of its runs.
+_Joined = tuple[Column, list[Sequence[Run]]]
 
 
 def common_type(first: str, second: str) -> str | None:
@@ -48,14 +50,19 @@ def concatenated(links: Sequence[Dataset], names: Sequence[str] | None = None) -
 
     Without `names`, every column, in order of first appearance.
     """
-    return [
-        replace(pieces[0], runs=[run for piece in pieces for run in piece.runs])
-        for pieces in zip(*aligned(links, names), strict=True)
-    ]
+    return [column for column, _ in _joined(links, names)]
 
 
 def aligned(links: Sequence[Dataset], names: Sequence[str] | None = None) -> list[list[Column]]:
     """For each link, its share of what `concatenated` gives."""
+    joined = _joined(links, names)
+    return [
+        [Column(column.name, column.type, shares[index], column.none_support) for column, shares in joined]
+        for index in range(len(links))
+    ]
+
+
+def _joined(links: Sequence[Dataset], names: Sequence[str] | None) -> list[_Joined]:
     known: dict[str, dict[int, Column]] = {}
     for index, link in enumerate(links):
         for name, column in link.manifest.by_name.items():
@@ -67,22 +74,23 @@ def aligned(links: Sequence[Dataset], names: Sequence[str] | None = None) -> lis
     if names is not None and links:
         owner = links[0].full_id if len(links) == 1 else f"The chain from {links[0]} to {links[-1]}"
         known = {found: known[found] for found in (match_column(name, known, owner) for name in names)}
-    columns = [_aligned_column(links, name, present) for name, present in known.items()]
-    return [[column[index] for column in columns] for index in range(len(links))]
+    return [_joined_column(links, name, present) for name, present in known.items()]
 
 
-def _aligned_column(links: Sequence[Dataset], name: str, present: Mapping[int, Column]) -> list[Column]:
+def _joined_column(links: Sequence[Dataset], name: str, present: Mapping[int, Column]) -> _Joined:
     # A link that holds only nulls says nothing about the type.
-    filled = {index: column for index, column in present.items() if column.nulls < column.rows}
+    filled = {index: column for index, column in present.items() if _has_values(column)}
     kind = next(iter(filled.values()), present[max(present)]).type
     for index, column in filled.items():
+        if column.type == kind:
+            continue
         if not (wider := common_type(kind, column.type)):
             raise DatasetUsageError(
                 f"Column {name!r} is {column.type} in {_origin(links[index])}, but {kind} before that in the chain. "
                 "Give it one type throughout."
             )
         kind = wider
-    shares: list[list[Run]] = []
+    shares: list[Sequence[Run]] = []
     for index, link in enumerate(links):
         if own := filled.get(index):
             if kind == "float64" and own.type == "int64" and max(-own.min, own.max) > LARGEST_EXACT_FLOAT:
@@ -90,11 +98,19 @@ def _aligned_column(links: Sequence[Dataset], name: str, present: Mapping[int, C
                     f"Column {name!r} has integers in {_origin(link)} that would lose digits as {kind}, "
                     "which it is elsewhere in the chain. Give it one type throughout."
                 )
-            shares.append([run if own.type == kind else _widened(run, kind) for run in own.runs])
+            shares.append(own.runs if own.type == kind else [_widened(run, kind) for run in own.runs])
         else:
             shares.append([null_run(run.rows) for run in link.manifest.columns[0].runs] if link.manifest.rows else [])
-    nulls = any(column.none_support for column in present.values()) or any(r.nulls for runs in shares for r in runs)
-    return [Column(name, kind, runs, nulls) for runs in shares]
+    runs = [run for share in shares for run in share]
+    nulls = any(column.none_support for column in present.values()) or any(run.nulls for run in runs)
+    return Column(name, kind, runs, nulls), shares
+
+
+def _has_values(column: Column) -> bool:
+    for run in column.runs:  # noqa: SIM110 - any() takes three times as long, for each column of each link
+        if run.nulls < run.rows:
+            return True
+    return False
 
 
 def _widened(run: Run, kind: str) -> Run:
