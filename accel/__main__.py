@@ -13,6 +13,9 @@ def main() -> NoReturn:
     # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
     try:
+        from accel.cli.lean_start import import_leanly
+
+        import_leanly()
         from accel.cli.main import run
 
         _leave(run())

@@ -1,14 +1,16 @@
 """The one protocol between Accel's processes: msgpack maps over a unix socket."""
 
 import select
-import socket
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgpack
 
 from accel import error
+
+if TYPE_CHECKING:
+    from socket import socket
 
 Message = dict[str, Any]
 Report = Callable[[Message], None]
@@ -19,7 +21,7 @@ class Hangup(Exception):
 
 
 class Channel:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: "socket") -> None:
         self.socket = connection
         # File names that are not UTF-8 reach Python as lone surrogates.
         self._unpacker = msgpack.Unpacker(unicode_errors="surrogatepass", max_buffer_size=0, read_size=1 << 14)

@@ -4,8 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel.error import UserError
 from accel.names import suggestion
@@ -28,8 +27,7 @@ _DEFAULTS: dict[str, Any] = {
 _EXPECTED = {int: "a whole number", str: "text", list: "a list of names", dict: "a table of names and paths"}
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     """Every path is absolute. The first workdir is the one that new jobs go to."""
 
     root: str

@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-import socket
 import sys
 import threading
 import time
+from _socket import SHUT_WR
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from accel.channel import Channel, Hangup, Message, Report
@@ -70,7 +70,7 @@ class Client:
             if channel not in self._idle:
                 _hang_up(channel)
             channel.close()
-        with suppress(Hangup), self._first.socket:
+        with suppress(Hangup), closing(self._first):
             self._first.call({"op": "goodbye", "complete": complete})
 
     def _open(self) -> Channel:
@@ -125,7 +125,7 @@ def _spawn(project: Project) -> Any:
 def _hang_up(channel: Channel) -> None:
     """Tell the daemon that we have stopped waiting, and let it clear up."""
     with suppress(OSError):
-        channel.socket.shutdown(socket.SHUT_WR)
+        channel.socket.shutdown(SHUT_WR)
         channel.socket.settimeout(_CLEAN_UP_SECONDS)
         while channel.socket.recv(1 << 16):
             pass
@@ -134,7 +134,7 @@ def _hang_up(channel: Channel) -> None:
 def ask_daemon(project: Project, request: Message) -> Any:
     """Ask without starting a daemon. None if there is none."""
     if channel := address.connect(project):
-        with suppress(Hangup), channel.socket:
+        with suppress(Hangup), closing(channel):
             return channel.call(request)
     return None
 
@@ -144,7 +144,7 @@ def stop_daemon(project: Project) -> bool:
     channel = address.connect(project)
     if channel is None:
         return False
-    with suppress(Hangup), channel.socket:
+    with suppress(Hangup), closing(channel):
         channel.call({"op": "stop"})
         channel.receive()
     return True

@@ -1,7 +1,6 @@
 """The part of `urd` that files jobs in lists and finds them again."""
 
 import builtins
-from dataclasses import dataclass, field
 from typing import Any
 
 from accel.datasets.lists import JobList
@@ -24,14 +23,11 @@ class UrdEntry(DotDict):
         return bool(self["joblist"])
 
 
-@dataclass
 class _OpenEntry:
-    path: str
-    timestamp: Timestamp | None
-    caption: str | None
-    update: bool
-    deps: dict[str, dict[str, Any]] = field(default_factory=dict)
-    last_fetched: UrdEntry | None = None
+    def __init__(self, path: str, timestamp: Timestamp | None, caption: str | None, update: bool) -> None:
+        self.path, self.timestamp, self.caption, self.update = path, timestamp, caption, update
+        self.deps: dict[str, dict[str, Any]] = {}
+        self.last_fetched: UrdEntry | None = None
 
 
 class UrdLists:

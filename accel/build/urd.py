@@ -1,9 +1,8 @@
 """The `urd` that a build script receives."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from accel.build.client import Client
 from accel.build.lists import UrdLists, named_ids
@@ -31,13 +30,12 @@ class Display(Protocol):
     def failed(self, name: str) -> None: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSettings:
+class RunSettings(NamedTuple):
     """What `ax run` was told. In `concurrency`, the method '' stands for all that are not named."""
 
     flags: frozenset[str] = frozenset()
     workdir: str | None = None
-    concurrency: Mapping[str, int] = field(default_factory=dict)
+    concurrency: Mapping[str, int] = {}
     horizon: str | None = None
 
 

@@ -1,8 +1,9 @@
 """Where a project's daemon listens, and how a client knows that it is the right one."""
 
+import _socket
 import os
-import socket
 import stat
+from typing import Any
 
 from accel.channel import Channel
 from accel.error import ServerError
@@ -35,7 +36,8 @@ def stamp(project: Project) -> str:
 
 def connect(project: Project) -> Channel | None:
     """None if no daemon is listening."""
-    connection = socket.socket(socket.AF_UNIX)
+    # The bare socket does all that a client needs, and `socket` is slow to import.
+    connection: Any = _socket.socket(_socket.AF_UNIX)
     try:
         connection.connect(socket_path(project))
     except (FileNotFoundError, ConnectionError):

@@ -5,11 +5,9 @@ import sys
 from collections.abc import Iterator
 
 from accel.error import BuildError, UserError
-from accel.identity.installation import ACCEL_FOLDER
+from accel.identity.installation import ACCEL_FOLDER, STANDARD
 from accel.names import suggestion
 from accel.project import Project
-
-STANDARD = "accel.standard"
 
 
 def find_method(project: Project, name: str) -> str:

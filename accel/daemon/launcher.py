@@ -5,33 +5,28 @@ Requests are Channel messages. Each reply is one 8-byte number, and a new worker
 
 import gc
 import importlib
-import io
 import os
 import signal
 import socket
 import sys
 import tempfile
 from contextlib import suppress
-from importlib.util import decode_source
 
 from accel.channel import Channel, Hangup
 from accel.daemon.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
 from accel.datasets.lean_arrow import import_arrow_without
-from accel.runtime import pickling, worker
+from accel.runtime import worker
 from accel.runtime.forking import fork
-from accel.runtime.injection import call_with
+from accel.runtime.rehearsal import rehearse
 
 
 def main() -> None:
     daemon = Channel(socket.socket(fileno=int(sys.argv[1])))
     os.register_at_fork(after_in_child=daemon.close)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    # Each of these sets something up on its first call, which every worker would otherwise repeat.
+    # Much sets something up on its first call, which every worker would otherwise repeat.
     tempfile.gettempdir()
-    decode_source(b"")
-    compile("def synthesis(): pass", "", "exec")
-    call_with(lambda job: None, {"job": str})
-    pickling.dump(0, io.BytesIO())
+    rehearse()
     if sys.argv[2] != PLAIN:
         import_arrow_without(*["pandas"] if sys.argv[2] == ARROW_ONLY else [])
     workers: set[int] = set()

@@ -3,11 +3,10 @@
 import os
 import stat
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from accel.channel import Hangup, Message
-from accel.daemon.catalogue import STANDARD
 from accel.daemon.freshness import Freshness
 from accel.daemon.session import Session
 from accel.daemon.snapshots import timed
@@ -17,6 +16,7 @@ from accel.identity.code import Code
 from accel.identity.credentials import hide_login
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
+from accel.identity.installation import is_standard
 from accel.identity.keys import Arguments, job_key, possible_filenames, references
 from accel.identity.values import Reference
 from accel.runtime.binding import bind, without_secrets
@@ -48,7 +48,6 @@ class Planner:
         self._workers = workers
         # Unlike users' own, these depend on nothing but their code, so they outlast a session.
         self._standard_declarations: dict[Digest, dict[str, Any]] = {}
-        self._project = asdict(self._store.project)
 
     def plan(self, request: Message, session: Session, ancestors: Collection[str], gone: Callable[[], bool]) -> Plan:
         """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs."""
@@ -79,14 +78,14 @@ class Planner:
     def task(self, code: Code, session: Session) -> Message:
         """What a worker needs to load a method."""
         return {
-            "project": self._project,
+            "project": self._store.project._asdict(),
             "environment": session.environment,
             "module": code.module,
             "sources": code.sources,
         }
 
     def declarations(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
-        known = self._standard_declarations if code.module.startswith(STANDARD) else session.declarations
+        known = self._standard_declarations if is_standard(code.module) else session.declarations
         if code.digest not in known:
             known[code.digest] = self._load(method, code, session, gone)
         return known[code.digest]

@@ -14,10 +14,13 @@ from typing import Protocol
 from accel.channel import Channel, Hangup
 from accel.error import ServerError
 from accel.identity.code import Code
+from accel.identity.installation import is_standard
 
 REPLY_SIZE = 8
 PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
 
+# A method's first call in a build takes two in a row: one to load it, and one to run it.
+_SPARES = 2
 _LAUNCHER_ENVIRONMENT = {
     # Sets then iterate in the same order in every run, and so pickle to the same bytes.
     "PYTHONHASHSEED": "0",
@@ -82,7 +85,7 @@ class Workers:
 
 def launcher_for(code: Code) -> tuple[str, list[str]]:
     """The kind of launcher, and the modules that it should have imported."""
-    if code.module.startswith("accel."):
+    if is_standard(code.module):
         return ARROW_ONLY, [*_DATA_MODULES, code.module]
     libraries = sorted(code.installed & _FORK_SAFE)
     if not libraries and not any(b"ataset" in source for source in code.sources.values()):
@@ -94,7 +97,7 @@ def launcher_for(code: Code) -> tuple[str, list[str]]:
 
 
 class _Launcher:
-    """Keeps one worker forked ahead, so that a job does not wait for its fork."""
+    """Keeps workers forked ahead, so that a job does not wait for its fork."""
 
     def __init__(self, kind: str) -> None:
         ours, theirs = socket.socketpair()
@@ -109,24 +112,24 @@ class _Launcher:
         self._channel = Channel(ours)
         self._lock = threading.Lock()
         self._loaded: set[str] = set()
-        self._forking = False
-        self._spare: Worker | None = None
+        # Otherwise a spare is replaced when its job has ended, and no longer needs the cores.
+        self._forks_cheaply = kind == PLAIN
+        self._forking = 0
+        self._spares: list[Worker] = []
         self.is_dead = False
 
     def start(self, preload: Iterable[str]) -> Worker:
         with self._lock:
             try:
-                missing = [module for module in preload if module not in self._loaded]
-                worker = self._collect_spare()
-                if worker is None or missing or worker.channel.hung_up():
-                    if worker is not None:
-                        worker.channel.close()
-                        self._channel.send({"end": worker.pid, "reply": False})
-                    self._channel.send({"preload": missing})
+                if missing := [module for module in preload if module not in self._loaded]:
+                    while self._spares or self._forking:
+                        self._discard(self._take_spare())
                     self._loaded.update(missing)
-                    worker = self._receive_worker()
-                self._channel.send({"preload": []})
-                self._spare, self._forking = None, True
+                    self._order_spares(missing)
+                while (worker := self._take_spare()).channel.hung_up():
+                    self._discard(worker)
+                if self._forks_cheaply:
+                    self._order_spares([])
                 return worker
             except Hangup:
                 self._give_up()
@@ -135,23 +138,36 @@ class _Launcher:
     def end(self, pid: int, *, wait: bool) -> int | None:
         with self._lock:
             try:
+                self._order_spares([])
                 self._channel.send({"end": pid, "reply": wait})
                 if wait:
-                    self._collect_spare()
+                    while self._forking:
+                        self._receive_spare()
                     return self._receive()[0]
             except Hangup:
                 self._give_up()
         return None
 
-    def _collect_spare(self) -> Worker | None:
-        if self._forking:
-            self._forking = False
-            self._spare = self._receive_worker()
-        return self._spare
+    def _order_spares(self, preload: list[str]) -> None:
+        while len(self._spares) + self._forking < _SPARES:
+            self._channel.send({"preload": preload})
+            self._forking += 1
 
-    def _receive_worker(self) -> Worker:
+    def _take_spare(self) -> Worker:
+        if not self._spares:
+            if not self._forking:
+                self._order_spares([])
+            self._receive_spare()
+        return self._spares.pop(0)
+
+    def _receive_spare(self) -> None:
         pid, descriptors = self._receive()
-        return Worker(pid, Channel(socket.socket(fileno=descriptors[0])), self)
+        self._forking -= 1
+        self._spares.append(Worker(pid, Channel(socket.socket(fileno=descriptors[0])), self))
+
+    def _discard(self, worker: Worker) -> None:
+        worker.channel.close()
+        self._channel.send({"end": worker.pid, "reply": False})
 
     def _receive(self) -> tuple[int, list[int]]:
         try:

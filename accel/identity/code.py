@@ -15,6 +15,7 @@ from accel.identity.installation import (
     distributions_providing,
     is_accel_file,
     is_installed_file,
+    is_standard,
 )
 from accel.identity.syntax import Syntax
 
@@ -40,7 +41,11 @@ class Code:
         return hash_record("code", [self.module, self.modules, self.packages])
 
     def is_current(self) -> bool:
-        return self.trusted and all(signature_of(path) == seen for path, seen in self.consulted.items())
+        # Most are absent, and `access` tells that in a third of the time.
+        return self.trusted and all(
+            signature_of(path) == seen if seen else not os.access(path, os.F_OK)
+            for path, seen in self.consulted.items()
+        )
 
 
 def read_code(module: str, root: str, syntax_of: Callable[[bytes], Syntax]) -> Code:
@@ -54,7 +59,7 @@ class _Walk:
         self._root = root
         self._syntax_of = syntax_of
         # A standard method's code is Accel's. Upgrading Accel must not rerun users' own methods.
-        self._follow_accel = code.module.startswith("accel.")
+        self._follow_accel = is_standard(code.module)
         self._folders: dict[str, list[str]] = {}
         self._queue = [code.module]
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, unquote
 
 from accel.identity.hashing import hash_bytes
 from accel.identity.values import Encoded, leaves
@@ -137,6 +136,8 @@ def hide_in_source(text: str) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
+    from urllib.parse import quote, unquote
+
     plain = unquote(secret)
     return {secret, plain, quote(plain, safe="", errors="replace"), repr(secret)[1:-1]}
 

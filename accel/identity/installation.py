@@ -6,6 +6,7 @@ import sys
 from functools import cache
 
 ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+STANDARD = "accel.standard"
 _SITE_FOLDERS = (*site.getsitepackages(), site.getusersitepackages())
 _PYTHON_PREFIXES = tuple(
     {
@@ -23,6 +24,10 @@ def is_installed_file(path: str) -> bool:
 
 def is_accel_file(path: str) -> bool:
     return (path + "/").startswith(ACCEL_FOLDER + "/")
+
+
+def is_standard(method_module: str) -> bool:
+    return method_module.startswith(f"{STANDARD}.")
 
 
 def installation_stamp() -> str:

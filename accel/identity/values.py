@@ -11,7 +11,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from typing import Any
 
 from accel.error import OptionError
@@ -69,6 +68,8 @@ def _encode_other(value: Any) -> Encoded:
         return {"time": value.isoformat()}
     if isinstance(value, timedelta):
         return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    from decimal import Decimal
+
     if isinstance(value, Decimal):
         return {"decimal": str(value)}
     if isinstance(value, os.PathLike):
@@ -90,6 +91,12 @@ def _decode_datetime(body: list[Any]) -> datetime:
     return moment.astimezone(ZoneInfo(body[1]))
 
 
+def _decode_decimal(body: str) -> Any:
+    from decimal import Decimal
+
+    return Decimal(body)
+
+
 def _decode_path(body: str) -> Any:
     from pathlib import Path
 
@@ -103,7 +110,7 @@ _SCALAR_DECODERS: dict[str, Callable[[Any], Any]] = {
     "date": date.fromisoformat,
     "time": time.fromisoformat,
     "timedelta": lambda body: timedelta(*body),
-    "decimal": Decimal,
+    "decimal": _decode_decimal,
     "path": _decode_path,
 }
 

@@ -37,6 +37,8 @@ def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[in
     except BaseException:
         traceback.print_exc()
     finally:
+        # Whoever waited for our last message goes first: freeing a large process takes milliseconds.
+        os.sched_yield()
         # A normal exit would run the parent's clean-up, and DuckDB crashes in it.
         os._exit(code)
 

@@ -9,12 +9,14 @@ from accel.channel import Channel, Message
 from accel.datasets.job import RESULT
 from accel.datasets.params import revive_arguments
 from accel.identity.credentials import learn
+from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
 from accel.project import LOCAL, Project
 from accel.runtime.analysis import StageFailed
 from accel.runtime.declarations import describe_method
 from accel.runtime.failure import describe_failure
 from accel.runtime.loader import import_from_source
+from accel.runtime.rehearsal import rehearse
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import Stages
 from accel.runtime.watcher import Watcher
@@ -25,8 +27,10 @@ from accel.store.store import Store
 
 def serve(daemon: Channel) -> None:
     watcher = Watcher()
+    inherited = dict(os.environ)
+    rehearse(until=lambda: daemon.wait(0))
     task = daemon.receive()
-    _adopt_environment(task["environment"])
+    _adopt_environment(task["environment"], inherited)
     store = Store(Project(**task["project"]))
     store.make_current()
     try:
@@ -42,9 +46,8 @@ def serve(daemon: Channel) -> None:
     daemon.send(outcome)
 
 
-def _adopt_environment(environment: dict[str, str]) -> None:
+def _adopt_environment(environment: dict[str, str], current: dict[str, str]) -> None:
     """A job sees the environment of the `ax run` that asked for it, not the daemon's."""
-    current = dict(os.environ)
     for name in current.keys() - environment.keys():
         del os.environ[name]
     os.environ.update(environment.items() - current.items())
@@ -99,7 +102,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
     stages.run(load)
     job.writers.finish_all()
-    events = watcher.stop(is_standard=task["module"].startswith("accel."))
+    events = watcher.stop(is_standard=is_standard(task["module"]))
     job.own_files.remove_temporary()
     if job.memos:
         with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:

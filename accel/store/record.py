@@ -24,7 +24,7 @@ _CHECK = b',"check":"%s"}'
 _CHECK_SIZE = len(_CHECK % hash_bytes(b"").encode())
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Setup:
     """What is known about a job when it starts."""
 
@@ -48,7 +48,7 @@ class Setup:
         return references(self.arguments)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Record(Setup):
     """A finished job.
 

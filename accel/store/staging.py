@@ -13,11 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from accel.error import StoreError
-from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_file
-from accel.store import durable, soundness
+from accel.store import durable
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
-from accel.store.store import FORMAT_NAME, OBJECTS, PART_SUFFIX, STAGING_PREFIX, Store
+from accel.store.store import FORMAT_NAME, OBJECTS, STAGING_PREFIX, Store
 
 _WITHDRAWN = ".withdrawn"
 
@@ -136,13 +135,7 @@ def promote_objects(attempt: Attempt) -> list[str]:
     except FileNotFoundError:
         return []
     for name in names:
-        staged, stored = f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}"
-        durable.rename(staged, stored)
-        if name.endswith(PART_SUFFIX):
-            # Renaming a link onto its twin leaves both, and removing it later would change the signature.
-            with suppress(FileNotFoundError):
-                os.unlink(staged)
-            soundness.vouch_for(stored, signature_of(stored))
+        durable.rename(f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}")
     durable.sync(f"{attempt.workdir}/{OBJECTS}")
     return names
 
@@ -150,10 +143,9 @@ def promote_objects(attempt: Attempt) -> list[str]:
 def publish(attempt: Attempt, record: Record) -> None:
     """The job's own files are already synced. After this it exists, whether or not urd has heard of it."""
     promote_objects(attempt)
-    durable.write_file(f"{attempt.folder}/{RECORD_NAME}.partial", dump_document(plain_fields(record)))
+    # First, so that nobody finds the record through the link.
     os.unlink(attempt.path)
-    # Only now does the record take its name, so that nobody finds it through the link.
-    durable.rename(f"{attempt.folder}/{RECORD_NAME}.partial", f"{attempt.folder}/{RECORD_NAME}")
+    durable.write_file(f"{attempt.folder}/{RECORD_NAME}", dump_document(plain_fields(record)))
     durable.sync(attempt.folder)
     durable.rename(attempt.folder, attempt.path)
     durable.sync(attempt.workdir)

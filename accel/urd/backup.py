@@ -106,7 +106,7 @@ def export_lines(store: Store) -> Iterator[str]:
     body = [
         *({"kind": "entry", **entry.fields} for entry in backup.entries),
         *({"kind": "ghost", **ghost.fields, "reason": reason} for ghost, reason in backup.ghosts),
-        *({"kind": "version", **asdict(version)} for version in backup.versions),
+        *({"kind": "version", **version._asdict()} for version in backup.versions),
         *({"kind": "load", **asdict(load)} for load in backup.loads),
         *({"kind": "landing", **asdict(landing)} for landing in backup.landings),
         *({"kind": "module", **asdict(module)} for module in backup.modules),

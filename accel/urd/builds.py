@@ -1,7 +1,7 @@
 """A log of the latest builds. It keeps no job from `ax gc`, and losing it loses no data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from accel.urd.database import Transaction, number_key
 
@@ -12,8 +12,7 @@ _KEPT_JOBS = 100
 _KEPT_CHARACTERS = 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Build:
+class Build(NamedTuple):
     """`jobs` holds the name, the id and whether it was made, for the last jobs. `add` gives the `number`."""
 
     script: str
@@ -32,8 +31,8 @@ def add(transaction: Transaction, build: Build) -> None:
     failure, half = build.failure, _KEPT_CHARACTERS // 2
     if len(failure) > _KEPT_CHARACTERS:
         failure = f"{failure[:half]}\n[...]\n{failure[-half:]}"
-    kept = replace(build, number=number, jobs=build.jobs[-_KEPT_JOBS:], failure=failure)
-    transaction.put("builds", number_key(number), vars(kept))
+    kept = build._replace(number=number, jobs=build.jobs[-_KEPT_JOBS:], failure=failure)
+    transaction.put("builds", number_key(number), kept._asdict())
     if number > KEPT_BUILDS:
         transaction.delete("builds", number_key(number - KEPT_BUILDS))
 

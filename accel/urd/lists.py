@@ -5,7 +5,6 @@ An entry's key is its list's and then its timestamp's, so every lookup is one se
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from accel.error import UrdConflictError, UrdError
@@ -19,8 +18,7 @@ AUTOMATIC = "__auto__"
 _LOOKUP = re.compile(r"([<>]=?)(.*)", re.DOTALL)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(NamedTuple):
     """`joblist` holds [name, job] pairs. `deps` maps a list's name to the `summary` of one of its entries."""
 
     path: str

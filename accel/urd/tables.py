@@ -3,8 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel.error import NoSuchDatasetError, UrdConflictError, UrdError
 from accel.identity.hashing import Digest
@@ -16,8 +15,7 @@ from accel.urd.roots import is_indexed, require_jobs
 _REVERT = "revert to version "
 
 
-@dataclass(frozen=True, kw_only=True)
-class Version:
+class Version(NamedTuple):
     """Numbered from 1. With no dataset, the table was dropped. `digest` is the content of the dataset's chain."""
 
     table: str
@@ -32,8 +30,7 @@ class Version:
         return self.dataset and self.dataset.partition("/")[0]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change:
+class Change(NamedTuple):
     """Point a table at a dataset, such as 'dev-2/default', or with None drop it.
 
     `expected` is the number of the version that it replaces: 0 for a table that never existed, None for any.
@@ -42,7 +39,7 @@ class Change:
     table: str
     dataset: str | None
     expected: int | None
-    notes: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, str] = {}
 
 
 def check_name(name: Any) -> str:
@@ -139,7 +136,7 @@ def by_this_user() -> dict[str, str]:
 def put(transaction: Transaction, version: Version) -> None:
     """Store a table's next version, with no checks."""
     transaction.put("tables", name_key(version.table), [version.table, version.number])
-    transaction.put("versions", name_key(version.table) + number_key(version.number), asdict(version))
+    transaction.put("versions", name_key(version.table) + number_key(version.number), version._asdict())
 
 
 def _has_lost_its_job(transaction: Transaction, store: Store, version: Version | None) -> bool:
