@@ -133,17 +133,20 @@ for source in trips, link:
     print(int(pandas.DataFrame.from_arrow(source)['n'].sum()), pyarrow.compute.sum(pyarrow.table(source)['n']))
     print(duckdb.sql('SELECT sum(a.n) FROM source a JOIN source b USING (word)').fetchall()[0][0])
     duckdb.sql('FROM source LIMIT 1').fetchall()
-try:
-    polars.DataFrame(link)
-except TypeError as error:
-    print('.to_arrow()' in str(error))
+wrong = [(polars.DataFrame, link.job), (pandas.DataFrame, link.chain())]
+wrong += [(read, it) for read in (polars.DataFrame, polars.from_arrow) for it in (link, link.chain())]
+for read, source in wrong:
+    try:
+        read(source)
+    except TypeError as error:
+        print('.to_arrow(' in str(error))
 """
 
 
-def test_other_libraries_read_a_chain_in_one_line(warm_project, chain):
+def test_other_libraries_read_a_chain_in_one_line_or_say_how(warm_project, chain):
     command = [sys.executable, "-c", NOTEBOOK, chain[-1]]
     output = subprocess.check_output(command, cwd=warm_project.root / "input", text=True, timeout=60)
-    assert output.split() == ["38"] * 9 + ["True"]
+    assert output.split() == ["38"] * 9 + ["True"] * 6
 
 
 def test_an_opened_dataset_is_an_input_like_any_other(warm_project, chain):

@@ -3,6 +3,7 @@
 import pytest
 from loading import Table
 from loading import table as table
+from method_runs import build as method
 
 from accel.error import JobError
 
@@ -29,11 +30,11 @@ def rows(job):
 def test_a_rewritten_table_is_refused(table, cause):
     build = table.project.urd.build
     table.csv("n,name\n1,a\n2,b\n")
-    before = {method: build(method, source=table.dataset, **options) for method, options in _TAKERS.items()}
+    before = {name: build(name, source=table.dataset, **options) for name, options in _TAKERS.items()}
     _REWRITES[cause](table)
-    for method, options in _TAKERS.items():
+    for name, options in _TAKERS.items():
         with pytest.raises(JobError, match=f"{cause} has rewritten the table.*without previous"):
-            build(method, source=table.dataset, previous=before[method], **options)
+            build(name, source=table.dataset, previous=before[name], **options)
     table.csv("n,name\n3,c\n")
     with pytest.raises(JobError, match="rewritten"):
         build("normalize", source=table.dataset, previous=before["normalize"])
@@ -78,11 +79,69 @@ def test_a_step_in_between_that_takes_a_grown_chain_whole_is_refused(table):
         build("normalize", source=build("map", source=table.dataset, where="n > 0"), previous=before)
 
 
+_OWN = """
+    def synthesis(job):
+        writer = job.datasetwriter(columns={'n': 'unicode'}, previous=datasets.previous)
+        for value in %s:
+            writer.write(str(value))
+"""
+_NEW_LINKS = "datasets.source.iterate_chain(None, 'n', stop_ds={datasets.previous: 'source'})"
+
+
+def own(values):
+    return lambda project, source, previous=None: method(project, _OWN % values, source=source, previous=previous)
+
+
+def query(text):
+    return lambda project, source, previous=None: project.urd.build(
+        "sql", query=text, inputs={"t": source}, previous=previous
+    )
+
+
+def merge(project, source, previous=None):
+    return project.urd.build("dataset_merge", source=[source, source], previous=previous)
+
+
+def test_queries_and_own_methods_are_refused_where_rows_would_come_twice(table):
+    # For each, the rows after the table has grown and after it has been edited. None is a refusal.
+    takers = [
+        (query("SELECT n FROM t WHERE n < 3"), None, None),
+        (query("SELECT name FROM t"), None, None),
+        (query("SELECT max(name), count(*) FROM t"), 2, 2),
+        (merge, 3, None),
+        (own(_NEW_LINKS), 3, None),
+        (own("datasets.source.iterate_chain(None, 'name')"), None, None),
+        (own("[n for n in datasets.source.iterate(None, 'n') if n != 2]"), 2, None),
+        (own("[max(datasets.source.iterate_chain(None, 'name'))]"), 2, 2),
+    ]
+    table.csv("n,name\n1,a\n2,b\n")
+    versions = [table.dataset]
+    table.csv("n,name\n3,c\n")
+    versions.append(table.dataset)
+    _REWRITES["an edit"](table)
+    for take, *expected in takers:
+        previous = take(table.project, versions[0])
+        for source, wanted in zip([versions[1], table.dataset], expected, strict=True):
+            if wanted:
+                assert rows(take(table.project, source, previous)) == wanted
+            else:
+                with pytest.raises(JobError, match="would come twice"):
+                    take(table.project, source, previous)
+
+
+def test_a_file_that_comes_again_in_a_corrected_chain_is_refused_by_own_methods(table):
+    build, take = table.project.urd.build, own(_NEW_LINKS)
+    wrong, right, later = (table.file(f"n,name\n{n},a\n") for n in range(3))
+    old, new = (build("csvimport", filename=later, previous=build("csvimport", filename=it)) for it in (wrong, right))
+    with pytest.raises(JobError, match="the chain around it has changed"):
+        take(table.project, new, take(table.project, old))
+
+
 def test_separate_sources_still_chain(table):
     build, other = table.project.urd.build, Table(table.project)
-    for own, text in (table, "n,name\n1,p\n"), (other, "n,name\n2,q\n"):
-        own.csv(text)
-        _REWRITES["an edit"](own)
+    for one, text in (table, "n,name\n1,p\n"), (other, "n,name\n2,q\n"):
+        one.csv(text)
+        _REWRITES["an edit"](one)
     assert rows(build("normalize", source=other.dataset, previous=build("normalize", source=table.dataset))) == 2
 
     previous = None

@@ -8,6 +8,7 @@ import pytest
 from method_runs import build, dataset, failure, synthesis
 
 from accel.datasets.parts import write_part
+from accel.error import JobError
 from accel.identity.hashing import hash_bytes
 from accel.runtime import sinks
 
@@ -91,7 +92,7 @@ def test_a_bad_value_names_its_column_and_row(warm_project, kind, good, bad, rea
     [
         ("w.write(1, 'a'); w.write(1)", "column 'b', row 1: 1 value came"),
         ("w.write(1, 'a', 2)", "row 0: 3 values came"),
-        ("job.datasetwriter(name='x', columns={'c': 'bool'}).write(True, True)", "2 values came for the columns 'c'"),
+        ("job.datasetwriter(name='x', columns={'c': 'bool'}).write(True, True)", "write() takes 1 positional"),
         ("w.write(1, 'a'); w.write_dict({'a': 1, 'B': ''})", "column 'b', row 1: its value is missing. Did you mean"),
         ("w.write_batch({'a': [1]})", "column 'b', row 0: its value is missing"),
         ("w.write_batch({'a': [1], 'b': [''], 'c': [1]})", "column 'c', row 0: the writer has no such column"),
@@ -313,6 +314,60 @@ def test_a_row_that_would_fit_sorted_columns_is_told_so(warm_project):
     assert "would fit sorted order" in message
     assert "declare the columns as count, weight, note" in message
     assert "sorted" not in failure(synthesis, warm_project, body % "0.5, 0.5")
+
+
+PEOPLE = """
+    writer = job.datasetwriter(columns={'name': 'unicode', 'city': 'unicode'})
+    name, city, source = 'Ann', 'Oslo', datasets.source
+    %s
+"""
+
+
+@pytest.fixture(scope="module")
+def people(warm_project):
+    return dataset(warm_project, {"name": ["Ann"], "city": ["Oslo"]})
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "writer.write(city, name.title())",
+        "writer.get_split_write_list()([city, name])",
+        "for row in source.iterate(None, sorted(source.columns)): writer.write(*row)",
+        "[writer.write(name, city) for city, name in source.iterate_chain(None)]",
+    ],
+)
+def test_code_that_counts_on_sorted_columns_is_refused(warm_project, people, statement):
+    assert "and the code has city, name" in failure(synthesis, warm_project, PEOPLE % statement, source=people)
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_clear"),
+    [
+        ("writer.write(name, city)", True),
+        ("writer.write_dict({'city': city, 'name': name})", True),
+        ("for row in source.iterate(None): writer.write_list(row)", True),
+        ("for name, city in source.iterate(None): writer.write(name, city)", True),
+        ("writer.write('Ann', 'Oslo')", False),
+        ("for a, b in source.iterate(None): writer.write_dict({'name': a, 'city': b})", False),
+    ],
+)
+def test_values_with_no_names_are_refused_only_beside_the_accelerators_settings(
+    warm_project, people, statement, is_clear
+):
+    def rows():
+        return synthesis(warm_project, PEOPLE % statement, source=people).dataset().to_arrow()
+
+    assert rows() == people.to_arrow()
+    settings = warm_project.write("accelerator.conf", "")
+    try:
+        if is_clear:
+            assert rows() == people.to_arrow()
+        else:
+            with pytest.raises(JobError, match=r"this project has its accelerator\.conf"):
+                rows()
+    finally:
+        settings.unlink()
 
 
 def test_a_batch_is_written_as_it_was_when_given(warm_project):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
+from accel.datasets.misreading import TAKES_STREAM, refuse_callers
 from accel.error import DatasetUsageError, UserError
 from accel.identity.hashing import Digest
 from accel.identity.values import Reference
@@ -73,9 +74,11 @@ class Dataset(str):
         # Polars would otherwise make a table of the id's letters.
         raise TypeError(f"{self.full_id} is a dataset's id. For its rows use .iterate(), .batches() or .to_arrow().")
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+    @property
+    def __arrow_c_stream__(self) -> Callable[..., object]:
         """The whole chain."""
-        return self.chain().__arrow_c_stream__(requested_schema)
+        refuse_callers(TAKES_STREAM, depth=3, remedy="dataset.to_arrow(chain=True)")
+        return lambda requested_schema=None: self.chain().arrow_stream(requested_schema)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -173,12 +176,20 @@ class Dataset(str):
         """Oldest first: the newest `length` links, back to but without the one whose content is `stop_ds`'s."""
         from accel.datasets.lists import DatasetChain
 
-        stop = _stop_digest(stop_ds, self.store)
+        done = _given_dataset(stop_ds, self.store) if isinstance(stop_ds, Mapping) else stop_ds
+        stop = Dataset(done, store=self.store).digest if done else None
         links: list[Dataset] = []
         link: Dataset | None = self
         while link is not None and len(links) != length and link.digest != stop:
             links.append(link)
             link = link.previous
+        if done and links and link is None and isinstance(stop_ds, Mapping):
+            from accel.datasets.repeating import check_files, check_first_link
+
+            # This form asks for what a job has not processed, and the chain has turned out not to continue that.
+            (previous,) = stop_ds
+            check_first_link(links[-1], done, previous)
+            check_files(links[::-1] if len(links) != length else [], done, previous)
         return DatasetChain(links if reverse else links[::-1])
 
     def chain_within_job(self, length: int = -1, reverse: bool = False, stop_ds: Any = None) -> DatasetChain:
@@ -202,8 +213,9 @@ class Dataset(str):
         stop_ds: Any = None,
         **options: Any,
     ) -> Iterator[Any]:
-        links = self.chain(length, reverse, stop_ds)
-        return links.iterate(sliceno, list(self.columns) if columns is None else columns, **options)
+        from accel.datasets.iterating import iterate
+
+        return iterate(self.chain(length, reverse, stop_ds), sliceno, columns, options, newest=self)
 
     @staticmethod
     def iterate_list(sliceno: int | str | None, columns: Any, datasets: Any, **options: Any) -> Iterator[Any]:
@@ -250,18 +262,20 @@ class Dataset(str):
     ) -> Dataset:
         """Publish this dataset in the running job, without copying its rows."""
         from accel.datasets.linking import linked
+        from accel.datasets.repeating import check_result
 
         manifest = replace(linked(self, column_filter, rename or {}), filename=filename or self.filename)
         previous = self.previous if override_previous is _UNCHANGED else override_previous
-        return _host("link_to_here").add_dataset(manifest, name, previous=previous)
+        return check_result(_host("link_to_here").add_dataset(manifest, name, previous=previous))
 
     def merge(self, other: Any, name: str = DEFAULT, previous: Any = None, allow_unrelated: bool = False) -> Dataset:
         """Publish the columns of both in the running job. Where they share a name, `other` wins."""
         from accel.datasets.linking import merged
+        from accel.datasets.repeating import check_result
 
         host = _host("merge")
         manifest = merged(self, Dataset(other, store=self.store), host, allow_unrelated=allow_unrelated)
-        return host.add_dataset(manifest, name, previous=previous)
+        return check_result(host.add_dataset(manifest, name, previous=previous))
 
 
 def _host(purpose: str) -> Host:
@@ -280,9 +294,3 @@ def _given_dataset(spec: Mapping[Any, str], store: Store | None) -> Any:
         return None
     job = Job(str(source).partition("/")[0], store=store or getattr(source, "store", None))
     return getattr(job.params.datasets, input_name)
-
-
-def _stop_digest(stop_ds: Any, store: Store) -> Digest | None:
-    if isinstance(stop_ds, Mapping):
-        stop_ds = _given_dataset(stop_ds, store)
-    return Dataset(stop_ds, store=store).digest if stop_ds else None

@@ -33,7 +33,7 @@ def split_by(table: pa.Table, values: pa.Array | pa.ChunkedArray) -> Iterator[tu
     """Each distinct value, null too, with its rows in their order. Values come as they first appear."""
     whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     encoded = whole.dictionary_encode(null_encoding="encode")
-    ordered = table.take(pc.sort_indices(encoded.indices))
+    ordered = table.take(pc.sort_indices(encoded.indices)) if len(encoded.dictionary) > 1 else table
     start = 0
     for value, count in zip(encoded.dictionary, pc.value_counts(encoded.indices).field(1).to_pylist(), strict=True):
         yield value, ordered.slice(start, count)

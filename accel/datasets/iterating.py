@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from itertools import chain, compress, islice
 from typing import Any
 
+from accel.datasets.column_order import check_unpacking, latest_read
 from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
 from accel.datasets.manifest import Column
 from accel.datasets.python_values import python_values
@@ -35,12 +36,18 @@ class _Options:
     status_reporting: bool = True
 
 
-def iterate(links: Sequence[Dataset], sliceno: Any, columns: Any, options: Mapping[str, Any]) -> Iterator[Any]:
+def iterate(
+    links: Sequence[Dataset], sliceno: Any, columns: Any, options: Mapping[str, Any], *, newest: Dataset | None = None
+) -> Iterator[Any]:
+    """No `columns` means all those of `newest`, which is the last link unless given."""
     known = [field.name for field in fields(_Options)]
     for name in options.keys() - known:
         raise DatasetUsageError(f"iterate takes no argument {name!r}.{suggestion(name, known)}")
     if not links:
         return iter(())
+    if not (columns or isinstance(columns, str)):
+        columns = list((newest or links[-1]).columns)
+        check_unpacking(columns, links[0].store.project.root)
     return _Iteration(links, None if sliceno == "roundrobin" else sliceno, columns, _Options(**options)).rows()
 
 
@@ -52,7 +59,8 @@ class _Iteration:
             raise DatasetUsageError("rehash needs a hashlabel to partition on.")
         self._links, self._sliceno, self._options = links, sliceno, options
         self._bare = isinstance(columns, str)
-        self._names: list[str] = [columns] if self._bare else list(columns or links[-1].columns)
+        self._names: list[str] = [columns] if self._bare else list(columns)
+        latest_read[:] = self._names
         self._range = Range.parse(options.range)
         self._row_range = None if options.sloppy_range else self._range
         self._translators = self._by_position(options.translators, "translators")

@@ -43,6 +43,10 @@ class Job(str):
     def __reference__(self) -> Reference:
         return Reference("job", str(self))
 
+    def __iter__(self) -> NoReturn:
+        # Polars would otherwise make a table of the id's letters.
+        raise TypeError(f"{self} is a job's id. For its rows use .dataset().to_arrow(), and for its result .load().")
+
     @property
     def workdir(self) -> str:
         return split_id(self)[0]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job, NoJob
 from accel.datasets.manifest import Column
+from accel.datasets.misreading import TAKES_LIST, TAKES_STREAM, refuse_callers
 from accel.datasets.ranges import Range
 from accel.dotdict import DotDict
 from accel.error import NoSuchDatasetError
@@ -25,7 +26,16 @@ class DatasetList(list[Dataset]):
         chosen = super().__getitem__(item)
         return type(self)(chosen) if isinstance(item, slice) else chosen
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+    def __len__(self) -> int:
+        refuse_callers(TAKES_LIST, depth=1, remedy="chain.to_arrow()")
+        return super().__len__()
+
+    @property
+    def __arrow_c_stream__(self) -> Callable[..., object]:
+        refuse_callers(TAKES_STREAM, depth=3, remedy="chain.to_arrow()")
+        return self.arrow_stream
+
+    def arrow_stream(self, requested_schema: object = None) -> object:
         import pyarrow as pa
 
         return pa.RecordBatchReader.from_batches(*self._stream(None, None, None)).__arrow_c_stream__(requested_schema)
@@ -52,7 +62,11 @@ class DatasetList(list[Dataset]):
 
         names = [columns] if isinstance(columns, str) else list(columns or ()) or None
         return stream(
-            self, None if sliceno == "roundrobin" else sliceno, names, Range.parse(within), dictionaries=dictionaries
+            list(self),
+            None if sliceno == "roundrobin" else sliceno,
+            names,
+            Range.parse(within),
+            dictionaries=dictionaries,
         )
 
     def lines(self, sliceno: int | None = None) -> int:

@@ -25,7 +25,7 @@ class OpenDataset:
         return sorted({*dir(self.__dataset__)} - {*dir(str)})
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.__dataset__.__arrow_c_stream__(requested_schema)
+        return self.__dataset__.chain().arrow_stream(requested_schema)
 
     def __reference__(self) -> Reference:
         return self.__dataset__.__reference__()

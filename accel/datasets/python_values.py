@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from array import array
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -11,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_BUFFER_FORMATS: dict[pa.DataType, Any] = {pa.int32(): "i", pa.int64(): "q", pa.float32(): "f", pa.float64(): "d"}
+_ARRAY_CODES = {pa.int32(): "i", pa.int64(): "q", pa.float32(): "f", pa.float64(): "d"}
 _DECODERS: dict[str, Callable[[Any], Any]] = {"json": json.loads, "pickle": pickle.loads}
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
@@ -30,11 +31,11 @@ def _values(values: pa.Array) -> Iterable[Any]:
             return _values(values.dictionary_decode())
         distinct = [*_values(values.dictionary), None]
         return map(distinct.__getitem__, _values(values.indices.fill_null(-1) if nulls else values.indices))
-    if kind in _BUFFER_FORMATS and not nulls:
+    if kind in _ARRAY_CODES and not nulls:
         width = kind.byte_width
-        own = values.buffers()[1].slice(values.offset * width, len(values) * width)
-        view: Iterable[Any] = memoryview(own).cast(_BUFFER_FORMATS[kind])
-        return view
+        numbers = array(_ARRAY_CODES[kind])
+        numbers.frombytes(values.buffers()[1].slice(values.offset * width, len(values) * width))
+        return numbers
     # Arrow's own conversion of the types below is five to twenty times slower.
     if pa.types.is_date(kind):
         return _mapped(date.fromordinal, _values(pc.add(values.view(pa.int32()), _EPOCH_ORDINAL)), nulls)

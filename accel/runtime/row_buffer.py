@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 from accel.datasets.accepting import ColumnRule, Refused
 
 _FIRST_ROWS = 16
-_NOTHING: Any = object()
 
 
 class RowBuffer:
@@ -23,9 +22,8 @@ class RowBuffer:
         values, width = self._values, len(rules)
         encoded = [position for position, rule in enumerate(rules) if rule.is_encoded]
 
-        def write_one(value: Any = _NOTHING, second: Any = _NOTHING, /, *others: Any) -> None:
-            if second is not _NOTHING or value is _NOTHING:
-                self._wrong_arity(0 if value is _NOTHING else 2 + len(others))
+        # A fixed signature makes the call a third cheaper. Python then reports a wrong number of values itself.
+        def write_one(value: Any, /) -> None:
             values.append(value)
             if len(values) >= self._limit:
                 full()
@@ -37,6 +35,7 @@ class RowBuffer:
             if len(values) >= self._limit:
                 full()
 
+        write_one.__qualname__ = "write"
         self.write: Callable[..., None] = write_one if width == 1 and not encoded else write
 
     def __len__(self) -> int:

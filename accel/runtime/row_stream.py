@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.datasets.accepting import NUMBER, ColumnRule, Refused
+from accel.datasets.column_order import doubt_about_write
 from accel.datasets.partitioning import slice_of
 from accel.datasets.types import storable_type, type_name
 from accel.error import DatasetUsageError
@@ -43,6 +44,7 @@ class RowStream:
         self._sinks: dict[int | None, Sink] = {}
         self._offered: Counter[int | None] = Counter()
         self._buffer: RowBuffer | None = None
+        self._is_order_unchecked = False
         self._failure: DatasetUsageError | None = None
 
     @property
@@ -56,7 +58,8 @@ class RowStream:
                 if not self.rules:
                     raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
                 self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
-                if self._failure or self._job.writers.are_stranded:
+                self._is_order_unchecked = self._their_order is not None
+                if self._is_order_unchecked or self._failure or self._job.writers.are_stranded:
                     self.check_next_row()
             return self._buffer
 
@@ -171,7 +174,12 @@ class RowStream:
         with self._job.writers.lock:
             if self._buffer is None or not (rows := len(self._buffer)):
                 return
-            size = self._convert(ColumnRule.from_values, self._buffer.take(), by_position=True)
+            columns = self._buffer.take()
+            if self._is_order_unchecked:
+                self._is_order_unchecked = False
+                with self._no_rows_lost():
+                    self._check_order(columns)
+            size = self._convert(ColumnRule.from_values, columns, by_position=True)
             room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
             self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
 
@@ -195,20 +203,39 @@ class RowStream:
             self._offered[self.sliceno] += table.num_rows
         return int(table.nbytes)
 
-    def _order_hint(self, columns: Sequence[Any], refused: int) -> str:
+    @property
+    def _their_order(self) -> list[str] | None:
+        """The Accelerator's, if that differs: the `columns` dict sorted, then each column that was added."""
         names = list(self.rules)
-        # As the Accelerator has it: the `columns` dict sorted, then each column that was added.
         theirs = [*sorted(names[: self.declared_at_once]), *names[self.declared_at_once :]]
-        declared = f" Values go to the columns as declared: {', '.join(names)}."
-        if theirs != names:
-            with suppress(Refused):
-                for name, values in zip(theirs, columns, strict=True):
-                    self.rules[name].from_values(values)
-                return (
-                    f"{declared} These values would fit sorted order, which the Accelerator uses. "
-                    f"If that is meant, declare the columns as {', '.join(theirs)}."
-                )
-        return declared if refused > 1 and names != sorted(names) else ""
+        return None if theirs == names else theirs
+
+    def _fit(self, order: Sequence[str], columns: Sequence[Any]) -> bool:
+        try:
+            for name, values in zip(order, columns, strict=True):
+                self.rules[name].from_values(values)
+        except Refused:
+            return False
+        return True
+
+    def _check_order(self, columns: Sequence[Any]) -> None:
+        """Columns of one type would take each other's values without complaint."""
+        ours, theirs = list(self.rules), self._their_order
+        doubt = theirs and doubt_about_write(ours, theirs, self._job.store.project.root)
+        if theirs and doubt and self._fit(theirs, columns) and self._fit(ours, columns):
+            raise self.misuse(
+                f"takes values as {', '.join(ours)}, but the Accelerator as {', '.join(theirs)}, and {doubt}. "
+                "Declare the columns with add(), in the order that you write them."
+            )
+
+    def _order_hint(self, columns: Sequence[Any], refused: int) -> str:
+        declared = f" Values go to the columns as declared: {', '.join(self.rules)}."
+        if (theirs := self._their_order) and self._fit(theirs, columns):
+            return (
+                f"{declared} These values would fit sorted order, which the Accelerator uses. "
+                f"If that is meant, declare the columns as {', '.join(theirs)}."
+            )
+        return declared if refused > 1 and list(self.rules) != sorted(self.rules) else ""
 
     @contextmanager
     def _no_rows_lost(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """From converted rows to parts, in bounded memory however many writers and slices are open."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ from accel.datasets.accepting import NUMBER, plain_number
 from accel.datasets.cutting import Cutter
 from accel.datasets.manifest import Run
 from accel.datasets.parts import Part
+from accel.datasets.spilling import Spill
 from accel.parallel import core_count
 
 _BYTES_BETWEEN_CUTS = 2 << 20
@@ -70,7 +70,7 @@ class Sink:
         self._pool = pool
         self._held: list[pa.Table] = []
         self._held_bytes = self._new_bytes = 0
-        self._spill_path: str | None = None
+        self._spill: Spill | None = None
         self._parts: list[Future[Part]] = []
         self._written = Written()
 
@@ -80,7 +80,8 @@ class Sink:
             for rest in self._cut():
                 self._hold(rest)
         if self._pool.held_bytes > _MOST_HELD_BYTES and self._held:
-            self._spill()
+            self._spill = self._spill or Spill(self._pool.scratch())
+            self._spill.add(pa.concat_tables(self._release()))
 
     def close(self) -> Written:
         for rest in self._cut():
@@ -101,24 +102,14 @@ class Sink:
         self._held_bytes = 0
         return held
 
-    def _spill(self) -> None:
-        self._spill_path = self._spill_path or f"{self._pool.scratch()}/rows-{os.urandom(8).hex()}"
-        table = pa.concat_tables(self._release())
-        with pa.OSFile(self._spill_path, "ab") as file, pa.ipc.new_stream(file, table.schema) as stream:
-            stream.write_table(table)
-
-    def _spilled(self) -> Iterator[pa.Table]:
-        path, self._spill_path = self._spill_path, None
-        if path:
-            with pa.OSFile(path) as file:
-                while file.tell() < file.size():
-                    yield pa.ipc.open_stream(file).read_all()
-            os.unlink(path)
-
     def _cut(self) -> Iterator[pa.Table]:
         """Write the whole parts, and give the rows that are left over."""
         cutter, self._new_bytes = Cutter(), 0
-        if tables := [*self._spilled(), *self._release()]:
+        tables = self._release()
+        if self._spill:
+            tables[:0] = self._spill.read()
+            self._spill.clear()
+        if tables:
             for part in cutter.add(pa.concat_tables(tables)):
                 self._submit(part)
         return cutter.flush()

@@ -18,6 +18,7 @@ from accel.datasets.manifest import DEFAULT, Column, Manifest
 from accel.datasets.partitioning import slice_of, slice_of_value
 from accel.datasets.parts import columns_over
 from accel.datasets.reading import blocks
+from accel.datasets.repeating import check_result
 from accel.datasets.slicing import check_sliceno
 from accel.error import DatasetUsageError
 from accel.names import match_column, suggestion
@@ -182,7 +183,7 @@ class DatasetWriter:
         manifest = self._appended(self.parent) if self.parent else self._standalone()
         previous = self.previous._dataset if isinstance(self.previous, DatasetWriter) else self.previous
         manifest = replace(manifest, filename=self.filename, caption=self.caption)
-        dataset = self._job.add_dataset(manifest, self.name, previous=previous)
+        dataset = check_result(self._job.add_dataset(manifest, self.name, previous=previous))
         self._close("finished")
         return dataset
 

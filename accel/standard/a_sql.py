@@ -4,6 +4,7 @@ from typing import Any
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Manifest, pack_columns, unpack_columns
+from accel.datasets.repeating import check_result
 from accel.formats.sql.connection import MEMORY_MB, Connection
 from accel.formats.sql.queries import among, given_dataset, prepare_query
 from accel.runtime.option_types import OptionString
@@ -21,7 +22,8 @@ def synthesis(job: RunningJob) -> None:
     inputs = {name: given_dataset(f"inputs[{name!r}]", value) for name, value in options.inputs.items()}
     content = [options.query, {name: dataset.digest for name, dataset in inputs.items()}, options.memory_mb]
     columns = unpack_columns(job.memoise("query", content, lambda: _run(job, inputs)))
-    job.add_dataset(Manifest(columns=columns, rows=columns[0].rows), previous=datasets.previous)
+    result = job.add_dataset(Manifest(columns=columns, rows=columns[0].rows), previous=datasets.previous)
+    check_result(result, of_whole_chains=True)
 
 
 def _run(job: RunningJob, inputs: dict[str, Dataset]) -> dict[str, Any]:

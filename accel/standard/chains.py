@@ -3,8 +3,8 @@
 from typing import Any, cast
 
 from accel.datasets.dataset import Dataset
+from accel.datasets.repeating import check_files, check_first_link
 from accel.error import DatasetUsageError
-from accel.standard.repeating import repetition
 
 
 def given_source(source: Any) -> Dataset:
@@ -20,26 +20,15 @@ def new_links(source: Any, previous: Any, length: int = -1) -> list[Dataset]:
     links: list[Dataset] = source.chain(length=length, stop_ds=done)
     if links:
         refuse_repeats(links[0], previous)
-    if done and links and len(links) != length and not links[0].previous:
-        # The source does not continue what was processed. That is fine, unless rows would come twice.
-        processed = {link.manifest.link_digest for link in done.chain() if link.manifest.rows and link.filename}
-        for link in links:
-            if link.manifest.link_digest in processed:
-                raise DatasetUsageError(
-                    f"{link.full_id} ({link.filename}) is already part of {previous}, but the chain around "
-                    "it has changed since. Build without previous, or from the first link that changed."
-                )
+    if done and len(links) != length:
+        check_files(links, done, previous)
     return links
 
 
 def refuse_repeats(first: Dataset, previous: Any) -> None:
     """`first` is the oldest link that is about to be added to `previous`."""
     for done in () if first.previous else _sources(previous):
-        if cause := repetition(first, done):
-            raise DatasetUsageError(
-                f"The source does not continue {done.full_id}, which {previous} was built from: {cause}. "
-                "Its rows would come twice. Build without previous, here and in the steps that follow."
-            )
+        check_first_link(first, done, previous)
 
 
 def _sources(previous: Any) -> list[Dataset]:

@@ -1,0 +1,185 @@
+"""Refusing to add rows to `previous` that it has been given already.
+
+A source that holds processed rows once more and one that is simply separate both fail to continue the chain that was
+processed, so only the way that they were made tells them apart. That is read from the jobs' records without counting
+as a look at them: it can refuse a job, but never changes what one makes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import split_dataset_id
+from accel.error import DatasetUsageError
+from accel.identity.hashing import Digest
+from accel.identity.keys import references
+from accel.identity.values import decode, replace_ids
+
+# For each method that makes a table's next version: the input with the version before, and a name for the deed.
+_VERSIONING = {"load_edit": ("table", "an edit"), "load_add": ("table", "an import"), "archive": ("into", "archive")}
+# Without `previous`, these take the whole chain of their source.
+_WHOLE_CHAIN = {"control", "dataset_concat", "dataset_hashpart", "dataset_sort", "dataset_type", "map", "normalize"}
+_MOST_STEPS = 12
+_SAMPLE_ROWS = 1000
+
+
+def check_first_link(first: Dataset, done: Dataset, previous: Any) -> None:
+    """`first` is the oldest link that is about to be added to `previous`, which was built from `done`."""
+    if not first.previous and (cause := _repetition(first, done, _MOST_STEPS)):
+        raise _refusal(f"The source does not continue {done.full_id}, which {previous} was built from: {cause}.")
+
+
+def check_files(links: Sequence[Dataset], done: Dataset, previous: Any) -> None:
+    """Refuse a file that was processed, and now comes again in a chain that does not continue `done`."""
+    if not links or links[0].previous:
+        return
+    processed = {link.manifest.link_digest for link in done.chain() if link.manifest.rows and link.filename}
+    for link in links:
+        if link.manifest.link_digest in processed:
+            raise DatasetUsageError(
+                f"{link.full_id} ({link.filename}) is already part of {previous}, but the chain around "
+                "it has changed since. Build without previous, or from the first link that changed."
+            )
+
+
+def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
+    """Returns `link`, which the running job has just made by code that could do anything with its inputs.
+
+    That these hold processed rows is then no proof: a chain may have a summary of each version. So the rows decide.
+    """
+    before = link.previous
+    if not (before and before.job_id != link.job_id and link.manifest.rows and before.manifest.rows):
+        return link
+    new, old = _Step.of(link), _Step.of(before)
+    if not (new and old):
+        return link
+    changed = [now for now, _ in new.changed_since(old)]
+    row_for_row = any(_has_rows(now, link.manifest.rows) for now in changed)
+    if cause := _inherited(new, old, None, _MOST_STEPS):
+        repeats = row_for_row or _shares_rows(link, before)
+    else:
+        cause = _inherited(new, old, f"{new.method} has taken a whole chain again", _MOST_STEPS)
+        repeats = bool(cause) and (of_whole_chains or row_for_row) and _shares_rows(link, before)
+    if repeats:
+        raise _refusal(f"The input has rows that {before} was built from: {cause}.")
+    return link
+
+
+def _refusal(problem: str) -> DatasetUsageError:
+    return DatasetUsageError(
+        f"{problem} Its rows would come twice. Build without previous, here and in the steps that follow."
+    )
+
+
+def _repetition(first: Dataset, done: Dataset, steps: int) -> str | None:
+    """Why the chain that starts with `first` has rows of the chain `done` again. None if nothing shows that it does."""
+    new, old = _Step.of(first), _Step.of(done)
+    if not (new and old) or first.digest == done.digest:
+        return None
+    if _VERSIONING.keys() & {new.method, old.method}:
+        if _ingredients(first).isdisjoint(_ingredients(done)):
+            return None
+        if new.method in _VERSIONING and _input(first, _VERSIONING[new.method][0]):
+            return f"{_VERSIONING[new.method][1]} has rewritten the table as a whole, in {first.job_id}"
+        return f"the table has been reverted, or a load reversed, to {first.job_id}"
+    if_grown = f"{first.job_id} ({new.method}) took its whole source again" if new.takes_all else None
+    return _inherited(new, old, if_grown, steps - 1) if steps else None
+
+
+def _inherited(new: "_Step", old: "_Step", if_grown: str | None, steps: int) -> str | None:
+    """Why the inputs of `new` have rows of those of `old`. `if_grown` is the answer for a chain with more links."""
+    cause = None
+    for now, before in new.changed_since(old):
+        start = now.chain(stop_ds=before)[0]
+        # If any input is separate, as each day's file is beside a table of names, so is the result.
+        if not (cause := if_grown if start.previous else _repetition(start, before, steps)):
+            return None
+    return cause
+
+
+def _has_rows(chain: Dataset, rows: int) -> bool:
+    """Whether the chain has just so many. A single row could as well be a summary."""
+    link: Dataset | None = chain
+    left = rows
+    while link and left >= 0:
+        left, link = left - link.manifest.rows, link.previous
+    return rows > 1 and left == 0
+
+
+def _shares_rows(link: Dataset, before: Dataset) -> bool:
+    """Whether any of the first rows of `before` is in `link`."""
+    import pyarrow.compute as pc
+
+    sample = before.blocks()[0].read().slice(0, _SAMPLE_ROWS)
+    known = set(map(repr, sample.to_pylist()))
+    for block in link.blocks():
+        rows = block.read()
+        if rows.schema != sample.schema:
+            return False
+        for index, values in enumerate(sample.columns):
+            rows = rows.filter(pc.is_in(rows[index], values)) if len(rows) else rows
+        if any(not known.isdisjoint(map(repr, batch.to_pylist())) for batch in rows.to_batches(_SAMPLE_ROWS)):
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class _Step:
+    """How a link was made, apart from `previous`. `recipe` is its name and its job's arguments without their ids."""
+
+    method: str
+    recipe: Any
+    inputs: list[Dataset | None]
+    takes_all: bool
+
+    @classmethod
+    def of(cls, link: Dataset) -> "_Step | None":
+        if not (link.job_id in link.store.running or link.store.has_job(link.job_id)):
+            return None
+        setup = link.store.setup(link.job_id)
+        arguments = {
+            group: {name: value for name, value in values.items() if name != "previous"}
+            for group, values in setup.arguments.items()
+        }
+        recipe = [replace_ids(value, lambda _: "") for values in arguments.values() for value in values.values()]
+        is_whole = arguments["options"].get("length", -1) == -1 and not _input(link, "previous")
+        return cls(
+            setup.method,
+            [split_dataset_id(link.full_id)[1], recipe],
+            [_stored(link, reference.id) for reference in references(arguments)],
+            setup.method in _WHOLE_CHAIN and is_whole,
+        )
+
+    def changed_since(self, old: "_Step") -> list[tuple[Dataset, Dataset]]:
+        """Each input that differs, now and before. None of them, unless the two steps are otherwise the same."""
+        if (self.method, self.recipe) != (old.method, old.recipe):
+            return []
+        pairs = zip(self.inputs, old.inputs, strict=True)
+        return [(now, before) for now, before in pairs if now and before and now.digest != before.digest]
+
+
+def _ingredients(version: Dataset) -> set[Digest]:
+    """The links of this version of a table and of all before it, and the files that were loaded into them."""
+    return {link.manifest.link_digest for link in _history(version) if link.manifest.rows}
+
+
+def _history(version: Dataset | None) -> Iterator[Dataset]:
+    while version:
+        yield version
+        method = version.store.setup(version.job_id).method
+        if method == "load_add" and (rows := _input(version, "rows")) and (staged := _input(rows, "staged")):
+            yield staged
+        version = version.previous or (_input(version, _VERSIONING[method][0]) if method in _VERSIONING else None)
+
+
+def _input(link: Dataset, name: str) -> Dataset | None:
+    given = decode(link.store.setup(link.job_id).arguments["datasets"].get(name))
+    return _stored(link, given.id) if given and not isinstance(given, list) else None
+
+
+def _stored(user: Dataset, dataset: str) -> Dataset | None:
+    """A job stands for its default dataset."""
+    job, name = split_dataset_id(dataset)
+    is_there = user.store.has_job(job) and name in user.store.record(job).datasets
+    return Dataset(dataset, store=user.store) if is_there else None
