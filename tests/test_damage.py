@@ -1,13 +1,16 @@
 """A flipped byte in the store is an error on reading, never wrong data."""
 
+import json
 import os
-import time
+import random
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import pytest
 from sql_tables import make, read
 
+from accel.datasets import sound_parts
 from accel.datasets.manifest import load_manifest, manifest_path
 from accel.datasets.verifying import verify
 from accel.error import StoreError
@@ -85,38 +88,60 @@ def test_every_flipped_byte_of_a_record_or_a_manifest_is_refused(warm_project, j
     assert store.record(job).datasets["default"] == load_manifest(store, job, "default").digest
 
 
-def test_a_part_is_hashed_only_when_its_verdict_is_missing_or_old(job, monkeypatch):
-    hashed, hash_file = [], soundness.hash_file
-    monkeypatch.setattr(soundness, "hash_file", lambda path: hashed.append(path) or hash_file(path))
-    rows = read(job)
-    assert not hashed
-    soundness.forget(str(part_of(job)))
-    now = time.time()
-    monkeypatch.setattr(time, "time", lambda: now + 60)
-    assert read(job) == read(job) == rows
-    assert len(hashed) == 1
-    monkeypatch.setattr(time, "time", lambda: now + 25 * 60 * 60)
-    assert read(job) == rows
-    assert len(hashed) == 2
+@pytest.fixture
+def decay(monkeypatch):
+    """Below the file system nothing changes a signature. The parts here count as large ones."""
+    monkeypatch.setattr(soundness, "signature_of", lambda path: ())
+    monkeypatch.setattr(sound_parts, "_SMALL_BYTES", 0)
 
 
-def test_decay_that_changes_no_signature_is_refused_once_verify_has_seen_it(warm_project, job):
-    part = part_of(job)
-    flip(part, 0)
-    soundness.vouch_for(str(part), soundness.signature_of(str(part)))
+@pytest.fixture
+def lopsided(warm_project):
+    """Most of its part is the field `noise`."""
+    noise = random.Random(next(_NUMBERS)).randbytes(2500)
+    job = make(warm_project, {"n": [1, 2, None], "noise": [noise, b"", b""], "text": ["a", "bb", "a"]})
+    whole = part_of(job).read_bytes()
+    yield job, noise
+    part_of(job).write_bytes(whole)
+
+
+def test_decay_is_refused_wherever_it_could_matter(lopsided, decay):
+    job, noise = lopsided
+    part, rows = part_of(job), job.dataset().to_arrow(["n", "text"]).to_pydict()
+    verdict = part.parent / soundness.VERDICTS / part.stem
+    vouched, (_, start, stop, _) = verdict.read_bytes(), json.loads(verdict.read_bytes())["layout"][2]
+    assert noise in part.read_bytes()[start:stop] and stop - start < 2700
+    with Connection() as connection:
+        for place in each_byte_flipped(part):
+            if 4 <= place < start or stop <= place:
+                for reader in partial(job.dataset().to_arrow, ["n", "text"]), partial(select_all, connection, job):
+                    verdict.write_bytes(vouched)
+                    with pytest.raises(StoreError, match=f"{part.name} is damaged"):
+                        reader()
+        verdict.write_bytes(vouched)
+        flip(part, start + 100)
+        assert select_all(connection, job) == rows
+    with pytest.raises(StoreError, match="is damaged"):
+        job.dataset().to_arrow(["noise"])
+
+
+def test_decay_in_a_field_that_is_not_read_is_refused_once_verify_has_seen_it(warm_project, lopsided, decay):
+    job, noise = lopsided
+    job.dataset().to_arrow(["n"])
+    flip(part := part_of(job), part.read_bytes().index(noise))
     assert verify(warm_project.store).faults[job] == [f"{part} is damaged"]
     with pytest.raises(StoreError, match="is damaged"):
-        read(job)
+        job.dataset().to_arrow(["n"])
 
 
-def test_decay_that_arrow_has_met_is_refused_by_sql_too(job):
-    part = part_of(job)
-    flip(part, part.stat().st_size - 1)
-    soundness.vouch_for(str(part), soundness.signature_of(str(part)))
-    with pytest.raises(StoreError, match="is damaged"):
-        read(job)
-    with Connection() as connection, pytest.raises(StoreError, match="Restore it"):
-        select_all(connection, job)
+def test_a_damaged_verdict_is_made_again(job, decay):
+    rows = read(job)
+    verdict = part_of(job).parent / soundness.VERDICTS / part_of(job).stem
+    whole = verdict.read_bytes()
+    verdict.write_bytes(whole.replace(b'"n","text"', b'"text","n"'))
+    with Connection() as connection:
+        assert select_all(connection, job) == rows
+    assert verdict.read_bytes() == whole
 
 
 def test_retiring_a_damaged_record_or_manifest_lets_the_next_build_remake_the_chain(project):
@@ -141,4 +166,4 @@ def test_writing_a_damaged_part_again_mends_it(warm_project, job):
     again = warm_project.urd.build("sql_table", filename=job.params.options.filename, force_build=True)
     assert part_of(again) == part_of(job)
     assert read(again) == read(job) == rows
-    assert soundness.examine(str(part_of(job)))
+    assert soundness.is_sound(str(part_of(job)))

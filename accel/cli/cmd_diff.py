@@ -12,7 +12,7 @@ import click
 
 from accel.cli.row_options import COUNT, flag, repeatable
 from accel.cli.text import aligned, counted, printable
-from accel.datasets.lean_arrow import import_arrow_without
+from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
 from accel.store.store import Store
 
@@ -33,7 +33,7 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
 
     Each stands for its whole chain. The order of rows does not count. Exits with 1 if they differ.
     """
-    import_arrow_without("numpy", "pandas")
+    import_arrow_for_command()
     from accel.formats.sql.comparing import compare
     from accel.formats.sql.views import Source
 

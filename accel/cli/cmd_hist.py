@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, links_of, repeatable
+from accel.cli.row_arguments import links_of
+from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
 from accel.cli.text import aligned
 from accel.datasets.dataset import Dataset
-from accel.datasets.lean_arrow import import_arrow_without
+from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
 from accel.error import UserError
 from accel.store.store import Store
@@ -53,10 +54,10 @@ def command(
     **chain: Any,
 ) -> None:
     """Count the values of a column, or of several together."""
-    import_arrow_without("numpy", "pandas")
+    import_arrow_for_command()
     import pyarrow as pa
 
-    from accel.cli.row_output import print_tables
+    from accel.cli.row_printer import print_tables
     from accel.formats.sql.histogram import histogram
     from accel.formats.sql.views import Source
 

@@ -2,16 +2,15 @@
 
 import re
 import sys
+from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import click
 
 from accel.cli.row_options import Style, style_options
-from accel.datasets.dataset import Dataset
-from accel.datasets.lean_arrow import import_arrow_without
-from accel.datasets.specs import resolve_dataset
+from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.error import NoSuchJobError
-from accel.store.store import Store
 
 _BARE_SPEC = re.compile(r"(?i)\b(?:from|join)\s+(@[\w.]+|\w+[-/][\w/]+)")
 
@@ -28,30 +27,40 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     \b
       ax sql 'SELECT vendor, sum(fare) FROM "@trips" GROUP BY 1'
     """
-    import_arrow_without("numpy", "pandas")
     from concurrent.futures import ThreadPoolExecutor
 
     from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
 
-    store = Store.current()
     text = sys.stdin.read() if query == "-" else query
+    # Imports are much of a short query's time, so they are made while DuckDB starts and while it runs.
     with ThreadPoolExecutor(1) as pool:
-        # DuckDB starts on another core while the rest is imported.
         opening = pool.submit(Connection, memory_mb=memory_mb)
-        from accel.cli.row_output import print_tables
+        from accel.datasets.dataset import Dataset
+        from accel.datasets.specs import resolve_dataset
         from accel.formats.sql.queries import prepare_query
+        from accel.store.store import Store
 
-    def chain(spec: str) -> list[Dataset]:
+    def links(spec: str) -> list[Dataset]:
         try:
             return resolve_dataset(store, spec).chain()
         except NoSuchJobError as error:
             raise NoSuchJobError(f"{error} {READING_REMEDY}" if "." in spec else error) from None
 
     with opening.result() as connection:
+        store = Store.current()
         try:
-            prepared = prepare_query(connection, text, chain, repeatable=False)
+            prepared = prepare_query(connection, text, links, repeatable=False)
         except SqlError as error:
             if bare := _BARE_SPEC.search(text):
                 raise SqlError(f'{error}\nA spec needs double quotes: "{bare[1]}".') from None
             raise
-        print_tables(prepared.printable(), prepared.printed_types, Style(**options))
+        tables = prepared.printable(meanwhile=_import_printing)
+        first = next(tables)
+        from accel.cli.row_printer import print_tables
+
+        print_tables(chain([first], tables), prepared.printed_types, Style(**options))
+
+
+def _import_printing() -> None:
+    import_arrow_for_command()
+    import_module("accel.cli.row_printer")

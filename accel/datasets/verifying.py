@@ -62,7 +62,11 @@ def retire(store: Store, findings: Findings) -> None:
 def _is_sound(path: str) -> bool | None:
     """None if it has been collected meanwhile."""
     try:
-        return soundness.examine(path)
+        if soundness.is_sound(path):
+            return True
+        # From now on it is refused even by readers of its undamaged fields.
+        soundness.forget(path)
+        return False
     except FileNotFoundError:
         return None
     except OSError:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from accel.datasets.arrays import contiguous
+from accel.formats.batches import empty_rows
 from accel.formats.texts import Values, as_texts, concatenated, from_python, joined, rewritten
 
 # Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
@@ -28,7 +29,8 @@ class Separated:
 
     Unless `quoting` is 'never', a field that holds the separator or a line break is quoted, with its quotes
     doubled. 'minimal' also quotes a field that starts with a quote. 'rfc4180' quotes a field with a quote
-    anywhere, and a blank one that is alone on its line. 'always' quotes every field.
+    anywhere, a blank one that is alone on its line, and the first of an empty row, so that importers keep it.
+    'always' quotes every field.
     """
 
     separator: str = "\t"
@@ -52,6 +54,9 @@ class Separated:
         elif self.quoting == "rfc4180" and len(fields) == 1:
             blank = pc.equal(pc.ascii_trim_whitespace(fields[0]), "")
             fields = [pc.if_else(blank, self._enclosed(fields[0]), self._quoted(fields[0]))]
+        elif self.quoting == "rfc4180" and (empty := empty_rows(fields)) is not None:
+            first, *others = map(self._quoted, fields)
+            fields = [pc.if_else(empty, 2 * self.quote, first), *others]
         elif plain := self._plain_lines(fields):
             return plain
         elif self.quoting != "never":

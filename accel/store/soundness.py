@@ -1,59 +1,63 @@
-"""Checking a stored object against its name, and remembering the verdict so that most reads need not.
+"""Checking the bytes of a part each time they are read, without hashing the fields that are not.
 
-A verdict is a small file with the signature that the object had. It is only a cache: never synced, and where it
-cannot be written the object is hashed again. Decay on the disk changes no signature, so verdicts also expire.
+The first read checks the whole part against its name, and leaves a verdict: where each field lies, with a digest of
+it and of the footer. Later reads check only what they need against those. A verdict is only a cache: never synced,
+and where it is missing, damaged or contradicted the whole part is checked again.
 """
 
 import os
-import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import Any, NamedTuple
 
-from accel.identity.files import Signature, signature_of
-from accel.identity.hashing import Digest, hash_file
-from accel.store.record import damaged
+from accel.error import StoreError
+from accel.identity.files import signature_of
+from accel.identity.hashing import Digest, hash_bytes, hash_file
+from accel.store.record import damaged, dump_document, load_document
 
 VERDICTS = ".checked"
 
-_TRUSTED_SECONDS = 24 * 60 * 60
-# Two changes within one tick of the file system's clock leave the same signature.
-_COARSEST_TICK_SECONDS = 2
+_DIGEST_LENGTH = 16
+
+
+class Layout(NamedTuple):
+    """A part's fields in order. Each lies between two neighbouring `edges`, and the footer after the last."""
+
+    names: list[str]
+    types: list[str]
+    edges: list[int]
 
 
 def digest_in(path: str) -> Digest:
     return os.path.basename(path).partition(".")[0]
 
 
-def require_sound(path: str) -> None:
-    if not _is_vouched_for(path) and not examine(path):
-        raise damaged(f"The part {path}")
+def is_sound(path: str) -> bool:
+    """Hashes the whole object."""
+    return hash_file(path) == digest_in(path)
 
 
-def _is_vouched_for(path: str) -> bool:
-    try:
-        with open(_verdict_path(path), "rb", buffering=0) as file:
-            age = time.time() - os.fstat(file.fileno()).st_mtime
-            return abs(age) < _TRUSTED_SECONDS and file.read(256) == _spelled(signature_of(path))
-    except OSError:
-        return False
-
-
-def examine(path: str) -> bool:
-    """Hash the object, whatever is known of it, and remember the verdict."""
-    began, signature = time.time(), signature_of(path)
-    if hash_file(path) != digest_in(path):
+def checked_layout(path: str, fields: Collection[str], survey: Callable[[bytes], Layout]) -> Layout:
+    """Refuses the part unless these fields and its footer are sound. `survey` only ever sees a sound part."""
+    signature = list(signature_of(path) or ())
+    with suppress(OSError, StoreError):
+        verdict = load_document(_verdict_path(path))
+        # A part that has been written to is checked whole, whichever fields are read.
+        if verdict["signature"] == signature and _holds(path, fields, verdict):
+            return Layout(*verdict["layout"])
+    with open(path, "rb") as file:
+        data = file.read()
+    if hash_bytes(data) != digest_in(path):
         forget(path)
-        return False
-    if signature and began - signature.ctime_ns / 1e9 > _COARSEST_TICK_SECONDS:
-        vouch_for(path, signature)
-    return True
-
-
-def vouch_for(path: str, signature: Signature | None) -> None:
-    verdict = _verdict_path(path)
+        raise damaged(f"The part {path}")
+    layout = survey(data)
     with suppress(OSError):
-        os.makedirs(os.path.dirname(verdict), exist_ok=True)
-        with open(verdict, "wb", buffering=0) as file:
-            file.write(_spelled(signature))
+        os.makedirs(os.path.dirname(_verdict_path(path)), exist_ok=True)
+        with open(_verdict_path(path), "wb") as file:
+            spans = zip(layout.edges, [*layout.edges[1:], None], strict=True)
+            digests = [_digest(memoryview(data)[start:stop]) for start, stop in spans]
+            file.write(dump_document({"signature": signature, "layout": layout, "digests": digests}))
+    return layout
 
 
 def forget(path: str) -> None:
@@ -61,10 +65,22 @@ def forget(path: str) -> None:
         os.unlink(_verdict_path(path))
 
 
+def _holds(path: str, fields: Collection[str], verdict: dict[str, Any]) -> bool:
+    names, _, edges = verdict["layout"]
+    edges, wanted = [*edges, os.path.getsize(path)], set(fields)
+    places = [*(place for place, name in enumerate(names) if name in wanted), len(names)]
+    # One pass is quicker than a read for each of most fields.
+    if 2 * sum(edges[place + 1] - edges[place] for place in places) > edges[-1]:
+        return is_sound(path)
+    with open(path, "rb", buffering=0) as file:
+        spans = ((place, os.pread(file.fileno(), edges[place + 1] - edges[place], edges[place])) for place in places)
+        return all(_digest(data) == verdict["digests"][place] for place, data in spans)
+
+
+def _digest(data: bytes | memoryview) -> str:
+    return hash_bytes(data)[:_DIGEST_LENGTH]
+
+
 def _verdict_path(path: str) -> str:
     folder, _, name = path.rpartition("/")
     return f"{folder}/{VERDICTS}/{digest_in(name)}"
-
-
-def _spelled(signature: Signature | None) -> bytes:
-    return ascii(signature).encode()

@@ -166,13 +166,6 @@ class Store:
             "Restore it, or run 'ax verify --retire' and build again."
         )
 
-    def part_path(self, digest: Digest) -> str:
-        """The path of a part that is fit to read. The running job's own parts have only just been written."""
-        path = self.object_path(digest, PART_SUFFIX)
-        if os.path.dirname(path) != self.staged_objects:
-            soundness.require_sound(path)
-        return path
-
 
 def stored_objects(workdir: str) -> list[str]:
     folder = f"{workdir}/{OBJECTS}"

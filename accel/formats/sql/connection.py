@@ -1,9 +1,12 @@
 """The one place that opens DuckDB: the same settings everywhere, and no file but those that views are made of."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
 import re
+import sys
 import tempfile
 import threading
 import time
@@ -12,21 +15,25 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
-import pyarrow as pa
 
 from accel.error import AccelError, UserError
 from accel.formats.sql.spelling import literal, quoted, unmarked, without_semicolons
 from accel.names import suggestion
 from accel.parallel import core_count
 
+# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 MEMORY_MB = 1024
 READING_REMEDY = "SQL reads only datasets: import the file first, and query the job."
 
 _MB_PER_THREAD = 256
 _BATCH_ROWS = 1 << 16
+_BATCH_CELLS = 1 << 20
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -67,6 +74,8 @@ class _Stream:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        import pyarrow as pa
+
         return pa.RecordBatchReader.from_batches(self.schema, self.batches()).__arrow_c_stream__()
 
 
@@ -170,22 +179,30 @@ class Connection(contextlib.ExitStack):
         with self._our_errors():
             return self._interruptible(self._relation(select).to_arrow_table)
 
-    def batches(self, select: str, *, outputs: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on."""
+    def batches(
+        self, select: str, *, outputs: Sequence[str] = (), meanwhile: Callable[[], object] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on.
+
+        `meanwhile` is work for the main thread to do until the first rows are there.
+        """
         with self._our_errors():
             relation = self._relation(select)
             if outputs:
                 relation = relation.project(", ".join(outputs))
-            with self._interruptible(partial(relation.to_arrow_reader, _BATCH_ROWS)) as reader, self._stopping():
+            start = partial(relation.to_arrow_reader, min(_BATCH_ROWS, _BATCH_CELLS // (len(outputs) or 1)))
+            with self._interruptible(start, meanwhile) as reader, self._stopping():
                 while (batch := self._interruptible(partial(next, reader, None))) is not None:
                     yield batch
 
-    def _interruptible(self, call: Callable[[], Any]) -> Any:
+    def _interruptible(self, call: Callable[[], Any], meanwhile: Callable[[], object] | None = None) -> Any:
         """DuckDB may never notice Ctrl-C, so the main thread only waits for it."""
         if threading.current_thread() is not threading.main_thread():
             return call()
         with ThreadPoolExecutor(1) as pool, self._stopping():
             future = pool.submit(call)
+            if meanwhile:
+                meanwhile()
             # A signal that lands on another thread does not end an unlimited wait.
             while not wait([future], _POLL_SECONDS).done:
                 pass
@@ -234,7 +251,7 @@ class Connection(contextlib.ExitStack):
         try:
             yield
         # Arrow's reader raises what DuckDB reports in the middle of a result.
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
+        except (duckdb.Error, OSError, getattr(sys.modules.get("pyarrow"), "ArrowException", OSError)) as error:
             raise self._stream_error or SqlError(self._message(unmarked(str(error)))) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":

@@ -11,6 +11,7 @@ from accel.datasets.origins import line_of
 from accel.datasets.types import arrow_type
 from accel.formats.sql import results, syntax
 from accel.formats.sql.connection import Connection, SqlError
+from accel.formats.sql.result_types import WIDE_INTEGER, stored_as
 from accel.formats.sql.spelling import Spelling, is_balanced, mentioned, quoted
 from accel.formats.texts import as_texts, python_strings
 
@@ -118,7 +119,7 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
     # WHERE allows no aggregate, window or unnest, not even inside a macro.
     ((_, sql_type),) = connection.describe(f"SELECT {body} FROM {quoted(_ROWS)} WHERE {body} IS NULL")
     if not condition:
-        column_type, output = results.stored_as(label, sql_type, body)
+        column_type, output = stored_as(label, sql_type, body)
     elif sql_type in ("BOOLEAN", '"NULL"'):
         column_type, output = "bool", f"{body} IS TRUE"
     else:
@@ -146,4 +147,4 @@ def readable(values: pa.ChunkedArray) -> pa.Array:
 
 
 def _arrow_type(column_type: str) -> pa.DataType:
-    return pa.decimal128(38, 0) if column_type == results.WIDE_INTEGER else arrow_type(column_type)
+    return pa.decimal128(38, 0) if column_type == WIDE_INTEGER else arrow_type(column_type)

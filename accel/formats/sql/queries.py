@@ -1,23 +1,26 @@
 """A user's SELECT over named datasets: for printing, or for making a dataset."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import Job
 from accel.datasets.manifest import Column
-from accel.datasets.parts import Part
-from accel.formats.sql import results, syntax
+from accel.formats.sql import syntax
 from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
+from accel.formats.sql.result_types import printed_as, stored_as
 from accel.formats.sql.spelling import Spelling, mentioned, unmarked
 from accel.formats.sql.views import Source, add_view
-from accel.formats.texts import as_texts
 from accel.names import suggestion
-from accel.parallel import ordered_map
+
+# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from accel.datasets.parts import Part
 
 # The links behind a table's name.
 Resolve = Callable[[str], Sequence[Dataset]]
@@ -35,39 +38,38 @@ class Query:
     def printed_types(self) -> dict[str, str]:
         types: dict[str, str] = {}
         for name, sql_type in self.columns:
-            column_type = results.printed_as(sql_type, "")[0]
+            column_type = printed_as(sql_type, "")[0]
             types[name] = column_type if types.get(name, column_type) == column_type else "unicode"
         return types
 
-    def printable(self) -> Iterator[pa.Table]:
+    def printable(self, *, meanwhile: Callable[[], object] | None = None) -> Iterator[pa.Table]:
         """The rows as they come, in types that `accel.formats.printing` takes. At least one table."""
         names = [name for name, _ in self.columns]
-        outputs = [results.printed_as(kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
-        empty = True
-        for batch in self.connection.batches(self.select, outputs=outputs):
-            empty = False
-            yield pa.Table.from_arrays(list(map(_with_infinities, batch.columns)), names=names)
-        if empty:
-            yield pa.Table.from_arrays([pa.nulls(0)] * len(names), names=names)
+        outputs = [printed_as(kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
+        batches = self.connection.batches(self.select, outputs=outputs, meanwhile=meanwhile)
+        first = next(batches, None)
+
+        import pyarrow as pa
+
+        from accel.formats.sql.infinities import with_infinities_spelled
+
+        if first is None:
+            first = pa.record_batch([pa.nulls(0)] * len(names), names=names)
+        for batch in chain([first], batches):
+            yield pa.Table.from_arrays(list(map(with_infinities_spelled, batch.columns)), names=names)
 
     def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
         """Write the rows as parts."""
+        from accel.formats.sql.results import stored
+
         types: dict[str, str] = {}
         outputs = []
         for place, (name, sql_type) in enumerate(self.columns, 1):
             if name in types:
                 raise SqlError(f"The result has two columns named {name!r}. Rename one with AS, or leave it out.")
-            types[name], output = results.stored_as(name, sql_type, f"#{place}")
+            types[name], output = stored_as(name, sql_type, f"#{place}")
             outputs.append(output)
-
-        def write(table: pa.Table) -> Part:
-            for name, values in zip(types, table.columns, strict=True):
-                results.refuse_infinities(name, values)
-            arrays = list(map(results.narrowed, table.columns, types.values()))
-            return write_part(pa.Table.from_arrays(arrays, names=list(types)))
-
-        parts = list(ordered_map(write, recut(self.connection.batches(self.select, outputs=outputs))))
-        return results.result_columns(parts, types.items())
+        return stored(self.connection.batches(self.select, outputs=outputs), types, write_part)
 
 
 def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repeatable: bool) -> Query:
@@ -87,7 +89,8 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
     for table, links in tables.items():
         if (earlier := viewed.setdefault(table.lower(), links)) is links:
             wanted = names[table] if everything else mentioned(query, names[table])
-            add_view(connection, spelling.name(table), Source.of(links, wanted), list(map(spelling.of, wanted)))
+            source, fields = Source.of(links, wanted), list(map(spelling.of, wanted))
+            add_view(connection, spelling.name(table), source, fields, lazy=syntax.may_stop_early(tree))
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
     select = spelling.respelled(query)
@@ -96,6 +99,8 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
 
 def given_dataset(label: str, value: object) -> Dataset:
     """A job or a dataset inside an option. An id as plain text would not be keyed by its content."""
+    from accel.datasets.job import Job
+
     if not isinstance(value, Job | Dataset):
         raise SqlError(f"{label} must be a job or a dataset, such as urd.build and urd.table give, not {value!r}.")
     return Dataset(value)
@@ -112,12 +117,3 @@ def among(inputs: Mapping[str, Dataset]) -> Resolve:
         raise SqlError(f"The query reads {table!r}, which is not in inputs.{suggestion(table, inputs)} {remedy}")
 
     return resolve
-
-
-def _with_infinities(values: pa.Array) -> pa.Array:
-    signs = results.infinities(values)
-    if signs is None:
-        return values
-    finite = pc.equal(signs, 0)
-    endless = pc.if_else(pc.greater(signs, 0), "infinity", "-infinity")
-    return pc.if_else(finite, as_texts(pc.if_else(finite, values, None)), endless)

@@ -84,6 +84,17 @@ def takes_unnamed_columns(tree: Node, tables: Collection[str]) -> bool:
     )
 
 
+def may_stop_early(tree: Node) -> bool:
+    """Whether the query looks like a glance at a table: a bare LIMIT, a DESCRIBE, or all of it for `head` to cut."""
+    node = tree["node"]
+    origin = node.get("from_table", {})
+    if origin.get("type") != "BASE_TABLE" or "group_sets" in node or node["aggregate_handling"] != "STANDARD_HANDLING":
+        return bool(origin.get("show_type") == "DESCRIBE")
+    modifiers = [modifier["type"] for modifier in node.get("modifiers", ())]
+    is_whole = "where_clause" not in node and [item["type"] for item in node["select_list"]] == ["STAR"]
+    return modifiers == ["LIMIT_MODIFIER"] or (is_whole and not modifiers)
+
+
 def refuse_unrepeatable(tree: Node, columns: Collection[str]) -> None:
     """A job is reused for as long as its inputs are the same, so its answer may depend on nothing else."""
     for node in nodes(tree):

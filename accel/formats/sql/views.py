@@ -1,23 +1,24 @@
 """Datasets as SQL: straight from their Parquet parts where the columns line up, and through Arrow elsewhere."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Self
+from itertools import accumulate, count, groupby
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-import pyarrow as pa
-
-from accel.datasets import parquet
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Column
-from accel.datasets.reading import Block, blocks
-from accel.datasets.types import arrow_type
-from accel.error import StoreError
+from accel.datasets.manifest import Column, Run
+from accel.datasets.sound_parts import sound_path_and_layout
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.spelling import literal, quoted
 from accel.parallel import ordered_map
 from accel.store.store import Store
+
+# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
+if TYPE_CHECKING:
+    from accel.datasets.reading import Block
 
 _MOST_SCANS = 32
 _GLOB_CHARACTERS = frozenset("*?[\\")
@@ -59,9 +60,14 @@ class Source:
         by_name = {column.name: column for column in self.columns}
         return replace(self, columns=[by_name[name] for name in names])
 
+    @property
+    def row_spans(self) -> Sequence[tuple[int, int]]:
+        return [(0, self.rows)] if self.spans is None else self.spans
+
     def blocks(self) -> list[Block]:
-        spans = [(0, self.rows)] if self.spans is None else self.spans
-        return [block for start, stop in spans for block in blocks(self.store, self.columns, start, stop)]
+        from accel.datasets.reading import blocks
+
+        return [block for start, stop in self.row_spans for block in blocks(self.store, self.columns, start, stop)]
 
 
 def sql_type(column_type: str) -> str:
@@ -69,54 +75,79 @@ def sql_type(column_type: str) -> str:
 
 
 def add_view(
-    connection: Connection, name: str, source: Source, names: Sequence[str], *, row_number: str | None = None
+    connection: Connection,
+    name: str,
+    source: Source,
+    names: Sequence[str],
+    *,
+    row_number: str | None = None,
+    lazy: bool = False,
 ) -> None:
-    """A view of the source's rows in order, with its columns called `names`. `row_number` adds one, from 0."""
-    pieces = source.blocks()
+    """A view of the source's rows in order, with its columns called `names`. `row_number` adds one, from 0.
+
+    DuckDB ignores checksums, so all that it may read is checked first. With `lazy`, Arrow reads and checks a part
+    only when the query comes to it.
+    """
     if not source.columns and not row_number:
-        select = f'SELECT NULL AS " " FROM range({sum(block.rows for block in pieces)})'
-    elif row_number or not (select := _from_parts(connection, source, pieces, names)):
-        select = _from_stream(connection, source, pieces, names, row_number)
+        select = f'SELECT NULL AS " " FROM range({sum(stop - start for start, stop in source.row_spans)})'
+    elif row_number or lazy or not (select := _from_parts(connection, source, names)):
+        select = _from_stream(connection, source, names, row_number)
     connection.add_view(name, select)
 
 
-def _from_parts(connection: Connection, source: Source, pieces: Sequence[Block], names: Sequence[str]) -> str:
-    """Empty unless each block is the whole of one part."""
-    paths = []
-    for block in pieces:
-        parts = {run.part for run in block.runs if run.part}
-        if len(parts) > 1 or any(run.part and run.rows != block.rows for run in block.runs):
-            return ""
-        paths.append(source.store.part_path(parts.pop()) if parts else "")
-    if _GLOB_CHARACTERS.intersection("".join(paths)):
-        return ""
+def _from_parts(connection: Connection, source: Source, names: Sequence[str]) -> str:
+    """Empty unless DuckDB can read the parts as they are."""
+    scans, paths = [], []
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.
-    scans = []
-    for fields, group in groupby(zip(pieces, paths, strict=True), key=lambda pair: _fields(*pair)):
-        members, files = zip(*group, strict=True)
-        origin = f"read_parquet([{', '.join(map(literal, files))}], hive_partitioning = false)"
-        outputs = _outputs(source, fields[0], names)
-        scans.append(f"SELECT {outputs} FROM {origin if files[0] else f'range({sum(b.rows for b in members)})'}")
-    if len(scans) > _MOST_SCANS:
-        return ""
-    connection.allow_files(filter(None, paths))
+    files = (_file_of(source.store, runs) for runs in _whole_parts(source))
+    for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):
+        members = list(group)
+        own = [file.path for file in members if file.path]
+        if len(scans) == _MOST_SCANS or _GLOB_CHARACTERS.intersection("".join(own)):
+            return ""
+        origin = f"read_parquet([{', '.join(map(literal, own))}], hive_partitioning = false)"
+        nulls = f"range({sum(file.rows for file in members)})"
+        scans.append(f"SELECT {_outputs(source, fields, names)} FROM {origin if own else nulls}")
+        paths += own
+    connection.allow_files(paths)
     return " UNION ALL ".join(scans)
 
 
-def _fields(block: Block, path: str) -> tuple[list[str], pa.Schema | None]:
-    """Each column's place in the part, since DuckDB renames fields that clash; and the part's schema."""
-    if not path:
-        return ["NULL"] * len(block.runs), None
-    try:
-        schema = parquet.schema_of(path)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise StoreError(f"The part {path} is damaged: {error}") from None
-    return [f"#{schema.get_field_index(run.field) + 1}" if run.part else "NULL" for run in block.runs], schema
+def _whole_parts(source: Source) -> list[tuple[Run, ...]]:
+    """The columns' runs side by side. Empty unless those side by side share a part, and no span cuts one."""
+    found = list(zip(*(column.runs for column in source.columns), strict=False))
+    places = dict(zip(accumulate((runs[0].rows for runs in found), initial=0), count()))
+    if any(edge not in places for span in source.row_spans for edge in span):
+        return []
+    if any(len({run.rows for run in runs}) > 1 or len({run.part for run in runs if run.part}) > 1 for runs in found):
+        return []
+    return [runs for start, stop in source.row_spans for runs in found[places[start] : places[stop]] if runs[0].rows]
 
 
-def _from_stream(
-    connection: Connection, source: Source, pieces: Sequence[Block], names: Sequence[str], row_number: str | None
-) -> str:
+class _File(NamedTuple):
+    """`fields` are the columns in SQL: by their places, since DuckDB renames fields that clash. Nulls have no path."""
+
+    path: str
+    rows: int
+    fields: list[str]
+    schema: object
+
+
+def _file_of(store: Store, runs: Sequence[Run]) -> _File:
+    if not (stored := [run for run in runs if run.part]):
+        return _File("", runs[0].rows, ["NULL"] * len(runs), None)
+    path, layout = sound_path_and_layout(store, str(stored[0].part), [run.field for run in stored])
+    places = dict(zip(layout.names, count(1)))
+    fields = [f"#{places[run.field]}" if run.part else "NULL" for run in runs]
+    return _File(path, runs[0].rows, fields, (layout.names, layout.types))
+
+
+def _from_stream(connection: Connection, source: Source, names: Sequence[str], row_number: str | None) -> str:
+    import pyarrow as pa
+
+    from accel.datasets.types import arrow_type
+
+    pieces = source.blocks()
     fields = [f"c{place}" for place in range(len(names))]
     schema = pa.schema(zip(fields, (arrow_type(column.type) for column in source.columns), strict=True))
     outputs = [_outputs(source, fields, names)] if names else []

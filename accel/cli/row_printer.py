@@ -1,0 +1,113 @@
+"""Writing tables to standard output, in the style that was asked for."""
+
+import contextlib
+import fcntl
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from accel.cli.row_options import Style
+from accel.cli.row_screen import Screen, Spans, harmless
+from accel.error import UserError
+from accel.formats.printing import Kinds, Separated, json_lines
+from accel.parallel import ordered_map
+
+_PIPE_BYTES = 1 << 20
+_ORIGIN_HEADERS = {"dataset": "[DATASET]", "sliceno": "[SLICE]", "lineno": "[LINE]"}
+
+
+def print_tables(tables: Iterable[pa.Table], kinds: Kinds, style: Style) -> None:
+    """Print rows as they come. All the tables have the same columns."""
+    with standard_output() as output:
+        printer = Printer(output, style)
+        for page in ordered_map(lambda table: printer.prepare(Page(table, kinds=kinds)), tables):
+            printer.write(page)
+
+
+@dataclass(frozen=True)
+class Page:
+    """Rows to print. `origins` says where each came from; `text` is the rows once they are formatted."""
+
+    table: pa.Table
+    origins: dict[str, pa.Array] = field(default_factory=dict)
+    kinds: Kinds = field(default_factory=dict)
+    searched: Collection[str] = ()
+    text: Sequence[pa.Buffer] = ()
+
+    def flat(self) -> pa.Table:
+        return pa.Table.from_arrays(
+            [*self.origins.values(), *self.table.columns],
+            names=[*map(_ORIGIN_HEADERS.get, self.origins), *self.table.column_names],
+        )
+
+
+class Printer:
+    def __init__(self, output: BinaryIO, options: Style, highlighted: Spans | None = None) -> None:
+        self._output = output
+        self._on_terminal = output.isatty()
+        self._highlighted = highlighted
+        self._json = options.format == "json"
+        self._headers = options.headers and not self._json
+        self._names: list[str] = []
+        self._fields = _separated(options)
+        automatic = self._on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        color = options.color == "always" or (options.color == "auto" and automatic)
+        aligned = self._on_terminal and options.separator is None
+        self._screen = None
+        if options.format is None and (self._on_terminal or color):
+            self._screen = Screen(color=color, separator=None if aligned else self._fields.separator)
+
+    def prepare(self, page: Page) -> Page:
+        """The part of the work that any thread can do, in any order."""
+        if self._screen:
+            return page
+        if self._json:
+            text = json_lines(page.table, page.kinds, outer=pa.table(page.origins) if page.origins else None)
+        else:
+            text = self._fields.lines(page.flat(), page.kinds)
+        return Page(page.table[:0], {name: values[:0] for name, values in page.origins.items()}, text=list(text))
+
+    def write(self, page: Page) -> None:
+        table = page.flat()
+        header = self._headers and table.column_names != self._names
+        self._names = table.column_names
+        if self._screen:
+            highlights = [self._highlighted if name in page.searched else None for name in table.column_names]
+            for text in self._screen.pages(table, page.kinds, highlights, header=header):
+                self._output.write(text.encode())
+        else:
+            for lines in [self._fields.header(self._names), *page.text] if header else page.text:
+                self._output.write(self._harmless(lines) if self._on_terminal else lines)
+        self._output.flush()
+
+    def _harmless(self, lines: pa.Buffer) -> bytes:
+        return harmless(str(lines, "utf-8", "surrogateescape"), keep="\t\n", as_json=self._json).encode()
+
+
+def _separated(options: Style) -> Separated:
+    fields = {
+        "csv": Separated(separator=",", quoting="rfc4180"),
+        "raw": Separated(quoting="never"),
+    }.get(options.format or "", Separated())
+    if options.separator is None:
+        return fields
+    separator = options.separator.replace("\\t", "\t")
+    if separator.encode(errors="ignore").decode() != separator:
+        raise UserError(f"The separator {separator!r} is not UTF-8 text. Choose another.")
+    if options.format != "raw" and (not separator or set(separator) & set('"\r\n')):
+        raise UserError(f"The separator {separator!r} would make rows ambiguous. Choose another, or add -f raw.")
+    return replace(fields, separator=separator)
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[BinaryIO]:
+    # A larger pipe wakes its reader less often. Only Linux has the setting, and only on pipes.
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    # Not sys.stdout.buffer: under PYTHONUNBUFFERED that may write only part of what it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        yield output
