@@ -31,13 +31,11 @@ _DECLARED = {"int": "int64", "char|clob|text": "unicode", "blob": "bytes", "real
 
 @dataclass(frozen=True)
 class _Column:
-    """`kinds` are the storage classes that it holds. `low` and `high` bound its integers."""
+    """`kinds` are the storage classes that it holds. `longest` is the length of its longest text or blob."""
 
     name: str
     declared: str
     kinds: set[str]
-    low: int
-    high: int
     longest: int
 
 
@@ -98,7 +96,7 @@ class Sqlite:
         is_query = source.startswith("temp.")
         names = unique_names([re.sub(r":\d+$", "", it.name) if is_query else it.name for it in columns])
         cursor = self._execute(f"SELECT {', '.join(quoted(column.name) for column in columns)} FROM {source} {order}")
-        count = min(_BATCH_ROWS, _BATCH_BYTES // (sum(column.longest for column in columns) + 1) + 1)
+        count = min(_BATCH_ROWS, _BATCH_BYTES // sum(column.longest + 8 for column in columns) + 1)
         batches = (
             pa.record_batch(list(map(_array, zip(*rows, strict=True), columns, kinds)), names=names)
             for rows in iter(lambda: cursor.fetchmany(count), [])
@@ -115,20 +113,20 @@ class Sqlite:
     def _survey(self, source: str, declared: Sequence[tuple[str, str]]) -> Iterator[_Column]:
         for start in range(0, len(declared), _COLUMNS_AT_ONCE):
             some = declared[start : start + _COLUMNS_AT_ONCE]
+            # Numbers sort before all text. Their length would take longer to find than all the rest.
             measures = ", ".join(
-                f"group_concat(DISTINCT typeof({it})), min({it}) FILTER (WHERE typeof({it}) = 'integer'), "
-                f"max({it}) FILTER (WHERE typeof({it}) = 'integer'), max(length({it}))"
+                f"group_concat(DISTINCT typeof({it})), max(length({it})) FILTER (WHERE {it} >= '' COLLATE BINARY)"
                 for it in (quoted(name) for name, _ in some)
             )
             found = self._execute(f"SELECT {measures} FROM {source}").fetchone()
-            for place, (name, declaration) in enumerate(some):
-                kinds, *bounds = found[4 * place : 4 * place + 4]
-                yield _Column(
-                    name, declaration, set((kinds or "null").split(",")) - {"null"}, *(n or 0 for n in bounds)
-                )
+            for (name, declaration), kinds, longest in zip(some, found[::2], found[1::2], strict=True):
+                yield _Column(name, declaration, set((kinds or "null").split(",")) - {"null"}, longest or 0)
+
+    def _has_row(self, source: str, condition: str) -> bool:
+        return bool(self._execute(f"SELECT 1 FROM {source} WHERE {condition} LIMIT 1").fetchone())
 
     def _type_of(self, source: str, column: _Column) -> str:
-        kinds, declared = column.kinds, column.declared.lower()
+        kinds, declared, it = column.kinds, column.declared.lower(), quoted(column.name)
         if "blob" in kinds and len(kinds) > 1:
             owner = "the query" if source.startswith("temp.") else source
             raise InputError(
@@ -139,13 +137,15 @@ class Sqlite:
             return "bytes" if "blob" in kinds else "unicode"
         if decimal := self._decimal_type(source, column):
             return decimal
-        if declared.startswith("bool") and "real" not in kinds and {column.low, column.high} <= {0, 1}:
+        if declared.startswith("bool") and "real" not in kinds and not self._has_row(source, f"{it} NOT IN (0, 1)"):
             return "bool"
         if "real" in kinds:
-            return "float64" if max(-column.low, column.high) <= LARGEST_EXACT_FLOAT else "unicode"
-        return (
-            "int64" if kinds else next((it for hint, it in _DECLARED.items() if re.search(hint, declared)), "unicode")
-        )
+            too_large = (
+                f"{it} NOT BETWEEN -{LARGEST_EXACT_FLOAT} AND {LARGEST_EXACT_FLOAT} AND typeof({it}) = 'integer'"
+            )
+            return "unicode" if "integer" in kinds and self._has_row(source, too_large) else "float64"
+        hinted = (kind for hint, kind in _DECLARED.items() if re.search(hint, declared))
+        return "int64" if kinds else next(hinted, "unicode")
 
     def _decimal_type(self, source: str, column: _Column) -> str | None:
         """As declared, if every value keeps to the declaration. SQLite does not see to that."""
@@ -156,8 +156,7 @@ class Sqlite:
             return None
         too_fine = f"typeof({it}) = 'real' AND NOT has_scale({it}, {scale})"
         misfit = f"abs(round({it}, {scale})) >= 1e{digits - scale} OR ({too_fine})"
-        has_misfit = self._execute(f"SELECT 1 FROM {source} WHERE {misfit} LIMIT 1").fetchone()
-        return None if has_misfit else f"decimal({digits},{scale})"
+        return None if self._has_row(source, misfit) else f"decimal({digits},{scale})"
 
 
 def _has_scale(value: float, scale: int) -> bool:
