@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime
+from copy import copy
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import openpyxl
 import pyarrow as pa
 import pytest
 from loading import table  # noqa: F401
+from python_calamine import CalamineWorkbook
 
 from accel import AccelError, loads
 
@@ -159,12 +161,61 @@ def test_exports_keep_text_as_text_and_overwrite_nothing(table, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["new", "out.csv"]
 
 
+def test_a_workbook_has_numbers_where_they_fit_and_text_elsewhere(table, tmp_path):
+    columns = {
+        "a<b": [' <&>"\n', "\x01\r_x0041_ü", None],
+        "n": [-(10**15 - 1), 10**15, None],
+        "x": [0.1 + 0.2, float("inf"), None],
+        "ok": [True, False, None],
+        "day": [date(1900, 3, 1), date(1900, 2, 28), None],
+        "at": [datetime(2024, 2, 29, 1, 2, 3, 4000), datetime(2024, 1, 1, 0, 0, 0, 1), None],
+        "clock": [time(12, 30), time(0, 0, 0, 1), None],
+        "raw": [b"\xff", b"a", None],
+    }
+    reader = f" def read(self, file):\n  import datetime\n  from math import inf\n  yield {columns}"
+    table.run(table.module("import", reader).slug, file=table.file(""))
+    table.run("excel-export", file=(book := tmp_path / "a.xlsx"))
+    header, fitting, other, *empty = (
+        CalamineWorkbook.from_path(book).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
+    assert (header, fitting, empty) == (list(columns), [*(it[0] for it in list(columns.values())[:-1]), "\\xff"], [])
+    assert other[:5] == [columns["a<b"][1], str(10**15), "inf", False, "1900-02-28"]
+    assert other[5:] == ["2024-01-01 00:00:00.000001", "00:00:00.000001", "a"]
+    sheet = openpyxl.load_workbook(book, read_only=True).active
+    assert sheet.calculate_dimension() == "A1:H4"
+    assert [cell.number_format for cell in sheet[2]][3:] == [
+        "General",
+        "yyyy-mm-dd",
+        "yyyy-mm-dd hh:mm:ss",
+        "hh:mm:ss",
+        "@",
+    ]
+    sheet.parent.close()
+
+
 def test_excel_limits_are_refused(table, tmp_path):
     table.csv(f"a,b\n1,{'x' * 40_000}\n")
     assert "32,767" in table.run("excel-export", "failed", file=tmp_path / "a.xlsx").message
     table.csv("a\n" + "1\n" * 1_048_575)
     assert "1,048,575" in table.run("excel-export", "failed", file=tmp_path / "a.xlsx").message
     assert not os.listdir(tmp_path)
+
+
+def test_a_script_that_runs_again_repeats_no_load(table):
+    def run_script(*files):
+        urd = copy(table.project.urd)
+        for file in files:
+            loads.run(urd, "csv-import", table=table.name, file=file)
+        for _ in range(2):
+            loads.run(urd, "edit-text", table=table.name, column="name", old="a", new="aa")
+        return [name for _, name in table.rows]
+
+    first = table.file("n,name\n1,a\n")
+    assert run_script(first) == run_script(first) == ["aaaa"]
+    # New rows make the edits run again, on the whole table.
+    assert run_script(first, table.file("n,name\n2,ba\n")) == ["a" * 16, "baaaa"]
+    with pytest.raises(loads.LoadError, match=r"Load \d+ failed"):
+        run_script(table.file(b"\x1f\x8b\x08\x00cut"))
 
 
 def test_simultaneous_loads_all_land(table):

@@ -74,7 +74,7 @@ def _replayed(builder: Builder, table: Dataset | None, later: Sequence[Load], *,
 def _replay(builder: Builder, load: Load, table: Dataset | None) -> Report:
     if load.etl_type == "edit" and not table:
         return Report()
-    plan = Plan(kind=load.etl_type, slug=load.module, values=load.options, jobs=load.jobs)
+    plan = Plan.of(load)
     report = applied(builder, plan, table)
     if report.errors and "checked" in load.jobs:
         # The reversed load may have settled a type or a pattern that this file leaves open. Its rows then keep those.

@@ -4,7 +4,9 @@ import filecmp
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from accel.build.logbook import Logbook, Unseen
 from accel.build.urd import Urd
@@ -14,12 +16,16 @@ from accel.loads.history import Head, dataset_of, land
 from accel.loads.options import checked_values, download_name, file_to_read, file_to_write
 from accel.loads.records import Tracker, file_in, tracked
 from accel.loads.registry import working_module
+from accel.loads.repeats import done_before
 from accel.loads.steps import LoadError, Plan, Report, applied, staged
 from accel.store import durable
 from accel.store.store import Store
 from accel.urd import tables
 from accel.urd.database import Database
 from accel.urd.loads import COMPLETED, FAILED, Load
+
+# For each run of a script, the loads that have answered its calls. Two equal calls are two loads.
+_taken: WeakKeyDictionary[Urd, set[int]] = WeakKeyDictionary()
 
 
 def run_load(
@@ -69,10 +75,16 @@ def preview_load(
 
 
 def run(urd: Urd, slug: str, /, *, table: str, **options: Any) -> Load:
-    """Run a load from a build script. Raises LoadError if it fails."""
+    """Run a load from a build script, unless an earlier run has done just that. Raises LoadError if it fails."""
     with Builder(urd.store, urd=urd) as builder:
-        load = _run(builder, *_planned(builder, slug, table, options, None, True), None, None)
-    if load.status != COMPLETED:
+        table, plan = _planned(builder, slug, table, options, None, True)
+        # A file that cannot be read fails again below, and then leaves a record.
+        with suppress(BuildError):
+            plan = staged(builder, plan)
+        taken = _taken.setdefault(urd, set())
+        load = done_before(urd.store, table, plan, taken) or _run(builder, table, plan, None, None)
+        taken.add(load.id)
+    if load.status == FAILED:
         raise LoadError(describe_failure(load))
     # The script has now seen this version, and may build on it.
     urd.table(table)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
@@ -12,6 +12,7 @@ from accel.datasets.manifest import DEFAULT
 from accel.error import AccelError, NoSuchDatasetError
 from accel.loads.builder import Builder
 from accel.standard.loading.patterns import patterns_of
+from accel.urd.loads import Load
 from accel.wording import counted
 
 
@@ -36,7 +37,7 @@ class Report:
     @property
     def problem(self) -> str:
         """Why it cannot be published. Empty if it can."""
-        return f"It has {self.errors:,} error{'s' * (self.errors > 1)}." if self.errors else self.refusal
+        return f"It has {counted(self.errors, 'error')}." if self.errors else self.refusal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,10 @@ class Plan:
     values: Mapping[str, Any]
     jobs: Mapping[str, str]
 
+    @classmethod
+    def of(cls, load: Load) -> Self:
+        return cls(kind=load.etl_type, slug=load.module, values=load.options, jobs=load.jobs)
+
 
 def describe_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counted(count, 'row')} {action}" for action, count in counts.items())
@@ -55,7 +60,7 @@ def describe_counts(counts: Mapping[str, int]) -> str:
 
 def staged(builder: Builder, plan: Plan) -> Plan:
     """An import's file is read once. From then on, neither it nor the module is needed."""
-    if plan.kind != "import":
+    if plan.kind != "import" or "staged" in plan.jobs:
         return plan
     return replace(plan, jobs={"staged": str(_run_module(builder, "read", plan, plan.values))})
 

@@ -24,6 +24,7 @@ from accel.standard.counting import RowCounter
 from accel.standard.loading.bases import EditModule, overrides
 from accel.standard.loading.findings import SAMPLE_ROWS, Errors, row_places, samples
 from accel.standard.merging import changed_rows
+from accel.wording import counted
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Edit:
         errors, limit, refusal = self._errors.finish(), self._module.options.updateLimit, ""
         if self._changed > limit:
             refusal = (
-                f"It would {'delete' if self._deletes else 'change'} {self._changed:,} row{'s' * (self._changed > 1)}, "
+                f"It would {'delete' if self._deletes else 'change'} {counted(self._changed, 'row')}, "
                 f"more than the updateLimit of {limit:,}. Pick fewer with where, or raise it to {self._changed}."
             )
         elif self._changed and not errors:
