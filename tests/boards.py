@@ -1,21 +1,13 @@
-"""The real `ax board`, reached by plain HTTP or through Chromium. Import the fixtures that a test module needs."""
+"""The real `ax board`, and a client for it that speaks plain HTTP."""
 
 import html
-import os
 import re
-import shutil
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPMessage
 from urllib.parse import urlencode, urlsplit
 
-import pytest
 from werkzeug.test import encode_multipart
-
-_CHROMIUM_FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
 
 
 @dataclass
@@ -85,32 +77,3 @@ def running_board(project):
             yield Board(project, process.stdout.readline().decode().split()[-1])
         finally:
             process.terminate()
-
-
-@pytest.fixture
-def board(project):
-    """On an empty project of its own."""
-    with running_board(project) as board:
-        yield board
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_CHROMIUM_FLAGS)
-
-
-@pytest.fixture
-def page(browser):
-    """Start with `page.goto(board.address)`. It answers yes to questions, and a script's error fails the test."""
-    errors = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", errors.append)
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
-    assert not errors

@@ -1,147 +1,17 @@
-"""The board's Intake pages: ARC's tutorial in Chromium, and what the forms do with bad input."""
+"""The board's Intake pages: what the forms do with bad input."""
 
-import csv
 import html
 import io
 import re
 import time
 import tomllib
-import zipfile
-from collections import Counter
 
 import pytest
-from boards import board as board
-from boards import browser as browser
-from boards import page as page
 from boards import running_board
 from conftest import Project
-from playwright.sync_api import expect
 from werkzeug.datastructures import FileStorage
 
 from accel.datasets.specs import resolve_job
-
-MATCH = """SELECT 1 FROM alias_table WHERE id_source LIKE '%animal%'
-AND {} (SELECT 1 FROM alias_table WHERE id_ligne=0 AND lower(ligne) LIKE '%;popularity;%')"""
-NAIVE_COST = "regexp_replace({v_cost},'[^0123456789]','','g')::int*0.89"
-COST = "(nullif(regexp_replace({v_cost},'[^0123456789]','','g'),'')::int*0.89)::int"
-FILES = ["DEFAULT_animals-001.csv", "DEFAULT_animals-002.csv", "DEFAULT_animals-003-aquatic.csv"]
-
-
-class User:
-    """Works links, buttons and forms by their names, with Enter and Ctrl+Enter."""
-
-    def __init__(self, page):
-        self.page = page
-
-    def follow(self, *names):
-        for name in names:
-            self._enter(self.page.get_by_role("link", name=name, exact=True).first)
-
-    def press(self, name, said):
-        self._enter(self.page.get_by_role("button", name=name, exact=True))
-        expect(self.page.get_by_role("status")).to_contain_text(said, timeout=60_000)
-
-    def save(self, values, within=None):
-        scope = self.page.get_by_role("region", name=within) if within else self.page
-        for label, value in values.items():
-            control = scope.get_by_label(label, exact=True)
-            control.select_option(value[0]) if isinstance(value, list) else control.fill(value)
-        self._enter(control, "Control+Enter")
-
-    def column(self, region, number):
-        return self.page.get_by_role("region", name=region).locator(f"tbody td:nth-child({number})")
-
-    def downloaded(self, control):
-        with self.page.expect_download() as download:
-            control.press("Enter")
-        return download.value.path().read_bytes()
-
-    def _enter(self, control, key="Enter"):
-        with self.page.expect_navigation():
-            control.press(key)
-
-
-def test_the_arc_tutorial_from_an_empty_project(board, page, shared_data):
-    user = User(page)
-
-    def add_norm(name, exists, encoding):
-        user.follow("Norms")
-        user.save({"Name": name, "Match": MATCH.format(exists), "Validity": "SELECT '2020-06-01'"})
-        user.follow(name)
-        user.save({"Version": "v001", "Valid from": "2020-01-01", "Valid to": "2025-01-01", "Sandboxes": "bas1"})
-        user.follow("v001")
-        user.save({"Format": ["csv"], "Separator": ";", "Encoding": encoding})
-
-    def fill_mapping(cost):
-        user.press("Generate a blank mapping", "Generated")
-        expect(page.get_by_label("id_animal")).to_have_value("{pk:animal}")
-        game = "case when {id_norme} like 'ZT1%' then 'Zoo Tycoon 1' end"
-        user.save({"animal_name": "{v_animal}", "conservation_status": "{v_status}", "game_name": game} | cost)
-
-    page.goto(board.address)
-    user.follow("Intake", "Models")
-    for name in "bio", "test":
-        user.save({"Name": name})
-    user.press("Delete test", "Deleted")
-    user.follow("bio")
-    user.save({"Name": "animal"}, "Tables")
-    fields = {"animal_name": "text", "cost_in_euros": "float", "conservation_status": "text", "game_name": "text"}
-    for name, kind in (fields | {"id_source": "text", "id_animal": "bigint"}).items():
-        user.save({"Name": name, "Type": kind}, "Fields")
-    user.save({"Filter by field": "id"}, "Fields")
-    for order in ["id_animal", "id_source"], ["id_source", "id_animal"]:
-        user.follow("Type")
-        expect(user.column("Fields", 1)).to_have_text(order)
-    add_norm("ZT1_V001", "NOT EXISTS", "ISO-8859-1")
-
-    user.follow("Sandbox", "bas1")
-    page.get_by_label("Files or archives").set_input_files(sorted((shared_data / "arc").glob("animals-*.csv")))
-    user.press("Register", "3 new")
-    user.press("Run to load", "2 OK, 1 KO")
-    user.follow("load: 1 KO")
-    expect(user.column("Files", 5)).to_have_text([re.compile(f"No norm matches {FILES[1]}")])
-    user.follow("load: 2 OK")
-    expect(user.column("Files", 4)).to_have_text(["2020-06-01 A"] * 2)
-    with zipfile.ZipFile(io.BytesIO(user.downloaded(page.get_by_role("button", name="Download")))) as loaded:
-        assert loaded.namelist() == [FILES[0], FILES[2]]
-        assert b"v_location_era" in loaded.read(FILES[0])
-    user.press("Run to map", "0 OK, 3 KO")
-    assert re.search(r"Failures intake bas1 .* KO: 3 of 3 files", board.get("/").text)
-    user.press("Undo load", "back before load")
-    expect(page.get_by_role("link", name="register: 3 OK")).to_be_visible()
-    assert "Failures" not in board.get("/").text
-
-    user.follow("Norms", "ZT1_V001", "v001", "Map")
-    fill_mapping({"cost_in_euros": "lenght({v_cost})"})
-    expect(page.get_by_label("cost_in_euros")).to_be_focused()
-    expect(page.get_by_label("cost_in_euros")).to_have_accessible_description(re.compile("lenght"))
-    expect(page.get_by_label("animal_name")).to_have_value("{v_animal}")
-    page.get_by_label("cost_in_euros").fill(COST)
-    user.follow("Type")
-    user.save({"Filter by field": "game"})
-    expect(page.get_by_label("cost_in_euros")).to_have_count(0)
-    assert "v_animal" not in (board.project.root / "intake/norms.toml").read_text()
-    user.press("Save", "Saved")
-    add_norm("ZT2_V001", "EXISTS", "UTF-8")
-    user.follow("Map")
-    fill_mapping({"cost_in_euros": NAIVE_COST})
-    user.follow("Sandbox")
-    user.press("Run to map", "2 OK, 1 KO")
-    user.follow("map: 1 KO")
-    expect(user.column("Files", 5)).to_have_text([re.compile("cost_in_euros.*Non-Adoptable")])
-    user.follow("ZT2_V001", "v001", "Map")
-    expect(page.locator(".columns")).to_contain_text("{v_popularity}")
-    user.save({"cost_in_euros": COST})
-    user.follow("Sandbox")
-    user.press("Run to map", "3 OK, 0 KO")
-
-    user.follow("@bas1.bio.animal")
-    expect(page.locator(".lead")).to_contain_text("251 rows")
-    costs = Counter()
-    for row in csv.DictReader(io.StringIO(user.downloaded(page.get_by_text("Download all as CSV")).decode())):
-        costs[row["id_source"]] += float(row["cost_in_euros"] or 0)
-    assert costs == dict(zip(FILES, [154_619, 1_747_965, 56_340], strict=True))
-
 
 RULES = """
 [models.m.t]

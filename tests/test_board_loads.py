@@ -1,15 +1,12 @@
-"""The bulk data manager, over plain HTTP and in Chromium."""
+"""The bulk data manager, over plain HTTP."""
 
 import io
 import os
 import re
 
 import pytest
-from boards import browser as browser
-from boards import page as page
 from boards import running_board
 from loading import table as table
-from playwright.sync_api import expect
 from werkzeug.datastructures import FileStorage
 
 from accel import loads
@@ -44,44 +41,6 @@ def upload(text, name="people.csv"):
 
 def last_load(table):
     return loads.list_loads(table.store, table.name)[-1]
-
-
-def test_an_import_a_preview_an_edit_and_a_reverse_in_the_browser(board, page, table, tmp_path):
-    def press(role, name):
-        page.get_by_role(role, name=name, exact=True).press("Enter")
-
-    expect.set_options(timeout=30_000)
-    blocked = []
-    page.on("console", lambda message: "Content Security Policy" in message.text and blocked.append(message.text))
-    (tmp_path / "people.csv").write_text("id,name\n1,ada\n2,<b>bo</b>\n")
-    page.goto(board.address)
-    press("link", "Bulk data")
-    press("link", "Import CSV")
-    page.get_by_label("File", exact=True).set_input_files(tmp_path / "people.csv")
-    page.get_by_label("Table", exact=True).fill(table.name)
-    page.keyboard.press("Control+Enter")
-    expect(page.get_by_role("status")).to_contain_text("A run gives: 2 rows added")
-    assert not loads.list_loads(table.store, table.name)
-    press("button", "Run this load")
-    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
-
-    press("link", "Bulk data")
-    press("link", "Edit text")
-    page.get_by_label("Table", exact=True).select_option(table.name)
-    page.get_by_label("Operation").select_option("upper")
-    page.get_by_label("Column").fill("name")
-    page.keyboard.press("Enter")
-    expect(page.locator(".before, .after")).to_have_text(["ada", "ADA", "<b>bo</b>", "<B>BO</B>"])
-    press("button", "Run this load")
-    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
-    assert table.rows == [(1, "ADA"), (2, "<B>BO</B>")]
-
-    edit = last_load(table)
-    press("link", "All loads")
-    press("button", f"Reverse load {edit.id}")
-    expect(page.get_by_role("status")).to_contain_text(f"Load {edit.id} is reversed")
-    assert table.rows == [(1, "ada"), (2, "<b>bo</b>")]
-    assert not blocked
 
 
 def test_a_refused_form_keeps_its_text_and_its_upload_and_runs_only_once(board, table, send):

@@ -44,6 +44,9 @@ def protect(app: Flask, token: str, prefix: str) -> None:
 
     @app.after_request
     def restrict(response: Response) -> Response:
+        # The path is new at each start, so a style or script that the browser has kept is never an old one.
+        if request.endpoint == "static" and response.status_code == 200:
+            response.headers["Cache-Control"] = "private, max-age=86400"
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return response
