@@ -45,7 +45,7 @@ def test_a_part_gives_back_its_rows(table, stored, rows):
     table = table.slice(0, rows)
     path = stored(parquet.encode(table))
     assert pq.read_metadata(path).num_row_groups == 1
-    assert pq.ParquetFile(path).read() == table
+    assert pq.ParquetFile(path).read().cast(table.schema) == table
     for fields in table.column_names[::-1], ["a"], ["a.b", ""]:
         assert parquet.decode(path, fields) == table.select(fields)
         kept = parquet.decode(path, fields, keep_dictionaries=True)

@@ -7,8 +7,8 @@ can study each shape while Arrow handles the rows.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,15 +16,19 @@ import pyarrow.compute as pc
 from accel.datasets.arrays import contiguous
 from accel.datasets.extremes import extremes
 
+Value = TypeVar("Value")
+
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _BLANKS = b" \t\n\r\v\f"
 _REPEAT_SAMPLE = 512
 _SAMPLE = 48
+_FEW_CELLS = 64
 # With more shapes than this, RE2 sifts them before Python sees any.
 _FEW_SHAPES = 64
 # No number or date is longer.
 _LONGEST = 400
-_ZERO = pa.scalar(0, pa.int32())
+_ZERO, _MINUS_ONE = pa.scalar(0, pa.int32()), pa.scalar(-1, pa.int32())
+_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary(), pa.null())}
 SPACE = rb"(?:[ \t]|\xc2\xa0|\xe2\x80[\xaf\x89])"
 
 
@@ -63,7 +67,7 @@ def each_distinct(values: pa.Array, function: Callable[[Any], Any], kind: pa.Dat
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary(), pa.null())
+    return kind.id in _TEXT_KINDS
 
 
 def content(text: pa.Array) -> pa.Buffer:
@@ -80,41 +84,58 @@ def from_lengths(lengths: pa.Array, data: bytes | bytearray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(lengths), [None, offsets.buffers()[1], pa.py_buffer(data)])
 
 
+class _once(Generic[Value]):
+    """`cached_property`, which in Python 3.11 makes threads wait for each other even on different objects."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, owner: object, kind: type | None = None) -> Value:
+        value = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return value
+
+
 class Text:
     """Cells without nulls. They are typed as strings for the kernels' sake, but may not be valid UTF-8."""
 
     def __init__(self, values: pa.Array) -> None:
         self.values = values
+        # What each reading made of these cells.
+        self.parsed: dict[object, Any] = {}
+
+    @classmethod
+    def of(cls, cells: Sequence[bytes]) -> "Text":
+        return cls(pa.array(cells, pa.binary()).view(pa.string()))
 
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
+    @_once
     def lengths(self) -> pa.Array:
         return pc.binary_length(self.values)
 
-    @cached_property
+    @_once
     def length_range(self) -> tuple[int, int]:
         return extremes(self.lengths)
 
-    @cached_property
+    @_once
     def data(self) -> bytes:
         return bytes(content(self.values).to_pybytes())
 
-    @cached_property
+    @_once
     def width(self) -> int | None:
         """The length of every cell, if they are equally long."""
         shortest, longest = self.length_range
         return longest if shortest == longest else None
 
-    @cached_property
-    def sample(self) -> "Text":
+    @_once
+    def sample(self) -> list[bytes]:
         """Cells from all over."""
-        if len(self) <= 4 * _SAMPLE:
-            return self
-        return Text(self.values.take(pa.array(range(0, len(self), len(self) // _SAMPLE), pa.int32())))
+        count = len(self)
+        values = self.values if count <= 4 * _SAMPLE else self.values.take(pa.arange(0, count, count // _SAMPLE))
+        return list(values.view(pa.binary()).to_pylist())
 
-    @cached_property
+    @_once
     def shapes(self) -> pa.DictionaryArray:
         nines = shape_of(self.data)
         if self.width and nines == nines[: self.width] * len(self):
@@ -122,10 +143,9 @@ class Text:
             return pa.DictionaryArray.from_arrays(codes, pa.array([nines[: self.width]], pa.binary()), safe=False)
         return from_lengths(self.lengths, nines).view(pa.binary()).dictionary_encode()
 
-    @cached_property
-    def listed_shapes(self) -> list[bytes]:
-        """For a sample only."""
-        return [shape for shape in self.shapes.dictionary.to_pylist() if len(shape) <= _LONGEST]
+    @_once
+    def sample_shapes(self) -> frozenset[bytes]:
+        return frozenset(shape_of(cell) for cell in self.sample if len(cell) <= _LONGEST)
 
     def matches(self, regex: re.Pattern[bytes]) -> Iterator[tuple[int, re.Match[bytes]]]:
         """The code and the match of each shape that `regex` matches whole."""
@@ -147,75 +167,84 @@ class Text:
 
 @dataclass(frozen=True)
 class Cells:
-    """`positions` gives each row's place in `text`, or null for an empty row. None: the rows are `text`.
+    """A row's cell is `text[places[codes[row]]]`, where a step that is None is left out.
 
-    Taking by positions that have nulls is slow. So where cells are blank, `is_filled` tells the empty rows, and
-    `positions` count from 1.
+    Taking by nulls is slow. So an empty row has some place too, and only `is_filled` tells it from the others.
     """
 
     text: Text
-    positions: pa.Array | None
+    codes: pa.Array | None = None
+    places: pa.Array | None = None
     is_filled: pa.Array | None = None
 
-    @cached_property
+    @property
     def filled(self) -> int:
         if self.is_filled is not None:
             return int(self.is_filled.true_count)
-        return len(self.text) if self.positions is None else len(self.positions) - self.positions.null_count
+        return len(self.text) if self.codes is None else len(self.codes) - self.codes.null_count
 
     def spread(self, values: pa.Array) -> pa.Array:
         """From one value for each of `text` to one for each row."""
-        if self.is_filled is None:
-            return values if self.positions is None else values.take(self.positions)
-        if not len(values):
-            return pa.nulls(len(self.is_filled), values.type)
-        rows = pa.concat_arrays([values[:1], values]).take(self.positions)
-        if (
-            rows.null_count
-            or self.is_filled.null_count
-            or self.is_filled.offset
-            or not pa.types.is_primitive(rows.type)
-        ):
-            return null_unless(self.is_filled, rows)
-        return pa.Array.from_buffers(rows.type, len(rows), [self.is_filled.buffers()[1], rows.buffers()[1]])
+        is_filled = self.is_filled
+        if is_filled is not None and not len(values):
+            return pa.nulls(len(is_filled), values.type)
+        for step in self.places, self.codes:
+            if step is not None:
+                values = pc.take(values, step, boundscheck=False)
+        if is_filled is None:
+            return values
+        if values.null_count or is_filled.null_count or is_filled.offset or not pa.types.is_primitive(values.type):
+            return null_unless(is_filled, values)
+        return pa.Array.from_buffers(values.type, len(values), [is_filled.buffers()[1], values.buffers()[1]])
 
     def rows_with(self, values: pa.Array) -> int:
         """How many rows get a value that is not null."""
         return self.spread(values.is_valid()).true_count if values.null_count else self.filled
 
 
-def _may_need_trimming(text: Text) -> bool:
-    """Searching the buffer is several times faster than trimming."""
-    data = text.data
-    if not any(blank in data for blank in _BLANKS):
-        return False
-    if text.values.null_count or not (width := text.width):
-        return True
-    edges = data[::width] + data[width - 1 :: width]
-    return any(blank in edges for blank in _BLANKS)
-
-
 def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> Cells:
     """Blank cells count as empty and the others are trimmed, unless `verbatim`. Typed values are spelled out."""
-    if not pa.types.is_dictionary(values.type) and len(values) > _REPEAT_SAMPLE and is_text(values.type):
-        head = values.slice(0, _REPEAT_SAMPLE)
-        if len(head.unique()) * 2 < _REPEAT_SAMPLE:
-            values = values.dictionary_encode()
-    text, positions = contiguous(values), None
+    text, codes = contiguous(values), None
+    if len(text) > _REPEAT_SAMPLE and is_text(text.type) and _repeats(text):
+        text = text.dictionary_encode()
     if pa.types.is_dictionary(text.type):
-        text, positions = text.dictionary, text.indices
+        text, codes = text.dictionary, text.indices
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
     cells = Text(text)
+    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and len(cells.data) <= _FEW_CELLS**2:
+        return _few_cells([(cell or b"").strip() for cell in cells.sample], codes)
     if not verbatim and _may_need_trimming(cells):
         cells = Text(pc.ascii_trim_whitespace(text))
     if not text.null_count and (verbatim or cells.length_range[0] != 0):
-        return Cells(cells, positions)
+        return Cells(cells, codes)
     filled = text.is_valid() if verbatim else pc.greater(cells.lengths, _ZERO)
     filled = filled.fill_null(False) if filled.null_count else filled
-    ones = filled.cast(pa.int32())
-    places, kept = pc.cumulative_sum(ones), Text(cells.values.filter(filled))
-    if positions is None:
-        return Cells(kept, places, filled)
-    places = pc.multiply(places, ones).take(positions)
-    return Cells(kept, places, pc.greater(places, _ZERO))
+    places = pc.max_element_wise(pc.cumulative_sum(filled.cast(pa.int32()), start=_MINUS_ONE), _ZERO)
+    return Cells(Text(cells.values.filter(filled)), codes, places, filled if codes is None else filled.take(codes))
+
+
+def _repeats(text: pa.Array) -> bool:
+    return len(text.slice(0, _REPEAT_SAMPLE).unique()) * 2 < _REPEAT_SAMPLE
+
+
+def _few_cells(distinct: Sequence[bytes], codes: pa.Array) -> Cells:
+    """Piece after piece has the same few cells. Once they are in order, what was made of them serves again."""
+    kept = {cell: place for place, cell in enumerate(sorted(set(distinct) - {b""}))}
+    places = pa.array([kept.get(cell, 0) for cell in distinct], pa.int32())
+    blanks = (pc.not_equal(codes, pa.scalar(code, codes.type)) for code, cell in enumerate(distinct) if not cell)
+    is_filled = None if all(distinct) else reduce(pc.and_, blanks)
+    return Cells(_shared_text(tuple(kept)), codes, places, is_filled)
+
+
+_shared_text = lru_cache(maxsize=2048)(Text.of)
+
+
+def _may_need_trimming(text: Text) -> bool:
+    """Searching the buffer is several times faster than trimming."""
+    data = text.data
+    present = [blank for blank in _BLANKS if blank in data]
+    if not present or text.values.null_count or not (width := text.width):
+        return bool(present)
+    edges = data[::width] + data[width - 1 :: width]
+    return any(blank in edges for blank in present)

@@ -1,19 +1,20 @@
-"""What one link of a chain passes on to the next: each column's type, and the pattern that it was read by."""
+"""What one link of a chain passes on to the next: each column's type, pattern and unit."""
 
 from collections.abc import Iterable
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Manifest
+from accel.formats.convert.choices import choice_from
 from accel.names import find_column
 
-# In a manifest's details, this and a column's name lead to its type and pattern.
+# In a manifest's details, this and a column's name lead to its Choice.
 READ_AS = "read "
 # The same for the reason why a column of mostly numbers or dates stayed text.
 KEPT_AS_TEXT = "text "
 
 
 def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
-    """For each of `names` that has had values in the chain, its latest type, with `:pattern` if one is recorded."""
+    """For each of `names` that has had values in the chain, its latest Choice, as text."""
     wanted, choices = list(names), dict[str, str]()
     link = previous or None
     while link and len(choices) < len(wanted):
@@ -34,6 +35,5 @@ def choices_in(manifest: Manifest, names: Iterable[str]) -> dict[str, str]:
     for name in names:
         column = manifest.by_name.get(name) or manifest.by_name.get(find_column(name, free) or name)
         if column and column.nulls < column.rows:
-            pattern = manifest.details.get(READ_AS + column.name, "").partition(":")[2]
-            choices[name] = f"{column.type}:{pattern}" if pattern else column.type
+            choices[name] = str(choice_from(manifest.details.get(READ_AS + column.name, ""))._replace(kind=column.type))
     return choices

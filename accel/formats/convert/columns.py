@@ -1,5 +1,6 @@
 """Converting one piece of one column."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -11,6 +12,7 @@ from accel.datasets.arrays import contiguous, value_type
 from accel.datasets.types import arrow_type
 from accel.error import InputError, UserError
 from accel.formats.convert.cells import Text, cells_of, is_text
+from accel.formats.convert.choices import Choice
 from accel.formats.convert.numbers import NumberReading
 from accel.formats.convert.readings import Parsed, Reading
 from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
@@ -18,9 +20,10 @@ from accel.formats.convert.verdicts import Fit, Survey, Verdict, decide
 from accel.formats.convert.words import TextReading
 
 _MOST_SHOWN = 80
+_THOUSANDS = re.compile(rb"-?(9+|9{1,3}\.999)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """`values` are null where a cell is empty or `bad`. `spec` is the type and pattern that were applied."""
 
@@ -34,28 +37,20 @@ class ColumnPiece:
         self._source = values
         self._target = target
         self._cells = cells_of(_without_noise(values, target.kind), verbatim=target.verbatim)
-        self._parsed: dict[int, Parsed] = {}
 
     def survey(self) -> Survey:
         """Tries the readings on a sample first. One that is left out has misfits here, while another has none."""
         cells, readings = self._cells, self._target.readings
         if not len(cells.text):
             return Survey()
-        plain = readings[0].read_plain(cells.text) if isinstance(readings[0], NumberReading) else None
-        if plain:
-            # Whole numbers read alike under either decimal mark. Of fractions, only 1.234 has a second reading.
-            alike = [0] if "fraction" in plain.traits.marks else range(min(len(readings), 2))
-            self._parsed = dict.fromkeys(alike, plain)
-            if plain.traits.scale != 3:
-                return Survey(cells.filled, dict.fromkeys(alike, Fit(cells.filled, plain.traits, (0,))))
+        if fits := self._plain_fits():
+            return Survey(cells.filled, fits)
         sample = cells.text.sample
-        misses = dict.fromkeys(range(len(readings)), 0)
-        if len(readings) > 1:
-            misses = {
-                index: (self._read(index) if sample is cells.text else readings[index].read(sample)).values.null_count
-                for index in _worth_trying(readings, frozenset(sample.listed_shapes))
-            }
-        fits: dict[int, Fit] = {}
+        worth_trying = _worth_trying(self._target, cells.text.sample_shapes) if len(readings) > 1 else [0]
+        misses = dict.fromkeys(worth_trying, 0)
+        if len(misses) > 1:
+            tried = cells.text if len(sample) == len(cells.text) else Text.of(sample)
+            misses = {index: _read(readings[index], tried).values.null_count for index in misses}
         example = None
         for index in sorted(misses, key=misses.__getitem__):
             is_outdone = misses[index] > min(misses.values()) and any(
@@ -78,14 +73,33 @@ class ColumnPiece:
             distinct = self._target.readings[verdict.reading].typed(self._read(verdict.reading), kind)
         else:
             distinct = pa.nulls(0, arrow_type(kind))
-        nowhere = pa.repeat(pa.scalar(False, pa.bool_()), rows)
-        bad = cells.spread(distinct.is_null()).fill_null(False) if distinct.null_count else nowhere
+        bad = cells.spread(distinct.is_null()).fill_null(False) if distinct.null_count else _nowhere(rows)
         return Outcome(cells.spread(distinct), bad, verdict.spec)
 
+    def _plain_fits(self) -> dict[int, Fit]:
+        """For a piece of nothing but numerals such as -12.5, if no other reading can be a rival."""
+        text, readings = self._cells.text, self._target.readings
+        first = readings[0]
+        if not isinstance(first, NumberReading):
+            return {}
+        if (parsed := text.parsed.get(first) or first.read_plain(text)) is None:
+            return {}
+        text.parsed[first] = parsed
+        if parsed.ready is None:
+            return {}
+        fit = Fit(self._cells.filled, parsed.traits, (0,))
+        if "fraction" not in parsed.traits.marks:
+            # Whole numbers read alike under either decimal mark.
+            text.parsed |= dict.fromkeys(readings[1:2], parsed)
+            return dict.fromkeys(range(len(readings[:2])), fit)
+        # Only a cell such as 1.234 has a second reading, and one that is not like that outvotes it.
+        has_rival = (
+            len(readings) > 1 and parsed.traits.scale == 3 and all(map(_THOUSANDS.fullmatch, text.sample_shapes))
+        )
+        return {} if has_rival else {0: fit}
+
     def _read(self, index: int) -> Parsed:
-        if index not in self._parsed:
-            self._parsed[index] = self._target.readings[index].read(self._cells.text)
-        return self._parsed[index]
+        return _read(self._target.readings[index], self._cells.text)
 
     def _first_difference(self, one: pa.Array, other: pa.Array) -> tuple[int, str] | None:
         if one.type != other.type:
@@ -95,16 +109,26 @@ class ColumnPiece:
         return None if row < 0 else (row, shown(self._source, row))
 
 
-@lru_cache(maxsize=256)
-def _worth_trying(readings: tuple[Reading, ...], shapes: frozenset[bytes]) -> list[int]:
+@lru_cache(maxsize=8)
+def _nowhere(rows: int) -> pa.Array:
+    return pa.repeat(False, rows)
+
+
+def _read(reading: Reading, text: Text) -> Parsed:
+    parsed: Parsed = text.parsed.get(reading) or text.parsed.setdefault(reading, reading.read(text))
+    return parsed
+
+
+@lru_cache(maxsize=1024)
+def _worth_trying(target: Target, shapes: frozenset[bytes]) -> list[int]:
     """There are dozens of readings to ask, and piece after piece has the same shapes."""
-    sample = Text(pa.array(sorted(shapes), pa.binary()).view(pa.string()))
-    return [index for index, reading in enumerate(readings) if shapes and reading.may_fit(sample)]
+    sample = Text.of(sorted(shapes))
+    return [index for index, reading in enumerate(target.readings) if shapes and reading.may_fit(sample)]
 
 
 def _without_noise(values: pa.Array | pa.ChunkedArray, kind: str) -> pa.Array | pa.ChunkedArray:
     """The float that 0.1 + 0.2 gives has no digit to lose as a decimal: it is 0.3 but for its last bits."""
-    if values.type != pa.float64() or not kind.startswith("decimal"):
+    if not kind.startswith("decimal") or values.type != pa.float64():
         return values
     unit = 10.0 ** arrow_type(kind).scale
     rounded = pc.divide(pc.round(pc.multiply(values, unit)), unit)
@@ -135,7 +159,7 @@ def default_value(default: Any, target: Target, verdict: Verdict, column: str) -
     kind = arrow_type(verdict.kind)
     if default is None:
         return pa.scalar(None, kind)
-    text = Text(pa.array([default if isinstance(default, bytes) else str(default)], pa.binary()).view(pa.string()))
+    text = Text.of([default if isinstance(default, bytes) else str(default).encode(errors="replace")])
     own = [target.readings[verdict.reading or 0]] if isinstance(default, str | bytes) else []
     for reading in (*own, target_of(verdict.kind).readings[0]):
         if (value := reading.typed(reading.read(text), verdict.kind)[0]).is_valid:
@@ -150,14 +174,14 @@ def convert_values(values: pa.Array | pa.ChunkedArray, spec: str, *, timezone: s
     target = target_for(values, target_of(spec, timezone))
     piece = ColumnPiece(values, target)
     survey = piece.survey()
-    verdict = decide(survey, target, None)
+    verdict = decide(survey, target, Choice())
     if verdict.rivals:
         raise InputError(f"{ambiguity(survey.example, verdict)} Give the pattern.")
     if verdict.reading is not None:
         return piece.convert(verdict, verdict.kind)
-    if target.kind != AUTO:
-        raise InputError(f"The column cannot be {spec}, because {verdict.obstacle}.")
-    return Outcome(contiguous(values), pa.repeat(False, len(values)), verdict.spec)
+    if target.kind != AUTO and verdict.obstacle:
+        raise InputError(f"The column cannot be {spec}, because {verdict.obstacle.reason}.")
+    return Outcome(contiguous(values), _nowhere(len(values)), verdict.spec)
 
 
 def ambiguity(example: tuple[int, str] | None, verdict: Verdict) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from accel.datasets.manifest import Column, Manifest, pack_columns, unpack_columns
 from accel.formats.convert.chaining import KEPT_AS_TEXT, choices_in
-from accel.formats.convert.targets import convention_of
+from accel.formats.convert.choices import Choice, choice_from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,15 +35,19 @@ def _holds_after(manifest: Manifest, earlier: Mapping[str, str]) -> bool:
     """Whether a result that stands alone is also the result in a chain that has made these choices."""
     own = choices_in(manifest, earlier)
 
-    def gist(spec: str) -> tuple[str, str]:
-        return spec.partition(":")[0], convention_of(spec)
-
     return all(
         name in own
-        and gist(own[name]) == gist(spec)
-        and (":" in own[name] or ":" not in spec)
         and KEPT_AS_TEXT + name not in manifest.details
-        for name, spec in earlier.items()
+        and _hands_on(choice_from(own[name]), choice_from(before))
+        for name, before in earlier.items()
+    )
+
+
+def _hands_on(own: Choice, before: Choice) -> bool:
+    return (
+        (own.kind, own.convention) == (before.kind, before.convention)
+        and bool(own.pattern or not before.pattern)
+        and before.unit in ("", own.unit)
     )
 
 

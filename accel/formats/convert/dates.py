@@ -25,11 +25,13 @@ MINUTE = 60_000_000
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 _FIRST, _END = -719_162 * DAY, 2_932_897 * DAY  # The years 1 to 9999.
+_FIRST_DOUBTFUL_YEAR = 50
 _TEMPLATE = b"1970-01-01 00:00:00.000000"
 # Where each field ends in the template.
 _ENDS = {"year": 4, "short_year": 4, "month": 7, "day": 10, "hour": 13, "hour12": 13, "minute": 16, "second": 19}
 _ISO_SHAPE = b"9999-99-99 99:99:99"
-_ISO_FIELDS = ("year", "month", "day", "hour", "minute", "second")
+# By the width of a cell.
+_ISO_FIELDS = {10: ("year", "month", "day"), 19: ("year", "month", "day", "hour", "minute", "second")}
 _LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
 _REAL = (
     rf"^(?:\d{{4}}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
@@ -85,13 +87,13 @@ class DateReading(Reading):
     def may_fit(self, text: Text) -> bool:
         # There are dozens of readings, and a grammar takes long to compile.
         if "MMM" in self.source:
-            is_likely = any(b"99" in shape and re.search(_WORDS["month_name"], shape) for shape in text.listed_shapes)
+            is_likely = any(b"99" in shape and re.search(_WORDS["month_name"], shape) for shape in text.sample_shapes)
         else:
             start = self.source.partition("[")[0].encode().translate(None, b"yMdHm")
             is_likely = any(
                 shape.startswith(b"9999") == self.source.startswith("yyyy")
                 and shape.replace(b"9", b"").startswith(start)
-                for shape in text.listed_shapes
+                for shape in text.sample_shapes
             )
         return is_likely and any(text.matches(self._grammar))
 
@@ -109,6 +111,8 @@ class DateReading(Reading):
             values = pa.nulls(len(cells), pa.int64()) if found is None else self._instants(cells, found)
             if found and values.null_count < len(values):
                 marks.update(self._marks(found))
+                if self.open_ended and "short_year" in found.re.groupindex and _has_doubtful_years(values):
+                    marks.add("either century")
             results.append(values)
         values = results[0] if order is None else pc.scatter(pa.concat_arrays(results), order.view(pa.int64()))
         local = None
@@ -116,19 +120,24 @@ class DateReading(Reading):
             local = text.by_shape({code: "local" in self._marks(it) for code, it in matches.items()}, pa.bool_(), False)
         return Parsed(_in_range(values), Traits(frozenset(marks)), local=local)
 
-    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str | Unfit:
         marks = traits.marks
         if wanted == "auto":
             wanted = "time" if self.noun == "time" else "datetime" if "clock" in marks else "date"
             wanted = earlier if wanted == "date" and earlier == "datetime" else wanted
+        if "either century" in marks:
+            return Unfit(
+                f"a two-digit year from {_FIRST_DOUBTFUL_YEAR} to 68 could be in either century",
+                f"If they are after 2000, give the pattern {self.pattern(traits)}; if not, keep the column as text",
+            )
         if wanted in ("date", "time") and "zoned" in marks:
-            return Unfit("its values have a zone, which only datetime can apply")
+            return Unfit("its values have a zone", "Make it a datetime")
         if wanted in ("date", "time"):
             return wanted
         if "zoned" in marks and "local" in marks and not self.zone:
-            return Unfit("only some of its times have a zone: pass timezone= for the others")
+            return Unfit("only some of its times have a zone", "Pass timezone= for the others")
         if wanted == "datetimetz" and "local" in marks and not self.zone:
-            return Unfit("its times have no zone: pass timezone=")
+            return Unfit("its times have no zone", "Pass timezone=")
         names_zone = {"offset", "zone"} & set(fields_of(date_tokens(self.source))) and "local" not in marks
         return "datetimetz" if self.zone or names_zone or "zoned" in marks else wanted
 
@@ -141,15 +150,15 @@ class DateReading(Reading):
         return _as_type(values, kind)
 
     def _read_iso(self, text: Text) -> Parsed | None:
-        """At this width, Arrow's cast checks all but the mark between the date and the time."""
-        width = len(_ISO_SHAPE)
-        if self.zone or text.width != width or self._literals:
+        """At these widths, Arrow's cast checks all but the mark between the date and the time."""
+        width = text.width
+        if self.zone or width not in _ISO_FIELDS or self._literals:
             return None
         shape = shape_of(text.data[:width])
-        found = self._grammar.fullmatch(shape) if shape.replace(b"T", b" ") == _ISO_SHAPE else None
-        if not found or text.data[10::width] != shape[10:11] * len(text):
+        found = self._grammar.fullmatch(shape) if _ISO_SHAPE.startswith(shape.replace(b"T", b" ")) else None
+        if not found or (b"T" in shape and b" " in text.data) or (b" " in shape and b"T" in text.data):
             return None
-        if any(found.groupdict().get(name) is None or found.end(name) != _ENDS[name] for name in _ISO_FIELDS):
+        if any(name not in found.re.groupindex or found.end(name) != _ENDS[name] for name in _ISO_FIELDS[width]):
             return None
         try:
             values = text.values.cast(pa.timestamp("us")).view(pa.int64())
@@ -239,7 +248,7 @@ class EpochReading(Reading):
         exact = numbers.typed(numbers.read(text), f"decimal(18,{EPOCHS[self.source]})")
         return Parsed(_in_range(exact.view(pa.decimal128(18, 0)).cast(pa.int64())))
 
-    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str:
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str:
         return "datetimetz" if wanted == "datetime" and self.is_zoned else wanted
 
     def typed(self, parsed: Parsed, kind: str) -> pa.Array:
@@ -360,6 +369,11 @@ def _digits(token: Token, packed: bool) -> bytes:
         return b"9+"
     width = {"year": 4, "short_year": 2, "day_of_year": 3}.get(token.field, 2)
     return b"9{%d,%d}" % (width if packed or token.field in ("year", "short_year") else 1, width)
+
+
+def _has_doubtful_years(values: pa.Array) -> bool:
+    """Programs disagree on these: 55 is 2055 to POSIX, and 1955 to spreadsheets."""
+    return bool(pc.max(pc.year(_stamps(values))).as_py() >= 2000 + _FIRST_DOUBTFUL_YEAR)
 
 
 def _stamps(values: pa.Array) -> pa.Array:

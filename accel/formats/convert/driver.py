@@ -5,8 +5,11 @@ depend on which thread is first. The verdict on whole columns comes at the end, 
 converted again.
 """
 
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -20,17 +23,23 @@ from accel.datasets.types import arrow_type, storable_type, type_name
 from accel.error import AccelError, UserError
 from accel.formats.convert.cells import is_text, whole
 from accel.formats.convert.chaining import KEPT_AS_TEXT, READ_AS
+from accel.formats.convert.choices import Choice, choice_from
 from accel.formats.convert.columns import ColumnPiece, Outcome, default_value, first_true, shown, target_for
 from accel.formats.convert.converted import Converted
 from accel.formats.convert.objections import OTHERS, Failure, Objections
 from accel.formats.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad, rejected_rows
-from accel.formats.convert.targets import AUTO, TEXT_TYPES, Target, convention_of, target_of
+from accel.formats.convert.targets import AUTO, TEXT_TYPES, Target, target_of
 from accel.formats.convert.verdicts import Survey, Verdict, decide, merged
 from accel.identity.values import decode, encode
 from accel.names import match_column
 from accel.parallel import core_count, ordered_map
 
 MOST_THREADS = 5
+_NO_CHOICE = Choice()
+# On the short columns of a wide file, kernels end so soon that threads would mostly be handing the GIL to each other.
+# So one thread converts, while the others parse and write.
+_SHORT_COLUMNS = threading.Lock()
+_FEW_ROWS = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +80,10 @@ class Piece:
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
-    """A converted piece. `part` is None if it has failures. `source_types` are those of the table that it came in."""
+    """A converted piece. `part` is None if it has failures. `schema` is that of the table that it came in."""
 
     rows: int
-    source_types: Mapping[str, str]
+    schema: pa.Schema
     targets: Mapping[str, Target]
     surveys: Mapping[str, Survey]
     verdicts: Mapping[str, Verdict]
@@ -111,7 +120,7 @@ class Converter:
             if kind not in TEXT_TYPES and name in self._targets and self._targets[name].kind in fitting:
                 del self._targets[name]
         self._filter_bad = typing.filter_bad
-        self._earlier = earlier or {}
+        self._earlier = {name: choice_from(it) for name, it in (earlier or {}).items()}
         self._write_part = write_part
 
     @property
@@ -172,40 +181,53 @@ class Converter:
         )
 
     def _decide(
-        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, str]
+        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, Choice]
     ) -> dict[str, Verdict]:
         def verdict(name: str, file_marks: Iterable[str]) -> Verdict:
             has_default = name in self._defaults
             return decide(
-                surveys[name], targets[name], earlier.get(name), has_default=has_default, file_marks=file_marks
+                surveys[name],
+                targets[name],
+                earlier.get(name, _NO_CHOICE),
+                has_default=has_default,
+                file_marks=file_marks,
             )
 
         # As if the file had decimal commas, so that no column takes 1.500 for a fraction before that is known.
         verdicts = {name: verdict(name, {","}) for name in targets}
         if doubtful := [name for name in targets if verdicts[name].rivals]:
-            marks = {convention_of(it.spec) for it in verdicts.values() if it.is_proven and not it.rivals} & {".", ","}
+            proven = {Choice(it.kind, it.pattern) for it in verdicts.values() if it.is_proven and not it.rivals}
+            marks = {choice.convention for choice in proven} & {".", ","}
             verdicts |= {name: verdict(name, marks) for name in doubtful}
         return verdicts
 
     def _convert(self, piece: pa.Table | Piece, verdicts: Mapping[str, Verdict] | None) -> Draft:
         piece = piece if isinstance(piece, Piece) else Piece(piece)
-        table = piece.table
+        with _SHORT_COLUMNS if len(piece.table) < _FEW_ROWS else nullcontext():
+            draft, outcomes = self._converted(piece.table, verdicts)
+        return draft if outcomes is None else self._written(draft, piece, outcomes)
+
+    def _converted(
+        self, table: pa.Table, verdicts: Mapping[str, Verdict] | None
+    ) -> tuple[Draft, dict[str, Outcome] | None]:
+        """There are no outcomes if the piece is not to be written."""
         given = dict(zip(table.column_names, table.columns, strict=True))
         targets = {
             name: target_for(given[name], target)
             for name, target in self._targets.items()
             if name in given and _needs_converting(value_type(given[name]), target)
         }
-        columns = {name: ColumnPiece(given[name], target) for name, target in targets.items()}
-        surveys = {name: column.survey() for name, column in columns.items()}
+        columns, surveys = {}, {}
+        for name, target in targets.items():
+            # One column at a time, while its bytes are in the processor's cache.
+            columns[name] = ColumnPiece(given[name], target)
+            surveys[name] = columns[name].survey()
         is_final, is_settled = verdicts is not None, True
         verdicts = verdicts or self._decide(targets, surveys, self._earlier)
-        outcomes, blank = {}, []
+        outcomes = {}
         for name, column in columns.items():
             verdict, target = verdicts[name], targets[name]
-            if not surveys[name].filled and _is_nullable(verdict, target):
-                blank.append(name)
-            elif verdict.reading is not None:
+            if verdict.reading is not None and not _is_blank(surveys[name], verdict, target):
                 outcome = column.convert(verdict, _part_type(verdict, target, surveys[name]))
                 try:
                     outcomes[name] = self._with_defaults(name, outcome, verdict, target)
@@ -217,39 +239,42 @@ class Converter:
         failing = {name: outcome.bad for name, outcome in outcomes.items() if outcome.bad.true_count}
         draft = Draft(
             rows=len(table),
-            source_types={name: type_name(storable_type(values.type)) for name, values in given.items()},
+            schema=table.schema,
             targets=targets,
             surveys=surveys,
             verdicts=verdicts,
             failures={},
         )
         if not is_settled:
-            return draft
+            return draft, None
         if failing and not self._filter_bad:
             firsts = {name: first_true(bad) for name, bad in failing.items()}
             failures = {
                 name: Failure(at, shown(given[name], at), failing[name].true_count) for name, at in firsts.items()
             }
-            return replace(draft, failures=failures)
-        return self._written(draft, piece, outcomes, blank)
+            return replace(draft, failures=failures), None
+        return draft, outcomes
 
-    def _written(self, draft: Draft, piece: Piece, outcomes: Mapping[str, Outcome], blank: Sequence[str]) -> Draft:
-        table, stored, bad = piece.table, piece.stored, None
-        for outcome in outcomes.values():
-            if outcome.bad.true_count:
-                bad = outcome.bad if bad is None else pc.or_(bad, outcome.bad)
+    def _written(self, draft: Draft, piece: Piece, outcomes: Mapping[str, Outcome]) -> Draft:
+        table, stored = piece.table, piece.stored
+        failing = [outcome.bad for outcome in outcomes.values() if outcome.bad.true_count]
+        bad = reduce(pc.or_, failing) if failing else None
         if bad is not None:
             table, stored = piece.whole() if piece.whole else table, {}
-            rejected = self._write_part(_undictionaried(rejected_rows(table, bad, outcomes)))
+            rejected = self._write_part(rejected_rows(table, bad, outcomes))
             draft = replace(draft, rejected=rejected, rejected_rows=pc.indices_nonzero(bad).cast(pa.int64()))
-        unchanged = {name: table[name] for name in table.column_names if name not in stored and name not in blank}
-        new = pa.table(unchanged | {name: outcome.values for name, outcome in outcomes.items()})
+        blank = [name for name, it in draft.targets.items() if _is_blank(draft.surveys[name], draft.verdicts[name], it)]
+        left_out = {*stored, *blank}
+        given = zip(table.column_names, table.columns, strict=True)
+        columns = {name: values for name, values in given if name not in left_out}
+        columns |= {name: outcome.values for name, outcome in outcomes.items()}
+        new = pa.Table.from_arrays(list(columns.values()), names=list(columns))
         if bad is not None:
             new = new.filter(pc.invert(bad))
         rows = draft.rows - (bad.true_count if bad is not None else 0)
-        written = self._write_part(_undictionaried(new)) if len(new) else dict.fromkeys(new.column_names, null_run(0))
+        written = self._write_part(new) if len(new) else dict.fromkeys(new.column_names, null_run(0))
         for name in outcomes:
-            if draft.verdicts[name].kind == "float64" and new[name].type == pa.int64():
+            if draft.verdicts[name].kind == "float64" and columns[name].type == pa.int64():
                 written[name] = _with_float_bounds(written[name])
         return replace(draft, part={**stored, **dict.fromkeys(blank, null_run(rows)), **written})
 
@@ -266,23 +291,25 @@ class Converter:
     def _details(self, verdicts: Mapping[str, Verdict]) -> dict[str, str]:
         details = {}
         for name, verdict in verdicts.items():
-            # Cells that fit either convention hand the earlier one on.
-            pattern = verdict.pattern if verdict.is_proven else self._earlier.get(name, "").partition(":")[2]
-            if pattern:
-                details[READ_AS + name] = f"{verdict.kind}:{pattern}"
+            choice = verdict.after(self._earlier.get(name, _NO_CHOICE))
+            if choice.pattern or choice.unit:
+                details[READ_AS + name] = str(choice)
             elif verdict.obstacle:
-                details[KEPT_AS_TEXT + name] = f"not typed, because {verdict.obstacle}"
+                details[KEPT_AS_TEXT + name] = f"not typed, because {verdict.obstacle.reason}"
         return details
 
     def _stands_alone(
         self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], verdicts: Mapping[str, Verdict]
     ) -> bool:
         alone = self._decide(targets, surveys, {}) if self._earlier else verdicts
-        handed_on = any(not it.is_proven and ":" in self._earlier.get(name, "") for name, it in verdicts.items())
+        handed_on = any(
+            not verdicts[name].is_proven and it.pattern for name, it in self._earlier.items() if name in verdicts
+        )
         return alone == verdicts and not handed_on
 
     def _types_before(self, drafts: Sequence[Draft]) -> dict[str, str]:
-        return {name: self._source_types.get(name) or drafts[0].source_types[name] for name in self._names}
+        found = {field.name: type_name(storable_type(field.type)) for field in drafts[0].schema}
+        return {name: self._source_types.get(name) or found[name] for name in self._names}
 
     def _bad_columns(self, drafts: Sequence[Draft], removed: Sequence[pa.Array], origin: Origin) -> list[Column]:
         places = [self._write_part(origin.places(rows)) for rows in removed]
@@ -299,9 +326,9 @@ def _needs_converting(kind: pa.DataType, target: Target) -> bool:
     return True
 
 
-def _is_nullable(verdict: Verdict, target: Target) -> bool:
-    """Whether a piece with no filled cell becomes a run of nulls."""
-    return verdict.is_empty or (verdict.reading is not None and not target.empty_is_bad)
+def _is_blank(survey: Survey, verdict: Verdict, target: Target) -> bool:
+    """Whether the piece's column becomes a run of nulls."""
+    return not survey.filled and (verdict.is_empty or (verdict.reading is not None and not target.empty_is_bad))
 
 
 def _part_type(verdict: Verdict, target: Target, survey: Survey) -> str:
@@ -319,7 +346,7 @@ def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
         return False
     for name, target in draft.targets.items():
         own, final, survey = draft.verdicts[name], verdicts[name], draft.surveys[name]
-        if not survey.filled and _is_nullable(own, target) and _is_nullable(final, target):
+        if _is_blank(survey, own, target) and _is_blank(survey, final, target):
             continue
         if own.is_empty or (own.reading is None) != (final.reading is None):
             return False
@@ -339,12 +366,6 @@ def _agrees(draft: Draft, verdicts: Mapping[str, Verdict]) -> bool:
         ):
             return False
     return True
-
-
-def _undictionaried(table: pa.Table) -> pa.Table:
-    if not any(map(pa.types.is_dictionary, table.schema.types)):
-        return table
-    return pa.table([values.cast(value_type(values)) for values in table.columns], names=table.column_names)
 
 
 def _with_float_bounds(run: Run) -> Run:

@@ -16,13 +16,15 @@ from accel.formats.convert.readings import Parsed, Reading, Traits, Unfit
 
 _SIGNS = ("US$", "R$", "A$", "C$", *"$€£¥₹₩₽₺₪₫₴฿")
 _CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR kr. kr Fr. zł Kč"
+_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "US$", "kr.": "kr"}
 _MINUS = rb"-|\xe2\x88\x92"
 _APOSTROPHE = rb"(?:'|\xe2\x80\x99)"
 _DIGITS = b"0123456789"
 # A plus and this many digits is a phone number.
 _PHONE_DIGITS = 7
 _MONEY_DIGITS = 18
-_FIRST_TRY = 64
+_FIRST_TRY = 16
+_PLAIN = re.compile(rb"(?:-?[0-9.]+ )*")
 CURRENCY = "currency "
 
 
@@ -58,10 +60,10 @@ class NumberReading(Reading):
         return f"{whole}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
 
     def may_fit(self, text: Text) -> bool:
-        if any(not shape.strip(b"-9" + self.point.encode()) for shape in text.listed_shapes):
+        if any(not shape.removeprefix(b"-").strip(b"9" + self.point.encode()) for shape in text.sample_shapes):
             return True
         may_be = (
-            b"9" in shape or shape.lower().endswith((b"nan", b"inf", b"infinity")) for shape in text.listed_shapes
+            b"9" in shape or shape.lower().endswith((b"nan", b"inf", b"infinity")) for shape in text.sample_shapes
         )
         return any(may_be) and any(text.matches(self._grammar(text)))
 
@@ -104,11 +106,14 @@ class NumberReading(Reading):
                 marks.add("broken")
         return replace(parsed, traits=replace(parsed.traits, marks=frozenset(marks)))
 
-    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
+    def units(self, traits: Traits, earlier: str) -> list[str]:
+        if self.given and "¤" in self.given.source:
+            return []
+        signs = [earlier, *sorted(mark.removeprefix(CURRENCY) for mark in traits.marks if mark.startswith(CURRENCY))]
+        return list(dict.fromkeys(_SAME_CURRENCY.get(sign, sign) for sign in signs if sign))
+
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str | Unfit:
         marks = traits.marks
-        currencies = sorted(mark.removeprefix(CURRENCY) for mark in marks if mark.startswith(CURRENCY))
-        if len(currencies) > 1 and not (self.given and "¤" in self.given.source):
-            return Unfit(f"it mixes the currencies {' and '.join(currencies)}")
         is_whole = not marks & {"fraction", "exponent", "special"}
         if wanted == "number":
             if "long integer" in marks and marks & {"huge", "broken"}:
@@ -118,12 +123,11 @@ class NumberReading(Reading):
             return wanted
         if unfit := _looks_like_codes(marks):
             return unfit
-        earlier = earlier or ""
         if is_whole and not earlier.startswith(("decimal", "float")):
             return "int64"
         # A float is never printed as 12.50, but 4.15 beside 0 may well be one.
         has_cents = "ragged" not in marks and ("last zero" in marks or "integer" not in marks)
-        is_money = earlier.startswith("decimal") or currencies or has_cents
+        is_money = earlier.startswith("decimal") or has_cents or self.units(traits, "")
         lettered = marks & {"exponent", "special"}
         if "inexact" not in marks and (lettered or earlier.startswith("float") or not is_money):
             return "float64"
@@ -147,18 +151,17 @@ class NumberReading(Reading):
             return None
         if text.length_range[1] > FLOAT_DIGITS:
             return None
+        # A cast is slow to fail on many cells.
+        if not _PLAIN.fullmatch(b" ".join([*text.values[:_FIRST_TRY].view(pa.binary()).to_pylist(), b""])):
+            return None
         # Beyond digits, the casts take only hexadecimal, a plus, exponents, nan and inf.
         if any(byte in text.data for byte in b"xX+eEnN"):
             return None
         is_whole = b"." not in text.data
         if not is_whole and (self.point != "." or self.for_integers):
             return None
-        kind = pa.int64() if is_whole else pa.float64()
         try:
-            # A cast is slow to fail on many cells.
-            if len(text) > _FIRST_TRY:
-                text.values.slice(0, _FIRST_TRY).cast(kind)
-            return text.values.cast(kind)
+            return text.values.cast(pa.int64() if is_whole else pa.float64())
         except pa.ArrowInvalid:
             return None
 

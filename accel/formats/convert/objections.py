@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from accel.datasets.combining import common_type
 from accel.datasets.manifest import Column
 from accel.error import InputError
+from accel.formats.convert.choices import Choice
 from accel.formats.convert.columns import ambiguity
 from accel.formats.convert.rejects import Origin
 from accel.formats.convert.targets import AUTO, Target
@@ -32,7 +33,7 @@ class Failure:
 class Objections:
     origin: Origin
     targets: Mapping[str, Target]
-    earlier: Mapping[str, str]
+    earlier: Mapping[str, Choice]
 
     def check_verdict(self, name: str, verdict: Verdict, example: tuple[int, str] | None) -> None:
         if verdict.rivals:
@@ -43,18 +44,17 @@ class Objections:
             )
         wanted = self.targets[name].kind
         if verdict.obstacle and (wanted != AUTO or name in self.earlier):
-            remedy = (
-                "To drop the signs, put ¤ in a pattern" if "currencies" in verdict.obstacle else "Give another type"
-            )
+            remedy = "Give another type"
             if wanted == AUTO:
-                wanted = f"{self.earlier[name]}, as it is earlier in the chain"
+                wanted = f"{self.earlier[name].kind}, as it is earlier in the chain"
                 remedy = f"Give it one type in every file, as in {self._types_option(name, 'text')}"
             raise InputError(
-                f"{self.origin.name}, column {name!r} cannot be {wanted}, because {verdict.obstacle}. {remedy}."
+                f"{self.origin.name}, column {name!r} cannot be {wanted}, because {verdict.obstacle.reason}. "
+                f"{verdict.obstacle.remedy or remedy}."
             )
 
     def check_type(self, column: Column) -> None:
-        before = self.earlier.get(column.name, "").partition(":")[0]
+        before = self.earlier.get(column.name, Choice()).kind
         is_known = column.name in self.targets and column.nulls < column.rows
         if before and is_known and not common_type(before, column.type):
             raise InputError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 from accel.formats.convert.cells import Text
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Traits:
     """What a reading noticed in the cells that fit it. `whole` and `scale` are the most digits around the point.
 
@@ -23,7 +23,7 @@ class Traits:
         return Traits(self.marks | other.marks, max(self.whole, other.whole), max(self.scale, other.scale))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Parsed:
     """`values` are in a form of the reading's own, and null where a cell does not fit."""
 
@@ -35,11 +35,12 @@ class Parsed:
     local: pa.Array | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unfit:
-    """Why no type holds a column whose cells, one by one, all fit."""
+    """Why no type holds a column whose cells, one by one, all fit. Without a `remedy`, another type is one."""
 
     reason: str
+    remedy: str = ""
 
 
 class Reading(ABC):
@@ -60,8 +61,12 @@ class Reading(ABC):
         """As a user would ask for it. Empty for the plain form."""
         return ""
 
-    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str | Unfit:
-        """`wanted` is the type that was asked for, and `earlier` the column's type so far in the chain."""
+    def units(self, traits: Traits, earlier: str) -> list[str]:
+        """The signs, such as $, that reading drops and that must not differ. `earlier` is the chain's, if any."""
+        return []
+
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str | Unfit:
+        """`wanted` is the type that was asked for, and `earlier` the column's type so far in the chain, if any."""
         return wanted
 
     def typed(self, parsed: Parsed, kind: str) -> pa.Array:

@@ -15,7 +15,6 @@ from accel.formats.convert.date_patterns import (
     LETTERS_HINT,
     check_letters,
     date_tokens,
-    field_order,
     fields_of,
     refusal,
 )
@@ -41,7 +40,7 @@ _NAMED_DATES = ("[EEE, ]d MMM yyyy", "d. MMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "[
 _CLOCK = "HH:mm[:ss[.SSS]][[ ]a]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     """`kind` is a column type, 'number' or 'auto'. Of readings that fit equally well, the first is preferred."""
 
@@ -90,16 +89,6 @@ def is_number(kind: str) -> bool:
     """Raises an error if there is no such type."""
     found = arrow_type(kind)
     return bool(pa.types.is_integer(found) or pa.types.is_floating(found) or pa.types.is_decimal(found))
-
-
-def convention_of(spec: str) -> str:
-    """The decimal mark or the order of fields that a recorded type and pattern stand for."""
-    kind, _, pattern = spec.partition(":")
-    if kind in DATE_TYPES:
-        return field_order(pattern) if pattern and pattern not in EPOCHS else ""
-    if not is_number(kind):
-        return ""
-    return number_pattern(pattern).point if pattern else "" if kind.startswith("int") else "."
 
 
 def zone_of(timezone: str | None) -> tzinfo | None:

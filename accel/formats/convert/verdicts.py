@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from accel.datasets.combining import common_type
+from accel.formats.convert.choices import Choice
 from accel.formats.convert.readings import Reading, Traits, Unfit
-from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, convention_of, is_number
+from accel.formats.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
 
 # Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
 _FEWEST_FOR_STRAYS = 4
 _ROWS_PER_STRAY = 100
+_NOUNS = {"bool": "boolean", "time": "time", **dict.fromkeys(DATE_TYPES, "date")}
 _POINT_CURRENCIES = {"currency $", "currency £", "currency ¥", "currency US$", "currency ₹"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fit:
     """Readings with equal `results` gave equal values."""
 
@@ -22,7 +25,7 @@ class Fit:
     results: tuple[int | None, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Survey:
     """`fits` is keyed by the reading's place in its target. `example` is a cell on which readings differ."""
 
@@ -31,24 +34,29 @@ class Survey:
     example: tuple[int, str] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
     """Without a `reading` the column stays as it is, or if it `is_empty` becomes nulls of type `kind`."""
 
     kind: str
     reading: int | None = None
     pattern: str = ""
+    unit: str = ""
     is_empty: bool = False
     # False if the cells read alike under several conventions, and so tell the next link nothing.
     is_proven: bool = True
     # Types with patterns that fit equally well and give different values.
     rivals: tuple[str, ...] = ()
     # Why the column cannot be typed. Under auto it stays text, and this is only a remark.
-    obstacle: str = ""
+    obstacle: Unfit | None = None
 
     @property
     def spec(self) -> str:
-        return f"{self.kind}:{self.pattern}" if self.pattern else self.kind
+        return str(Choice(self.kind, self.pattern))
+
+    def after(self, earlier: Choice) -> Choice:
+        """What the next link is told. Cells that fit either convention hand the earlier pattern on."""
+        return Choice(self.kind, self.pattern if self.is_proven else earlier.pattern, self.unit)
 
 
 def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
@@ -66,50 +74,62 @@ def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
 
 
 def decide(
-    survey: Survey, target: Target, earlier: str | None, *, has_default: bool = False, file_marks: Iterable[str] = ()
+    survey: Survey, target: Target, earlier: Choice, *, has_default: bool = False, file_marks: Iterable[str] = ()
 ) -> Verdict:
-    """`earlier` is the type and pattern of the link before. `file_marks` are other columns' proven decimal marks."""
-    before = earlier.partition(":")[0] if earlier else None
-    is_auto = target.kind == AUTO
+    """`earlier` is that of the link before. `file_marks` are other columns' proven decimal marks."""
+    before, is_auto = earlier.kind, target.kind == AUTO
     if is_auto and before in (*TEXT_TYPES, "json"):
         return Verdict(kind="unicode")
     if is_auto and not survey.filled:
-        return Verdict(kind=before or "unicode", is_empty=True, is_proven=False)
-    allowed = [index for index, reading in enumerate(target.readings) if not is_auto or _continues(reading, before)]
-    fits = {index: fit for index, fit in survey.fits.items() if fit.rows and index in allowed}
-    fits = dict(sorted(fits.items())) or {allowed[0]: Fit(0, Traits(), ())}
+        return Verdict(kind=before or "unicode", unit=earlier.unit, is_empty=True, is_proven=False)
+    allowed = _allowed(target, before)
+    fits = {index: fit for index, fit in sorted(survey.fits.items()) if fit.rows and index in allowed}
+    fits = fits or {allowed[0]: Fit(0, Traits(), ())}
     most = max(fit.rows for fit in fits.values())
     best = [index for index, fit in fits.items() if fit.rows == most]
     if is_auto and not before and not _is_typed(target.readings[best[0]], most, survey.filled, has_default):
         noun, misfits = target.readings[best[0]].noun, survey.filled - most
         remark = f"{misfits:,} of its {survey.filled:,} values {'is not a' if misfits == 1 else 'are no'} {noun}"
-        return Verdict(kind="unicode", obstacle=remark if most > misfits else "")
+        return Verdict(kind="unicode", obstacle=Unfit(remark) if most > misfits else None)
     is_proven = len({target.readings[index].convention for index in (best if most else allowed)}) == 1
     if not is_proven:
         is_proven = len({fits[index].results for index in best}) > 1
         best = _narrowed(best, fits, target, earlier, set(file_marks))
     reading, traits = target.readings[best[0]], fits[best[0]].traits
     kind = reading.column_type(traits, target.kind, before) if most or not is_auto else before or "unicode"
+    units = reading.units(traits, earlier.unit)
+    if len(units) > 1:
+        kind = _mixed(units, earlier)
     if isinstance(kind, Unfit):
-        return Verdict(kind="unicode", obstacle=kind.reason)
+        return Verdict(kind="unicode", obstacle=kind)
     if before and target.kind in (AUTO, "number"):
         kind = common_type(before, kind) or kind
-    differing = {fits[index].results: index for index in reversed(best)} if most else {}
-    rivals = [_spec(target.readings[index], fits[index].traits, target.kind) for index in sorted(differing.values())]
+    differing = sorted({fits[index].results: index for index in reversed(best)}.values())
+    rivals = [_spec(target.readings[index], fits[index].traits, target.kind) for index in differing if differing[1:]]
     return Verdict(
         kind=kind,
         reading=best[0],
         pattern=reading.pattern(traits) if most or len(target.readings) == 1 else "",
+        unit="".join(units),
         is_proven=is_proven,
-        rivals=tuple(rivals) if len(rivals) > 1 else (),
+        rivals=tuple(rivals),
     )
 
 
-def _continues(reading: Reading, before: str | None) -> bool:
-    if before is None or before == "pickle":
-        return True
-    nouns = {"bool": "boolean", "time": "time", **dict.fromkeys(DATE_TYPES, "date")}
-    return reading.noun == ("number" if is_number(before) else nouns[before])
+@lru_cache(maxsize=256)
+def _allowed(target: Target, before: str) -> Sequence[int]:
+    """The readings that can continue a column of type `before`."""
+    if target.kind != AUTO or before in ("", "pickle"):
+        return range(len(target.readings))
+    noun = "number" if is_number(before) else _NOUNS[before]
+    return [index for index, reading in enumerate(target.readings) if reading.noun == noun]
+
+
+def _mixed(units: Sequence[str], earlier: Choice) -> Unfit:
+    problem = f"it mixes amounts in {' and '.join(units)}"
+    if earlier.unit:
+        problem = f"it has amounts in {' and '.join(units[1:])}, and earlier ones are in {units[0]}"
+    return Unfit(problem, "Correct the data or, to drop the signs, give a pattern with ¤, such as #,##0.00 ¤")
 
 
 def _is_typed(reading: Reading, fitting: int, filled: int, has_default: bool) -> bool:
@@ -121,10 +141,10 @@ def _is_typed(reading: Reading, fitting: int, filled: int, has_default: bool) ->
 
 
 def _narrowed(
-    best: list[int], fits: Mapping[int, Fit], target: Target, earlier: str | None, file_marks: set[str]
+    best: list[int], fits: Mapping[int, Fit], target: Target, earlier: Choice, file_marks: set[str]
 ) -> list[int]:
     """Of readings that fit equally many cells, those that something else speaks for."""
-    convention = convention_of(earlier) if earlier else ""
+    convention = earlier.convention
     if agreeing := [index for index in best if convention and target.readings[index].convention == convention]:
         return agreeing
     if target.readings[best[0]].convention == ".":
@@ -138,5 +158,5 @@ def _narrowed(
 
 
 def _spec(reading: Reading, traits: Traits, wanted: str) -> str:
-    kind = reading.column_type(traits, wanted, None)
+    kind = reading.column_type(traits, wanted, "")
     return f"{wanted if isinstance(kind, Unfit) else kind}:{reading.pattern(traits) or '0.###'}"

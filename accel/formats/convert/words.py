@@ -26,7 +26,7 @@ class BoolReading(Reading):
         return self.source
 
     def may_fit(self, text: Text) -> bool:
-        return any(shape.lower().decode(errors="replace") in self.true + self.false for shape in text.listed_shapes)
+        return any(shape.lower().decode(errors="replace") in self.true + self.false for shape in text.sample_shapes)
 
     def read(self, text: Text) -> Parsed:
         words = pa.array([word.encode(errors="replace") for word in self.true + self.false], pa.binary())
@@ -34,7 +34,7 @@ class BoolReading(Reading):
         values = pc.less(places, pa.scalar(len(self.true), pa.int32()))
         return Parsed(values if self.otherwise is None else values.fill_null(self.otherwise))
 
-    def column_type(self, traits: Traits, wanted: str, earlier: str | None) -> str:
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str:
         return "bool"
 
 
