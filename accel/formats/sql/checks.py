@@ -16,7 +16,7 @@ from accel.formats.convert import convert_values
 from accel.formats.convert.targets import is_number
 from accel.formats.sql.comparing import compared_as
 from accel.formats.sql.connection import Connection
-from accel.formats.sql.expressions import compile_expression, readable
+from accel.formats.sql.expressions import readable
 from accel.formats.sql.links import Links
 from accel.formats.sql.pieces import Piece, Workbench
 from accel.formats.sql.rules import Rule
@@ -65,11 +65,11 @@ def make_check(bench: Workbench, rule: Rule, links: Links, previous: Dataset | N
 
 
 def _condition(bench: Workbench, rule: Rule, types: dict[str, str]) -> Check:
-    expression = compile_expression(bench.connection, f"rule {rule.name!r}", rule.argument, types, condition=True)
+    expression = bench.expression(f"rule {rule.name!r}", rule.argument, types, condition=True)
 
     def offenders(piece: Piece, _: int) -> pa.Array:
         with bench.connection.twin() as connection:
-            return pc.invert(expression.evaluate(connection, piece.values, piece.rows)).combine_chunks()
+            return pc.invert(expression.evaluate(connection, piece.coded, piece.rows)).combine_chunks()
 
     return Check(rule, [*dict.fromkeys([*rule.columns, *expression.reads])], f"fails {rule.argument}", offenders)
 

@@ -13,7 +13,7 @@ from accel.datasets.manifest import Manifest, null_run, pack_columns
 from accel.datasets.parts import Part, columns_over
 from accel.formats.sql import results
 from accel.formats.sql.connection import SqlError
-from accel.formats.sql.expressions import Expression, RowFailure, compile_expression
+from accel.formats.sql.expressions import Expression, RowFailure
 from accel.formats.sql.links import Links, Share
 from accel.formats.sql.pieces import Piece, Span, Workbench
 from accel.formats.sql.spelling import only_name
@@ -61,14 +61,14 @@ def plan_map(bench: Workbench, source: Mapping[str, str], columns: Mapping[str, 
             steps.append(_Step(name, copied))
             types[name], origin = types[copied], lent.get(copied)
         else:
-            expression = compile_expression(bench.connection, f"column {name!r}", sql, types)
+            expression = bench.expression(f"column {name!r}", sql, types)
             steps.append(_Step(name, expression))
             types[name], origin = expression.type, None
         lent.pop(name, None)
         lent.update({} if origin is None else {name: origin})
     condition, before = None, 0
     if where:
-        condition = compile_expression(bench.connection, "where", where, {**types, **source}, condition=True)
+        condition = bench.expression("where", where, {**types, **source}, condition=True)
         added = set(condition.reads) - source.keys()
         before = max((count for count, step in enumerate(steps, 1) if step.column in added), default=0)
     return MapPlan(steps=steps, where=condition, steps_before_where=before, types=types, lent=lent)
@@ -117,12 +117,12 @@ def run_map(bench: Workbench, plan: MapPlan, source: Source) -> Share:
 
 def _computed(bench: Workbench, plan: MapPlan, piece: Piece) -> tuple[dict[str, pa.ChunkedArray], pa.Array | None]:
     """The values of the rows that are kept, and which rows those are."""
-    values, rows, mask = dict(piece.values), piece.rows, None
+    values, rows, mask = dict(piece.coded), piece.rows, None
     with bench.connection.twin() as connection:
         try:
             for place, step in enumerate([*plan.steps, None]):
                 if plan.where and place == plan.steps_before_where:
-                    mask = plan.where.evaluate(connection, values | piece.values, rows).combine_chunks()
+                    mask = plan.where.evaluate(connection, values | piece.coded, rows).combine_chunks()
                     values, rows = {name: own.filter(mask) for name, own in values.items()}, mask.true_count
                 if step and isinstance(step.value, Expression):
                     values[step.column] = step.value.evaluate(connection, values, rows)

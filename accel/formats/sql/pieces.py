@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -16,6 +16,8 @@ from accel.datasets.origins import MOST_RUNS
 from accel.datasets.parts import Part
 from accel.datasets.reading import Block, blocks
 from accel.formats.sql.connection import Connection
+from accel.formats.sql.distinct_values import CodedExpression, plain
+from accel.formats.sql.expressions import Expression, compile_expression
 from accel.formats.sql.views import Source
 from accel.parallel import ordered_map
 
@@ -41,11 +43,19 @@ class Workbench(contextlib.ExitStack):
     def __init__(self, job: Host) -> None:
         super().__init__()
         self.job = job
+        self._expressions: dict[tuple[object, ...], Expression] = {}
 
     @cached_property
     def connection(self) -> Connection:
         """For expressions. It has no threads of its own: each twin computes on the thread that calls it."""
         return self.enter_context(Connection(spill=self.job.scratch_folder(), threads=1))
+
+    def expression(self, label: str, sql: str, types: Mapping[str, str], *, condition: bool = False) -> Expression:
+        """`compile_expression`, once for all of the job's sources. It takes a piece's `coded` columns too."""
+        if (key := (label, sql, condition, *types.items())) not in self._expressions:
+            compiled = compile_expression(self.connection, label, sql, types, condition=condition)
+            self._expressions[key] = CodedExpression(**vars(compiled))
+        return self._expressions[key]
 
     def each(self, work: Callable[["Piece"], Result], source: Source, needed: Collection[str]) -> list[Result]:
         """`work` on each piece of the source, on every core. The results are in order."""
@@ -77,9 +87,14 @@ class Piece:
         return self.needed.rows
 
     @cached_property
+    def coded(self) -> dict[str, pa.ChunkedArray]:
+        """The needed columns, with repetitive text still dictionary encoded."""
+        return dict(zip(self.names, self.needed.read(keep_dictionaries=True).columns, strict=False))
+
+    @cached_property
     def values(self) -> dict[str, pa.ChunkedArray]:
         """Of the needed columns."""
-        return dict(zip(self.names, self.needed.read().columns, strict=False))
+        return {name: plain(values) for name, values in self.coded.items()}
 
     @cached_property
     def table(self) -> pa.Table:
