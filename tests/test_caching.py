@@ -1,6 +1,7 @@
 """Never stale, never twice: each test changes one thing and counts what ran."""
 
 import os
+import platform
 import shutil
 
 import pytest
@@ -79,7 +80,10 @@ def test_the_versions_of_imported_packages_are_in_the_key(project):
 
     project.method("pack", "import json, msgpack\ndef synthesis(): return 1\n")
     project.build("urd.build('pack')")
-    assert project.store.record("dev-0").packages == {"msgpack": version("msgpack")}
+    assert project.store.record("dev-0").packages == {
+        "Python": platform.python_version(),
+        "msgpack": version("msgpack"),
+    }
 
 
 def test_depend_extra_counts(project):

@@ -280,6 +280,23 @@ def test_a_failure_reads_as_it_does_locally(remote, line, shown):
     assert not staged(remote)
 
 
+def test_a_file_that_each_machine_has_counts_by_content(remote, tmp_path):
+    """Behind the watcher's back, the daemon is left with another file than the job has read."""
+    (file := tmp_path / "zone").write_text("same")
+    source = """
+        import subprocess
+        options = {'text': ''}
+        def synthesis():
+            read = open(%r).read()
+            subprocess.run(['sh', '-c', 'printf $1 > $0.new; mv $0.new $0', %r, options.text])
+            return read
+    """
+    remote.method("zoned", source.replace("%r", repr(str(file))))
+    assert remote.urd.build("zoned", text="same").load() == "same"
+    with pytest.raises(JobError, match="has another copy"):
+        remote.urd.build("zoned", text="other")
+
+
 def test_secrets_stay_out_of_dasks_logs(remote, cluster):
     remote.method(
         "secretive",
@@ -334,7 +351,7 @@ def test_what_differs_on_a_worker_is_named(local, tmp_path):
     expected = expectations(local.store.project, plan)
     assert not list(differences(expected))
     for change, shown in [
-        ({"python": "2.7"}, "but the daemon has 2.7"),
+        ({"packages": {"Python": "2.7"}}, "but the daemon has 2.7"),
         ({"packages": {"pyarrow": "1.0"}}, "but the daemon has 1.0"),
         ({"packages": {"not-installed": "1.0"}}, "has no not-installed"),
         ({"folders": {str(tmp_path / "absent"): 1}}, "does not share the folder"),

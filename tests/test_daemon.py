@@ -16,7 +16,8 @@ GATED = """
     import os, subprocess
     def synthesis(job):
         open('half.txt', 'w').close()
-        gate = os.environ['GATE']
+        # Through a subprocess, so that the job does not depend on it.
+        gate = subprocess.getoutput('echo $GATE')
         if gate:
             script = f'echo {os.getpid()} > $0.new; mv $0.new $0; while [ -e $0 ]; do sleep 0.02; done'
             subprocess.run(['sh', '-c', script, gate])

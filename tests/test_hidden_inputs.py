@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +18,13 @@ READERS = {
     "link_text": "return os.readlink(job.input_directory + '/current')",
     "access": "return 'new' if os.access(job.input_directory + '/flag', os.R_OK) else 'old'",
     "path_glob": "return 'new' if list(Path(job.input_directory).glob('ne*/flag')) else 'old'",
+    "scandir_size": "return ['old', 'new'][sum(e.stat().st_size for e in os.scandir(job.input_directory + '/s'))]",
+    "getmtime": "return ['old', 'new'][int(os.path.getmtime(job.input_directory + '/t/touched'))]",
+    "scandir_mtime": "return ['old', 'new'][next(os.scandir(job.input_directory + '/t')).stat().st_mtime_ns > 0]",
+    "fstat_mtime": "return ['old', 'new'][int(os.fstat(os.open(job.input_filename('t/touched'), 0)).st_mtime)]",
+    "getenv": "return os.getenv('UNSET_AT_FIRST', 'old')",
+    "expandvars": "return os.path.expandvars('$AGE')",
+    "all_variables": "return os.environ.copy()['AGE']",
     "plugin": "return 'new' if importlib.util.find_spec('plug' + 'in') else 'old'",
 }
 
@@ -22,6 +32,9 @@ READERS = {
 def test_indirect_reads_are_tracked(project):
     for name in ("old/a.txt", "old/b.dat", "new/other"):
         project.write(f"input/{name}", "old")
+    project.write("input/s/grows", "")
+    os.utime(touched := project.write("input/t/touched", ""), (0, 0))
+    project.environment["AGE"] = "old"
     current = project.root / "input/current"
     current.symlink_to("old")
     for name, body in READERS.items():
@@ -36,9 +49,69 @@ def test_indirect_reads_are_tracked(project):
     for name in ("input/old/a.txt", "input/old/b.dat", "input/flag", "input/new/flag"):
         project.write(name, "new")
     project.write("plugin.py", "")
+    project.write("input/s/grows", "x")
+    os.utime(touched, (1, 1))
+    project.environment |= {"AGE": "new", "UNSET_AT_FIRST": "new"}
     current.unlink()
     current.symlink_to("new")
     assert project.build().printed == [f"{name} new" for name in READERS]
+
+
+def test_only_the_variables_and_times_that_the_method_looks_at_count(project):
+    file = project.write("input/a.txt", "a")
+    project.method(
+        "token",
+        """
+        import os, shutil, subprocess
+        def analysis(): return len(os.environ['TOKEN'])
+        def synthesis(job):
+            subprocess.run([shutil.which('true')], env=None), shutil.get_terminal_size()
+            shutil.copy2(job.input_filename('a.txt'), 'copy')
+            return os.stat(job.input_filename('a.txt')).st_size, os.path.getmtime('copy') > 0
+        """,
+    )
+    project.environment["TOKEN"] = "opensesame"
+    project.build("urd.build('token')")
+    assert list(project.store.record("dev-0").variables) == ["TOKEN"]
+    os.utime(file, (5, 5))
+    project.environment |= {"COLUMNS": "7", "OTHER": "x"}
+    assert project.build().executed == []
+    project.environment["TOKEN"] = "abracadabra"
+    assert project.build().executed == ["token"]
+    assert "environment variable TOKEN changed" in project.ax("why", "token").out
+    stored = b"".join(path.read_bytes() for path in (project.root / "workdirs").rglob("*") if path.is_file())
+    assert b"opensesame" not in stored and b"abracadabra" not in stored
+
+
+def test_packages_count_however_they_are_imported(project, tmp_path):
+    project.environment["PYTHONUSERBASE"] = str(tmp_path / "user")
+    ask = [sys.executable, "-c", "import site; print(site.getusersitepackages())"]
+    site = Path(subprocess.check_output(ask, env=project.environment, text=True).strip())
+    project.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+
+    def install(name, version, source="", requires="nothing"):
+        (folder := site / f"{name}.dist-info").mkdir(parents=True, exist_ok=True)
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\nRequires-Dist: {requires}\n")
+        (site / f"{name}.py").write_text(source or f"VERSION = {version}")
+
+    install("inner", 1)
+    install("outer", 1, "from inner import VERSION", requires="MsgPack>=1; extra == 'fast'")
+    install("hopeful", 1, "try: from extra import VERSION\nexcept ImportError: VERSION = 1")
+    methods = {
+        "indirect": "import outer as p",
+        "optional": "import hopeful as p",
+        "computed": "p = __import__('inner')",
+    }
+    for name, line in {**methods, "unaffected": "class p: VERSION = 0"}.items():
+        project.method(name, f"{line}\ndef synthesis(): return p.VERSION")
+    assert project.build(f"print(*(urd.build(m).load() for m in {[*methods, 'unaffected']}))").printed == ["1 1 1 0"]
+    # Workers start with msgpack loaded, so only the requirement shows that it may have been used.
+    assert list(project.store.record("dev-0").indirect_packages) == ["inner", "msgpack"]
+    install("inner", 22)
+    install("extra", 3)
+    result = project.build()
+    assert (result.executed, result.printed) == (list(methods), ["22 3 22 0"])
+    assert "package inner changed from 1 to 22" in project.ax("why", "indirect").out
 
 
 def test_a_result_that_holds_the_projects_path_does_not_follow_a_copy(project, make_project):

@@ -13,7 +13,7 @@ from accel.daemon.explaining import Cause, Explainer
 from accel.datasets.job import Job
 from accel.datasets.lineage import Lineage
 from accel.datasets.params import revive_arguments
-from accel.identity.reads import ENTRY, Places
+from accel.identity.reads import FILE, LISTING, Places
 from accel.store.store import SOURCE_SUFFIX
 from accel.urd.caches import Caches
 from accel.urd.index import consumers_of, jobs_of_method, latest_jobs
@@ -42,7 +42,7 @@ def index() -> str:
 def show(job: str) -> str:
     store = current_store()
     record, handle, places = store.record(job), Job(job, store=store), Places(store.project)
-    read = [*record.named_files, *(place for kind, place, _ in record.reads if kind != ENTRY)]
+    read = [*record.named_files, *(place for kind, place, _ in record.reads if kind in (FILE, LISTING))]
     names, file_pager = paged(sorted(record.files), size=20, parameter="files")
     sizes = {name: os.path.getsize(path) for name in names if os.path.isfile(path := handle.filename(name))}
     datasets, dataset_pager = paged(handle.datasets, size=20, parameter="datasets")

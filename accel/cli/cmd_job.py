@@ -8,7 +8,8 @@ from accel.daemon.freshness import Freshness
 from accel.datasets.job import Job
 from accel.datasets.params import revive_arguments
 from accel.datasets.specs import resolve_job
-from accel.identity.reads import ENTRY
+from accel.identity.reads import FILE, LISTING
+from accel.identity.variables import EVERY_VARIABLE
 from accel.store.record import Record
 from accel.store.store import SOURCE_SUFFIX, Store
 from accel.urd import index
@@ -76,8 +77,9 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
         yield "options:"
         yield from aligned(([name, repr(value)] for name, value in options.items()), "    ")
     yield from block("inputs", _inputs(arguments["datasets"] | arguments["jobs"]))
-    places = [*record.named_files, *(place for kind, place, _ in record.reads if kind != ENTRY)]
+    places = [*record.named_files, *(place for kind, place, _ in record.reads if kind in (FILE, LISTING))]
     yield from block("read", ([freshness.places.path(place)] for place in places))
+    yield from block("variables", (["all" if name == EVERY_VARIABLE else name] for name in record.variables))
     yield from block("datasets", ([dataset.full_id, counted(dataset.shape[1], "line")] for dataset in job.datasets))
     yield from block("subjobs", ([subjob, "MAKE" if made else "link"] for subjob, made in record.subjobs.items()))
     yield from block("files", ([job.filename(name)] for name in record.registered))
@@ -88,7 +90,8 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
     if verbose:
         yield f"key: {record.key}"
         yield from block("modules", ([name, digest[:12]] for name, digest in record.modules.items()))
-        yield from block("packages", record.packages.items())
+        packages = {**record.packages, **record.indirect_packages}
+        yield from block("packages", ([name, version] for name, version in packages.items() if version))
     yield from block("stale", ([reason] for reason in freshness.stale_reasons(record)))
     freshness.caches.flush()
 

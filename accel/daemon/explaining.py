@@ -10,8 +10,10 @@ from accel.daemon.freshness import Freshness, changed_names, code_changes
 from accel.daemon.stand_ins import upstream_jobs
 from accel.error import AccelError
 from accel.identity.keys import GROUPS, Arguments, by_content
+from accel.identity.packages import describe_upgrade
 from accel.identity.reads import FILE
 from accel.identity.values import Encoded, Reference, decode
+from accel.identity.variables import variable_changes
 from accel.store.record import Record
 from accel.urd import index, notes
 from accel.urd.database import Database
@@ -177,6 +179,9 @@ class Explainer:
         for name in old.settings.keys() & new.settings.keys():
             if old.settings[name] != new.settings[name]:
                 yield f"{name} changed from {old.settings[name]} to {new.settings[name]}"
+        yield from variable_changes(old.variables, new.variables)
+        for name in changed_names(old.indirect_packages, new.indirect_packages) if old.key == new.key else ():
+            yield describe_upgrade(name, old.indirect_packages.get(name), new.indirect_packages.get(name))
         now = {(kind, place): state for kind, place, state in new.reads}
         now |= {(FILE, place): state for place, state in new.named_files.items()}
         for kind, place, state in old.reads:

@@ -1,7 +1,9 @@
 """Whether a finished job is still what a clean build would give. Each decision yields its reasons."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from accel.daemon.catalogue import find_method
 from accel.datasets.manifest import load_manifest, no_such_dataset, split_dataset_id
@@ -10,8 +12,10 @@ from accel.identity.code import Code, read_code
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest
 from accel.identity.keys import GROUPS, by_content
-from accel.identity.reads import FILE, LISTING, UNSTEADY, UPLOAD_FOLDER, Places, current_state
+from accel.identity.packages import describe_upgrade, version_changes
+from accel.identity.reads import CTIME, FILE, LISTING, MTIME, UNSTEADY, UPLOAD_FOLDER, Places, current_state
 from accel.identity.values import Reference
+from accel.identity.variables import variable_changes, variable_states
 from accel.store.record import Record
 from accel.store.store import Store
 from accel.urd.caches import Caches
@@ -40,7 +44,7 @@ def code_changes(record: Record, modules: Mapping[str, Digest], packages: Mappin
         change = "changed" if name in modules and name in record.modules else "is no longer imported"
         yield f"module {name} {change if name in record.modules else 'is newly imported'}"
     for name in changed_names(record.packages, packages):
-        yield f"package {name} changed from {record.packages.get(name)} to {packages.get(name)}"
+        yield describe_upgrade(name, record.packages.get(name), packages.get(name))
 
 
 class Freshness:
@@ -49,6 +53,13 @@ class Freshness:
         self.caches = caches
         self.places = Places(store.project)
         self._code: dict[str, Code] = {}
+        self._environment: Mapping[str, str] = os.environ
+
+    def within(self, environment: Mapping[str, str]) -> Self:
+        """As a build with those variables would judge, and not this process."""
+        view = copy(self)
+        view._environment = environment
+        return view
 
     def code_of(self, method: str) -> Code:
         """The method's code as it is now."""
@@ -90,6 +101,8 @@ class Freshness:
         for name, value in record.settings.items():
             if value != self.store.setting(name):
                 yield f"{name} changed from {value} to {self.store.setting(name)}"
+        yield from variable_changes(record.variables, variable_states(record.variables, self._environment))
+        yield from version_changes(record.indirect_packages)
         yield from self._changed_reads(record.reads)
         for subjob in record.subjobs:
             if not self.store.is_reusable(subjob):
@@ -109,6 +122,8 @@ class Freshness:
         if before == after or (after == ABSENT and f"/{UPLOAD_FOLDER}" in place):
             return None
         change = "is gone" if after == ABSENT else "has appeared" if before == ABSENT else "changed"
+        if kind in (MTIME, CTIME) and change == "changed":
+            change = f"has another {kind}"
         return f"{'directory' if kind == LISTING else 'file'} {self.places.path(place)} {change}"
 
     def substitution_reasons(self, record: Record, inputs: Sequence[Reference], whole: set[str]) -> Iterator[str]:

@@ -1,11 +1,9 @@
 """Whether another machine would run a job just as the daemon's would: the same code, over the same files."""
 
 import os
-import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from importlib.machinery import PathFinder
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from accel.channel import Message
@@ -13,6 +11,7 @@ from accel.daemon.planning import Plan
 from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.installation import ACCEL_FOLDER, installation_stamp
+from accel.identity.packages import installed_version
 from accel.project import Project
 
 # They shape the bytes of any job's datasets, whether or not its method imports them.
@@ -35,7 +34,6 @@ def expectations(project: Project, plan: Plan) -> Message:
     folders = (project.root, project.input, *project.workdirs.values())
     return {
         "accel": _IMPORTED,
-        "python": _python(),
         "packages": {name: _version(name, "") for name in _ALWAYS_COMPARED} | plan.code.packages,
         "modules": {
             module: path
@@ -52,8 +50,6 @@ def differences(expected: Message) -> Iterator[str]:
     stamp = installation_stamp()
     if not expected["accel"] == _IMPORTED == _accel_on_disk(stamp):
         yield f"runs other code of Accel than the daemon does. {_INSTALL}"
-    if expected["python"] != _python():
-        yield f"has Python {_python()}, but the daemon has {expected['python']}. {_INSTALL}"
     for name, wanted in expected["packages"].items():
         if (found := _version(name, stamp)) != wanted:
             yield f"has {f'{name} {found}' if found else f'no {name}'}, but the daemon has {wanted}. {_INSTALL}"
@@ -68,10 +64,6 @@ def differences(expected: Message) -> Iterator[str]:
             yield f"sees another {path} than the daemon did. If it was being written, run again. If not: {_SHARE}"
 
 
-def _python() -> str:
-    return f"{sys.version_info.major}.{sys.version_info.minor}"
-
-
 @lru_cache(maxsize=1)
 def _accel_on_disk(stamp: str) -> Digest:
     return _accel_digest()
@@ -79,10 +71,7 @@ def _accel_on_disk(stamp: str) -> Digest:
 
 @lru_cache(maxsize=256)
 def _version(package: str, stamp: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
+    return installed_version(package)
 
 
 def _imports_from(module: str, path: str) -> bool:

@@ -9,11 +9,16 @@ from accel.channel import Message
 from accel.daemon.freshness import Freshness
 from accel.daemon.planning import Plan
 from accel.error import InputError
+from accel.identity.code import Code
 from accel.identity.credentials import hide_within
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
+from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
+from accel.identity.packages import Versions, indirect_versions
 from accel.identity.reads import ENTRY, FILE, settle_reads
+from accel.identity.variables import variable_states
+from accel.runtime.glances import IMPORTED, VARIABLE
 from accel.runtime.watcher import LOOKED, SETTING
 from accel.store.record import Record, Setup, plain_fields
 
@@ -28,6 +33,7 @@ def make_record(
     memos: Mapping[Digest, bool],
     passed_on: Collection[str],
     asked: bool,
+    environment: Mapping[str, str],
 ) -> Record:
     """Raises InputError if a file changed under the job. `passed_on` are the secrets that its subjobs were given."""
     for path, signature in plan.signatures.items():
@@ -40,7 +46,8 @@ def make_record(
     settings = {name for what, name, _ in events if what == SETTING}
     settings |= {"slices"} if (setup.id, "slices") in looks else set()
     # What is asked on every build may change under the job, and says nothing about whether it can be reused.
-    read = [] if plan.always_run else [event for event in events if event[0] not in (LOOKED, SETTING)]
+    events = [] if plan.always_run else events
+    read = [event for event in events if event[0] not in (LOOKED, SETTING, VARIABLE, IMPORTED)]
     options = setup.arguments["options"]
     if passed_on:
         options = {name: hide_within(value, passed_on) for name, value in options.items()}
@@ -59,7 +66,20 @@ def make_record(
         datasets=outcome["datasets"],
         always_run=asked or any(freshness.store.record(subjob).always_run for subjob in subjobs),
         has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
+        variables=variable_states({name for what, name, _ in events if what == VARIABLE}, environment),
+        indirect_packages=_indirect_packages(
+            plan.code, {name for what, name, _ in events if what == IMPORTED}, outcome["preloaded"]
+        ),
     )
+
+
+def _indirect_packages(code: Code, imported: set[str], preloaded: list[str]) -> Versions:
+    if any(word in source for source in code.sources.values() for word in (b"import_module", b"__import__")):
+        # A computed name may be that of any module that was loaded already.
+        imported = imported.union(preloaded)
+    # A standard method's bytes rest on the packages in its key, but it may run a user's module.
+    direct = () if is_standard(code.module) else code.installed
+    return indirect_versions(direct, imported - code.modules.keys(), preloaded)
 
 
 def _reads(freshness: Freshness, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:

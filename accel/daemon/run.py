@@ -131,6 +131,7 @@ class Run:
                 memos={key: self._memos[key] for key in outcome["memos"]},
                 passed_on=self.passed_on,
                 asked=self.asked,
+                environment=self.session.environment,
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None

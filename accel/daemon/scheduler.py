@@ -85,8 +85,9 @@ class Scheduler:
                 was_abandoned = run.cancelled
                 run.waiters += 1
             self._wait(run, caller, parent)
-            # Another build's wrong password is not our failure.
-            if run.error and not was_abandoned and run.plan.secrets == plan.secrets:
+            # Another build's wrong password, or its variables, are not our failure.
+            is_alike = run.plan.secrets == plan.secrets and run.session.environment == session.environment
+            if run.error and not was_abandoned and (is_alike or run.cancelled):
                 raise run.error
             if is_ours and run.record:
                 trial = {"trial": _contents(run.record)} if run.is_trial else {}
@@ -117,7 +118,7 @@ class Scheduler:
         # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
         for record in sorted(records, key=lambda record: record.inputs != plan.inputs):
             if record.key == plan.key and not (
-                any(self.freshness.run_time_reasons(record))
+                any(self.freshness.within(session.environment).run_time_reasons(record))
                 or any(self.freshness.substitution_reasons(record, plan.inputs, session.whole_lineages))
                 or lost_upstream(record, plan.inputs, self.store, session)
             ):

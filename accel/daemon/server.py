@@ -165,7 +165,8 @@ class Server:
         plan = self._scheduler.plan(request, client.session, client.channel)
         if found := self._scheduler.reusable(index.jobs_with_key(self._database, plan.key), plan, client.session):
             return {found.id: []}
-        return Explainer(self._scheduler.freshness, self._database).near_matches(plan)
+        freshness = self._scheduler.freshness.within(client.session.environment)
+        return Explainer(freshness, self._database).near_matches(plan)
 
     def _on_describe(self, client: "_Client", request: Message) -> Message:
         assert client.session

@@ -12,11 +12,11 @@ from accel.identity.files import Signature, settle, signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.installation import (
     ACCEL_FOLDER,
-    distributions_providing,
     is_accel_file,
     is_installed_file,
     is_standard,
 )
+from accel.identity.packages import PYTHON, distributions_providing, installed_version
 from accel.identity.syntax import Syntax
 
 _SUFFIXES = ("/__init__.py", *EXTENSION_SUFFIXES, ".py")
@@ -50,7 +50,7 @@ class Code:
 
 def read_code(module: str, root: str, syntax_of: Callable[[bytes], Syntax]) -> Code:
     """Follow the imports of `module` without running any of it."""
-    return _Walk(Code(module), root, syntax_of).run()
+    return _Walk(Code(module, packages={PYTHON: str(installed_version(PYTHON))}), root, syntax_of).run()
 
 
 class _Walk:

@@ -3,7 +3,6 @@
 import os
 import site
 import sys
-from functools import cache
 
 ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STANDARD = "accel.standard"
@@ -26,6 +25,11 @@ def is_accel_file(path: str) -> bool:
     return (path + "/").startswith(ACCEL_FOLDER + "/")
 
 
+def is_users_file(path: str) -> bool:
+    """`path` may be such as '<frozen os>'."""
+    return not (path.startswith("<") or is_accel_file(path) or is_installed_file(path))
+
+
 def is_standard(method_module: str) -> bool:
     return method_module.startswith(f"{STANDARD}.")
 
@@ -42,23 +46,3 @@ def installation_stamp() -> str:
                 elif entry.name != "__pycache__" and entry.is_dir():
                     folders.append(entry.path)
     return repr([sys.prefix, sys.version, os.environ.get("PYTHONPATH"), ACCEL_FOLDER, times, total])
-
-
-@cache
-def distributions_providing(top_level_name: str) -> dict[str, str]:
-    """The names and versions of the installed packages that supply a top-level module."""
-    from importlib.metadata import PackageNotFoundError, distribution
-
-    # Most packages are named after their module, which saves reading every package's list of files.
-    try:
-        found = distribution(top_level_name)
-    except PackageNotFoundError:
-        return {name: distribution(name).version for name in _providers().get(top_level_name, ())}
-    return {top_level_name: found.version}
-
-
-@cache
-def _providers() -> dict[str, list[str]]:
-    from importlib.metadata import packages_distributions
-
-    return dict(packages_distributions())

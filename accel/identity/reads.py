@@ -7,6 +7,7 @@ from typing import Any
 
 from accel.error import InputError
 from accel.identity.files import (
+    ABSENT,
     DigestCache,
     Signature,
     changed_while_read,
@@ -17,10 +18,12 @@ from accel.identity.files import (
 )
 from accel.project import Project
 
-# What a job did with a path. FILE, LISTING and ENTRY are also the kinds of read in a job's record.
+# What a job did with a path. The first five are also the kinds of read in a job's record.
 FILE = "file"
 LISTING = "listing"
 ENTRY = "entry"
+MTIME = "mtime"
+CTIME = "ctime"
 NAMED = "named"
 WROTE = "wrote"
 MADE_FOLDER = "made folder"
@@ -63,6 +66,14 @@ class Places:
 def current_state(kind: str, path: str, cache: DigestCache) -> str:
     if kind == FILE:
         return digest_file(path, cache)[0]
+    return outward_state(kind, path)
+
+
+def outward_state(kind: str, path: str) -> str:
+    """For the kinds of read that need no file's content."""
+    if kind in (MTIME, CTIME):
+        signature = signature_of(path)
+        return str(signature.mtime_ns if kind == MTIME else signature.ctime_ns) if signature else ABSENT
     return hash_listing(path) if kind == LISTING else entry_state(path)
 
 
@@ -81,28 +92,35 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
             made_folders += (f"{path}/",) if what == MADE_FOLDER else ()
             continue
         kind = FILE if what == NAMED else what
-        if (what in (NAMED, ENTRY) and path in ever_written) or (what != FILE and (kind, path) in reads):
+        if (what not in (FILE, LISTING) and path in ever_written) or (what != FILE and (kind, path) in reads):
             continue
+        content = None
         if kind == FILE and before is not None:
-            before = Signature(*before)
+            before, content = Signature(*before[0]), before[1]
         is_new = kind == FILE and (before is None or before.ctime_ns > started_ns)
         if path in written or f"{path}/".startswith(made_folders) or (is_new and path in ever_written):
             # The job's own doing. If it is still there, the next run would find it there, so it counts as it is now.
             if signature_of(path):
                 reads[kind, path] = current_state(kind, path, cache)
         elif kind == FILE:
-            reads[kind, path] = _file_state(path, before, cache, strict=what == FILE)
+            reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE)
         else:
             reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY
     return reads
 
 
-def _file_state(path: str, before: Signature | None, cache: DigestCache, *, strict: bool) -> str:
+def _file_state(path: str, before: Signature | None, content: str | None, cache: DigestCache, *, strict: bool) -> str:
+    """A job on another machine may have read a copy of its own, and then gives that copy's `content`."""
     state, after = digest_file(path, cache)
     if after and not stat.S_ISREG(after.mode):
         return state if stat.S_ISDIR(after.mode) else UNSTEADY
-    if before == after:
+    if before == after or content == state:
         return state
+    if strict and content:
+        raise InputError(
+            f"{path} changed while it was being read, or the Dask worker has another copy of it. "
+            "Put it on the shared file system, or make the copies equal."
+        )
     if strict:
         raise InputError(changed_while_read(path))
     return UNSTEADY

@@ -5,7 +5,7 @@ import traceback
 
 from accel.error import AccelError
 from accel.identity.credentials import hide_in_source
-from accel.identity.installation import is_accel_file, is_installed_file
+from accel.identity.installation import is_accel_file, is_users_file
 
 
 def describe_failure(error: BaseException) -> str:
@@ -28,7 +28,7 @@ def _described(error: BaseException) -> str:
 
 
 def is_users_frame(frame: traceback.FrameSummary) -> bool:
-    return not (frame.filename.startswith("<") or is_accel_file(frame.filename) or is_installed_file(frame.filename))
+    return is_users_file(frame.filename)
 
 
 def _without_ours(stack: traceback.StackSummary) -> list[traceback.FrameSummary]:

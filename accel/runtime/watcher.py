@@ -12,14 +12,17 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Container, Iterable
-from functools import wraps
+from contextlib import suppress
+from functools import partial, wraps
 from typing import Any
 
 from accel.error import UserError
-from accel.identity.files import absolute_path, entry_state, hash_listing, settle, signature_of
+from accel.identity.files import absolute_path, settle, signature_of
+from accel.identity.hashing import hash_file
 from accel.identity.installation import is_accel_file, is_installed_file
-from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE
-from accel.project import Project
+from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE, outward_state
+from accel.project import LOCAL, Project
+from accel.runtime import glances
 from accel.runtime.location import spelled_settings
 from accel.runtime.running_job import RunningJob
 from accel.store.record import RECORD_NAME
@@ -39,6 +42,8 @@ _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.co
 # Python raises no audit event for these, and os.path.exists rests on them.
 _PROBES = ("stat", "lstat", "access", "readlink")
 
+_LARGEST_LOCAL_COPY = 1 << 26
+
 
 class Watcher(Observer):
     def __init__(self) -> None:
@@ -48,6 +53,10 @@ class Watcher(Observer):
         self._links: tuple[str, ...] = ()
         # The inodes of finished jobs' files that the method has linked to.
         self._borrowed: set[int] = set()
+        # A result of `stat` tells only its inode. The paths that it may be of are looked up when one is needed.
+        self._by_inode: dict[int, set[str]] = {}
+        self._unindexed: list[tuple[str, str]] = []
+        self.preloaded = glances.loaded_modules()
         self._local = threading.local()
         self._active = False
 
@@ -58,6 +67,7 @@ class Watcher(Observer):
         self._workdirs = [f"{path}/" for path in workdirs]
         # Resolving a path looks at each folder above it, and tracebacks look at the source files.
         self._seen.update((ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs])))
+        self._unindexed += self._seen
         self._active = True
         sys.addaudithook(self._audit)
         for name in _PROBES:
@@ -66,6 +76,9 @@ class Watcher(Observer):
         if hasattr(globber := getattr(sys.modules.get("glob"), "_StringGlobber", None), "lstat"):
             globber.lstat = staticmethod(os.lstat)  # type: ignore[union-attr]
         sys.meta_path.append(self)
+        glances.watch_variables(partial(self._once, glances.VARIABLE))
+        glances.watch_imports(partial(self._once, glances.IMPORTED))
+        glances.watch_stat_fields(self._looked_at_inode)
 
     def stop(self, *, is_standard: bool) -> list[list[Any]]:
         """Returns every event, from every process. A standard method never writes the project's path."""
@@ -97,9 +110,22 @@ class Watcher(Observer):
         RunningJob.current("Reporting").activity.reading(text)
 
     def used_setting(self, name: str) -> None:
-        if (SETTING, name) not in self._seen:
-            self._seen.add((SETTING, name))
-            self._append(SETTING, name, None)
+        self._once(SETTING, name)
+
+    def _once(self, what: str, name: str) -> None:
+        if (what, name) not in self._seen:
+            self._seen.add((what, name))
+            self._append(what, name, None)
+
+    def _looked_at_inode(self, kind: str, inode: int) -> None:
+        while self._unindexed:
+            with suppress(OSError, IndexError):  # The folder may be gone, or another thread may have got here first.
+                what, path = self._unindexed.pop()
+                for member in [f"{path}/{name}" for name in os.listdir(path)] if what == LISTING else [path]:
+                    if signature := signature_of(member):
+                        self._by_inode.setdefault(signature.inode, set()).add(member)
+        for path in sorted(self._by_inode.get(inode, ())):
+            self.note(kind, path)
 
     def named(self, path: str) -> None:
         """An option names this file, so native code may read it unseen."""
@@ -131,12 +157,29 @@ class Watcher(Observer):
             if what != WROTE and f"{path}/".startswith(self._links):
                 path = os.path.realpath(path)
             if (what, path) not in self._seen and not self._is_ignored(path):
-                self._append(what, path, _state_now(what, path))
+                self._append(what, path, self._state_now(what, path))
                 self._seen.add((what, path))
+                self._unindexed.append((what, path))
         except (TypeError, FileNotFoundError):
             pass  # Not a path, or the working directory is gone: the call being watched will say so itself.
         finally:
             self._local.busy = False
+
+    def _state_now(self, what: str, path: str) -> Any:
+        if what in (WROTE, MADE_FOLDER):
+            return None
+        if what not in (FILE, NAMED):
+            return outward_state(what, path)
+        if not (signature := signature_of(path)):
+            return None
+        settle(signature)
+        project, content = self._project, None
+        # Each machine has its own copy of such files as time zones, which the daemon can compare only by content.
+        is_ours = project.executor == LOCAL or path.startswith((f"{project.root}/", f"{project.input}/"))
+        if not is_ours and stat.S_ISREG(signature.mode) and signature.size <= _LARGEST_LOCAL_COPY:
+            with suppress(OSError):
+                content = hash_file(path)
+        return signature, content
 
     def _is_ignored(self, path: str) -> bool:
         if any(path.startswith(workdir) and _STORED.match(path, len(workdir)) for workdir in self._workdirs):
@@ -216,18 +259,6 @@ class Watcher(Observer):
             if function in abilities:
                 abilities.add(probe)
         return probe
-
-
-def _state_now(what: str, path: str) -> Any:
-    if what in (WROTE, MADE_FOLDER):
-        return None
-    if what == LISTING:
-        return hash_listing(path)
-    if what == ENTRY:
-        return entry_state(path)
-    signature = signature_of(path)
-    settle(signature)
-    return signature
 
 
 def _folders_above(paths: Iterable[str]) -> set[str]:

@@ -111,6 +111,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     return {
         "op": "done",
         "events": events,
+        "preloaded": watcher.preloaded,
         "exectime": stages.exectime,
         "files": files,
         "registered": job.own_files.final_names(files, RESULT),

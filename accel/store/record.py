@@ -1,7 +1,8 @@
 """The record that makes a job directory describe itself. docs/storage.md gives the format."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -55,7 +56,8 @@ class Record(Setup):
     `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it
     saw of other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs`, `memos`:
     true for those that ran, false for those that were reused. `always_run`: it or a subjob asks an outside source.
-    `has_secrets`: its arguments are not quite those that it ran with.
+    `has_secrets`: its arguments are not quite those that it ran with. `variables` are those of the environment that
+    it read. `indirect_packages` are the ones that it used besides `packages`.
     """
 
     ended: float
@@ -70,6 +72,8 @@ class Record(Setup):
     datasets: dict[str, Digest]
     always_run: bool = False
     has_secrets: bool = False
+    variables: dict[str, Digest] = field(default_factory=dict)
+    indirect_packages: Mapping[str, str | None] = field(default_factory=dict)
 
     @cached_property
     def content(self) -> Digest:

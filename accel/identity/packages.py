@@ -1,0 +1,100 @@
+"""The installed packages that a job depends on, and their versions.
+
+All of it is cached: a daemon is replaced when anything is installed, and commands are short.
+"""
+
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from importlib.machinery import PathFinder
+
+from accel.identity.installation import is_installed_file
+
+PYTHON = "Python"
+
+# Each package's version. None stands for a module that was asked for and is not installed.
+Versions = Mapping[str, str | None]
+
+
+def installed_version(package: str) -> str | None:
+    if package == PYTHON:
+        return sys.version.split()[0]
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+_version = cache(installed_version)
+
+
+@cache
+def distributions_providing(module: str) -> dict[str, str]:
+    """The names and versions of the installed packages that supply a top-level module."""
+    # Most packages are named after their module, which saves reading every package's list of files.
+    names = [module] if _version(module) else _providers().get(module, ())
+    return {name: version for name in names if (version := _version(name))}
+
+
+def indirect_versions(direct: Collection[str], imported: Collection[str], preloaded: Collection[str]) -> Versions:
+    """For the top-level modules that a job used besides the `direct` ones, which its key has.
+
+    Nobody sees the import of a module that was `preloaded`, so that counts if a package in use asks for it.
+    """
+    used = [*direct, *(module for module in imported if module not in direct)]
+    for module in used:
+        if wanted := _requirements(module):
+            used += [other for other in preloaded if other not in used and wanted & _names(other)]
+    versions: dict[str, str | None] = {}
+    for module in used[len(direct) :]:
+        versions |= distributions_providing(module) if _is_installed(module) else {module: None}
+    return dict(sorted(versions.items()))
+
+
+def version_changes(recorded: Versions) -> Iterator[str]:
+    for name, version in recorded.items():
+        if version is None:
+            if _is_installed(name):
+                yield f"package {name} has been installed"
+        elif version != _version(name):
+            yield describe_upgrade(name, version, _version(name))
+
+
+def describe_upgrade(name: str, old: str | None, new: str | None) -> str:
+    return f"{name if name == PYTHON else f'package {name}'} changed from {old} to {new}"
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    spec = PathFinder.find_spec(module)
+    return spec is not None and any(map(is_installed_file, spec.submodule_search_locations or [spec.origin or ""]))
+
+
+def _packages_of(module: str) -> Collection[str]:
+    return distributions_providing(module) if _is_installed(module) else ()
+
+
+def _names(module: str) -> set[str]:
+    return set(map(_bare_name, _packages_of(module)))
+
+
+@cache
+def _requirements(module: str) -> set[str]:
+    """Optional ones too."""
+    from importlib.metadata import requires
+
+    return {_bare_name(line) for package in _packages_of(module) for line in requires(package) or ()}
+
+
+def _bare_name(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+
+
+@cache
+def _providers() -> Mapping[str, list[str]]:
+    from importlib.metadata import packages_distributions
+
+    return packages_distributions()

@@ -1,0 +1,38 @@
+"""The environment variables that a job read. They may be secrets, so only slow digests of them are kept."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+
+from accel.identity.files import ABSENT
+from accel.identity.hashing import Digest, hash_secret
+
+# In place of a name: the method went through all of them.
+EVERY_VARIABLE = "="
+# A shell changes these by itself, from one command to the next.
+_SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
+
+
+def variable_states(names: Collection[str], environment: Mapping[str, str]) -> dict[str, Digest]:
+    return {name: _state(name, environment) for name in sorted(names)}
+
+
+def variable_changes(recorded: Mapping[str, Digest], now: Mapping[str, Digest]) -> Iterator[str]:
+    for name, state in recorded.items():
+        if now.get(name, state) == state:
+            continue
+        if name == EVERY_VARIABLE:
+            yield "the environment, all of which it read, changed"
+        else:
+            yield f"environment variable {name} {'is not set' if now[name] == ABSENT else 'changed'}"
+
+
+def _state(name: str, environment: Mapping[str, str]) -> Digest:
+    if name == EVERY_VARIABLE:
+        return _digest(name, repr(sorted(pair for pair in environment.items() if pair[0] not in _SHELLS_OWN)))
+    return _digest(name, environment[name]) if name in environment else ABSENT
+
+
+@lru_cache(maxsize=1024)
+def _digest(name: str, value: str) -> Digest:
+    return hash_secret(os.fsencode(value), salt=b"variable " + os.fsencode(name))

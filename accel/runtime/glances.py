@@ -1,0 +1,89 @@
+"""Seeing what users' own code looks at in its process: variables, packages, and the fields of a `stat` result.
+
+Python raises no audit event for these. What libraries look at for their own purposes is left out.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from accel.identity.installation import is_users_file
+from accel.identity.reads import CTIME, ENTRY, MTIME
+from accel.identity.variables import EVERY_VARIABLE
+
+VARIABLE = "variable"
+IMPORTED = "imported"
+
+# These only fetch what their caller asks for, as os.getenv and os.path.getmtime do.
+_GO_BETWEENS = frozenset({"os", "collections", "genericpath", "posixpath", "pathlib"})
+_STAT_FIELDS = {"st_size": ENTRY, "st_mtime": MTIME, "st_mtime_ns": MTIME, "st_ctime": CTIME, "st_ctime_ns": CTIME}
+
+
+def watch_variables(on_read: Callable[[str], None]) -> None:
+    environ: Any = type(os.environ)
+    get, iterate = environ.__getitem__, environ.__iter__
+    has_read_all = False
+
+    def watched_get(self: Any, name: str | bytes) -> Any:
+        if not has_read_all and isinstance(name, str | bytes) and _is_asked_by_user():
+            on_read(os.fsdecode(name))
+        return get(self, name)
+
+    def watched_iterate(self: Any) -> Any:
+        nonlocal has_read_all
+        if _is_asked_by_user():
+            has_read_all = True
+            on_read(EVERY_VARIABLE)
+        return iterate(self)
+
+    environ.__getitem__, environ.__iter__ = watched_get, watched_iterate
+
+
+def watch_stat_fields(on_read: Callable[[str, int], None]) -> None:
+    """`on_read` gets the kind of read and the inode."""
+
+    def watched(field: Any, kind: str) -> property:
+        def get(found: os.stat_result) -> Any:
+            if _is_asked_by_user():
+                on_read(kind, found.st_ino)
+            return field.__get__(found)
+
+        return property(get)
+
+    for name, kind in _STAT_FIELDS.items():
+        setattr(os.stat_result, name, watched(getattr(os.stat_result, name), kind))
+
+
+def watch_imports(on_import: Callable[[str], None]) -> None:
+    """Of top-level modules that are not loaded yet, whether or not they exist, and however indirectly users ask."""
+    sys.meta_path.insert(0, _FirstFinder(on_import))
+
+
+def loaded_modules() -> list[str]:
+    return [name for name in sys.modules if "." not in name and name not in sys.stdlib_module_names]
+
+
+class _FirstFinder:
+    def __init__(self, on_import: Callable[[str], None]) -> None:
+        self._on_import = on_import
+
+    def find_spec(self, name: str, folders: object = None, target: object = None) -> None:
+        is_candidate = folders is None and name not in sys.stdlib_module_names
+        if is_candidate and any(is_users_file(frame.f_code.co_filename) for frame in _callers()):
+            self._on_import(name)
+
+
+def _is_asked_by_user() -> bool:
+    for frame in _callers():
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if frame.f_globals is not globals() and package not in _GO_BETWEENS:
+            return is_users_file(frame.f_code.co_filename)
+    return False
+
+
+def _callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame := frame and frame.f_back:
+        yield frame
