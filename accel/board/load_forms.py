@@ -20,7 +20,7 @@ from accel.standard.loading.builtin import COLOURS
 
 # Folded away, since most loads leave them as they are.
 _RARE = {"add_columns", "discard", "encoding", "label_lines", "labels", "rename", "separator", "skip_lines", "types"}
-_RARE |= {"escape_formulas", "updateLimit"}
+_RARE |= {"escape_formulas", "totals", "updateLimit"}
 _BROKEN_COLOURS = {"bgColor": "#6b7588", "circleColor": "#98a1b1"}
 # Above this luminance black contrasts more than white.
 _LIGHT = 0.179

@@ -16,6 +16,7 @@ from accel.project import Project
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8520
 _THREADS = 8
+_RECEIVED_AT_A_TIME = 1 << 18
 
 
 def serve(project: Project, port: int | None, *, announce: Callable[[str], None]) -> None:
@@ -26,7 +27,12 @@ def serve(project: Project, port: int | None, *, announce: Callable[[str], None]
         # It would warn whenever a page asks for more histograms than there are threads.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(
-            app, sockets=[listener], url_prefix=prefix, threads=_THREADS, max_request_body_size=UPLOAD_LIMIT
+            app,
+            sockets=[listener],
+            url_prefix=prefix,
+            threads=_THREADS,
+            recv_bytes=_RECEIVED_AT_A_TIME,
+            max_request_body_size=UPLOAD_LIMIT,
         )
         # Pages that read thousands of records would otherwise spend much of their time on collections.
         gc.freeze()

@@ -153,7 +153,7 @@ def _looks_random(word: str) -> bool:
         return False
     runs = re.findall(r"[A-Za-z0-9]+", word)
     changes = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", word)) - len(runs)
-    is_hex = re.search(r"(?i)(?=[\d-]*[a-f])[\da-f]{16}|[\da-f]{8}(-[\da-f]{4}){3}", word)
+    is_hex = re.search(r"(?i)(?=\d{0,15}[a-f])[\da-f]{16}|[\da-f]{8}(-[\da-f]{4}){3}", word)
     is_unbroken = re.search(r"[a-z\d]{24}|[A-Z\d]{16}|[A-Za-z\d]{32}", word) and not word.isdigit()
     return bool(is_hex or is_unbroken) or changes >= max(4, len(word) / 5)
 

@@ -35,12 +35,13 @@ function warn(element, text) {
   element.loaded = null;
 }
 
-async function poll(element) {
-  await new Promise((resolve) => setTimeout(resolve, element.dataset.every));
+// It asks sooner at first, since most work is short.
+async function poll(element, pause = 50) {
+  await new Promise((resolve) => setTimeout(resolve, pause));
   // Redrawing would take away text that is being copied.
   const isSelected = !getSelection().isCollapsed && element.contains(getSelection().anchorNode);
   if (!document.hidden && !isSelected) await load(element);
-  poll(element);
+  poll(element, Math.min(pause * 1.3, element.dataset.every));
 }
 
 const watcher = new IntersectionObserver(
