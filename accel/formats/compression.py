@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from io import BufferedReader
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from accel.error import InputError
 
@@ -41,7 +42,7 @@ class Content:
         data[: len(after)] = after
         try:
             count = self._stream.readinto(memoryview(data)[len(after) :])
-        except OSError as error:
+        except (OSError, EOFError, isal_zlib.error) as error:
             if not self._codec:
                 raise
             raise InputError(
@@ -76,9 +77,14 @@ class _Bz2Stream:
         return filled
 
 
-def _decompressed(file: BufferedReader, codec: str | None) -> "BufferedReader | _Bz2Stream | pa.NativeFile":
+def _decompressed(
+    file: BufferedReader, codec: str | None
+) -> "BufferedReader | _Bz2Stream | igzip.IGzipFile | pa.NativeFile":
     if codec == "bz2":
         return _Bz2Stream(file)
+    if codec == "gzip":
+        # ISA-L inflates more than twice as fast as zlib, and nothing else can go on until it has.
+        return igzip.IGzipFile(fileobj=file)
     return pa.CompressedInputStream(file, codec) if codec else file
 
 
