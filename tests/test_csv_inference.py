@@ -100,6 +100,32 @@ def test_the_same_table_however_it_is_saved(separator, encoding):
         ("id,name", "id|name"),
         ("sku\n12E3\n", "sku / 12E3"),
         ("x\n1\n\n3\n", "x / 1 /  / 3"),
+        # Titles as wide as the header.
+        ("Account:,12\nFrom:,x\nname,age\nAnn,3\n", "name|age / Ann|3"),
+        ("Sales,North,Final\n\nday,text,sum\n1.2.24,a,3\n2.2.24,b,4\n", "day|text|sum / 1.2.24|a|3 / 2.2.24|b|4"),
+        ("Sales,2024-03-01\nid,sum\n1,3\n2,4\n", "id|sum / 1|3 / 2|4"),
+        ("name,age\nAnn,unknown\nBob,4\nCy,5\n", "name|age / Ann|unknown / Bob|4 / Cy|5"),
+        ("who,a,b\nAnn,ill,ill\nBob,4,1\nCy,5,2\n", "who|a|b / Ann|ill|ill / Bob|4|1 / Cy|5|2"),
+        # Units.
+        ("name,weight,paid\n,kg,€\nAnn,3,4\n", "name|weight|paid / Ann|3|4"),
+        ("when,speed,heat\nUTC,m/s,°C\n12:00,3,4\n13:00,5,6\n", "when|speed|heat / 12:00|3|4 / 13:00|5|6"),
+        ("t,flux\n[s],[arb.]\n1,2\n", "t|flux / 1|2"),
+        ("name,size\nAnn,m\nBob,38\n", "name|size / Ann|m / Bob|38"),
+        ("name,size\nAnn,n/a\nBob,38\n", "name|size / Ann|n/a / Bob|38"),
+        # Totals, notes and a repeated header.
+        ("firm,n,paid\nA,1,2.50\nB,2,3.25\nTotal,3,5.75\n,,\n", "firm|n|paid / A|1|2.50 / B|2|3.25"),
+        ("firm;paid\nA;1.000,50 €\nB;(2,25)\nSumme:;998,25 €\n", "firm|paid / A|1.000,50 € / B|(2,25)"),
+        ("firm,land,n,mean\nA,NL,1,2\nB,UK,2,4\nTOTAL,,3,3\n", "firm|land|n|mean / A|NL|1|2 / B|UK|2|4"),
+        ("id,n\n1,5\n2,6\nTotal,2\nMade by Ann,\n", "id|n / 1|5 / 2|6"),
+        ("firm,n\nA,1\nB,2\n\nSource: us,\nAs of: May,\n", "firm|n / A|1 / B|2"),
+        ("firm,n\nShell,5\nBP,6\nTotal,7\n", "firm|n / Shell|5 / BP|6 / Total|7"),
+        ("firm,n\nShell,5\nTotal,5\n", "firm|n / Shell|5 / Total|5"),
+        ("firm,land,n\nShell,NL,1\nBP,UK,1\nTotal,FR,2\n", "firm|land|n / Shell|NL|1 / BP|UK|1 / Total|FR|2"),
+        ("firm,n,m\nShell,1,5\nBP,1,6\nTotal,2,7\n", "firm|n|m / Shell|1|5 / BP|1|6 / Total|2|7"),
+        ("firm,n\nA,1\nB,1\nTotal,2\nC,4\n", "firm|n / A|1 / B|1 / Total|2 / C|4"),
+        ("firm,n\nA,1\nB,1\n,2\n", "firm|n / A|1 / B|1 / |2"),
+        ("name,n\nAnn Lee,1\nBo Kim,1\n\nCy Roe,\n", "name|n / Ann Lee|1 / Bo Kim|1 / Cy Roe|"),
+        ("id,name\n1,Ann\n\ufeffid,name\n2,name\n", "id|name / 1|Ann / 2|name"),
     ],
 )
 def test_what_is_inferred(text, expected):
@@ -128,6 +154,9 @@ def test_what_is_inferred(text, expected):
         ("a,,\nx,y,z\n", {"skip_lines": 0}, "a|column_2|column_3 / x|y|z"),
         (" a ,b\n1,2\n", {"strip_labels": False}, " a |b / 1|2"),
         ('a,b\n1,2,\n"3,\n",\n5,6,"",\n', {"allow_extra_empty": True}, "a|b / 1|2 / 3,\n| / 5|6"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", {"totals": False}, "a|b / x|1 / y|2 / Total|3"),
+        ("a,b\nx,1\nAll,9\n\n", {"totals": True}, "a|b / x|1"),
+        ("a,b\n,kg\nx,1\n", {"label_lines": 1}, "a|b / |kg / x|1"),
         ("a,b\n,\n1,2\n", {"skip_empty_lines": False}, "a|b / | / 1|2"),
         ("x\n1\n\n3\n", {"skip_empty_lines": True}, "x / 1 / 3"),
         ("a,b,c\n1,2,3\n4,5\n", {"allow_bad": True}, "a|b|c / 1|2|3"),
@@ -152,6 +181,9 @@ def test_options(text, options, expected):
         ("a,b\nx,y,z\nu,v,w\n", "line 2: the row has 3 fields"),
         ("a,b\n1,2\n3,4,\n", "line 3: .*allow_extra_empty"),
         ('"a,b\nc,d\n1,2\n', "line 1: a quote opens"),
+        ("Sales,North,Final\nday,text,sum\n1.2.24,a,3\n2.2.24,b,4\n", "line 2: .*skip_lines=1.*label_lines=1"),
+        ("name,height\n,hands\nAnn,3\n", "line 2: .*label_lines=2"),
+        ("firm,paid\nA,1.25\nB,3.10\n,4.35\n", "line 4: .*totals=True"),
         ("a;b,c\nd;e,f\n", "line 1: the separator could be ';' or ','"),
         (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "is a workbook.*excelimport"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook"),
@@ -161,7 +193,11 @@ def test_options(text, options, expected):
         ('{"a": 1, "b": 2}\n', "jsonimport"),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding='utf-16-le'"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "encoding"),
-        ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*'encoding' option"),
+        ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*encoding='cp1251'"),
+        (("id,name\n" + "1,Ann Lee\n" * 900 + "2,Иван\n").encode("cp1251"), "looks like cp1251, as in 'Иван'"),
+        ("id,name,town\n1,Wałęsa,Gdańsk\n2,Zając,Łódź\n".encode("cp1250"), "looks like cp1250"),
+        ("id,name,town\n1,Dvořák,Plzeň\n2,Němec,Brno\n".encode("cp1250"), "looks like cp1250"),
+        (b"id,name\n1,caf\xe9\n" + "2,Köln\n".encode(), "line 2: the byte 0xe9"),
         ("id,name,town\n1,山田太郎,東京\n2,佐藤,大阪\n".encode("cp932"), "fits none.*'encoding' option"),
         (("a,b\n" + "é,1\n" * 2000).encode() + b"\xe9,2\n", "line 2002: the byte 0xe9"),
         ("a," * 20_000 + "a\n", "20,001 columns. The limit is 20,000"),
@@ -208,9 +244,10 @@ def test_the_sample_ends_on_a_whole_character():
 
 
 def test_the_projects_order_settles_a_tie_between_encodings():
-    data = "nom;ville\nHélène;Orléans\n".encode("cp1252")
-    assert read(data, encodings=["cp1252", "cp1250"])[1][0] == "Hélène"
-    assert read(data, encodings=["cp1250", "cp1252"])[1][0] == "Hélčne"
+    data = "nom\nHélène\n".encode("cp1252")
+    assert read(data, encodings=["cp1252", "cp1250"])[1] == ["Hélène"]
+    assert read(data, encodings=["cp1250", "cp1252"])[1] == ["Hélčne"]
+    assert read("town\nWrocław\nGdańsk\n".encode("cp1250"), encodings=["cp1252", "cp1250"])[1] == ["Wrocław"]
 
 
 def test_other_encodings():
@@ -234,11 +271,11 @@ def test_a_field_of_several_megabytes():
 def test_any_input_gives_a_result_or_one_of_our_errors(seed):
     rng = random.Random(seed)
     atoms = [*(bytes([byte]) for byte in b",,,;;\t|\"\"''\n\n\n\r  \\#ab12\0\xe9\x81\x1f"), b"\r\n", b"sep=", b"2020"]
-    atoms += ["é".encode(), b"\xef\xbb\xbf", b"\xff\xfe", b", "]
+    atoms += ["é".encode(), b"\xef\xbb\xbf", b"\xff\xfe", b", ", b"\nTotal,", b"\n1,2", b"\nx,y", b"kg", b"a: b"]
     choices = {"allow_bad": [True], "quotes": [True, "", "'"], "comment": ["#"], "separator": [";", "", "§", ", "]}
     choices |= {"encoding": ["bytes", "utf-8", "utf-16"], "label_lines": [0, 2], "skip_lines": [0, 2]}
     choices |= {"allow_extra_empty": [True], "skip_empty_lines": [True, False], "escape": ["\\"], "newline": ["|"]}
-    choices |= {"labels": [["x", "y"]], "piece_bytes": [1, 5]}
+    choices |= {"labels": [["x", "y"]], "piece_bytes": [1, 5], "totals": [True]}
     results = 0
     for _ in range(500):
         data = b"".join(rng.choices(rng.sample(atoms, rng.randint(3, 20)), k=rng.randint(0, 40)))

@@ -48,10 +48,12 @@ def read(path):
 
 
 def python_rows(text, separator=","):
-    rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True))
-    while not rows[-1]:
-        rows.pop()
-    return [row or [""] for row in rows if any(row) or len(rows[0]) == 1]
+    lines = io.StringIO(text.rstrip("\r\n"), newline="").readlines()
+    reader = csv.reader(lines, delimiter=separator, strict=True)
+    names = next(reader)
+    meant = '""' + separator * (len(names) - 1)
+    rows = (row for row in reader if any(row) or len(names) == 1 or lines[reader.line_num - 1].strip("\r\n") == meant)
+    return [names, *(row or [""] for row in rows)]
 
 
 def random_text(rng, separator):
@@ -116,6 +118,7 @@ def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read,
         ('\ufeff"id",name\n1,x', [["id", "name"], ["1", "x"]]),
         ("\n\r\na,b\n\r\n1,2\r3,4\r\n\n", [["a", "b"], ["1", "2"], ["3", "4"]]),
         ('"a\n""1""",b\n,""\n', [['a\n"1"', "b"]]),
+        ('a,b\n"",""\n"",\n,\n', [["a", "b"], ["", ""]]),
         ('a,b\nNA,"01067"\n null , 1.50\n', [["a", "b"], ["NA", "01067"], [" null ", " 1.50"]]),
         ('a,b\n5" nail,"x\r\ny"\n6" nail,z\n', [["a", "b"], ['5" nail', "x\r\ny"], ['6" nail', "z"]]),
         ("a,b\n\ufeff1,2\n", [["a", "b"], ["\ufeff1", "2"]]),

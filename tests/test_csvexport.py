@@ -43,14 +43,14 @@ def test_every_type_and_null(make):
     assert exported(make, source).splitlines() == [
         ",".join(columns),
         '"say ""hi"", å",-3,-2.0,-1.50,True,2024-02-29,2024-01-02 03:04:05,ab,"{""a"": 1}"',
-        ",,,,,,,,",
+        '"",,,,,,,,',
     ]
     few = {"labels": ["INT", "day"], "labelsonfirstline": False}
     assert exported(make, source, none_as="NULL", **few) == "-3,2024-02-29\nNULL,NULL\n"
     assert exported(make, source, none_as={"Day": "n,a"}, **few) == '-3,2024-02-29\n,"n,a"\n'
     assert exported(make, source, lazy_quotes=False, quote_fields="'", **few) == "'-3','2024-02-29'\n'',''\n"
-    assert exported(make, source, separator="-", line_separator="\r\n", **few) == '"-3"-"2024-02-29"\r\n-\r\n'
-    assert exported(make, source, line_separator="\r\n", **few) == "-3,2024-02-29\r\n,\r\n"
+    assert exported(make, source, separator="-", line_separator="\r\n", **few) == '"-3"-"2024-02-29"\r\n""-\r\n'
+    assert exported(make, source, line_separator="\r\n", **few) == '-3,2024-02-29\r\n"",\r\n'
 
 
 def test_dates_and_numbers_follow_their_patterns(make):

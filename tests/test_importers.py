@@ -74,11 +74,11 @@ def test_choosing_columns(run):
 
 
 def test_a_job_depends_on_the_projects_encodings(project):
-    project.write("input/a.csv", "town\nGdańsk\n".encode("cp1250"))
-    project.write("accel.toml", 'encodings = ["utf_8", "cp1252"]')
-    assert project.rows(project.build("urd.build('csvimport', filename='a.csv')").jobs[0]) == [{"town": "Gdañsk"}]
+    project.write("input/a.csv", "town\nŁódź\n".encode("cp1250"))
     project.write("accel.toml", 'encodings = ["utf_8", "cp1250"]')
-    assert project.rows(project.build().jobs[0]) == [{"town": "Gdańsk"}]
+    assert project.rows(project.build("urd.build('csvimport', filename='a.csv')").jobs[0]) == [{"town": "Łódź"}]
+    project.write("accel.toml", 'encodings = ["utf_8", "cp1252"]')
+    assert "looks like cp1250" in project.build(code=1).err
 
 
 def test_rows_lead_to_their_lines_in_bounded_space(run):
@@ -216,6 +216,21 @@ def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run):
     assert values(run("excelimport", zipped(members))) == {"x": [1, 2], "y": ["a", ""]}
 
 
+def test_units_and_totals_go_to_skipped_in_every_format(run):
+    rows = [["day", "paid"], ["", "EUR"], ["2024-03-15", 1.5], ["2024-03-16", 2], ["Total", 3.5], ["Made by Ann", ""]]
+    for method, data, options in [
+        ("csvimport", "".join(f"{day};{paid}\n" for day, paid in rows), {}),
+        ("fixedimport", "".join(f"{day:12}{paid}\n" for day, paid in rows), {"widths": [12, 4]}),
+        ("excelimport", workbook(Data=rows), {}),
+    ]:
+        job = run(method, data, types={"day": "date", "paid": "float64"}, **options)
+        assert values(job) == {"day": [date(2024, 3, 15), date(2024, 3, 16)], "paid": [1.5, 2]}
+        skipped = values(job, "skipped")
+        assert (skipped["lineno"], skipped["reason"]) == ([2, 5, 6], ["units", "totals", "note"])
+        assert re.fullmatch(r"Total\W3\.5", skipped["data"][1])
+    assert values(run(method, data, totals=False))["day"][2] == "Total"
+
+
 def test_choosing_a_sheet(run):
     data = workbook(Notes=[["Read me"]], Sales=[["n", "day"], [1, "25/03/2024"]])
     for sheet in "sales", 3:
@@ -284,6 +299,15 @@ def test_json_values_survive(run):
     ]
     assert values(run("jsonimport", '{"a": 9007199254740993}\n{"a": 0.5}'))["a"] == ["9007199254740993", "0.5"]
     assert values(run("jsonimport", '{"a": "2024-03-05"}\n{"a": \n', allow_bad=True)) == {"a": ["2024-03-05"]}
+
+
+def test_nested_json_is_the_same_whichever_parser_reads_it(run):
+    rows = [{"a/~b": {"x": [1, 2.5, None], "é": 'q"\n'}, "0": [], "": [True]}, {"0": None}, {"a/~b": {}}]
+    for more in [], [{"n": 1}]:
+        text = "".join(json.dumps(row) + "\n" for row in rows + more)
+        plain = values(run("jsonimport", text))
+        assert plain == values(run("jsonimport", text + "broken\n", allow_bad=True))
+        assert plain["a/~b"][:3] == ['{"x":[1,2.5,null],"é":"q\\"\\n"}', None, "{}"]
 
 
 def test_a_json_key_may_appear_or_change_late(run):

@@ -1,7 +1,7 @@
 """What every reader gives: a file's rows in batches, each row with its line, and the lines that are not rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
@@ -25,6 +25,11 @@ class Batch:
     lines: pa.Array | None = None
     skipped: pa.Table = field(default_factory=lambda: NOTHING_ASIDE)
     bad: pa.Table = field(default_factory=lambda: NOTHING_ASIDE)
+
+    def without(self, lines: pa.Array) -> "Batch":
+        """Less the rows that start on these lines."""
+        kept = pc.invert(pc.is_in(self.lines, lines))
+        return replace(self, table=self.table.filter(kept), lines=pc.filter(self.lines, kept))
 
     def moved(self, lines: int) -> "Batch":
         """The same, that many lines further down."""
@@ -58,6 +63,17 @@ def set_aside(rows: Sequence[tuple[int, str, str]]) -> pa.Table:
 
 def set_aside_all(lines: pa.Array, texts: pa.Array, reason: str) -> pa.Table:
     return pa.table([lines, texts, pa.repeat(reason, len(lines))], schema=ASIDE)
+
+
+def empty_rows(columns: Sequence[pa.Array]) -> pa.Array | None:
+    """Which rows have no text in any cell. None if there are none."""
+    empty = None
+    for column in columns:
+        blank = pc.invert(pc.binary_length(column).cast(pa.bool_()))
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return None
+    return empty
 
 
 def in_line_order(*asides: pa.Table) -> pa.Table:

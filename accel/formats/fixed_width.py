@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, pairwise
 
 import pyarrow as pa
@@ -12,11 +13,12 @@ from accel.error import InputError, UserError
 from accel.formats.batches import Batch, Progress, Result, no_progress
 from accel.formats.compression import Source
 from accel.formats.csv.faults import readable
-from accel.formats.csv.pieces import LINES, Parsed, Piece
+from accel.formats.csv.pieces import Parsed, Piece
 from accel.formats.csv.top import Top, read_top
 from accel.formats.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
 from accel.formats.headings import Heading, HeadingOptions, Row, read_heading
 from accel.formats.lines import lines_of
+from accel.formats.trimming import Trimmer
 
 _RULE = r"^[ +|]*[-=]{3}[-= +|]*$"
 
@@ -60,10 +62,10 @@ class FixedFile:
         return {"Encoding": str(self.top.encoding), **self.heading.details}
 
     def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        skipped = self.top.skipped(self.heading, self.options.heading.skip_lines or 0)
-        return self.top.map_below(
-            self.heading.last_line, LINES, self._parse, consume, skipped=skipped, progress=progress
-        )
+        read = partial(self.top.map_below, self.heading.last_line, self._parse)
+        trimmer = Trimmer(self.top.source.name, self.heading, self.options.heading, read, " ")
+        skipped = self.top.skipped(self.heading)
+        return read(lambda batch: consume(trimmer.trimmed(batch)), skipped=skipped, progress=progress)
 
     def _parse(self, piece: Piece) -> Parsed:
         lines, spans = lines_of(piece, allow_bad=self.options.allow_bad), self.options.spans()

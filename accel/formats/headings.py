@@ -6,7 +6,7 @@ CSV files, worksheets and fixed-width files share these rules. When in doubt, th
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from accel.error import InputError, UserError
@@ -15,6 +15,7 @@ MOST_COLUMNS = 20_000
 SAMPLE_ROWS = 200
 
 _ROWS_COMPARED = 30
+_MOST_FULL_TITLES = 10
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _KINDS = re.compile(
     r"(?P<year>(?:19|20)\d\d)"
@@ -24,6 +25,11 @@ _KINDS = re.compile(
     r"|(?P<address>https?://\S+|[^@\s]+@[\w-]+\.[\w.]+)"
     r"|(?P<missing>|-+|\?|#?n/?a|nan|null|none)",
     re.IGNORECASE,
+)
+_UNIT = re.compile(
+    r"\(.+\)|\[.+]|(?:in )?(?:[$€£¥%‰°]|[°º] ?[CFK]|deg(?:rees?)?(?: ?[CF])?|EUR|USD|GBP|CHF|JPY|SEK|pp[mb]|dB|rpm|mph"
+    r"|[kMGT]?(?:Wh?|Hz|B|Pa|J)|hPa|m?bar|psi|[mk]?[VAN]|K|k?cal|[kmµμ]?g|t|lbs?|oz|[kcmµμn]?m[23²³]?|ft|mi|ha|[md]?[lL]"
+    r"|m?mol|[mµμn]?s|sec|min|h|hours|days|years|pcs)(?:/\w{1,4})*"
 )
 
 
@@ -41,6 +47,10 @@ class Row:
     line: int
     last_line: int
 
+    @property
+    def lines(self) -> range:
+        return range(self.line, self.last_line + 1)
+
     @cached_property
     def filled(self) -> int:
         return sum(1 for cell in self.cells if cell.strip())
@@ -57,12 +67,13 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class HeadingOptions:
-    """What the user says about the top of the table. None leaves it to be inferred."""
+    """What the user says about the rows around the data. None leaves it to be inferred."""
 
     skip_lines: int | None = None
     label_lines: int | None = None
     labels: Sequence[str] = ()
     strip_labels: bool = True
+    totals: bool | None = None
 
     def __post_init__(self) -> None:
         for name, count in ("skip_lines", self.skip_lines), ("label_lines", self.label_lines):
@@ -83,7 +94,15 @@ class Heading:
     header: Sequence[Row]
     body: Sequence[Row]
     last_line: int
-    details: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str]
+    units: Sequence[Row]
+    skip_lines: int
+
+    def reason_for(self, line: int) -> str | None:
+        """Why a line is skipped, unless it is only empty."""
+        kinds = {"title": self.titles, "units": self.units}
+        found = (kind for kind, rows in kinds.items() for row in rows if line in row.lines)
+        return "skip_lines" if line <= self.skip_lines else next(found, None)
 
 
 def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> Heading:
@@ -97,15 +116,22 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
     # With several header rows, the upper ones look like titles.
     infer_titles = options.skip_lines is None and rows and (label_lines or 0) < 2
     count = _count_titles(rows, has_header=label_lines != 0) if infer_titles else 0
+    if infer_titles and label_lines is None:
+        count += _count_full_titles(source, rows[count:])
     titles, rows = rows[:count], rows[count:]
+    unit_lines = 0
     if label_lines is None:
         label_lines = 0 if _is_data(rows[0], rows[1:]) else 1
-    header, body = rows[:label_lines], rows[label_lines:]
+        unit_lines = int(bool(label_lines) and len(rows) > 2 and _is_units(source, rows[1], rows[2:]))
+    header, units = rows[:label_lines], rows[label_lines : label_lines + unit_lines]
+    body = rows[label_lines + unit_lines :]
     labels = options.labels or (_labels(header) if header else [""] * usual([len(row.cells) for row in body]))
-    above = [*titles, *header]
-    details = {"Header": _lines(header) if header else "none"} | ({"Title rows": _lines(titles)} if titles else {})
+    above = [*titles, *header, *units]
+    details = {"Header": _lines(header) if header else "none"}
+    details |= {kind: _lines(found) for kind, found in {"Title rows": titles, "Units": units}.items() if found}
     names = unique_names([label.strip() for label in labels] if options.strip_labels else labels)
-    return Heading(names, titles, header, body, above[-1].last_line if above else options.skip_lines or 0, details)
+    last_line = above[-1].last_line if above else options.skip_lines or 0
+    return Heading(names, titles, header, body, last_line, details, units, options.skip_lines or 0)
 
 
 def unique_names(labels: Sequence[str]) -> list[str]:
@@ -173,6 +199,65 @@ def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
     return count
 
 
+def _count_full_titles(source: str, rows: Sequence[Row]) -> int:
+    """Titles that are as full as the header, which shows by its names right above columns of numbers or dates."""
+    for at in range(min(len(rows) - 2, _MOST_FULL_TITLES), 0, -1):
+        row, below = rows[at], rows[at + 1 :]
+        are_names = set(row.kinds) == {"word"} and len(set(row.cells)) == len(row.cells) == len(below[0].cells)
+        if not (are_names and (places := _value_places(below))) or _has_units(row, places):
+            continue
+        signs = _signs_of_titles(rows[:at], row, below, places)
+        if signs > 1:
+            return at
+        if signs:
+            raise InputError(
+                f"{source}, line {row.line}: this row has words above numbers or dates, as a header has. If it is the "
+                f"header, give skip_lines={row.line - 1}. If it is data, give label_lines=1."
+            )
+    return 0
+
+
+def _signs_of_titles(above: Sequence[Row], row: Row, below: Sequence[Row], places: Sequence[int]) -> int:
+    """One word above numbers is no sign, since a first row of data may well say 'unknown'."""
+    if ":" not in row.cells[0] and all(": " in f"{title.cells[0]} " for title in above):
+        return 2
+    set_apart = row.line > above[-1].last_line + 1 and below[0].line == row.last_line + 1
+    has_data_above = any(set(kinds_below(place, above[1:])) - {"word"} for place in places)
+    if len(below) < 2 or has_data_above or (len(above) > 1 and not set_apart):
+        return 0
+    dated = sum(kind in ("year", "moment") for kind in above[0].kinds) == 1
+    merged = len(set(above[0].cells)) == 1
+    return (len(places) > 1) + set_apart + dated + merged
+
+
+def _value_places(rows: Sequence[Row]) -> list[int]:
+    """The columns that have numbers, dates or addresses, and no words."""
+    columns = (kinds_below(place, rows) for place in range(len(rows[0].kinds)))
+    return [place for place, kinds in enumerate(columns) if kinds and "word" not in kinds]
+
+
+def _has_units(row: Row, places: Sequence[int]) -> bool:
+    """Whether the row has units in these places, and nothing else that a data row would have."""
+    filled = {place: row.cells[place].strip() for place, kind in enumerate(row.kinds) if kind != "missing"}
+    units = {place for place, text in filled.items() if _UNIT.fullmatch(text)}
+    others, measured = filled.keys() - units, units.intersection(places)
+    return bool(measured) and (not others or len({filled[place] for place in measured}) > 1)
+
+
+def _is_units(source: str, row: Row, below: Sequence[Row]) -> bool:
+    if not set(row.kinds) <= {"word", "missing"} or not (places := _value_places(below)):
+        return False
+    if _has_units(row, places):
+        return True
+    words = {place for place, kind in enumerate(row.kinds) if kind == "word"}
+    if words and words <= set(places) and row.kinds[0] == "missing" and "missing" not in below[0].kinds[:1]:
+        raise InputError(
+            f"{source}, line {row.line}: this row has only words, above numbers or dates. If they are units or "
+            "more of the names, give label_lines=2. If it is data, give label_lines=1."
+        )
+    return False
+
+
 def _is_remark(row: Row, width: int) -> bool:
     return len(row.cells) < width and (len(row.cells) == 1 or row.cells[0].startswith("# "))
 
@@ -185,7 +270,7 @@ def _is_heading_of(row: Row, below: Sequence[Row]) -> bool:
 def _continues(above: Row, row: Row, below: Sequence[Row]) -> bool:
     """Whether a column of numbers, dates or addresses runs through the row, which is then only fuller data."""
     return len(above.cells) == len(row.cells) and any(
-        kind == over and kind in ("number", "moment", "address") and set(_kinds_below(place, below)) == {kind}
+        kind == over and kind in ("number", "moment", "address") and set(kinds_below(place, below)) == {kind}
         for place, (over, kind) in enumerate(zip(above.kinds, row.kinds, strict=True))
     )
 
@@ -198,14 +283,14 @@ def _lacks_one_name(row: Row, following: Row) -> bool:
     return is_names and len(row.cells) == len(following.cells) and 1 < row.filled == following.filled - 1
 
 
-def _kinds_below(place: int, below: Sequence[Row]) -> list[str]:
+def kinds_below(place: int, below: Sequence[Row]) -> list[str]:
     kinds = (kind for row in below[:_ROWS_COMPARED] for kind in row.kinds[place : place + 1])
     return [kind for kind in kinds if kind != "missing"]
 
 
 def _labels_values(row: Row, below: Sequence[Row]) -> bool:
     """Whether a word stands above a column of numbers, dates or addresses."""
-    columns = (_kinds_below(place, below) for place, kind in enumerate(row.kinds) if kind == "word")
+    columns = (kinds_below(place, below) for place, kind in enumerate(row.kinds) if kind == "word")
     return any(kinds and 5 * kinds.count("word") < len(kinds) for kinds in columns)
 
 
@@ -214,7 +299,7 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
     values = {place: kind for place, kind in enumerate(row.kinds) if kind not in ("word", "missing")}
     if not values or _labels_values(row, below) or _is_numbering(row, list(values), below):
         return False
-    columns = {place: _kinds_below(place, below) for place in values}
+    columns = {place: kinds_below(place, below) for place in values}
     if set(values.values()) == {"year"}:
         return all(len(kinds) > 1 and set(kinds) == {"year"} for kinds in columns.values())
     alike = {"year": "number"}

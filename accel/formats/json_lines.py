@@ -1,7 +1,7 @@
 """Reading one JSON object a line.
 
 A first pass finds every key and the kinds of value that it has, so that a column's type holds for the whole file.
-Arrow parses the pieces that it can read exactly. The json module parses the others.
+Arrow parses the pieces that it can read exactly. The json module parses the others, several times slower.
 """
 
 import json
@@ -19,14 +19,15 @@ import pyarrow.json
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.types import arrow_type
 from accel.error import InputError
-from accel.formats.batches import NOTHING_ASIDE, Batch, Progress, Result, no_progress
+from accel.formats.batches import Batch, Progress, Result, no_progress
 from accel.formats.compression import Source
-from accel.formats.csv.pieces import LINES, Parsed, Piece
+from accel.formats.csv.pieces import Parsed, Piece
 from accel.formats.csv.top import Top, read_top
 from accel.formats.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
 from accel.formats.headings import MOST_COLUMNS, unique_names
 from accel.formats.json_texts import as_json
 from accel.formats.lines import Lines, lines_of
+from accel.formats.sql.spelling import literal
 
 Kinds = dict[str, set[str]]
 
@@ -49,9 +50,12 @@ _REMEDY = "Each line must be one whole object."
 
 @dataclass(frozen=True)
 class JsonFile:
+    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys."""
+
     top: Top
     key_types: Mapping[str, str]
     allow_bad: bool
+    is_plain: bool
 
     @property
     def types(self) -> dict[str, str]:
@@ -62,13 +66,20 @@ class JsonFile:
         return {"Encoding": str(self.top.encoding)}
 
     def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        return self.top.map_below(0, LINES, self._parse, consume, skipped=NOTHING_ASIDE, progress=progress)
+        return self.top.map_below(0, self._parse, consume, progress=progress)
 
     def _parse(self, piece: Piece) -> Parsed:
         lines = lines_of(piece, allow_bad=self.allow_bad)
         schema = pa.schema({key: arrow_type(kind) for key, kind in self.key_types.items()})
-        table = None if "json" in self.key_types.values() else _read_with_arrow(piece, lines, schema)
-        if table is None:
+        nested = [key for key, kind in self.key_types.items() if kind == "json"]
+        flat = pa.schema(field for field in schema if field.name not in nested)
+        table = None
+        if self.is_plain or not nested:
+            table = _read_with_arrow(piece, lines, flat) if flat else pa.table({})
+        if table is not None:
+            columns = dict(zip(flat.names, table.columns, strict=True)) | _members(lines.texts, nested)
+            table = pa.table([columns[key] for key in schema.names], schema)
+        else:
             lines, objects = _read_objects(lines)
             table = pa.table([_column(_values(objects, key), kind) for key, kind in self.key_types.items()], schema)
         return lines.parsed(table.rename_columns(list(self.types)))
@@ -87,22 +98,24 @@ def open_json_lines(
             f"{source.name} is one JSON document, not an object on each line. Convert it, as with: jq -c '.[]'"
         )
 
+    plain: list[bool] = []
+
     def survey(piece: Piece) -> Parsed:
         lines = lines_of(piece, allow_bad=allow_bad)
-        found = _kinds_in(piece, lines)
+        found = _kinds_by_arrow(piece, lines)
+        plain.append(found is not None)
+        found = _kinds_by_python(lines) if found is None else found
         return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
 
     kinds: Kinds = {}
-    for found in top.map_below(
-        0, LINES, survey, lambda batch: batch.table, skipped=NOTHING_ASIDE, progress=no_progress
-    ):
+    for found in top.map_below(0, survey, lambda batch: batch.table):
         for key, (more,) in found.to_pydict().items():
             kinds.setdefault(key, set()).update(more)
         _check_width(source.name, len(kinds))
     if not kinds:
         raise InputError(f"{source.name} holds no object with a key, so it has no columns.")
     types = {key: next((name for name in _TYPES if seen <= _TYPES[name]), "json") for key, seen in kinds.items()}
-    return JsonFile(top, types, allow_bad)
+    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types))
 
 
 def _check_width(name: str, keys: int) -> None:
@@ -110,12 +123,16 @@ def _check_width(name: str, keys: int) -> None:
         raise InputError(f"{name} has more than {MOST_COLUMNS:,} different keys, the limit for columns.")
 
 
-def _kinds_in(piece: Piece, lines: Lines) -> Kinds:
+def _kinds_by_arrow(piece: Piece, lines: Lines) -> Kinds | None:
     # Keys that are data would have Arrow build a column for every row.
     few_keys = len(_keys(_read_objects(lines.head(100))[1])) < 100
     table = _read_with_arrow(piece, lines, None) if few_keys and not _has_risky_number(lines) else None
-    if table is not None and not any(map(_may_be_rounded, table.columns)):
-        return {key: _arrow_kinds(values) for key, values in zip(table.column_names, table.columns, strict=True)}
+    if table is None or any(map(_may_be_rounded, table.columns)):
+        return None
+    return {key: _arrow_kinds(values) for key, values in zip(table.column_names, table.columns, strict=True)}
+
+
+def _kinds_by_python(lines: Lines) -> Kinds:
     objects = _read_objects(lines)[1]
     keys = _keys(objects)
     if len(keys) > MOST_COLUMNS:
@@ -125,17 +142,34 @@ def _kinds_in(piece: Piece, lines: Lines) -> Kinds:
 
 def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema | None) -> pa.Table | None:
     # Arrow reads a stream of values, wherever the lines end.
-    if lines.bad.num_rows or not pc.all(pc.match_substring_regex(lines.texts, r"^\s*\{.*\}\s*$")).as_py():
+    braces = (pc.match_substring_regex(lines.texts, edge) for edge in (r"^\s*\{", r"\}\s*$"))
+    if lines.bad.num_rows or not all(pc.all(found).as_py() for found in braces):
         return None
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(pa.py_buffer(piece.data).slice(0, piece.size)),
             pyarrow.json.ReadOptions(use_threads=False, block_size=piece.size + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="infer" if schema is None else "ignore"),
         )
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
-    return table if table.num_rows == len(lines.texts) and schema in (None, table.schema) else None
+    return table if table.num_rows == len(lines.texts) else None
+
+
+def _members(objects: pa.Array, keys: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """Each key's values as JSON text, which Arrow cannot give."""
+    if not keys:
+        return {}
+    from accel.formats.sql.connection import Connection
+
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    members = ", ".join(f"nullif(found[{place}]::VARCHAR, 'null')" for place in range(1, len(keys) + 1))
+    with Connection(threads=1) as connection:
+        connection.add_table("objects", pa.table({"text": objects}))
+        table = connection.table(
+            f"SELECT {members} FROM (SELECT json_extract(text, [{pointers}]) AS found FROM objects)"
+        )
+    return dict(zip(keys, table.columns, strict=True))
 
 
 def _has_risky_number(lines: Lines) -> bool:

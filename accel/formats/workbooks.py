@@ -20,6 +20,7 @@ from accel.error import InputError
 from accel.formats.batches import Batch, Progress, Result, no_progress, set_aside
 from accel.formats.compression import Source
 from accel.formats.csv.faults import EMPTY
+from accel.formats.footers import MOST_ROWS, FooterRules
 from accel.formats.headings import HeadingOptions, Row, read_heading
 from accel.formats.zips import ZIP_DAMAGE
 from accel.names import suggestion
@@ -61,14 +62,23 @@ def open_sheet(source: Source, sheet: str | int | None, options: HeadingOptions)
     skip = options.skip_lines or 0
     blank = [row.count(None) + row.count("") == len(row) for row in cells]
     lines = [line for line, is_blank in enumerate(blank, first_line) if line > skip and not is_blank]
-    sample = [Row([*map(_text, cells[line - first_line])], line, line) for line in lines[: options.sample_lines - skip]]
-    heading = read_heading(f"Sheet {name!r} of {source.name}", sample, options)
+    label = f"Sheet {name!r} of {source.name}"
+
+    def rows_at(numbers: Sequence[int]) -> list[Row]:
+        return [Row([*map(_text, cells[line - first_line])], line, line) for line in numbers]
+
+    def columns_at(places: Sequence[int]) -> Iterator[list[pa.Array]]:
+        yield [pa.array([_text(cells[line - first_line][place]) for line in lines]) for place in places]
+
+    heading = read_heading(label, rows_at(lines[: options.sample_lines - skip]), options)
     if cells and len(heading.names) != len(cells[0]):
-        raise InputError(f"Sheet {name!r} of {source.name} has {len(cells[0])} columns. Give a label for each.")
+        raise InputError(f"{label} has {len(cells[0])} columns. Give a label for each.")
     lines = [line for line in lines if line > heading.last_line]
+    footer = FooterRules(label, heading.body, options.totals).footer(rows_at(lines[-MOST_ROWS:]), columns_at)
+    lines = lines[: len(lines) - len(footer)]
     used = {*lines, *(row.line for row in heading.header)}
     skipped = [
-        (line, "\t".join(map(_text, row)).rstrip("\t"), EMPTY if is_blank else "title" if line > skip else "skip_lines")
+        (line, "\t".join(map(_text, row)).rstrip("\t"), EMPTY if is_blank else heading.reason_for(line) or footer[line])
         for line, (row, is_blank) in enumerate(zip(cells, blank, strict=True), first_line)
         if line not in used
     ]
@@ -185,14 +195,16 @@ def _column(values: Sequence[Any]) -> tuple[str, pa.Array]:
         values = [None if value == "" else value for value in values]
     kinds = set(map(type, values)) - {NoneType}
     if kinds and kinds <= {int, float}:
-        whole = all(map(_is_whole, set(values) - {None}))
+        whole = all(map(_is_whole, filter(None, values)))
         numbers = pa.array(values, pa.float64())
         return ("int64", numbers.cast(pa.int64())) if whole else ("float64", numbers)
     if kinds == {date, datetime}:
         values = [datetime.combine(value, time()) if type(value) is date else value for value in values]
         kinds = {datetime}
-    if len(kinds) == 1 and (kind := kinds.pop()) in (bool, date, datetime, time):
+    if len(kinds) == 1 and (kind := next(iter(kinds))) in (bool, date, datetime, time):
         return kind.__name__, pa.array(values, arrow_type(kind.__name__))
+    if kinds <= {str}:
+        return "unicode", pa.array(values, pa.string()).fill_null("")
     return "unicode", pa.array(list(map(_text_among_texts, values)), pa.string())
 
 

@@ -29,7 +29,7 @@ RULESET: Shape = {
 RESTRUCTURE: Shape = {"columns": dict}
 
 _ANY_FORMAT: Shape = {"format": str, "optional": [str]}
-_HEADING: Shape = {**_ANY_FORMAT, "skip_lines": int, "label_lines": int, "labels": [str]}
+_HEADING: Shape = {**_ANY_FORMAT, "skip_lines": int, "label_lines": int, "labels": [str], "totals": bool}
 _TEXT: Shape = {"encoding": str, "allow_bad": bool}
 LOAD: Mapping[str, Shape] = {
     "csv": {

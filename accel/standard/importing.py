@@ -44,7 +44,13 @@ FILE_OPTIONS: dict[str, Any] = {
     "discard": {str},
     "lineno_label": "",
 }
-HEADING_OPTIONS: dict[str, Any] = {"skip_lines": int, "label_lines": int, "labels": [str], "strip_labels": True}
+HEADING_OPTIONS: dict[str, Any] = {
+    "skip_lines": int,
+    "label_lines": int,
+    "labels": [str],
+    "strip_labels": True,
+    "totals": bool,
+}
 TEXT_OPTIONS: dict[str, Any] = {"encoding": str, "allow_bad": False}
 CSV_OPTIONS: dict[str, Any] = {
     **FILE_OPTIONS,

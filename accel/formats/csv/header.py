@@ -54,7 +54,7 @@ def _refuse_broken(top: Top, trial: Trial, last_line: int) -> None:
 
 def _refuse_undecodable_names(top: Top, heading: Heading, options: CsvOptions) -> None:
     first = heading.header[0].line
-    piece = _piece(top.lines[first - 1 : heading.last_line])
+    piece = _piece(top.lines[first - 1 : heading.header[-1].last_line])
     if options.encoding != RAW and (fault := undecodable(piece.data, 0, piece.size)):
         raise top.error(refusal(piece, fault, can_set_aside=False), first)
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from accel.formats.batches import NOTHING_ASIDE, Batch, in_line_order, set_aside, set_aside_all
+from accel.formats.batches import Batch, empty_rows, in_line_order, set_aside, set_aside_all
 from accel.formats.csv.dialect import Layout
 from accel.formats.csv.faults import EMPTY, find_faults, readable, refusal
 from accel.formats.csv.grammar import grammar_of
@@ -40,10 +40,7 @@ def _parse_good(piece: Piece, layout: Layout, *, gone: pa.Array | None = None) -
         return None
     table = pa.Table.from_arrays(table.columns[:named], names=layout.names)
     lines, last_line = _lines(table, quoted=quoted)
-    batch = Batch(table, lines)
-    if gone is not None:
-        kept = pc.invert(pc.is_in(lines, gone))
-        batch = Batch(table.filter(kept), lines.filter(kept))
+    batch = Batch(table, lines) if gone is None else Batch(table, lines).without(gone)
     return Parsed(_without_empty_rows(batch, piece, layout), last_line)
 
 
@@ -77,7 +74,9 @@ def _lines(table: pa.Table, *, quoted: bool) -> tuple[pa.Array, int]:
         text = b"".join(chunk.buffers()[2] or b"" for chunk in column.chunks)
         for line_end, weight in (b"\n", 1), (b"\r", 1), (b"\r\n", -1):
             if line_end[:1] in text:
-                counts = pc.multiply(pc.count_substring(column, line_end), weight).combine_chunks()
+                # Splitting is five times as fast as count_substring.
+                counts = pc.subtract(pc.list_value_length(pc.split_pattern(column, line_end)), 1)
+                counts = pc.multiply(counts, weight).combine_chunks()
                 breaks = counts if breaks is None else pc.add(breaks, counts)
     if breaks is None:
         return lines, table.num_rows
@@ -88,30 +87,23 @@ def _lines(table: pa.Table, *, quoted: bool) -> tuple[pa.Array, int]:
 def _without_empty_rows(batch: Batch, piece: Piece, layout: Layout) -> Batch:
     skip = layout.options.skip_empty_lines
     # With one column, a blank line between rows is how an empty cell is written.
-    if (layout.width == 1 and not skip) or (empty := empty_rows(batch.table)) is None:
+    if (layout.width == 1 and not skip) or (empty := empty_rows(batch.table.columns)) is None:
         return batch
     lines = pc.filter(batch.lines, empty)
     texts = piece.lines().take(lines).cast(pa.string())
+    if skip is False:
+        gone = pc.equal(texts, "")
+    else:
+        # No spreadsheet quotes only the first field of an empty row. csvexport does, to say that it is a row.
+        meant = layout.dialect.quotes[:1] * 2 + layout.dialect.separator * (layout.width - 1)
+        gone = pc.or_(pc.not_equal(texts, meant), bool(skip) or not layout.dialect.quotes)
+    lines, texts = lines.filter(gone), texts.filter(gone)
+    rest = batch.without(lines)
     if skip is not False:
-        kept = pc.invert(empty)
-        return Batch(batch.table.filter(kept), pc.filter(batch.lines, kept), set_aside_all(lines, texts, EMPTY))
-    blank = lines.filter(pc.equal(texts, ""))
-    if len(blank) and not layout.options.allow_bad:
-        raise BadLine(blank[0].as_py(), "the line is blank. Remove it, or leave out skip_empty_lines=False.")
-    kept = pc.invert(pc.is_in(batch.lines, blank))
-    bad = set_aside_all(blank, pa.repeat("", len(blank)), "the line is blank")
-    return Batch(batch.table.filter(kept), pc.filter(batch.lines, kept), NOTHING_ASIDE, bad)
-
-
-def empty_rows(table: pa.Table) -> pa.Array | None:
-    """Which rows have no text in any cell. None if there are none."""
-    empty = None
-    for column in table.columns:
-        blank = pc.equal(pc.binary_length(column), pa.scalar(0, pa.int32()))
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not pc.any(empty).as_py():
-            return None
-    return empty.combine_chunks() if empty is not None else None
+        return replace(rest, skipped=set_aside_all(lines, texts, EMPTY))
+    if len(lines) and not layout.options.allow_bad:
+        raise BadLine(lines[0].as_py(), "the line is blank. Remove it, or leave out skip_empty_lines=False.")
+    return replace(rest, bad=set_aside_all(lines, texts, "the line is blank"))
 
 
 def _parse_faulty(piece: Piece, layout: Layout) -> Parsed:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.error import InputError
-from accel.formats.batches import Batch, Progress, Result, in_line_order
+from accel.formats.batches import NOTHING_ASIDE, Batch, Progress, Result, in_line_order, no_progress
 from accel.formats.compression import Source
 from accel.formats.csv.dialect import Dialect
 from accel.formats.csv.grammar import LINE_ENDS, Bytes, as_one_value, grammar_of
@@ -113,8 +113,8 @@ def map_pieces(
     consume: Callable[[Batch], Result],
     *,
     lines_before: int,
-    skipped: pa.Table,
-    progress: Progress,
+    skipped: pa.Table = NOTHING_ASIDE,
+    progress: Progress = no_progress,
 ) -> Iterator[Result]:
     """Parse and consume each piece on one of several threads. The results come in file order.
 

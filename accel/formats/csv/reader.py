@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +18,7 @@ from accel.formats.csv.pieces import PIECE_BYTES, Piece, map_pieces
 from accel.formats.csv.top import Top, read_top
 from accel.formats.decoding import DEFAULT_ENCODINGS, RAW, Encoding
 from accel.formats.headings import Heading
+from accel.formats.trimming import Trimmer
 
 
 @dataclass(frozen=True)
@@ -59,25 +60,35 @@ class CsvFile:
         is_top: bool,
     ) -> Iterator[Result]:
         """`map` for consecutive pieces below `line`. Those at the top take along what was skipped above them."""
-        skip_lines = self.layout.options.heading.skip_lines or 0
+        trimmer = self._trimmer
         return map_pieces(
             self.top.source,
             pieces,
             partial(parse, layout=self.layout),
-            lambda batch: consume(self._restored(batch)),
+            lambda batch: consume(self._restored(trimmer.trimmed(batch))),
             lines_before=line,
-            skipped=self.top.skipped(self.heading, skip_lines) if is_top else NOTHING_ASIDE,
+            skipped=self.top.skipped(self.heading) if is_top else NOTHING_ASIDE,
             progress=progress,
         )
+
+    @cached_property
+    def _trimmer(self) -> Trimmer:
+        options, separator = self.layout.options.heading, self.layout.dialect.separator
+        return Trimmer(self.top.source.name, self.heading, options, self._map_untrimmed, separator)
+
+    def _map_untrimmed(self, consume: Callable[[Batch], Result]) -> Iterator[Result]:
+        read = partial(parse, layout=self.layout)
+        with closing(self.pieces()) as pieces:
+            yield from map_pieces(self.top.source, pieces, read, consume, lines_before=self.heading.last_line)
 
     def _restored(self, batch: Batch) -> Batch:
         """With the file's own characters in place of those that stood in for the parser."""
         tables = [batch.table, batch.skipped, batch.bad]
         for original, stand_in in reversed(self.layout.options.stand_ins()):
-            replace = partial(pc.replace_substring, pattern=stand_in)
-            cells = pa.table([replace(it, replacement=original) for it in tables[0].columns], tables[0].schema)
+            put_back = partial(pc.replace_substring, pattern=stand_in)
+            cells = pa.table([put_back(it, replacement=original) for it in tables[0].columns], tables[0].schema)
             text = readable(original)
-            tables = [cells, *(it.set_column(1, "data", replace(it["data"], replacement=text)) for it in tables[1:])]
+            tables = [cells, *(it.set_column(1, "data", put_back(it["data"], replacement=text)) for it in tables[1:])]
         return Batch(tables[0], batch.lines, *tables[1:])
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from accel.error import InputError
-from accel.formats.batches import Batch, Progress, Result, set_aside
+from accel.formats.batches import NOTHING_ASIDE, Batch, Progress, Result, no_progress, set_aside
 from accel.formats.compression import Source
 from accel.formats.csv import pieces
 from accel.formats.csv.dialect import Dialect
@@ -35,15 +35,13 @@ class Top:
     def error(self, bad: BadLine, lines_before: int = 0) -> InputError:
         return InputError(f"{self.source.name}, line {lines_before + bad.line}: {bad.problem}")
 
-    def skipped(self, heading: Heading, skip_lines: int) -> pa.Table:
+    def skipped(self, heading: Heading) -> pa.Table:
         """The lines above the data, other than the header."""
-        reasons = {line: "title" for row in heading.titles for line in range(row.line, row.last_line + 1)}
-        reasons |= dict.fromkeys(range(1, skip_lines + 1), "skip_lines")
-        header = {line for row in heading.header for line in range(row.line, row.last_line + 1)}
+        header = {line for row in heading.header for line in row.lines}
         texts = {line: readable(text.rstrip(LINE_ENDS)) for line, text in enumerate(self.lines[: heading.last_line], 1)}
         return set_aside(
             [
-                (line, text, reasons.get(line) or ("comment" if text.strip(" \t,;|\"'") else EMPTY))
+                (line, text, heading.reason_for(line) or ("comment" if text.strip(" \t,;|\"'") else EMPTY))
                 for line, text in texts.items()
                 if line not in header
             ]
@@ -52,15 +50,14 @@ class Top:
     def map_below(
         self,
         line: int,
-        dialect: Dialect,
         parse: Callable[[Piece], Parsed],
         consume: Callable[[Batch], Result],
         *,
-        skipped: pa.Table,
-        progress: Progress,
+        skipped: pa.Table = NOTHING_ASIDE,
+        progress: Progress = no_progress,
     ) -> Iterator[Result]:
-        """Work on the pieces below `line`. What was `skipped` above goes with the first."""
-        with closing(self.pieces_below(line, dialect)) as found:
+        """Work on the pieces below `line`, a record a line. What was `skipped` above goes with the first."""
+        with closing(self.pieces_below(line, pieces.LINES)) as found:
             yield from map_pieces(
                 self.source, found, parse, consume, lines_before=line, skipped=skipped, progress=progress
             )

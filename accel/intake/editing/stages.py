@@ -24,6 +24,7 @@ _LOAD_OPTIONS = (
     Input("skip_lines", "Lines to skip", "value", "A number"),
     Input("label_lines", "Header lines", "value", "A number"),
     Input("labels", "Column names", "names", "With commas"),
+    Input("totals", "Last row is totals", "value", "true or false"),
     Input("optional", "Optional columns", "names", "Null if the file lacks them"),
     Input("paths", "Paths", "value", 'Such as { who = "Person/Name" }'),
     Input("hierarchy", "Hierarchy", "value", 'Such as { site = ["code", "town"] }'),
