@@ -1,6 +1,8 @@
 import os
+import random
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -88,9 +90,47 @@ def test_every_form_of_spec(built):
         with pytest.raises(AccelError, match=message):
             resolve_dataset(built.store, spec)
 
-    check = "import sys; from accel.cli.main import run; sys.argv[1:] = ['ds', 'dev-2']; run(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", check], cwd=built.root, text=True).split()
-    assert "accel.datasets.specs" in loaded and not {"lmdb", "pyarrow", "accel.datasets.motions"} & set(loaded)
+    fuzz(built.store, [*jobs, *datasets, *mistakes])
+
+
+def fuzz(store, samples):
+    """Each changed spec gives a job that exists, or one of our errors."""
+    rng, found = random.Random(1), 0
+    pieces = [
+        *":/@~^+<>!.-0129 \n\0²٣\udce9",
+        "",
+        "",
+        "LATEST",
+        "latest",
+        "default",
+        "..",
+        "9" * 30,
+        "9" * 300,
+        "9" * 5000,
+    ]
+    for _ in range(1500):
+        letters = list(rng.choice(samples))
+        for _ in range(rng.randrange(1, 3)):
+            place = rng.randrange(len(letters) + 1)
+            letters[place : place + rng.randrange(2)] = [rng.choice(pieces)]
+        with suppress(AccelError):
+            spec = "".join(letters)
+            assert store.has_job(resolve_job(store, spec) if rng.random() < 0.5 else resolve_dataset(store, spec).job)
+            found += 1
+    assert found > 50
+
+
+def test_short_commands_import_only_what_they_need(warm_project, monkeypatch):
+    slow = {"pyarrow", "duckdb", "uuid", "socket", "decimal", "pathlib", "urllib.parse", "accel.datasets.motions"}
+    # In later versions, each dataclass needs it.
+    slow |= {"inspect"} if sys.version_info < (3, 12) else set()
+    warm_project.write("input/short.csv", "n\n1\n")
+    warm_project.script("urd.build('csvimport', filename='short.csv')", "build_short")
+    job = warm_project.urd.build("csvimport", filename="short.csv")
+    monkeypatch.setitem(warm_project.environment, "PYTHONPROFILEIMPORTTIME", "1")
+    for command, unwanted in {("ds", job): slow | {"lmdb"}, ("run", "short"): slow}.items():
+        loaded = {line.rpartition("|")[2].strip() for line in warm_project.ax(*command).err.splitlines()}
+        assert "accel.store.store" in loaded and not unwanted & loaded
 
 
 def test_tab_completes_the_projects_names(built):

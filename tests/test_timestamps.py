@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
@@ -39,6 +40,25 @@ def test_each_form_has_one_text(given, text):
 def test_what_is_no_timestamp_is_refused(given):
     with pytest.raises(UrdError):
         Timestamp(given)
+
+
+def test_any_text_is_refused_or_has_one_form_and_one_place_in_the_order():
+    rng, accepted = random.Random(1), []
+    pieces = [*"0019+-T :.Z\n²٣", "", "-02", "-29", ":60", ".5", "0000", "9" * 60]
+    for _ in range(4000):
+        letters = list(rng.choice(IN_ORDER))
+        for _ in range(rng.randrange(1, 4)):
+            place = rng.randrange(len(letters) + 1)
+            letters[place : place + rng.randrange(2)] = [rng.choice(pieces)]
+        with suppress(UrdError):
+            accepted.append(Timestamp("".join(letters)))
+    assert 400 < len(accepted) < 3600
+
+    def place_of(timestamp):
+        return [(0, int(part), "") if part.isdigit() else (1, 0, part) for part in timestamp.split("+")]
+
+    texts = [str(timestamp) for timestamp in sorted(accepted)]
+    assert texts == [str(Timestamp(text)) for text in sorted(texts, key=place_of)]
 
 
 def test_comparing_with_plain_values_from_either_side():

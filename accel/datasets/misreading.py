@@ -3,8 +3,9 @@
 They test for those types before they look for an Arrow stream. All that a handle can do is see who is asking.
 """
 
-import inspect
+import sys
 from collections.abc import Collection
+from types import FrameType
 
 # The functions that go wrong, by package and name.
 TAKES_STREAM = {("polars", "from_arrow")}
@@ -13,8 +14,7 @@ TAKES_LIST = {("polars", "sequence_to_pydf"), ("pandas", "DataFrame.__init__")}
 
 def refuse_callers(functions: Collection[tuple[str, str]], *, depth: int, remedy: str) -> None:
     """Raises TypeError if one of `functions` has called the caller, through fewer than `depth` others."""
-    frame = inspect.currentframe()
-    frame = frame and frame.f_back
+    frame: FrameType | None = sys._getframe(1)
     for _ in range(depth):
         if not (frame := frame and frame.f_back):
             return

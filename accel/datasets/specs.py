@@ -11,6 +11,7 @@ from accel.store.store import JOB_ID, Store
 
 # Every command comes through here, so the rarer forms, which need urd, are imported only when they are used.
 _MOTION_SIGNS = "~+^<>.!"
+_LONGEST = 4096
 # A colon in a time of day does not end the list's part.
 _IN_LIST = r":([^:]*(?:(?<=[T ]\d\d)(?::\d\d){1,2}[^:/]*)*):(.*)"
 
@@ -29,6 +30,8 @@ def resolve_dataset(store: Store, spec: str) -> Dataset:
 
 def _resolve(store: Store, spec: str) -> tuple[Job, str | None]:
     """A job and, if the spec goes on to a dataset, its name with any motions after it."""
+    if len(spec) > _LONGEST or "\0" in spec:
+        raise NoSuchJobError(f"A spec can be at most {_LONGEST:,} characters long, and cannot hold a NUL.")
     if directory := _job_directory(store, spec):
         return Job(directory, store=store), None
     if spec.startswith("@"):
