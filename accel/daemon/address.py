@@ -2,14 +2,13 @@
 
 import _socket
 import os
-import stat
 from typing import Any
 
 from accel.channel import Channel
-from accel.error import ServerError
 from accel.identity.hashing import hash_bytes
 from accel.identity.installation import installation_stamp
 from accel.project import Project
+from accel.store.private import private_folder
 
 
 def socket_path(project: Project) -> str:
@@ -17,12 +16,7 @@ def socket_path(project: Project) -> str:
 
     Nor under $TMPDIR, which can differ between two shells of one user.
     """
-    folder = f"/tmp/accel-{os.getuid()}"
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    found = os.lstat(folder)
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise ServerError(f"{folder} must be a folder that only you can open. Remove it and run again.")
-    return f"{folder}/{hash_bytes(os.fsencode(project.root))[:24]}.sock"
+    return f"{private_folder('/tmp')}/{hash_bytes(os.fsencode(project.root))[:24]}.sock"
 
 
 def log_path(project: Project) -> str:

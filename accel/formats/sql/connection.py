@@ -23,6 +23,7 @@ from accel.error import AccelError, UserError
 from accel.formats.sql.spelling import literal, quoted, unmarked, without_semicolons
 from accel.names import suggestion
 from accel.parallel import core_count
+from accel.store.private import private_folder
 
 # Arrow is loaded only where it is used, so that `ax sql` can start its query first.
 if TYPE_CHECKING:
@@ -89,7 +90,8 @@ class Connection(contextlib.ExitStack):
     def __init__(self, *, spill: str | None = None, threads: int | None = None, memory_mb: int | None = None) -> None:
         super().__init__()
         threads = threads or core_count()
-        spill = spill or self.enter_context(tempfile.TemporaryDirectory(prefix="accel-"))
+        # DuckDB makes its own folder there only when it spills, and removes it again.
+        spill = spill or private_folder(tempfile.gettempdir())
         own: dict[str, Any] = {
             "threads": threads,
             "memory_limit": f"{memory_mb or max(MEMORY_MB, _MB_PER_THREAD * threads)}MiB",
