@@ -22,3 +22,18 @@ class DotDict(dict[str, Any]):
 
     def __delattr__(self, name: str) -> None:
         del self[name]
+
+
+class _KeysFirst(DotDict):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        return self[name] if name in self else super().__getattribute__(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DotDict, (dict(dict.items(self)),)
+
+
+def keys_first(values: DotDict) -> DotDict:
+    """With a key such as 'update', `values.update` is that key's value, and not a method that is always true."""
+    return _KeysFirst(values) if values.keys() & vars(dict).keys() else values

@@ -124,11 +124,12 @@ def test_a_token_may_stand_in_the_path(warm_project):
     assert web.requests[0].headers["Authorization"] is None
 
 
-def test_what_only_looks_like_a_secret_still_tells_jobs_apart(warm_project):
+def test_secrets_tell_jobs_apart_unless_the_method_asks_anew(warm_project):
     source = "options = {'url': ''}\nurl_options = ('url',)\ndef synthesis(): return options.url[-2:]"
     warm_project.method("country", source)
     urls = "http://bob:one@host/?code=SE", "http://bob:two@host/?code=SE", "http://bob:one@host/?code=NO"
-    first, same, other = (warm_project.urd.build("country", url=url) for url in urls)
+    first, relogged, other, same = (warm_project.urd.build("country", url=url) for url in (*urls, urls[0]))
+    assert relogged != first
     assert (same, other.load(), other.params.options.url) == (first, "NO", "http://***@host/?code=***")
 
 

@@ -1,11 +1,13 @@
 """What a method and its caller see besides datasets: results, files, subjobs and the import paths."""
 
 import os
+from pathlib import Path
 
 import pytest
 from method_runs import build, failure, synthesis
 
 from accel import JobError, JobList, UserError, colour
+from accel.error import StoreError
 
 MERGE = """
     from collections import Counter, defaultdict
@@ -113,6 +115,22 @@ def test_finishing_early_keeps_what_was_written(warm_project):
 
 def test_a_method_cannot_open_a_dataset_behind_its_key(warm_project):
     assert "Declare an input" in failure(synthesis, warm_project, "import accel; accel.open_dataset('dev-0')")
+
+
+def test_a_changed_result_is_refused(warm_project):
+    job = synthesis(warm_project, "return 'to be changed'")
+    file = Path(job.filename("result.pickle"))
+    file.write_bytes((whole := file.read_bytes()).replace(b"to be", b"it is"))
+    with pytest.raises(StoreError, match=r"result\.pickle is damaged"):
+        job.load()
+    file.write_bytes(whole)
+    assert job.load() == "to be changed"
+
+
+def test_an_option_hides_the_dicts_method_of_that_name(warm_project):
+    source = "options = {'update': False, 'items': 2}\ndef synthesis(): return options.update, options.items, options"
+    warm_project.method("dict_words", source)
+    assert warm_project.urd.build("dict_words").load() == (False, 2, {"update": False, "items": 2})
 
 
 def test_a_joblist_finds_jobs_by_name(warm_project):

@@ -8,6 +8,7 @@ from typing import IO, Any
 from accel.build.client import Client
 from accel.build.logbook import Logbook
 from accel.build.urd import Display, RunSettings, Urd
+from accel.datasets.job import open_to_read
 from accel.error import UserError
 from accel.runtime.injection import call_with
 from accel.runtime.loader import import_from_source
@@ -26,10 +27,7 @@ class ScriptJob:
     def open_input(
         self, filename: str, mode: str = "r", encoding: str | None = None, errors: str | None = None
     ) -> IO[Any]:
-        if set(mode) - set("rbt"):
-            raise UserError(f"The input file {filename} can only be read.")
-        encoding = None if "b" in mode else encoding or "utf-8"
-        return open(self.input_filename(filename), mode, encoding=encoding, errors=errors)
+        return open_to_read(self.input_filename(filename), mode, encoding, errors)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

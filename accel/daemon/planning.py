@@ -13,11 +13,10 @@ from accel.daemon.snapshots import timed
 from accel.daemon.workers import Workers
 from accel.error import BuildError
 from accel.identity.code import Code
-from accel.identity.credentials import hide_login
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
-from accel.identity.keys import Arguments, job_key, possible_filenames, references
+from accel.identity.keys import Arguments, job_key, possible_filenames, references, with_secrets
 from accel.identity.values import Reference
 from accel.runtime.binding import bind, without_secrets
 from accel.runtime.failure import describe_exit
@@ -68,9 +67,10 @@ class Planner:
         for path in (*self._files_named_by(arguments), *declared["depend_extra"]):
             digest, signatures[path] = digest_file(path, self._freshness.caches)
             named_files[self._freshness.places.place(path)] = digest
-        # What only looks like a secret, as in ?code=SE, may choose the data. Only a method that asks anew would notice.
-        keyed = arguments if declared["always_run"] else without_secrets(declared, real, hide_login)[0]
-        key = job_key(code.digest, keyed, named_files, self._freshness.content_of)
+        key = job_key(code.digest, arguments, named_files, self._freshness.content_of)
+        # A method that asks anew on every build finds out for itself whether they matter.
+        if not declared["always_run"]:
+            key = with_secrets(key, arguments, real)
         return Plan(
             method, code, arguments, inputs, named_files, signatures, key, declared["always_run"], real, secrets
         )

@@ -23,6 +23,13 @@ NO_DEFAULT: Any = object()
 RESULT = "result.pickle"
 
 
+def open_to_read(path: str, mode: str, encoding: str | None, errors: str | None) -> IO[Any]:
+    """For an input file, or a finished job's."""
+    if set(mode) - set("rbt"):
+        raise UserError(f"{path} can only be read. A method writes in its own job's folder.")
+    return open(path, mode, encoding=None if "b" in mode else encoding or "utf-8", errors=errors)
+
+
 class Job(str):
     """A job, equal to its id."""
 
@@ -92,10 +99,9 @@ class Job(str):
         encoding: str | None = None,
         errors: str | None = None,
     ) -> IO[Any]:
-        if set(mode) - set("rbt"):
-            raise UserError(f"{self} is finished, so its files can only be read.")
-        encoding = None if "b" in mode else encoding or "utf-8"
-        return open(self.filename(filename, sliceno), mode, encoding=encoding, errors=errors)
+        path = self.filename(filename, sliceno)
+        self.store.require_intact(self, path)
+        return open_to_read(path, mode, encoding, errors)
 
     def load(
         self, filename: str = RESULT, sliceno: int | None = None, encoding: str = "bytes", default: Any = NO_DEFAULT
@@ -112,7 +118,7 @@ class Job(str):
         path = self.filename(filename, sliceno)
         if default is not NO_DEFAULT and not os.path.exists(path):
             return default
-        with open(path, "rb") as file:
+        with self.open(path, "rb") as file:
             return parse(file)
 
     def files(self, pattern: str = "*") -> set[str]:

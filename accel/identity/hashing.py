@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import lru_cache
 from typing import Any
 
 from blake3 import blake3
@@ -40,6 +41,7 @@ def hash_record(kind: str, record: Any) -> Digest:
     return hash_bytes(json.dumps([KEY_FORMAT, kind, record], sort_keys=True, separators=(",", ":")).encode())
 
 
+@lru_cache(maxsize=1024)
 def hash_secret(secret: bytes, *, salt: bytes) -> Digest:
     """Slow on purpose, so that a stored digest does not give a password away."""
     import hashlib

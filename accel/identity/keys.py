@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 
-from accel.identity.hashing import Digest, hash_record
+from accel.identity.hashing import Digest, hash_record, hash_secret
 from accel.identity.values import Encoded, Reference, leaves, replace_ids
 
 GROUPS = ("options", "datasets", "jobs")
@@ -30,6 +30,14 @@ def job_key(
 ) -> Digest:
     """Everything that is known before the job runs. What shows only at run time is checked on reuse."""
     return hash_record("job", [code, [by_content(arguments[group], content) for group in GROUPS], named_files])
+
+
+def with_secrets(key: Digest, shown: Arguments, real: Arguments) -> Digest:
+    """The key of a call with these secrets, since another token or password may give other data."""
+    hidden = {name: value for name, value in real["options"].items() if value != shown["options"][name]}
+    if not hidden:
+        return key
+    return hash_record("job with secrets", [key, hash_secret(hash_record("secrets", hidden).encode(), salt=b"options")])
 
 
 def _leaves(values: Mapping[str, Encoded]) -> Iterator[object]:

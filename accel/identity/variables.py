@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from functools import lru_cache
 
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest, hash_secret
@@ -33,6 +32,5 @@ def _state(name: str, environment: Mapping[str, str]) -> Digest:
     return _digest(name, environment[name]) if name in environment else ABSENT
 
 
-@lru_cache(maxsize=1024)
 def _digest(name: str, value: str) -> Digest:
     return hash_secret(os.fsencode(value), salt=b"variable " + os.fsencode(name))

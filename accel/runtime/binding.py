@@ -1,7 +1,7 @@
 """Checking a call against what the method declares, and filling in the defaults."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -63,15 +63,13 @@ def bind(method: str, declared: Mapping[str, Any], call: Mapping[str, Mapping[st
     return arguments
 
 
-def without_secrets(
-    declared: Mapping[str, Any], arguments: Arguments, hide_url: Callable[[str], str] = hide_in_url
-) -> tuple[Arguments, set[str]]:
-    """The arguments as keys and records have them, and the secrets that were taken out."""
+def without_secrets(declared: Mapping[str, Any], arguments: Arguments) -> tuple[Arguments, set[str]]:
+    """The arguments as records have them, and the secrets that were taken out."""
     options, secrets = dict(arguments["options"]), set[str]()
     for name in declared["url_options"]:
         if isinstance(url := options[name], str):
             secrets.update(secrets_in_url(url))
-            options[name] = hide_url(url)
+            options[name] = hide_in_url(url)
     for name in declared["secret_options"]:
         secrets.update(secrets_in_value(options[name]))
         options[name] = hide_value(options[name])

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from accel.channel import Channel
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import RESULT, Job
+from accel.datasets.job import RESULT, Job, open_to_read
 from accel.datasets.lists import DatasetList, JobList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
 from accel.error import DatasetUsageError, UserError
@@ -83,7 +83,7 @@ class RunningJob(Job):
     def open_input(
         self, filename: str, mode: str = "r", encoding: str | None = None, errors: str | None = None
     ) -> IO[Any]:
-        return super().open(self.input_filename(filename), mode, None, encoding, errors)
+        return open_to_read(self.input_filename(filename), mode, encoding, errors)
 
     def open(
         self,

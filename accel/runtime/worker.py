@@ -8,6 +8,7 @@ from types import ModuleType
 from accel.channel import Channel, Message
 from accel.datasets.job import RESULT
 from accel.datasets.params import revive_arguments
+from accel.dotdict import keys_first
 from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
@@ -94,7 +95,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         method = _import_method(task, store)
         for group, values in revive_arguments(arguments, store).items():
             if hasattr(method, group):
-                setattr(method, group, values)
+                setattr(method, group, keys_first(values))
         return method
 
     if spreader and "share" in task:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
-from accel.identity.hashing import Digest, hash_record
+from accel.identity.files import Signature, signature_of
+from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.values import Reference, decode
 from accel.names import suggestion
 from accel.project import WORKDIR_NAME, Project, find_project
@@ -19,7 +20,7 @@ FORMAT_NAME = "format.json"
 PART_SUFFIX = ".parquet"
 SOURCE_SUFFIX = ".py"
 
-JOB_ID = re.compile(f"({WORKDIR_NAME})-(0|[1-9][0-9]*)")
+JOB_ID = re.compile(f"({WORKDIR_NAME})-(0|[1-9][0-9]{{0,17}})")
 
 _CACHED_RECORDS = 20_000
 
@@ -53,6 +54,7 @@ class Store:
         self.stand_ins: dict[str, Mapping[str, str]] = {}
         self._records: dict[str, Record] = {}
         self._chain_contents: dict[str, Digest] = {}
+        self._intact: set[Signature] = set()
 
     @classmethod
     def current(cls) -> "Store":
@@ -104,6 +106,16 @@ class Store:
     def setup(self, job: str) -> Setup:
         """The part of the record that a running job has too."""
         return self.running.get(job) or self.record(job)
+
+    def require_intact(self, job: str, path: str) -> None:
+        """Refuse one of a finished job's files if it is not what the job wrote. A link leads to someone else's."""
+        signature = signature_of(path)
+        if job in self.running or not signature or signature in self._intact or os.path.islink(path):
+            return
+        digest = self.record(job).files.get(os.path.relpath(path, self.job_path(job)))
+        if digest and digest != hash_file(path):
+            raise damaged(path)
+        self._intact.add(signature)
 
     def present_id(self, job: str, used: str) -> str:
         """The id that a job or dataset which `job` was built from has in this build."""
