@@ -48,7 +48,7 @@ def has_unclear_login(url: str) -> bool:
     return bool(has_colon and not re.match(host, authority) and "@" in _before_parameters(rest)[len(authority) :])
 
 
-def hide_login(url: str) -> str:
+def _hide_login(url: str) -> str:
     scheme, login, rest = split_login(url)
     user, colon, _ = login.partition(":")
     # On the web, the user name is often the token.
@@ -58,7 +58,7 @@ def hide_login(url: str) -> str:
 
 def hide_in_url(url: str) -> str:
     """The login, and whatever looks like a secret in the path and the parameters."""
-    start, path, parameters = _around_path(hide_login(url))
+    start, path, parameters = _around_path(_hide_login(url))
     path = re.sub(_PATH_WORD, _hide_if_random, re.sub(_SECRET_SEGMENT, rf"\1{HIDDEN}", path))
     return re.sub(_SECRET_PARAMETER, rf"\1{HIDDEN}", start + path + parameters)
 
