@@ -12,6 +12,7 @@ from made_datasets import Maker, values
 from method_runs import synthesis
 from web_server import web_server
 
+from accel.datasets.spilling import dealt
 from accel.error import JobError
 from accel.standard.key_matching import MOST_ROWS_IN_MEMORY
 
@@ -237,6 +238,25 @@ def test_a_feed_too_large_for_memory_gives_the_same_result(make, take, strategy)
     current = [(key, value) for key, value, end in zip(found["id"], found["v"], ends, strict=True) if not end]
     assert sorted(current) == [(key, key % 2 if key > 4 else 0) for key in range(rows + 5)]
     assert found["table_key"] == list(range(1, len(ends) + 1))
+
+
+def test_rows_are_dealt_to_any_number_of_spills_in_their_order(tmp_path):
+    numbers = random.Random(1).choices(range(300), k=1000)
+    tables = map(pa.table, pa.table({"to": numbers, "row": range(1000)}).to_batches(300))
+    spills = dealt(tables, lambda table: table["to"], 300, str(tmp_path))
+    found = [(to, row) for to, spill in enumerate(spills) for table in spill.read() for row in table["row"].to_pylist()]
+    assert found == sorted(zip(numbers, range(1000), strict=True))
+    assert len(list(tmp_path.iterdir())) == len(set(numbers))
+
+
+def test_long_keys_are_matched_a_range_at_a_time(make, take):
+    rows = 9000
+    text = "pc.utf8_rpad({}.cast('string'), 4000)".format
+    first = take(generated(make, f"{{'id': {text(f'pa.arange(0, {rows})')}}}"))
+    numbers = f"pa.arange({rows + 9}, 9, -1)"
+    feed = generated(make, f"{{'id': {text(numbers)}, 'v': {numbers}}}")
+    found = values(take(feed, first, 1))
+    assert found["v"] == [*[None] * 10, *range(10, rows), *range(rows + 9, rows - 1, -1)]
 
 
 def test_a_large_feed_is_checked_across_its_parts(make):

@@ -62,7 +62,7 @@ def _rehashed(dataset: Dataset, columns: Sequence[Column], key: Column) -> list[
         for block, count in zip(stored, counts, strict=True):
             if rows := count[sliceno]:
                 found.append(
-                    _RehashedBlock(first_row, rows, block.runs[:-1], (), block._reader, block, sliceno, slices)
+                    _RehashedBlock(first_row, rows, block.runs[:-1], (), (), block._decode, block, sliceno, slices)
                 )
                 first_row += rows
     return by_slice

@@ -8,10 +8,9 @@ from accel.datasets.combining import aligned
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.datasets.ranges import Range
-from accel.datasets.reading import Block
+from accel.datasets.reading import Block, read_all
 from accel.datasets.slicing import check_sliceno, slice_blocks
 from accel.datasets.types import arrow_type
-from accel.parallel import ordered_map
 
 
 def stream(
@@ -42,7 +41,7 @@ def stream(
 
     pieces = (block for link, own in zip(links, columns, strict=True) for block in _blocks(link, own, sliceno, within))
     # Slices already keep the cores busy.
-    tables = ordered_map(read, pieces) if sliceno is None else map(read, pieces)
+    tables = read_all(list(pieces), read) if sliceno is None else map(read, pieces)
     return schema, (batch for table in tables for batch in table.to_batches() if batch.num_rows)
 
 

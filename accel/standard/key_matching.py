@@ -1,39 +1,39 @@
 """Finding the table row that has each feed row's key, and refusing keys that are empty or repeated.
 
-Small feeds are matched in memory. Large ones go through DuckDB, which spills to disk.
+Small feeds are matched in memory. For a large one, both sides' keys are dealt into ranges on disk, each small enough
+to be matched in memory.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING
+from itertools import chain, takewhile
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.grouping import gathered
 from accel.datasets.manifest import Column, Run
 from accel.datasets.pieces import rows_in
 from accel.datasets.reading import Block, blocks
-from accel.datasets.sorting import Order, sorted_tables
+from accel.datasets.spilling import Spill, dealt
 from accel.error import DatasetUsageError, InputError
 from accel.identity.values import decode, encode
 from accel.names import match_column
 from accel.parallel import ordered_map
 from accel.runtime.running_job import RunningJob
 
-if TYPE_CHECKING:
-    from accel.formats.sql.connection import Connection
-
 MOST_ROWS_IN_MEMORY = 1 << 18
 _MOST_BYTES_IN_MEMORY = 32 << 20
-_JOINED_ROWS = 1 << 22
+# A range's hash table should stay in the processor's cache.
+_RANGE_BYTES = 4 << 20
+# A prime, so that it does not keep step with a pattern in the keys.
+_SAMPLE_STEP = 1021
 _LONGEST_BOUND = 200
 _MOST_SHOWN = 5
-
-
-class BadKeysError(InputError):
-    """Keys are empty or repeated."""
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,52 @@ class Keys:
     def tables(self, chosen: Iterable[Block] | None = None) -> Iterator[pa.Table]:
         return ordered_map(self.read, self.blocks if chosen is None else chosen)
 
-    def in_sql(self, connection: "Connection", chosen: Sequence[Block]) -> str:
-        return connection.add_stream(self.read(self.blocks[0]).schema, lambda: self.tables(chosen))
+    def in_ranges(self, edges: pa.Array, chosen: Iterable[Block]) -> list[Spill]:
+        """The keys between each edge and the next. An empty key matches nothing, so it is left out."""
+        tables = (table.drop_null() for table in self.tables(chosen))
+        folder = self.job.scratch_folder()
+        return dealt(tables, lambda keys: pc.search_sorted(edges, _as_one(keys)), len(edges) + 1, folder)
 
-    def repeated(self, counts: pa.Table, total: int) -> BadKeysError:
-        """`counts` has some of the `total` repeated keys, each with its number of rows last."""
+    def repeats(self, tables: Iterable[pa.Table]) -> "_Repeats":
+        """Memory goes by the number of distinct keys, however often each comes."""
+        counts = []
+        for table in gathered(tables, _MOST_BYTES_IN_MEMORY):
+            ones = table.drop_columns("n").append_column("n_sum", pa.repeat(1, len(table)))
+            rows = pa.concat_tables([*counts, ones]).rename_columns([*self.fields, "n"])
+            counts = [rows.group_by(self.fields, use_threads=False).aggregate([("n", "sum")])]
+        if not counts:
+            return _Repeats(0, [])
+        repeated = counts[0].filter(pc.greater(counts[0]["n_sum"], 1))
+        first = repeated.sort_by([(name, "ascending") for name in self.fields]).slice(0, _MOST_SHOWN)
+        return _Repeats(len(repeated), [tuple(row.values()) for row in first.to_pylist()])
+
+    def refuse_any(self, found: Sequence["_Repeats"]) -> None:
         shown = []
-        for row in counts.slice(0, _MOST_SHOWN).to_pylist():
-            *values, count = row.values()
+        for *values, count in sorted(row for repeats in found for row in repeats.first)[:_MOST_SHOWN]:
             parts = (f"{column.name}={_shown(value)}" for column, value in zip(self.columns, values, strict=True))
             shown.append(f"{', '.join(parts)} ({count:,} rows)")
-        return BadKeysError(
-            f"{self.owner} has repeated keys: {_listed(shown, total, '; ')}. "
-            "Remove the repeats, or add a column to the keys."
-        )
+        if shown:
+            raise InputError(
+                f"{self.owner} has repeated keys: {_listed(shown, sum(repeats.count for repeats in found), '; ')}. "
+                "Remove the repeats, or add a column to the keys."
+            )
+
+
+@dataclass(frozen=True)
+class _Repeats:
+    """How many keys are repeated, and the lowest of them, each with its number of rows last."""
+
+    count: int
+    first: Sequence[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """`keys` are all of a feed's, if they fit in memory. `edges` cut them into ranges that do."""
+
+    keys: pa.Table | None
+    edges: pa.Array
+    ascending: bool
 
 
 def key_columns(columns: Sequence[Column], keys: Sequence[str], owner: str) -> list[Column]:
@@ -94,60 +126,24 @@ def key_columns(columns: Sequence[Column], keys: Sequence[str], owner: str) -> l
     return chosen
 
 
-def check_keys(feed: Keys) -> pa.Table | None:
-    """Raises BadKeysError unless each row has a key of its own. Returns the keys if they fit in memory."""
-    held: list[pa.Table] = []
-    fits, size = rows_in(feed.columns) <= MOST_ROWS_IN_MEMORY, 0
-    empty: list[int] = []
-    last: list[pa.Array] = []
-    empties, ascending = 0, True
-    for table in feed.tables():
-        numbers = table["n"].filter(_is_empty(table.drop_columns("n")))
-        empty += numbers[: _MOST_SHOWN - len(empty)].to_pylist()
-        empties += len(numbers)
-        # Ascending keys are common, and cannot repeat.
-        if ascending := ascending and not empties:
-            values = pa.chunked_array([*last, *table["k0"].chunks])
-            ascending, last = pc.all(pc.less(values[:-1], values[1:]), min_count=0).as_py(), values[-1:].chunks
-        size += table.nbytes
-        fits = fits and size <= _MOST_BYTES_IN_MEMORY
-        held = [*held, table] if fits else []
-    if empties:
-        raise BadKeysError(
-            f"{feed.owner} has an empty key ({', '.join(column.name for column in feed.columns)}) in "
-            f"row{'s' * (empties > 1)} {_listed([f'{row + 1:,}' for row in empty], empties, ', ')}, counted from 1. "
-            "Fill it in, or filter such rows out first."
-        )
-    keys = pa.concat_tables(held).combine_chunks() if held else None
-    if not ascending and (keys is None or len(_as_one(keys).unique()) < len(keys)):
-        with _connect(feed.job) as connection:
-            _refuse_repeats(connection, feed, feed.in_sql(connection, feed.blocks))
-    return keys
+def check_keys(feed: Keys) -> None:
+    """Refuses a feed unless each row has a key of its own."""
+    matching_rows(feed, replace(feed, columns=[]))
 
 
 def matching_rows(feed: Keys, table: Keys) -> pa.ChunkedArray | None:
     """For each feed row, the number of the table's row with its key, or null. None if no row matches."""
-    rows, held = rows_in(feed.columns), check_keys(feed)
-    if held is None:
-        return _matching_on_disk(feed, table)
-
-    def probe(candidate: tuple[Block, pa.Table]) -> pa.Table:
-        block, wanted = candidate
-        present = table.read(block)
-        found = pc.index_in(_as_one(present), value_set=_as_one(wanted))
-        return pa.table({"feed": wanted["n"].take(found), "table": present["n"]}).drop_null()
-
-    pairs, count = [], 0
-    for found in ordered_map(probe, _candidates(table.blocks, held)):
-        pairs.append(found)
-        if (count := count + len(found)) > rows:
-            break
-    if not count:
+    if not feed.blocks:
         return None
-    both = pa.concat_tables(pairs)
-    matches = pc.scatter(both["table"].combine_chunks(), both["feed"].combine_chunks(), max_index=rows - 1)
-    # Fewer matches than pairs: a key is repeated in the table, and the other way shows which.
-    return pa.chunked_array([matches]) if rows - matches.null_count == count else _matching_on_disk(feed, table)
+    survey = _survey(feed)
+    matches = None
+    if survey.keys is not None and (survey.ascending or len(_as_one(survey.keys).unique()) == len(survey.keys)):
+        among = _candidates(table.blocks, survey.keys)
+        found = ordered_map(lambda candidate: _pairs(candidate[1], table.read(candidate[0])), among)
+        matches = _scattered(found, 0, len(survey.keys))
+    # Where keys are repeated, this way shows which.
+    matches = _matching_on_disk(feed, table, survey) if matches is None else matches
+    return matches if matches.null_count < len(matches) else None
 
 
 def with_text_bounds(run: Run, values: pa.ChunkedArray) -> Run:
@@ -174,55 +170,106 @@ def _candidates(among: Sequence[Block], keys: pa.Table) -> Iterator[tuple[Block,
         yield from _candidates(among[len(among) // 2 :], keys)
 
 
-def _matching_on_disk(feed: Keys, table: Keys) -> pa.ChunkedArray | None:
-    rows = rows_in(feed.columns)
-    chosen: set[int] = set()
-    for keys in feed.tables() if table.blocks else ():
-        others = [block for block in table.blocks if block.first_row not in chosen]
-        chosen.update(block.first_row for block, _ in _candidates(others, keys))
+def _survey(feed: Keys) -> _Survey:
+    """Refuses empty keys."""
+    held: list[pa.Table] = []
+    fits, size = rows_in(feed.columns) <= MOST_ROWS_IN_MEMORY, 0
+    empty: list[int] = []
+    last: list[pa.Array] = []
+    sample: list[pa.Array] = []
+    empties, ascending = 0, True
+    for table in feed.tables():
+        numbers = table["n"].filter(_is_empty(table.drop_columns("n")))
+        empty += numbers[: _MOST_SHOWN - len(empty)].to_pylist()
+        empties += len(numbers)
+        # Ascending keys are common, and cannot repeat.
+        if ascending := ascending and not empties:
+            values = pa.chunked_array([*last, *table["k0"].chunks])
+            ascending, last = pc.all(pc.less(values[:-1], values[1:]), min_count=0).as_py(), values[-1:].chunks
+        sample += _as_one(table.take(pa.arange(0, len(table), _SAMPLE_STEP))).chunks
+        size += table.nbytes
+        fits = fits and size <= _MOST_BYTES_IN_MEMORY
+        held = [*held, table] if fits else []
+    if empties:
+        raise InputError(
+            f"{feed.owner} has an empty key ({', '.join(column.name for column in feed.columns)}) in "
+            f"row{'s' * (empties > 1)} {_listed([f'{row + 1:,}' for row in empty], empties, ', ')}, counted from 1. "
+            "Fill it in, or filter such rows out first."
+        )
+    ordered, ranges = pa.concat_arrays(sample).sort(), size // _RANGE_BYTES + 1
+    edges = ordered.take(pa.array([len(ordered) * number // ranges for number in range(1, ranges)], pa.int64()))
+    return _Survey(pa.concat_tables(held).combine_chunks() if held else None, edges, ascending)
+
+
+def _pairs(wanted: pa.Table, present: pa.Table) -> pa.Table:
+    """The row numbers, on both sides, of each key in `present` that is wanted."""
+    found = pc.index_in(_as_one(present), value_set=_as_one(wanted))
+    return pa.table({"feed": wanted["n"].take(found), "table": present["n"]}).drop_null()
+
+
+def _scattered(pairs: Iterable[pa.Table], start: int, rows: int) -> pa.ChunkedArray | None:
+    """The table's row for each of so many feed rows from `start`. None if one of them has several."""
+    held, count = [], 0
+    for found in pairs:
+        held.append(found)
+        if (count := count + len(found)) > rows:
+            return None
+    if not count:
+        return pa.chunked_array([pa.nulls(rows, pa.int64())])
+    feed, table = (values.combine_chunks() for values in pa.concat_tables(held).columns)
+    matches = pc.scatter(table, pc.subtract(feed, start), max_index=rows - 1)
+    return pa.chunked_array([matches]) if rows - matches.null_count == count else None
+
+
+def _matching_on_disk(feed: Keys, table: Keys, survey: _Survey) -> pa.ChunkedArray:
+    chosen = _reached(feed, table)
+    new = feed.in_ranges(survey.edges, feed.blocks) if chosen or not survey.ascending else []
+    if not survey.ascending:
+        feed.refuse_any(list(ordered_map(lambda spill: feed.repeats(spill.read()), new)))
     if not chosen:
-        return None
-    path = os.path.join(feed.job.scratch_folder(), f"matches-{os.urandom(8).hex()}.arrow")
-    with _connect(feed.job) as connection:
-        new = feed.in_sql(connection, feed.blocks)
-        old = table.in_sql(connection, [block for block in table.blocks if block.first_row in chosen])
-        fields = ", ".join(feed.fields)
-        using = f"USING ({fields})"
-        # DuckDB can run out of memory on one huge join, above all a sorted one. So it joins a share at a time.
-        passes = max(rows, sum(block.rows for block in table.blocks if block.first_row in chosen)) // _JOINED_ROWS + 1
-        shares = (f"WHERE hash({fields}) % {passes} = {number}" for number in range(passes))
-        joins = (f"SELECT a.n AS f, b.n FROM (FROM {new} {w}) a LEFT JOIN (FROM {old} {w}) b {using}" for w in shares)
-        pairs = (pa.table(batch) for join in joins for batch in connection.batches(join))
-        with pa.ipc.new_file(path, pa.schema({"n": pa.int64()})) as writer:
-            for found in sorted_tables(pairs, Order(["f"]), feed.job.scratch_folder()):
-                writer.write_table(found.select(["n"]))
-                rows -= len(found)
-        if rows:
-            _refuse_repeats(connection, table, f"{old} SEMI JOIN {new} {using}")
-    matches = pa.ipc.open_file(pa.memory_map(path)).read_all()[0]
-    return matches if matches.null_count < len(matches) else None
+        return pa.chunked_array([], pa.int64())
+    ranges = list(zip(new, table.in_ranges(survey.edges, chosen), strict=True))
+
+    def meetings() -> Iterator[tuple[pa.Table, pa.Table]]:
+        for ours, theirs in ranges:
+            for wanted in gathered(ours.read(), sys.maxsize):
+                yield from ((wanted, present) for present in gathered(theirs.read(), 4 * _RANGE_BYTES))
+
+    def repeats(spills: tuple[Spill, Spill]) -> _Repeats:
+        wanted = [_as_one(keys) for keys in gathered(spills[0].read(), sys.maxsize)]
+        present = gathered(spills[1].read(), _RANGE_BYTES)
+        return table.repeats(keys.filter(pc.is_in(_as_one(keys), some)) for some in wanted for keys in present)
+
+    # The pairs come by key. Dealing them once more brings them into the feed's order.
+    rows, step, folder = rows_in(feed.columns), MOST_ROWS_IN_MEMORY, feed.job.scratch_folder()
+    pairs = ordered_map(lambda meeting: _pairs(*meeting), meetings())
+    starts = range(0, rows, step)
+    stretches = dealt(pairs, lambda found: pc.divide(found["feed"], step), len(starts), folder)
+    path = os.path.join(folder, f"matches-{os.urandom(8).hex()}.arrow")
+    with pa.ipc.new_file(path, pa.schema({"n": pa.int64()})) as writer:
+        for start, spill in zip(starts, stretches, strict=True):
+            if (matches := _scattered(spill.read(), start, min(step, rows - start))) is None:
+                table.refuse_any(list(ordered_map(repeats, ranges)))
+            writer.write_table(pa.table({"n": matches}))
+    for spill in (*stretches, *chain.from_iterable(ranges)):
+        spill.clear()
+    return pa.ipc.open_file(pa.memory_map(path)).read_all()[0]
 
 
-def _refuse_repeats(connection: "Connection", keys: Keys, rows: str) -> None:
-    fields = ", ".join(keys.fields)
-    counts = connection.table(
-        f"SELECT {fields}, count(*) AS n, count(*) OVER () AS total FROM {rows} "
-        f"GROUP BY {fields} HAVING count(*) > 1 ORDER BY {fields} LIMIT {_MOST_SHOWN}"
-    )
-    if len(counts):
-        raise keys.repeated(counts.drop_columns("total"), counts["total"][0].as_py())
-
-
-def _connect(job: RunningJob) -> "Connection":
-    from accel.formats.sql.connection import Connection
-
-    return Connection(spill=job.scratch_folder())
+def _reached(feed: Keys, table: Keys) -> list[Block]:
+    """The table's blocks whose bounds admit any key of the feed."""
+    others = {block.first_row: block for block in table.blocks}
+    for keys in takewhile(lambda _: others, gathered(feed.tables(), _MOST_BYTES_IN_MEMORY)) if others else ():
+        for block, _ in _candidates(list(others.values()), keys):
+            del others[block.first_row]
+    return [block for block in table.blocks if block.first_row not in others]
 
 
 def _as_one(keys: pa.Table) -> pa.ChunkedArray:
     """One value for each row's key. Lengths keep ('a', 'bc') apart from ('ab', 'c')."""
     *columns, _ = keys.columns
-    if len(columns) == 1:
+    # Arrow cannot search among decimals.
+    if len(columns) == 1 and not pa.types.is_decimal(columns[0].type):
         return columns[0]
     pieces = []
     for values in columns:

@@ -1,19 +1,19 @@
 """The keyed merge: update the rows whose keys match, and append the rest.
 
-Keys alone give each feed row its place in the table. The feed is sorted by place, on disk if need be, and meets
+Keys alone give each feed row its place in the table. The feed is dealt out by place, on disk, and meets
 the table one part at a time. Only the columns that change in a part are written.
 """
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import chain
+from itertools import chain, zip_longest
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.combining import aligned
 from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
@@ -21,8 +21,8 @@ from accel.datasets.grouping import grouped
 from accel.datasets.manifest import Column, Manifest, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, rows_in, stacked
-from accel.datasets.reading import Block, blocks
-from accel.datasets.sorting import Order, sorted_tables
+from accel.datasets.reading import Block, blocks, read_all
+from accel.datasets.spilling import Spill, dealt
 from accel.datasets.types import arrow_type
 from accel.error import DatasetUsageError
 from accel.names import find_column
@@ -84,7 +84,7 @@ def merge_by_key(
     """Merge the whole chain of `source` into that of `into`. Rows keep their order, and new ones come last.
 
     New columns are added and types widen. Where `source` lacks a column, matched rows keep their values.
-    Raises BadKeysError for a key that is empty or repeated in `source`, or that matches several rows.
+    Refuses a key that is empty or repeated in `source`, or that matches several rows.
     """
     policy = policy or Policy()
     old_links, new_links = into.chain() if into else [], source.chain()
@@ -148,7 +148,7 @@ class _Merger:
         self._schema = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()})
         self._plain = pa.schema([field for field in self._schema if field.name not in policy.own])
         self._keys = keys
-        self._compared = [name for name in self.types if name not in (*keys, *policy.unread)]
+        self._compared = dict.fromkeys(name for name in self.types if name not in (*keys, *policy.unread))
         self._text_keys = [key for key in keys if self._schema.field(key).type == pa.string()]
         self._progress = RowCounter(job, rows_in(feed))
         self._appended = 0
@@ -160,23 +160,24 @@ class _Merger:
             yield from (_Draft(block.rows, block) for block in old_blocks)
             yield from self._adopted()
             return
-        placed = _Queue(self._placed(new_blocks, matches))
-        work = ((block, list(placed.before(block.first_row + block.rows))) for block in old_blocks)
+        if matches is None:
+            placed, added = [], read_all(new_blocks)
+        else:
+            placed = self._placed(old_blocks, matches)
+            added = placed.pop().read()
+        work = zip_longest(old_blocks, placed)
         # The rows that revisions append must wait until the table's own have passed.
-        path = os.path.join(self._job.scratch_folder(), f"appended-{os.urandom(8).hex()}.arrow")
-        last = None
-        with pa.ipc.new_stream(path, self._plain) as waiting:
-            for draft, revision in _mapped(self._revised, work, lambda item: bool(item[1])):
-                if last:
-                    yield last
-                last = draft
-                self.counts.update(revision.counts)
-                self._progress.count(sum(revision.counts.values()))
-                if revision.appended:
-                    waiting.write_table(self._completed(revision.appended))
-        with pa.OSFile(path) as file:
-            fresh = chain(map(pa.table, pa.ipc.open_stream(file)), map(self._completed, placed.rest()))
-            yield from self._tail(last, map(self._stamped, filter(len, fresh)))
+        waiting, last = Spill(self._job.scratch_folder()), None
+        for draft, revision in _mapped(self._revised, work, lambda item: bool(item[1])):
+            if last:
+                yield last
+            last = draft
+            self.counts.update(revision.counts)
+            self._progress.count(sum(revision.counts.values()))
+            if revision.appended:
+                waiting.add(revision.appended)
+        fresh = map(self._completed, chain(waiting.read(), added))
+        yield from self._tail(last, map(self._stamped, filter(len, fresh)))
 
     def written(self, draft: _Draft) -> Part:
         runs = dict(zip(self.types, draft.block.runs, strict=True)) if draft.block else {}
@@ -186,15 +187,14 @@ class _Merger:
         unbounded = [key for key in self._text_keys if key not in part or part[key].low is None]
         values = dict(draft.values)
         if draft.block:
-            values |= {name: self._read(draft.block, name) for name in {*partial, *unbounded} - values.keys()}
+            values |= by_name(self._read(draft.block, {*partial, *unbounded} - values.keys()))
         if fresh := {name: values[name] for name in self.types if name in draft.values or name in partial}:
             part |= self._job.write_part(pa.table(fresh))
         return part | {key: with_text_bounds(part[key], values[key]) for key in self._text_keys if key in values}
 
-    def _read(self, block: Block, name: str) -> pa.ChunkedArray:
-        index = self._schema.get_field_index(name)
-        column, start = Column(name, self.types[name], [block.runs[index]]), block.offsets[index]
-        return blocks(self._job.store, [column], start, start + block.rows)[0].read()[0]
+    def _read(self, block: Block, names: Iterable[str]) -> pa.Table:
+        """Some columns of a block that has all the table's."""
+        return block.select(map(self._schema.get_field_index, names)).read()
 
     def _blocks(self, piece: Piece) -> list[Block]:
         return blocks(self._job.store, piece, 0, rows_in(piece))
@@ -206,35 +206,43 @@ class _Merger:
         for block in self._blocks(columns):
             yield _Draft(block.rows, block, self._stamp(block.rows))
 
-    def _placed(self, new_blocks: Sequence[Block], matches: pa.ChunkedArray | None) -> Iterator[pa.Table]:
-        """The feed in the table's order, with each row's place as a last column."""
-        end = rows_in(self._table)
+    def _placed(self, old_blocks: Sequence[Block], matches: pa.ChunkedArray) -> list[Spill]:
+        """The feed's rows for each block of the table, and last the new ones. Each has its place as a last column."""
+        ends = pa.array([block.first_row + block.rows for block in old_blocks])
 
         def read(block: Block) -> pa.Table:
-            places = pa.arange(end + block.first_row, end + block.first_row + block.rows)
-            if matches is not None:
-                places = pc.coalesce(matches.slice(block.first_row, block.rows), places)
+            places = matches.slice(block.first_row, block.rows).fill_null(ends[-1])
             return block.read().append_column(_PLACE, places)
 
-        tables = ordered_map(read, new_blocks)
-        return tables if matches is None else sorted_tables(tables, Order([_PLACE]), self._job.scratch_folder())
+        tables, folder = read_all(self._blocks(self._feed), read), self._job.scratch_folder()
+        return dealt(tables, lambda rows: pc.search_sorted(ends, rows[_PLACE], "right"), len(ends) + 1, folder)
 
-    def _revised(self, work: tuple[Block, list[pa.Table]]) -> tuple[_Draft, Revision]:
-        block, tables = work
-        if not tables:
+    def _revised(self, work: tuple[Block, Spill | None]) -> tuple[_Draft, Revision]:
+        block, spill = work
+        if not spill:
             return _Draft(block.rows, block), Revision({}, {})
-        new = pa.concat_tables(tables)
-        whole = {name: self._read(block, name) for name in self._compared}
-        offsets = pc.subtract(new[_PLACE], block.first_row).combine_chunks()
-        old = pa.table({name: new[name] for name in self._keys} | {name: whole[name].take(offsets) for name in whole})
-        revision = self._policy.revise(old, new.drop_columns(_PLACE))
-        replacements = pc.scatter(pa.arange(block.rows, block.rows + len(new)), offsets, max_index=block.rows - 1)
-        picks = pc.coalesce(replacements, pa.arange(0, block.rows))
+        new = pa.concat_tables(spill.read())
+        spill.clear()
+        # For each row of the block, the feed's row that revises it.
+        sources = pc.inverse_permutation(
+            contiguous(pc.subtract(new[_PLACE], block.first_row)), max_index=block.rows - 1
+        )
+        new, offsets = new.drop_columns(_PLACE).take(sources.drop_null()), pc.indices_nonzero(sources.is_valid())
+        whole, is_all = self._read(block, self._compared), len(new) == block.rows
+        old = pa.table(by_name(new.select(self._keys)) | by_name(whole if is_all else whole.take(offsets)))
+        revision = self._policy.revise(old, new)
         values = {
-            name: pa.chunked_array([*whole[name].chunks, *revised.chunks]).take(picks)
+            name: revised
             for name, revised in revision.values.items()
-            if name in whole and pc.any(_differs(old[name], revised)).as_py()
+            if name in self._compared and pc.any(_differs(old[name], revised)).as_py()
         }
+        if not is_all:
+            following = pa.arange(block.rows, block.rows + len(new))
+            picks = pc.replace_with_mask(pa.arange(0, block.rows), sources.is_valid(), following)
+            values = {
+                name: pa.chunked_array([*whole[name].chunks, *revised.chunks]).take(picks)
+                for name, revised in values.items()
+            }
         return _Draft(block.rows, block, values), revision
 
     def _completed(self, rows: pa.Table) -> pa.Table:
@@ -262,23 +270,6 @@ class _Merger:
             yield last
         for table in recut(chain(head, appended)):
             yield _Draft(len(table), values=by_name(table))
-
-
-class _Queue:
-    """Hands out rows that are sorted by place."""
-
-    def __init__(self, tables: Iterable[pa.Table]) -> None:
-        self._tables = filter(len, tables)
-        self._head = next(self._tables, None)
-
-    def before(self, place: int) -> Iterator[pa.Table]:
-        while self._head is not None and self._head[_PLACE][0].as_py() < place:
-            count = count_true(pc.less(self._head[_PLACE], place))
-            yield self._head.slice(0, count)
-            self._head = self._head.slice(count) or next(self._tables, None)
-
-    def rest(self) -> Iterator[pa.Table]:
-        return chain([] if self._head is None else [self._head], self._tables)
 
 
 def _mapped(
