@@ -8,10 +8,13 @@ import pyarrow as pa
 from pyarrow._parquet import FileMetaData, ParquetReader
 
 from accel.datasets.arrays import without_dictionary
+from accel.store.soundness import Layout
 
+_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _SAMPLE_RUNS = 8
 _SAMPLE_RUN_ROWS = 256
 _DICTIONARY = "RLE_DICTIONARY"
+_DELTA = "DELTA_BINARY_PACKED"
 _PLAIN = "PLAIN"
 # With a smaller share of distinct values in the sample, zstd gains more from the repeats than from differences.
 _NEARLY_ALL = 0.95
@@ -26,13 +29,19 @@ def encode(table: pa.Table) -> pa.Buffer:
     columns = [without_dictionary(column) for column in table.columns]
     named = list(zip(names, columns, strict=True))
     encodings = {name: _encoding(column) for name, column in named}
+    # A field that cannot be null is quicker to write and to read.
+    schema = pa.schema(
+        pa.field(name, column.type, nullable=column.null_count > 0 or column.type == pa.null())
+        for name, column in named
+    )
     sink = pa.BufferOutputStream()
     pq.write_table(
-        pa.Table.from_arrays(columns, names=names),
+        pa.Table.from_arrays(columns, schema=schema),
         sink,
         row_group_size=max(table.num_rows, 1),
         compression="zstd",
-        compression_level=1,
+        # Packed differences gain little from the entropy coding that level -1 leaves out.
+        compression_level={name: -1 if encodings[name] == _DELTA else 1 for name in names},
         use_dictionary=[name for name in names if encodings[name] == _DICTIONARY],
         column_encoding={name: it for name, it in encodings.items() if it not in (_DICTIONARY, _PLAIN)},
         # Bounds let other tools skip parts, but on text they cost more than they save.
@@ -59,13 +68,17 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
         # By position, because asking by name takes "a" to mean "a.b" too.
         wanted = set(fields)
         leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
-        return reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
+        table = reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
+    # Rebuilt, so that every field can be null.
+    return pa.Table.from_arrays(table.columns, names=table.column_names)
 
 
-def schema_of(path: str) -> pa.Schema:
-    """The fields in order, from the footer alone."""
-    with pa.OSFile(path) as file:
-        return _open(file).schema_arrow
+def layout_of(data: bytes) -> Layout:
+    reader = _open(pa.BufferReader(data))
+    schema, group = reader.schema_arrow, reader.metadata.row_group(0)
+    chunks = list(map(group.column, range(group.num_columns)))
+    edges = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+    return Layout(schema.names, list(map(str, schema.types)), [*edges, edges[-1] + chunks[-1].total_compressed_size])
 
 
 def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
@@ -75,15 +88,16 @@ def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+    return kind.id in _TEXT_KINDS
 
 
 def _encoding(column: pa.Array) -> str:
     kind = column.type
     if not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return _PLAIN
-    step = max(len(column) // _SAMPLE_RUNS, _SAMPLE_RUN_ROWS)
-    runs = [column.slice(start, _SAMPLE_RUN_ROWS) for start in range(0, len(column), step)]
+    run_rows = min(max(len(column) // (4 * _SAMPLE_RUNS), 32), _SAMPLE_RUN_ROWS)
+    step = max(len(column) // _SAMPLE_RUNS, run_rows)
+    runs = [column.slice(start, run_rows) for start in range(0, len(column), step)]
     sample = pa.chunked_array(runs, kind)
     distinct = len(sample.unique())
     if distinct * 2 < len(sample):
@@ -92,7 +106,7 @@ def _encoding(column: pa.Array) -> str:
     if pa.types.is_floating(kind):
         return "BYTE_STREAM_SPLIT"
     if (pa.types.is_integer(kind) or pa.types.is_temporal(kind)) and distinct > _NEARLY_ALL * len(sample):
-        return "DELTA_BINARY_PACKED"
+        return _DELTA
     # Under zstd, the delta encodings of text are slower and barely smaller.
     return _PLAIN
 

@@ -3,11 +3,13 @@
 import json
 import os
 from functools import lru_cache
+from io import FileIO
+from itertools import repeat
 from typing import Any
 
 from blake3 import blake3
 
-from accel.parallel import core_count
+from accel.parallel import core_count, ordered_map
 
 # Raising this makes every job run again.
 KEY_FORMAT = 1
@@ -15,7 +17,7 @@ KEY_FORMAT = 1
 Digest = str
 
 _READ_SIZE = 1 << 18
-_THREADED_READ_SIZE = 1 << 23
+_THREADED_READ_SIZE = 1 << 21
 _LARGE_FILE = 1 << 26
 
 
@@ -27,12 +29,23 @@ def hash_file(path: str) -> Digest:
     # Plain reads: a mapped file that someone truncates would kill the process.
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
-        # An explicit count, since a forked child hangs on the pool that AUTO shares.
-        threads, step = (core_count(), _THREADED_READ_SIZE) if size > _LARGE_FILE else (1, _READ_SIZE)
-        hasher = blake3(max_threads=threads)
-        buffer = memoryview(bytearray(min(step, size + 4096)))
+        if size > _LARGE_FILE:
+            return _hash_while_reading(file)
+        hasher = blake3()
+        buffer = memoryview(bytearray(min(_READ_SIZE, size + 4096)))
         while count := file.readinto(buffer):
             hasher.update(buffer[:count])
+    return hasher.hexdigest()
+
+
+def _hash_while_reading(file: FileIO) -> Digest:
+    """Reading takes about as long as hashing, so it gets a core of its own."""
+    # An explicit count, since a forked child hangs on the pool that AUTO shares.
+    hasher = blake3(max_threads=max(core_count() - 1, 1))
+    for chunk in ordered_map(file.read, repeat(_THREADED_READ_SIZE), threads=1):
+        if not chunk:
+            break
+        hasher.update(chunk)
     return hasher.hexdigest()
 
 

@@ -8,15 +8,14 @@ from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Manifest, pack_columns
 from accel.datasets.pieces import rows_in
-from accel.datasets.reading import blocks
+from accel.datasets.reading import Block, blocks
 from accel.error import DatasetUsageError
 from accel.formats.convert import Converted, Converter, Origin, Piece, Typing, earlier_choices
 from accel.formats.convert.chaining import choices_in
 from accel.formats.convert.converted import remembered
-from accel.formats.convert.driver import MOST_THREADS
 from accel.formats.convert.objections import OTHERS, AmbiguousError
 from accel.names import find_column, match_column
-from accel.parallel import core_count, ordered_map
+from accel.parallel import ordered_map, piece_threads
 from accel.runtime.running_job import RunningJob
 from accel.standard.counting import RowCounter
 from accel.standard.rewriting import NewRows, add_partitioned
@@ -54,7 +53,7 @@ def names_in(links: Sequence[Dataset]) -> list[str]:
 def check_names(typed: Sequence[str], known: Sequence[str], owner: Dataset) -> None:
     """A column that is asked for may be missing from some links, but not from all."""
     for name in typed:
-        if name != OTHERS and not any(find_column(name, [other]) for other in known):
+        if name != OTHERS and name not in known and not any(find_column(name, [other]) for other in known):
             match_column(name, known, owner.full_id)
 
 
@@ -142,9 +141,10 @@ class _LinkTyper:
 
     def _convert(self, earlier: Mapping[str, str]) -> Converted:
         link, columns = self._link, self._columns
+        names = [column.name for column in columns]
         converter = Converter(
             self._typing,
-            [column.name for column in columns],
+            names,
             write_part=self._job.write_part,
             earlier=earlier,
             owner=link.full_id,
@@ -152,21 +152,18 @@ class _LinkTyper:
         )
         found = blocks(link.store, columns, 0, rows_in(columns))
 
-        def piece(index: int) -> Piece:
-            block = found[index]
+        def piece(block: Block) -> Piece:
             runs = zip(columns, block.runs, strict=True)
             stored = {column.name: run for column, run in runs if run.rows == block.rows}
-            needed = [column for column in columns if column.name in converter.wanted or column.name not in stored]
-            (narrow,) = blocks(link.store, needed or columns, block.first_row, block.first_row + block.rows)
-            return Piece(narrow.read(keep_dictionaries=True), stored, block.read)
+            needed = [place for place, name in enumerate(names) if name in converter.wanted or name not in stored]
+            return Piece(block.select(needed or range(len(names))).read(keep_dictionaries=True), stored, block.read)
 
         drafts = []
-        threads = min(core_count(), MOST_THREADS, len(found) or 1)
-        for draft in ordered_map(lambda index: converter.draft(piece(index)), range(len(found)), threads=threads):
+        for draft in ordered_map(lambda block: converter.draft(piece(block)), found, threads=piece_threads()):
             drafts.append(draft)
             self._counter.count(draft.rows)
         origin = Origin(link.filename or link.full_id, link.manifest.lines, is_file=bool(link.filename))
-        return converter.finish(drafts, again=lambda indexes: map(piece, indexes), origin=origin)
+        return converter.finish(drafts, again=lambda indexes: (piece(found[at]) for at in indexes), origin=origin)
 
 
 def _with_manifest(link: Dataset, manifest: Manifest) -> Dataset:

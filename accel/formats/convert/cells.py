@@ -118,8 +118,8 @@ class Text:
     def length_range(self) -> tuple[int, int]:
         return extremes(self.lengths)
 
-    @_once
     def data(self) -> bytes:
+        """A copy. It is not kept: memory that has just been used is several times faster to fill than fresh pages."""
         return bytes(content(self.values).to_pybytes())
 
     @_once
@@ -137,7 +137,7 @@ class Text:
 
     @_once
     def shapes(self) -> pa.DictionaryArray:
-        nines = shape_of(self.data)
+        nines = shape_of(self.data())
         if self.width and nines == nines[: self.width] * len(self):
             codes = pa.repeat(pa.scalar(0, pa.int32()), len(self))
             return pa.DictionaryArray.from_arrays(codes, pa.array([nines[: self.width]], pa.binary()), safe=False)
@@ -212,7 +212,7 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
     cells = Text(text)
-    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and len(cells.data) <= _FEW_CELLS**2:
+    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and content(text).size <= _FEW_CELLS**2:
         return _few_cells([(cell or b"").strip() for cell in cells.sample], codes)
     if not verbatim and _may_need_trimming(cells):
         cells = Text(pc.ascii_trim_whitespace(text))
@@ -242,7 +242,7 @@ _shared_text = lru_cache(maxsize=2048)(Text.of)
 
 def _may_need_trimming(text: Text) -> bool:
     """Searching the buffer is several times faster than trimming."""
-    data = text.data
+    data = text.data()
     present = [blank for blank in _BLANKS if blank in data]
     if not present or text.values.null_count or not (width := text.width):
         return bool(present)

@@ -154,9 +154,10 @@ class DateReading(Reading):
         width = text.width
         if self.zone or width not in _ISO_FIELDS or self._literals:
             return None
-        shape = shape_of(text.data[:width])
+        data = text.data()
+        shape = shape_of(data[:width])
         found = self._grammar.fullmatch(shape) if _ISO_SHAPE.startswith(shape.replace(b"T", b" ")) else None
-        if not found or (b"T" in shape and b" " in text.data) or (b" " in shape and b"T" in text.data):
+        if not found or (b"T" in shape and b" " in data) or (b" " in shape and b"T" in data):
             return None
         if any(name not in found.re.groupindex or found.end(name) != _ENDS[name] for name in _ISO_FIELDS[width]):
             return None

@@ -32,9 +32,8 @@ from accel.formats.convert.targets import AUTO, TEXT_TYPES, Target, target_of
 from accel.formats.convert.verdicts import Survey, Verdict, decide, merged
 from accel.identity.values import decode, encode
 from accel.names import match_column
-from accel.parallel import core_count, ordered_map
+from accel.parallel import ordered_map, piece_threads
 
-MOST_THREADS = 5
 _NO_CHOICE = Choice()
 # On the short columns of a wide file, kernels end so soon that threads would mostly be handing the GIL to each other.
 # So one thread converts, while the others parse and write.
@@ -149,8 +148,7 @@ class Converter:
         for name, verdict in verdicts.items():
             objections.check_verdict(name, verdict, surveys[name].example)
         if wrong := [index for index, draft in enumerate(drafts) if not _agrees(draft, verdicts)]:
-            threads = min(core_count(), MOST_THREADS)
-            redone = ordered_map(lambda piece: self._convert(piece, verdicts), again(wrong), threads=threads)
+            redone = ordered_map(lambda piece: self._convert(piece, verdicts), again(wrong), threads=piece_threads())
             for index, draft in zip(wrong, redone, strict=True):
                 drafts[index] = draft
         objections.check_cells([draft.failures for draft in drafts], starts, verdicts)

@@ -155,9 +155,10 @@ class NumberReading(Reading):
         if not _PLAIN.fullmatch(b" ".join([*text.values[:_FIRST_TRY].view(pa.binary()).to_pylist(), b""])):
             return None
         # Beyond digits, the casts take only hexadecimal, a plus, exponents, nan and inf.
-        if any(byte in text.data for byte in b"xX+eEnN"):
+        data = text.data()
+        if any(byte in data for byte in b"xX+eEnN"):
             return None
-        is_whole = b"." not in text.data
+        is_whole = b"." not in data
         if not is_whole and (self.point != "." or self.for_integers):
             return None
         try:
@@ -198,7 +199,7 @@ class NumberReading(Reading):
         others = bytes(set(range(256)) - set(_DIGITS + point))
         shapes = text.shapes.dictionary
         kept = pc.add(pc.count_substring(shapes, "9"), pc.count_substring(shapes, self.point))
-        values = from_lengths(kept.take(text.shapes.indices), text.data.translate(table, others))
+        values = from_lengths(kept.take(text.shapes.indices), text.data().translate(table, others))
         if any(form.negative for form in forms.values()):
             signs = text.by_shape({code: "-" for code, form in forms.items() if form.negative}, pa.string(), "")
             values = pc.binary_join_element_wise(signs, values, pa.scalar("", pa.string()))

@@ -20,15 +20,14 @@ from accel.formats.compression import Source
 from accel.formats.csv.dialect import Dialect
 from accel.formats.csv.grammar import LINE_ENDS, Bytes, as_one_value, grammar_of
 from accel.formats.decoding import Text
-from accel.parallel import core_count, ordered_map
+from accel.parallel import ordered_map, piece_threads
 
 PIECE_BYTES = 6 << 20
+# Each column of a piece has a fixed cost, here and for whoever reads the parts.
+WIDE_PIECE_BYTES, WIDE_COLUMNS = 11 << 20, 100
 MOST_RECORD_BYTES = 32 << 20
 # For formats in which every line is a record.
 LINES = Dialect(quotes="")
-
-# Each thread holds several times a piece's size, so this is what bounds memory on a large machine.
-_MOST_THREADS = 5
 
 
 @dataclass(frozen=True)
@@ -146,6 +145,6 @@ def map_pieces(
             yield piece, before, after
 
     for oversize, run in groupby(tasks(), lambda task: len(task[0].data) > 2 * PIECE_BYTES):
-        for result, done in ordered_map(work, run, threads=1 if oversize else min(core_count(), _MOST_THREADS)):
+        for result, done in ordered_map(work, run, threads=1 if oversize else piece_threads()):
             progress(done, source.size, "bytes")
             yield result

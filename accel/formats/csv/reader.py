@@ -14,7 +14,7 @@ from accel.formats.csv.dialect import CsvOptions, Layout
 from accel.formats.csv.faults import readable
 from accel.formats.csv.header import describe, read_layout
 from accel.formats.csv.parsing import parse
-from accel.formats.csv.pieces import PIECE_BYTES, Piece, map_pieces
+from accel.formats.csv.pieces import PIECE_BYTES, WIDE_COLUMNS, WIDE_PIECE_BYTES, Piece, map_pieces
 from accel.formats.csv.top import Top, read_top
 from accel.formats.decoding import DEFAULT_ENCODINGS, RAW, Encoding
 from accel.formats.headings import Heading
@@ -37,16 +37,16 @@ class CsvFile:
         return {"Encoding": str(self.top.encoding), **dialect, **self.heading.details}
 
     def map(
-        self, consume: Callable[[Batch], Result], progress: Progress = no_progress, *, piece_bytes: int = PIECE_BYTES
+        self, consume: Callable[[Batch], Result], progress: Progress = no_progress, *, piece_bytes: int | None = None
     ) -> Iterator[Result]:
         with closing(self.pieces(piece_bytes)) as pieces:
             yield from self.map_from(pieces, self.heading.last_line, consume, progress, is_top=True)
 
-    def pieces(self, piece_bytes: int = PIECE_BYTES) -> Generator[Piece, None, None]:
+    def pieces(self, piece_bytes: int | None = None) -> Generator[Piece, None, None]:
         return self.top.pieces_below(
             self.heading.last_line,
             self.layout.dialect,
-            piece_bytes=piece_bytes,
+            piece_bytes=piece_bytes or (WIDE_PIECE_BYTES if self.layout.width > WIDE_COLUMNS else PIECE_BYTES),
             allow_bad=self.layout.options.allow_bad,
         )
 
