@@ -370,6 +370,16 @@ def test_values_with_no_names_are_refused_only_beside_the_accelerators_settings(
         settings.unlink()
 
 
+def test_comparing_text_with_bytes_is_refused_beside_the_accelerators_settings(warm_project, people):
+    body = "return [name for name in datasets.source.iterate(None, 'name') if name != b'Ann']"
+    assert synthesis(warm_project, body, source=people).output() == ""
+    settings = warm_project.write("methods/methods.conf", "")
+    try:
+        assert "compares text with bytes" in failure(synthesis, warm_project, body, source=people)
+    finally:
+        settings.unlink()
+
+
 def test_a_batch_is_written_as_it_was_when_given(warm_project):
     body = """
         import array

@@ -16,6 +16,7 @@ from accel.channel import Channel, Hangup
 from accel.daemon.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
 from accel.datasets.lean_arrow import import_arrow_without
 from accel.runtime import worker
+from accel.runtime.bytes_comparisons import refuse_bytes_comparisons
 from accel.runtime.forking import fork
 from accel.runtime.rehearsal import rehearse
 
@@ -24,6 +25,7 @@ def main() -> None:
     daemon = Channel(socket.socket(fileno=int(sys.argv[1])))
     os.register_at_fork(after_in_child=daemon.close)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    refuse_bytes_comparisons()
     # Much sets something up on its first call, which every worker would otherwise repeat.
     tempfile.gettempdir()
     rehearse()

@@ -103,7 +103,7 @@ class _Launcher:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "accel.daemon.launcher", str(theirs.fileno()), kind],
+                [sys.executable, "-P", "-b", "-m", "accel.daemon.launcher", str(theirs.fileno()), kind],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,

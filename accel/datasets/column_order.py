@@ -64,7 +64,8 @@ class _CallSite:
     def find(cls) -> Self | None:
         frame, callee = inspect.currentframe(), ""
         while frame and is_accel_file(frame.f_code.co_filename):
-            frame, callee = frame.f_back, frame.f_code.co_name
+            callee = frame.f_code.co_name
+            frame = frame.f_back
         if frame is None or is_installed_file(path := frame.f_code.co_filename):
             return None
         _, line, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
@@ -82,8 +83,14 @@ class _CallSite:
             return f"the code has {', '.join(labels)}"
         if for_ours and not for_theirs:
             return None
-        settings = os.path.join(root, "accelerator.conf"), os.path.join(os.path.dirname(self.path), "methods.conf")
-        return next((f"this project has its {os.path.basename(it)}" for it in settings if os.path.exists(it)), None)
+        settings = accelerator_settings(root, os.path.dirname(self.path))
+        return settings and f"this project has its {settings}"
+
+
+def accelerator_settings(root: str, package: str) -> str | None:
+    """The name of a file which shows that the code in the folder `package` may have been written for it."""
+    paths = os.path.join(root, "accelerator.conf"), os.path.join(package, "methods.conf")
+    return next((os.path.basename(path) for path in paths if os.path.exists(path)), None)
 
 
 @lru_cache(maxsize=16)

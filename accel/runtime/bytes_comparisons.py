@@ -1,0 +1,33 @@
+"""Stopping a method from the Accelerator that compares text with bytes, which is always false.
+
+Its `csvimport` gives bytes where ours gives text. Python warns of such a comparison if it was started with -b.
+"""
+
+import os
+import warnings
+from typing import Any
+
+from accel.datasets.column_order import accelerator_settings
+from accel.error import UserError
+from accel.identity.installation import is_accel_file, is_installed_file
+from accel.store.store import Store
+
+
+def refuse_bytes_comparisons() -> None:
+    """Only in users' own code, and only while the project has the Accelerator's settings. Else they pass in silence."""
+    show = warnings.showwarning
+
+    def judge(message: Warning | str, category: type[Warning], filename: str, *others: Any, **options: Any) -> None:
+        if category is not BytesWarning:
+            show(message, category, filename, *others, **options)
+        elif (
+            str(message) == "Comparison between bytes and string"
+            and not (is_installed_file(filename) or is_accel_file(filename))
+            and accelerator_settings(Store.current().project.root, os.path.dirname(filename))
+        ):
+            raise UserError(
+                "This line compares text with bytes, which are never equal. csvimport gives text, where the "
+                "Accelerator gave bytes: drop the b from b'...', or import with encoding='bytes'."
+            )
+
+    warnings.showwarning = judge
