@@ -5,6 +5,12 @@ import pyarrow as pa
 from accel.datasets import cutting
 
 
+def test_a_wide_table_gets_larger_parts(monkeypatch):
+    monkeypatch.setattr(cutting, "PART_BYTES", 8000)
+    tables = (pa.table({str(column): range(20) for column in range(width)}) for width in (50, 500))
+    assert [len(next(cutting.recut([table]))) for table in tables] == [20, 8]
+
+
 def test_cuts_follow_from_the_rows_and_not_from_their_batching(monkeypatch):
     monkeypatch.setattr(cutting, "PART_BYTES", 2000)
     rng = random.Random(3)

@@ -8,6 +8,7 @@ from itertools import accumulate
 import pyarrow as pa
 import pytest
 
+from accel.datasets import sorting
 from accel.datasets.grouping import sizes_keeping_runs
 from accel.datasets.sorting import Order, sorted_tables
 from accel.formats.checksums import checksum
@@ -41,10 +42,12 @@ def table():
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize(
     ("names", "run_bytes"),
-    [(["float", "text"], 1 << 30), (["day", "flag", "float"], 15_000), (["same"], 5000), (["int"], 400)],
+    [(["float", "text"], 1 << 30), (["day", "flag", "float"], 15_000), (["same"], 5000), (["int"], 5000)],
     ids=["in memory", "a few runs", "all equal", "two passes"],
 )
-def test_sort_is_stable_with_any_budget(table, tmp_path, names, run_bytes, descending):
+def test_sort_is_stable_with_any_budget(table, tmp_path, monkeypatch, names, run_bytes, descending):
+    if names == ["int"]:
+        monkeypatch.setattr(sorting, "_MOST_RUNS_MERGED", 4)
     rows = table.to_pylist()
     rows.sort(key=lambda row: [rank(name, row[name]) for name in names], reverse=descending)
     found, spilled = [], False

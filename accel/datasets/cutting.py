@@ -7,6 +7,13 @@ import pyarrow.compute as pc
 
 PART_BYTES = 8 << 20
 _MOST_ROWS = 1 << 18
+_COLUMNS_PER_STEP = 100
+_MOST_STEPS = 4
+
+
+def scale_for(columns: int) -> int:
+    """How many times the usual bytes to handle at once. Each column has a fixed cost, which few rows do not repay."""
+    return min(columns // _COLUMNS_PER_STEP + 1, _MOST_STEPS)
 
 
 class Cutter:
@@ -20,14 +27,15 @@ class Cutter:
     def add(self, table: pa.Table | pa.RecordBatch) -> Iterator[pa.Table]:
         """Yields the parts that these rows complete. All tables must have one schema."""
         rest = pa.table(table)
+        most_bytes = PART_BYTES * scale_for(rest.num_columns)
         while rest.num_rows:
             window = rest.slice(0, _MOST_ROWS - self._rows)
-            count, size = _rows_within(window, PART_BYTES - self._bytes)
+            count, size = _rows_within(window, most_bytes - self._bytes)
             self._pending.append(rest.slice(0, count))
             self._rows += count
             self._bytes += size
             rest = rest.slice(count)
-            if self._bytes >= PART_BYTES or self._rows == _MOST_ROWS:
+            if self._bytes >= most_bytes or self._rows == _MOST_ROWS:
                 yield from self.flush()
 
     def flush(self) -> Iterator[pa.Table]:

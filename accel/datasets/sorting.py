@@ -13,6 +13,7 @@ from itertools import chain, count, groupby, islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.cutting import scale_for
 from accel.datasets.grouping import gathered, grouped
 from accel.parallel import ordered_map
 
@@ -107,7 +108,8 @@ class _Sorter:
         for table in tables:
             path = os.path.join(self._folder, f"sort-{next(self._numbers)}.arrow")
             row_bytes = table.nbytes // table.num_rows + 1
-            batches = table.to_batches(max_chunksize=self._run_bytes // _PAGES_IN_A_RUN // row_bytes + 1)
+            page_bytes = self._run_bytes // _PAGES_IN_A_RUN * scale_for(table.num_columns)
+            batches = table.to_batches(max_chunksize=page_bytes // row_bytes + 1)
             starts, start = [], 0
             with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
                 for index, batch in enumerate(filter(len, batches)):

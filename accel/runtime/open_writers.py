@@ -33,8 +33,8 @@ class OpenWriters:
         from accel.runtime.sinks import PartPool
 
         if self._pool is None:
-            # In analysis, the other slices have the other cores.
-            threads = None if self._job.sliceno is None else 1
+            # In analysis, the other slices have the other cores: one thread encodes while one waits for the disk.
+            threads = None if self._job.sliceno is None else 2
             self._pool = PartPool(self._job.write_part, self._job.scratch_folder, threads)
         return self._pool
 
@@ -53,12 +53,18 @@ class OpenWriters:
 
     def handover(self) -> list[Any]:
         """What a slice's process passes back to `take_over`."""
+        self._send_rests()
         return [writer._stream.handover() for writer in self.by_name.values()]
 
     def take_over(self, sliceno: int, handover: list[Any]) -> None:
         for writer, state in zip(self.by_name.values(), handover, strict=True):
             writer._stream.take_over(sliceno, state)
 
+    def _send_rests(self) -> None:
+        for writer in self.by_name.values():
+            writer._stream.send_rest()
+
     def finish_all(self) -> None:
+        self._send_rests()
         while self.by_name:
             next(iter(self.by_name.values())).finish()

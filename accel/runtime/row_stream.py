@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from accel.datasets.accepting import NUMBER, ColumnRule, Refused
 from accel.datasets.column_order import doubt_about_write
+from accel.datasets.cutting import scale_for
 from accel.datasets.partitioning import slice_of
 from accel.datasets.types import storable_type, type_name
 from accel.error import DatasetUsageError
@@ -127,9 +128,15 @@ class RowStream:
                 problem = "it is given twice" if name in self.rules else "the writer has no such column"
                 self.refuse(name, position, f"{problem}.")
 
+    def send_rest(self) -> None:
+        """Start what `settle` waits for, so that the last parts of all slices and writers are made side by side."""
+        self._flush()
+        for sink in self._sinks.values():
+            sink.send_rest()
+
     def settle(self) -> None:
         """Write out every row so far."""
-        self._flush()
+        self.send_rest()
         sinks, self._sinks = self._sinks, {}
         for sliceno, sink in sinks.items():
             self.written.setdefault(sliceno, Written()).extend(sink.close())
@@ -180,7 +187,9 @@ class RowStream:
                 with self._no_rows_lost():
                     self._check_order(columns)
             size = self._convert(ColumnRule.from_values, columns, by_position=True)
-            room = min(_BUFFERED_BYTES, _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name))
+            room = min(
+                _BUFFERED_BYTES * scale_for(len(columns)), _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name)
+            )
             self._buffer.hold(max(1, min(rows * room // max(size, 1), 8 * rows, _MOST_BUFFERED_ROWS)))
 
     def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, by_position: bool) -> int:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.datasets.accepting import NUMBER, plain_number
-from accel.datasets.cutting import Cutter
+from accel.datasets.cutting import Cutter, scale_for
 from accel.datasets.manifest import Run
 from accel.datasets.parts import Part
 from accel.datasets.spilling import Spill
@@ -76,16 +76,20 @@ class Sink:
 
     def add(self, table: pa.Table) -> None:
         self._new_bytes += self._hold(table)
-        if self._new_bytes >= _BYTES_BETWEEN_CUTS:
+        if self._new_bytes >= _BYTES_BETWEEN_CUTS * scale_for(table.num_columns):
             for rest in self._cut():
                 self._hold(rest)
         if self._pool.held_bytes > _MOST_HELD_BYTES and self._held:
             self._spill = self._spill or Spill(self._pool.scratch())
             self._spill.add(pa.concat_tables(self._release()))
 
-    def close(self) -> Written:
+    def send_rest(self) -> None:
+        """Start on the last part, without waiting for it."""
         for rest in self._cut():
             self._submit(rest)
+
+    def close(self) -> Written:
+        self.send_rest()
         self._written.parts = [part.result() for part in self._parts]
         return self._written
 

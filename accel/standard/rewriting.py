@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from typing import Any, Self
 
 import pyarrow as pa
 
 from accel.datasets.combining import concatenated
-from accel.datasets.cutting import PART_BYTES, recut
+from accel.datasets.cutting import PART_BYTES, recut, scale_for
 from accel.datasets.dataset import Dataset
-from accel.datasets.grouping import gathered, split_by
+from accel.datasets.grouping import gathered, grouped, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, cut, rows_in, stacked
-from accel.datasets.reading import Block, blocks
+from accel.datasets.reading import blocks, read_all
 from accel.error import DatasetUsageError
 from accel.names import find_column, match_column
 from accel.parallel import ordered_map
@@ -26,6 +28,8 @@ Split = Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]]
 
 # The bytes that one thread partitions at a time.
 _MOST_HASHED = 64 << 20
+# Links with fewer rows are partitioned together. Apart, each would leave a crumb of a part in every slice.
+_FEW_ROWS = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Rewriter(RowCounter):
             yield table
 
     def read(self, piece: Piece) -> Iterator[pa.Table]:
-        return self.counted(ordered_map(Block.read, blocks(self.job.store, piece, 0, rows_in(piece))))
+        return self.counted(read_all(blocks(self.job.store, piece, 0, rows_in(piece))))
 
     def memoise(self, step: str, inputs: Any, compute: Callable[[], Iterable[Piece]]) -> list[Piece]:
         packed = self.job.memoise(step, inputs, lambda: [pack_columns(piece) for piece in compute()])
@@ -103,16 +107,24 @@ class Rewriter(RowCounter):
         by_link = cut(rows.columns, [link.manifest.rows for link in rows.links])
         assert by_link is not None
 
-        def partitioned(link: Manifest, piece: Piece) -> list[Piece]:
+        def as_it_is(link: Manifest, piece: Piece) -> list[Piece] | None:
             sizes = link.slice_rows or ()
-            if link.hashlabel == hashlabel and len(sizes) == slices and (placed := cut(piece, sizes)):
-                return placed
-            if not memoise:
-                return self._hashed(piece, hashlabel, slices)
-            inputs = [pack_columns(piece), hashlabel, slices]
-            return self.memoise("partition", inputs, lambda: self._hashed(piece, hashlabel, slices))
+            return cut(piece, sizes) if link.hashlabel == hashlabel and len(sizes) == slices else None
 
-        done = [partitioned(link.manifest, piece) for link, piece in zip(rows.links, by_link, strict=True)]
+        def hashed(pieces: Sequence[Piece]) -> list[Piece]:
+            piece = stacked(pieces, rows.columns)
+            compute = partial(self._hashed, piece, hashlabel, slices)
+            return (
+                self.memoise("partition", [pack_columns(piece), hashlabel, slices], compute) if memoise else compute()
+            )
+
+        done: list[list[Piece]] = []
+        links = ((piece, as_it_is(link.manifest, piece)) for link, piece in zip(rows.links, by_link, strict=True))
+        for is_small, run in groupby(links, lambda link: not link[1] and rows_in(link[0]) < _FEW_ROWS):
+            if is_small:
+                done += map(hashed, grouped((piece for piece, _ in run), rows_in, 16 * _FEW_ROWS))
+            else:
+                done += (placed or hashed([piece]) for piece, placed in run)
         return [stacked([pieces[sliceno] for pieces in done], rows.columns) for sliceno in range(slices)]
 
     def _hashed(self, piece: Piece, hashlabel: str, slices: int) -> list[Piece]:
@@ -120,7 +132,8 @@ class Rewriter(RowCounter):
             return ((sliceno.as_py(), rows) for sliceno, rows in split_by(table, slice_of(table[hashlabel], slices)))
 
         # Enough for most of a part in each slice.
-        dealt = self.deal(gathered(self.read(piece), min(slices * PART_BYTES * 2 // 3, _MOST_HASHED)), split)
+        size = min(slices * PART_BYTES * scale_for(len(piece)) * 2 // 3, _MOST_HASHED)
+        dealt = self.deal(gathered(self.read(piece), size), split)
         return [piece_of(dealt.get(sliceno, []), piece) for sliceno in range(slices)]
 
 
@@ -156,7 +169,7 @@ def add_partitioned_like(
 
 def _as_parts(table: pa.Table) -> Iterable[pa.Table]:
     """One large part is better than a full one and a crumb."""
-    return recut([table]) if table.nbytes > 2 * PART_BYTES else [table]
+    return recut([table]) if table.nbytes > 2 * PART_BYTES * scale_for(table.num_columns) else [table]
 
 
 def piece_of(parts: Iterable[Part], like: Piece) -> Piece:
