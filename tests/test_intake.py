@@ -153,7 +153,7 @@ def test_only_what_changed_is_done_again(intake):
     assert intake.made == []
     intake.rules(two_norms(("DROP", "TWO")))
     intake.run()
-    assert intake.made == ["filter:W_p", "map:W_p", "table:m.t"]
+    assert intake.made == ["check", "filter:W_p", "map:W_p", "table:m.t"]
 
     intake.box.undo("control")
     assert [file.stage for file in intake.box.status()] == ["restructure"] * 2
@@ -320,6 +320,13 @@ def test_a_column_is_known_by_its_header_in_any_script_and_order(intake):
     intake.add(one="Имя,Год,Prénom\na,1,b\n", two="Год,Имя,Pre\u0301nom\n2,c,d\n")
     intake.run()
     assert intake.rows("t", "a") == [("ab",), ("cd",)]
+
+
+def test_headers_that_give_one_name_are_told_apart_whatever_their_order(intake):
+    intake.norm(TEXT, 'map.a = "{v_in__} || {v_in____1} || {v_in____2}"')
+    intake.add(one="In €,in__,In $\ne,plain,d\n", two="In $,In €,in__\nd,e,plain\n")
+    intake.run()
+    assert intake.rows("t", "a") == [("plainde",)] * 2
 
 
 def workbook():

@@ -96,7 +96,7 @@ def test_the_tutorial(project, shared_data):
 
     project.write("intake/zt1.toml", FIRST + FIXED)
     project.write("intake/zt2.toml", SECOND + FIXED)
-    assert intake("run").executed == [*(f"map:{name}" for name in FILES), "table:bio.animal"]
+    assert intake("run").executed == ["check", *(f"map:{name}" for name in FILES), "table:bio.animal"]
     totals = 'SELECT count(*), sum(cost_in_euros)::int, max(id_animal), min(game_name) FROM "@bas1.bio.animal"'
     assert [row[:3] for row in sql(f"{totals} GROUP BY id_source ORDER BY id_source")] == [
         ["87", "154619", "87"],

@@ -28,7 +28,8 @@ _TAR = re.compile(rb".{257}ustar[\0 ]", re.DOTALL)
 _LITTER = re.compile(r"(?:^|/)(?:\._[^/]*|\.DS_Store)$")
 
 # A name, and the content in chunks, which must be read before the next member is asked for.
-Member = tuple[str, Iterator[bytes]]
+# None is the content of a plain file: the source itself.
+Member = tuple[str, Iterator[bytes] | None]
 
 
 class _Allowance:
@@ -70,7 +71,7 @@ def members_of(source: Source) -> Iterator[Member]:
             elif _TAR.match(head):
                 yield from _tar_members(source.name, file, allowance)
             else:
-                yield source.name, _chunks(source.name, file)
+                yield source.name, None
         except _DAMAGE as error:
             raise _damaged(source.name, error) from None
 
@@ -82,7 +83,7 @@ def _zip_members(source: Source, allowance: _Allowance) -> Iterator[Member]:
 
     with open_zip(source) as members:
         if "xl/workbook.xml" in members and "[Content_Types].xml" in members:
-            yield source.name, chunks(source)
+            yield source.name, None
             return
         # zipfile never gives more than the size that a member declares.
         allowance.take(members=len(members), size=sum(member.size for member in members.values()))

@@ -2,8 +2,9 @@
 
 from accel.intake.reading import read_rules
 from accel.intake.rules import Problem, Rules, RulesError
-from accel.intake.sandbox import Sandbox, check, sandbox_names
+from accel.intake.sandbox import Sandbox, sandbox_names
 from accel.intake.state import STAGES, FileStatus, status_matrix
+from accel.intake.vetting import check
 
 __all__ = [
     "STAGES",

@@ -14,7 +14,7 @@ BuildMany = Callable[[list[Call]], Sequence[Job | JobError]]
 # Starting a job and its DuckDB costs many times what a small file does. So when there are many, they share jobs,
 # in which each file's work is still remembered on its own.
 _MOST_ALONE = 20
-_BUNDLE_FILES = 64
+_BUNDLE_FILES = 128
 _BUNDLE_BYTES = 8 << 20
 
 

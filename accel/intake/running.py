@@ -11,12 +11,10 @@ from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
 from accel.datasets.manifest import DEFAULT
 from accel.identity.hashing import hash_record
-from accel.identity.values import encode
 from accel.intake.jobs import BuildMany, Task, run_tasks
 from accel.intake.rules import Norm, Rules
-from accel.intake.stage_rules import stage_rules
+from accel.intake.stage_rules import rules_digest, stage_rules
 from accel.intake.state import RECOGNISE, STEPS, File, State, Step
-from accel.standard.intake.references import by_content
 from accel.store.store import Store
 
 
@@ -121,7 +119,7 @@ class Runner:
 
     def _share(self, rules: Any) -> _StageRules:
         """Equal rules as one object, so that their files can share jobs."""
-        digest = hash_record("rules", [encode(by_content(rules))])
+        digest = rules_digest(rules)
         return self._shared.setdefault(digest, _StageRules({"rules": rules}, digest))
 
 

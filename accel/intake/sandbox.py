@@ -15,11 +15,11 @@ from accel.datasets.manifest import DEFAULT
 from accel.error import InputError, JobError, UserError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
-from accel.intake.reading import read_rules
 from accel.intake.registering import Registered, register_files
-from accel.intake.rules import Problem, Rules, sandbox_name_fault
+from accel.intake.rules import sandbox_name_fault
+from accel.intake.running import Runner
 from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
-from accel.intake.vetting import require_sound
+from accel.intake.vetting import sound_rules
 from accel.names import suggestion
 from accel.store.store import Store
 from accel.urd import sandboxes, tables
@@ -28,13 +28,6 @@ from accel.urd.roots import require_jobs
 from accel.wording import counted
 
 Columns = Sequence[Sequence[str]]
-
-
-def check(store: Store, rules: Rules | None = None) -> list[Problem]:
-    """All that is wrong with the project's rules, or with these. No file is read."""
-    from accel.intake.checking import problems_in
-
-    return problems_in(store, rules or read_rules(store))
 
 
 def sandbox_names(store: Store) -> list[str]:
@@ -83,11 +76,9 @@ class Sandbox:
 
     def run(self, to: str = "map") -> list[FileStatus]:
         """Raises RulesError, before any data is read, if a rule is bad. A file that fails is KO in the result."""
-        from accel.intake.running import Runner
-
         check_stage(to)
         with self._logged(f"run to {to}") as edit:
-            require_sound(self._store, rules := read_rules(self._store))
+            rules = sound_rules(self._store, edit.build_many)
             Runner(self._store, edit.build_many, rules, self.name).run(edit.state, to)
             if to != "register":
                 edit.columns = {

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel.datasets.specs import resolve_dataset
+from accel.identity.hashing import Digest, hash_record
+from accel.identity.values import encode
 from accel.intake.rules import Model, Ruleset, Table
 from accel.intake.shapes import NESTED_FORMATS
-from accel.standard.intake.references import without_braces
+from accel.standard.intake.references import by_content, without_braces
 from accel.store.store import Store
 
 
@@ -30,6 +32,10 @@ def stage_rules(store: Store, model: Model, ruleset: Ruleset) -> dict[str, Any]:
         "map": tables
         and {"tables": tables, "computed": computed if ruleset.load["format"] in NESTED_FORMATS else None},
     }
+
+
+def rules_digest(rules: Any) -> Digest:
+    return hash_record("rules", [encode(by_content(rules))])
 
 
 def mapped_tables(model: Model, ruleset: Ruleset) -> list[tuple[Table, dict[str, str]]]:

@@ -1,20 +1,91 @@
-"""The check before a run. Rules that have passed are remembered, because checking loads DuckDB and Arrow."""
+"""Finding all that is wrong with the rules, each fault with its place."""
+
+from collections.abc import Iterable
+from typing import Any
 
 from accel.daemon.address import stamp
+from accel.error import AccelError, JobError
 from accel.identity.hashing import hash_record
-from accel.intake.rules import Rules, RulesError
+from accel.intake.jobs import BuildMany
+from accel.intake.reading import read_rules
+from accel.intake.rules import Model, Place, Problem, Rules, RulesError, Ruleset
+from accel.intake.stage_rules import mapped_tables, rules_digest, with_lookup
+from accel.standard.intake.references import key_column, without_braces
 from accel.store.store import Store
 from accel.urd.database import Database
 from accel.urd.notes import read_note, write_note
 
 
-def require_sound(store: Store, rules: Rules) -> None:
-    spelled = ascii(rules)
-    database, key = Database.open(store.project.urd), hash_record("sound rules", [stamp(store.project), spelled])
-    # A rule that looks values up in another dataset may stop holding without being edited.
-    if "values_from" in spelled or not read_note(database, key):
-        from accel.intake.checking import problems_in
+def check(store: Store, rules: Rules | None = None) -> list[Problem]:
+    """All that is wrong with the project's rules, or with these. No file is read."""
+    from accel.standard.intake.checking import faults_in
 
-        if problems := problems_in(store, rules):
-            raise RulesError(problems)
-        write_note(database, key, True)
+    trials = _Trials(store, rules or read_rules(store))
+    return trials.problems_given(faults_in(store, trials.listed))
+
+
+def sound_rules(store: Store, build_many: BuildMany) -> Rules:
+    """The project's rules, or RulesError. They are tried in a job, where DuckDB and Arrow are loaded already."""
+    trials, database = _Trials(store, rules := read_rules(store)), Database.open(store.project.urd)
+    key = hash_record("faults", [stamp(store.project), rules_digest(trials.listed)])
+    # With the note, a run that has nothing to do needs no daemon.
+    if (faults := read_note(database, key)) is None:
+        (job,) = build_many([("intake_check", {"name": "check", "trials": trials.listed})])
+        if isinstance(job, JobError):
+            raise job
+        write_note(database, key, faults := job.json_load())
+    if problems := trials.problems_given(faults):
+        raise RulesError(problems)
+    return rules
+
+
+class _Trials:
+    """`listed` has the rules as `faults_in` takes them."""
+
+    def __init__(self, store: Store, rules: Rules) -> None:
+        self.listed: list[list[Any]] = []
+        self._places: list[Place] = []
+        self._store, self._problems = store, list(rules.problems)
+        for norm in rules.norms.values():
+            self._add(norm.match.place, "match", norm.match.text)
+            self._add(norm.validity.place, "validity", norm.validity.text)
+            for ruleset in norm.rulesets:
+                self._add_row_rules(ruleset)
+                if model := rules.models.get(norm.model):
+                    self._add_mapping(ruleset, model)
+
+    def problems_given(self, faults: Iterable[str | None]) -> list[Problem]:
+        found = (Problem(place, cause) for place, cause in zip(self._places, faults, strict=True) if cause)
+        return list(dict.fromkeys([*self._problems, *found]))
+
+    def _add(self, place: Place, *trial: Any) -> None:
+        self._places.append(place)
+        self.listed.append(list(trial))
+
+    def _add_row_rules(self, ruleset: Ruleset) -> None:
+        self._add(ruleset.place / "load", "load", ruleset.load)
+        for name, sql in ruleset.restructure.items():
+            self._add(sql.place, "restructure", name, sql.text)
+        for index, rule in enumerate(ruleset.control):
+            place = ruleset.place / "control" / index
+            try:
+                self._add(place, "control", with_lookup(self._store, rule))
+            except AccelError as error:
+                self._problems.append(Problem(place, str(error)))
+        if ruleset.filter:
+            self._add(ruleset.filter.place, "filter", ruleset.filter.text)
+
+    def _add_mapping(self, ruleset: Ruleset, model: Model) -> None:
+        def resolved(sql: str) -> str:
+            return without_braces(sql, model.name, model.tables).strip().lower()
+
+        for table in model.tables.values():
+            for name, sql in ruleset.map.get(table.name, {}).items():
+                if name in table.automatic and resolved(sql.text) != resolved(table.automatic[name]):
+                    cause = f"Intake fills in this field. Write {table.automatic[name]}, or leave it out."
+                    self._problems.append(Problem(sql.place, cause))
+        mapped = mapped_tables(model, ruleset)
+        for table, expressions in mapped:
+            keys = [key_column(other.name) for other, _ in mapped if other.name in table.refers_to]
+            for name in (name for name in expressions if name not in table.automatic):
+                self._add(ruleset.map[table.name][name].place, "map", expressions[name], keys)

@@ -9,13 +9,13 @@ from accel.formats.archives import members_of
 from accel.formats.compression import Source
 from accel.runtime.running_job import RunningJob
 from accel.standard.intake.files import Done, File, for_each
-from accel.store.durable import write_stream
+from accel.standard.intake.keeping import copy_file, write_stream
 
 options: Any = {"files": list}  # Each has an absolute `path`.
 
 
 def synthesis(job: RunningJob) -> None:
-    numbers = count()
+    numbers, scratch = count(), job.scratch_folder()
 
     def keep(file: File) -> Done:
         # Until the whole archive has been read, its members wait where they do not outlive the job.
@@ -24,11 +24,15 @@ def synthesis(job: RunningJob) -> None:
             if label in members:
                 raise InputError(f"{name} has two members named {label!r}. Make the archive again.")
             members[label] = str(next(numbers))
-            write_stream(os.path.join(job.scratch_folder(), members[label]), chunks)
+            path = os.path.join(scratch, members[label])
+            if chunks is None:
+                copy_file(file["path"], path)
+            else:
+                write_stream(path, chunks)
         if not members:
             raise InputError(f"{name} holds no files.")
         for number in members.values():
-            os.rename(os.path.join(job.scratch_folder(), number), job.filename(number))
+            os.rename(os.path.join(scratch, number), job.filename(number))
         return Done(facts={"members": list(members.items())})
 
     for_each(job, options.files, keep)

@@ -1,7 +1,6 @@
 """Every write that must survive a power cut goes through here."""
 
 import os
-from collections.abc import Iterable
 
 
 def write_file(path: str, data: bytes | memoryview) -> None:
@@ -17,17 +16,6 @@ def place_file(path: str, data: bytes | memoryview) -> None:
     partial = f"{path}.{os.urandom(6).hex()}.partial"
     write_file(partial, data)
     rename(partial, path)
-
-
-def write_stream(path: str, chunks: Iterable[bytes]) -> None:
-    """Write a large file that will be synced later, letting the disk start on it at once."""
-    with open(path, "wb") as file:
-        for chunk in chunks:
-            start = file.tell()
-            file.write(chunk)
-            if hasattr(os, "posix_fadvise"):
-                # On pages that are not yet written, this starts the writing and leaves them cached.
-                os.posix_fadvise(file.fileno(), start, len(chunk), os.POSIX_FADV_DONTNEED)
 
 
 def sync(path: str) -> None:

@@ -15,7 +15,7 @@ from accel.identity.hashing import hash_record
 from accel.intake.editing.toml_edits import with_name, with_value
 from accel.intake.reading import read_rules, rule_files
 from accel.intake.rules import FOLDER, Place, RulesError
-from accel.intake.sandbox import check
+from accel.intake.vetting import check
 from accel.store import durable
 from accel.store.store import Store
 

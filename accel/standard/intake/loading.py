@@ -4,17 +4,17 @@ import codecs
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import accumulate, count
+from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.manifest import DEFAULT, Column, Manifest, null_run
-from accel.datasets.parts import Part, columns_over
 from accel.error import InputError, UserError
 from accel.formats.batches import Batch, Progress, Reader, Result, no_progress
 from accel.formats.compression import Source
@@ -28,17 +28,16 @@ from accel.formats.texts import as_texts
 from accel.formats.trees import Element, Events, TreeFile, survey
 from accel.formats.workbooks import open_sheet
 from accel.formats.xml_files import xml_events
-from accel.parallel import ordered_map
 from accel.runtime.running_job import RunningJob
 from accel.standard.importing import Shaping, from_options, store_rows
 from accel.standard.intake.files import Done
+from accel.standard.intake.numbering import numbered
 
 Opener = Callable[[Source, Sequence[str]], Reader]
 
 # Accented Latin letters go, as in ARC. Other scripts stay, or only their order would tell such headers apart.
 _NOT_IN_NAMES = re.compile(r"[\W\u0080-\u02ff\u1e00-\u1eff]")
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_ZERO, _NULL = pa.scalar(0, pa.int32()), pa.scalar(None, pa.string())
 
 
 def opener_for(rules: Mapping[str, Any]) -> Opener:
@@ -78,7 +77,7 @@ def load_file(
     )
     own = {column.name: column for column in imported.columns}
     sizes = [run.rows for run in imported.columns[0].runs]
-    counter, *columns = counted(job, sizes, "id", constants)
+    counter, *columns = numbered(job, sizes, constants)
     columns.insert(1, counter)
     absent = Column("", "unicode", list(map(null_run, sizes)), True)
     names = [name[2:] for name in own] + [plain_name(name).removeprefix("v_") for name in rules.get("optional", ())]
@@ -94,28 +93,21 @@ def load_file(
     return Done(datasets=datasets, message=message)
 
 
-def counted(job: RunningJob, sizes: Sequence[int], name: str, constants: Mapping[str, str]) -> list[Column]:
-    """A column that counts from 1, and then the constant ones, in parts of these sizes."""
-
-    def write(span: tuple[int, int]) -> Part:
-        start, size = span
-        same = {key: pa.repeat(value, size) for key, value in constants.items()}
-        return job.write_part(pa.table({name: pa.arange(start, start + size), **same}))
-
-    spans = zip(accumulate(sizes, initial=1), sizes, strict=False)
-    parts = ordered_map(write, spans) if len(sizes) > 1 else map(write, spans)
-    return columns_over(parts, {name: "int64", **dict.fromkeys(constants, "unicode")})
-
-
 def plain_name(label: str) -> str:
     return _NOT_IN_NAMES.sub("_", unicodedata.normalize("NFC", label.strip())).lower()
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
-    taken: dict[str, None] = {}
-    for name in names:
-        taken[next(it for n in count() if (it := f"{name}__{n}" if n else name) not in taken)] = None
-    return list(taken)
+def _free_name(name: str, taken: Collection[str]) -> str:
+    return next(it for n in count() if (it := f"{name}__{n}" if n else name) not in taken)
+
+
+def _column_names(headers: Iterable[str]) -> list[str]:
+    """Where headers such as 'Price $' and 'Price €' give one name, their order in the file does not decide."""
+    names, taken = dict.fromkeys(headers, ""), set[str]()
+    for header in sorted(names, key=lambda it: (plain_name(it) != it.strip().lower(), it.lower(), it)):
+        taken.add(name := _free_name(plain_name(header), taken))
+        names[header] = f"v_{name}"
+    return list(names.values())
 
 
 @dataclass(frozen=True)
@@ -124,9 +116,9 @@ class _Flat:
 
     reader: Reader
 
-    @property
+    @cached_property
     def types(self) -> dict[str, str]:
-        return {f"v_{name}": "unicode" for name in _distinct(map(plain_name, self.reader.types))}
+        return dict.fromkeys(_column_names(self.reader.types), "unicode")
 
     @property
     def details(self) -> Mapping[str, str]:
@@ -144,8 +136,11 @@ class _Flat:
 def _text_or_null(values: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if values.type != pa.string():
         return pc.if_else(values.is_valid(), as_texts(values), None)
-    empty = pc.equal(pc.binary_length(values), _ZERO)
-    return pc.if_else(empty, _NULL, values) if pc.any(empty).as_py() else values
+    texts = contiguous(values)
+    if not (filled := pc.binary_length(texts).cast(pa.bool_())).false_count:
+        return texts
+    # A struct's mask reaches its field without a copy of the text, which if_else would make.
+    return pa.StructArray.from_arrays([texts], names=[""], mask=pc.invert(filled.fill_null(False))).flatten()[0]
 
 
 def _tree(name: str, events: Events, paths: Mapping[str, str]) -> TreeFile:
@@ -161,7 +156,7 @@ def _tree(name: str, events: Events, paths: Mapping[str, str]) -> TreeFile:
             if uses[label] > 1 and len(element.path) > depth:
                 undecided.append(element)
             else:
-                named[_distinct([*named, label])[-1] if label in named else label] = element
+                named[_free_name(label, named)] = element
         waiting = undecided
     places = {element: place for place, element in enumerate(elements)}
     named = dict(sorted(named.items(), key=lambda pair: places[pair[1]]))

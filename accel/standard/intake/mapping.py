@@ -14,8 +14,7 @@ from accel.datasets.manifest import Column, Manifest, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.error import InputError
 from accel.formats.convert import Converter, Draft, Origin, Typing
-from accel.formats.sql.connection import Connection
-from accel.formats.sql.expressions import Expression, RowFailure, compile_expression
+from accel.formats.sql.expressions import Expression, RowFailure
 from accel.formats.sql.pieces import Piece, Workbench
 from accel.formats.sql.spelling import mentioned, only_name
 from accel.formats.sql.views import Source
@@ -24,8 +23,9 @@ from accel.runtime.running_job import RunningJob
 from accel.standard.intake.blocks import refuse_emptied
 from accel.standard.intake.files import Done, File, for_each
 from accel.standard.intake.keys import Keys, block_keys, distinct_keys
-from accel.standard.intake.loading import counted
+from accel.standard.intake.numbering import numbered
 from accel.standard.intake.references import duckdb_sql, key_column
+from accel.standard.intake.row_stages import links_of
 
 # The converter's own remedies are options that a mapping does not have.
 _CONVERTER_REMEDY = re.compile(r"(?:Correct the data, or pass|Say which, as in) [^\n]*$")
@@ -44,13 +44,6 @@ class TableMap:
     is_referred_to: bool
 
 
-def field_value(connection: Connection, field: str, sql: str, types: Mapping[str, str]) -> Expression | str:
-    """An expression, or the name of the column that it only repeats."""
-    if (word := only_name(sql)) is not None and (column := find_column(word, types)) is not None:
-        return column
-    return compile_expression(connection, f"field {field!r}", duckdb_sql(connection, sql), types)
-
-
 def map_each(
     job: RunningJob, files: Sequence[File], tables: Sequence[TableMap], computed: Mapping[str, str] | None
 ) -> None:
@@ -58,13 +51,17 @@ def map_each(
 
     @cache
     def value(field: str, sql: str, types: tuple[tuple[str, str], ...]) -> Expression | str:
-        return field_value(bench.connection, field, sql, dict(types))
+        """An expression, or the name of the column that it only repeats."""
+        if (word := only_name(sql)) is not None and (column := find_column(word, dict(types))) is not None:
+            return column
+        return bench.expression(f"field {field!r}", duckdb_sql(bench.connection, sql), dict(types))
 
     def work(file: File) -> Done:
         link, datasets = file["source"], {}
-        source = Source.of([link])
+        (source,) = links_of(file).sources
         for table in tables:
-            refuse_emptied(file["emptied"], _origins(table.expressions, computed or {}, link.manifest.by_name))
+            if file["emptied"]:
+                refuse_emptied(file["emptied"], _origins(table.expressions, computed or {}, link.manifest.by_name))
             types = tuple(source.types.items())
             values = {field: value(field, sql, types) for field, sql in table.expressions.items()}
             try:
@@ -122,15 +119,14 @@ class _Mapper:
         needed = {name for value in rest.values() for name in ([value] if isinstance(value, str) else value.reads)}
         name, connection = self._link.filename or "", self._bench.connection
         typing = Typing(types={field: types[field] for field in rest})
-        converter = Converter(typing, list(rest), write_part=self._job.write_part, owner=name)
+        ready = {f: v.type for f, v in rest.items() if isinstance(v, Expression) and v.type == types[f]}
+        converter = Converter(typing, list(rest), write_part=self._job.write_part, owner=name, source_types=ready)
 
         def evaluated(piece: Piece) -> pa.Table:
             with connection.twin() as twin:
                 try:
                     arrays = [
-                        piece.values[value]
-                        if isinstance(value, str)
-                        else value.evaluate(twin, piece.values, piece.rows)
+                        piece.coded[value] if isinstance(value, str) else value.evaluate(twin, piece.coded, piece.rows)
                         for value in rest.values()
                     ]
                     for field, array in zip(rest, arrays, strict=True):
@@ -156,7 +152,7 @@ class _Mapper:
 
     def _key_column(self, keys: Keys | None) -> Column:
         if not keys:
-            return counted(self._job, self._sizes, "key", {})[0]
+            return numbered(self._job, self._sizes, {})[0]
         parts, start = [], 0
         for size in self._sizes:
             parts.append(self._job.write_part(pa.table({"key": keys.numbers.slice(start, size)})))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -30,7 +31,7 @@ _COUNTS_ROWS = re.compile("count|sum|list|agg|histogram|product|group_concat|ent
 
 @dataclass(frozen=True)
 class LineQuery:
-    """`lines` is how many lines decide its answer. None is all."""
+    """`lines` is how many lines decide its answer. None is all, and with 0 not even the file's name does."""
 
     select: str
     lines: int | None
@@ -59,7 +60,7 @@ def _lines_needed(top: syntax.Node) -> int | None:
     if len(selects) != sum(node.get("type") in ("BASE_TABLE", "SHOW_REF") for node in syntax.nodes(top)):
         return None
     bounds = [_line_bound(select) or int(select is top and _sees_only_the_name(top)) for select in selects]
-    return max(bounds, default=1) if all(bounds) else None
+    return max(bounds, default=0) if all(bounds) else None
 
 
 def _line_bound(select: syntax.Node) -> int | None:
@@ -103,6 +104,7 @@ class Recogniser:
 
     def __init__(self, connection: Connection, norms: Mapping[str, Mapping[str, str]], encodings: list[str]) -> None:
         self._connection, self._encodings = connection, encodings
+        self._constant_answer = cache(connection.rows)
         self._queries = {
             key: {name: line_query(connection, norm[key], validity=key == "validity") for name, norm in norms.items()}
             for key in ("match", "validity")
@@ -113,13 +115,14 @@ class Recogniser:
         head = self._head(source)
         if not head.num_rows:
             raise InputError(f"{source.name} is empty.")
-        matching = [norm for norm in self._queries["match"] if self._ask("match", norm, source, head)]
+        self._connection.add_table(_TABLE, head)
+        matching = [norm for norm in self._queries["match"] if self._ask("match", norm, source)]
         if not matching:
             tried = ", ".join(self._queries["match"]) or "none is active"
             raise InputError(f"No norm matches {source.name} (tried: {tried}). Add a norm for it, or widen a 'match'.")
         if len(matching) > 1:
             raise InputError(f"Several norms match {source.name}: {', '.join(matching)}. Narrow their 'match'.")
-        values = [value for (value,) in self._ask("validity", matching[0], source, head)]
+        values = [value for (value,) in self._ask("validity", matching[0], source)]
         if len(values) != 1 or not (day := _iso_date(values[0])):
             given = " and ".join("NULL" if value is None else repr(value) for value in values) or "no row"
             raise InputError(
@@ -131,12 +134,11 @@ class Recogniser:
         bounds = [query.lines for queries in self._queries.values() for query in queries.values()]
         return pa.concat_tables([_SCHEMA.empty_table(), *self._batches(source, max(filter(None, bounds), default=1))])
 
-    def _ask(self, key: str, norm: str, source: Source, head: pa.Table) -> list[tuple[Any, ...]]:
+    def _ask(self, key: str, norm: str, source: Source) -> list[tuple[Any, ...]]:
         query = self._queries[key][norm]
         try:
-            if query.lines:
-                self._connection.add_table(_TABLE, head)
-                return self._connection.rows(query.select)
+            if query.lines is not None:
+                return (self._connection.rows if query.lines else self._constant_answer)(query.select)
             with self._connection.twin() as twin:
                 twin.add_view(_TABLE, f"FROM {twin.add_stream(_SCHEMA, lambda: self._batches(source, None))}")
                 return twin.rows(query.select)
@@ -180,7 +182,7 @@ def _lines(source: Source, encodings: list[str]) -> Iterator[str]:
         head = file.read(1024)
     if is_workbook(head) or (head.startswith(b"PK\x03\x04") and source.name.lower().endswith((".xlsx", ".xlsm"))):
         try:
-            rows = open_sheet(source, 1, HeadingOptions(skip_lines=0, label_lines=0)).whole.table
+            rows = open_sheet(source, 1, HeadingOptions(skip_lines=0, label_lines=0, totals=False)).whole.table
         except InputError:
             yield ""  # Its name may still match, and its norm may want another sheet.
             return

@@ -13,6 +13,7 @@ from accel.formats.sql.links import Links
 from accel.formats.sql.mapping import MapPlan, plan_map, run_map
 from accel.formats.sql.pieces import Workbench
 from accel.formats.sql.rules import read_rules
+from accel.formats.sql.views import Source
 from accel.runtime.running_job import RunningJob
 from accel.standard.intake.blocks import emptied_columns
 from accel.standard.intake.files import Done, File, for_each
@@ -20,8 +21,8 @@ from accel.standard.intake.references import by_content, duckdb_sql, without_bra
 
 
 def links_of(file: File) -> Links:
-    source: Dataset = file["source"]
-    return Links.of([source], source)
+    link: Dataset = file["source"]
+    return Links([link], [Source(link.store, link.manifest.columns, link.manifest.rows)])
 
 
 def compute_each(job: RunningJob, files: Sequence[File], columns: Mapping[str, str], where: str | None) -> None:
