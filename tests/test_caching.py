@@ -86,6 +86,14 @@ def test_the_versions_of_imported_packages_are_in_the_key(project):
     }
 
 
+def test_a_projects_module_replaces_nothing_that_a_standard_method_imports(project):
+    project.write("input/a.csv", "n\n1\n")
+    first = project.urd.build("csvimport", filename="a.csv")
+    for name in ("queue", "gzip", "json"):
+        project.write(f"{name}.py", "raise SystemExit('shadowed')")
+    assert project.urd.build("csvimport", filename="a.csv") == first
+
+
 def test_depend_extra_counts(project):
     project.write("methods/query.sql", "one")
     project.method("uses", "depend_extra = ('query.sql',)\ndef synthesis(): return 1\n")

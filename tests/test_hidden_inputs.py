@@ -172,6 +172,7 @@ def test_a_reused_job_leads_to_the_inputs_that_it_was_given_now(project):
         for note in {!r}:
             last = urd.build('link', note=note, previous=last)
         urd.build('rows', source=last)
+        urd.publish('links', last)
         print(*urd.build('notes', source=last).load(), urd.build('first', source=last).load())
         print(last.dataset().chain()[0].job.params.options.note)
     """
@@ -180,8 +181,14 @@ def test_a_reused_job_leads_to_the_inputs_that_it_was_given_now(project):
     assert (result.executed, result.printed) == (["link", "notes", "first"], ["x b c x", "x"])
     assert "they lead to another job now" in project.ax("why", "notes").out
     assert project.build().executed == []
+    from_table = "print(*urd.build('notes', source=urd.table('links')).load())"
+    project.script(from_table, "build_later")
+    assert project.ax("run", "later").printed == ["x b c"]
     result = project.build(script.format("abc"))
     assert (result.executed, result.printed) == ([], ["a b c a", "a"])
+    later = project.ax("run", "later")
+    assert (later.executed, later.printed) == ([], ["a b c"])
+    assert "all are sound" in project.ax("verify").out
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux to see Polars' threads")

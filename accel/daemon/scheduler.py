@@ -71,7 +71,7 @@ class Scheduler:
         while True:
             candidates = index.jobs_with_key(self.database, plan.key)
             if not request["force_build"] and (record := self.reusable(candidates, plan, session)):
-                return _answer(record, plan, session, made=False)
+                return self._answer(record, plan, session, made=False)
             with self._lock:
                 if self._closed:
                     raise ServerError("The daemon was stopped.")
@@ -91,7 +91,11 @@ class Scheduler:
                 raise run.error
             if is_ours and run.record:
                 trial = {"trial": _contents(run.record)} if run.is_trial else {}
-                return _answer(run.record, plan, session, made=not run.confirmed) | trial
+                return self._answer(run.record, plan, session, made=not run.confirmed) | trial
+
+    def _answer(self, record: Record, plan: Plan, session: Session, *, made: bool) -> Message:
+        moved = note_answer(record, plan.inputs, self.store, session)
+        return {"job": record.id, "made": made, "seconds": record.seconds, "moved": moved}
 
     def reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
         """The job that answers the call with nothing run."""
@@ -178,8 +182,3 @@ def _job_named_by(leaf: Reference | str) -> str:
 
 def _contents(record: Record) -> Message:
     return {"files": record.files, "datasets": record.datasets}
-
-
-def _answer(record: Record, plan: Plan, session: Session, *, made: bool) -> Message:
-    moved = note_answer(session, record, plan.inputs)
-    return {"job": record.id, "made": made, "seconds": record.seconds, "moved": moved}

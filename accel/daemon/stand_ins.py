@@ -1,8 +1,9 @@
 """Jobs that are reused for inputs with the same content under other ids.
 
 Their records name the inputs that they once ran on. Those may differ from today's in anything but that content, so
-within a build such a job leads to the inputs that it was given now, as it would after a clean build. A job that follows
-its inputs further up is reused only while they still lead to the same jobs.
+within a build such a job leads to the inputs that it was given now, as it would after a clean build, and afterwards to
+those that a script gave it last. A job that follows its inputs further up is reused only while they still lead to the
+same jobs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,12 +18,15 @@ from accel.store.store import Store
 UPSTREAM = "upstream"
 
 
-def note_answer(session: Session, record: Record, inputs: Sequence[Reference]) -> Mapping[str, str]:
+def note_answer(record: Record, inputs: Sequence[Reference], store: Store, session: Session) -> Mapping[str, str]:
     """The new id of each input that has one. The first call decides, as it would in a clean build."""
     if record.id not in session.answered:
         session.answered.add(record.id)
         if moved := {old.id: new.id for old, new in zip(record.inputs, inputs, strict=True) if old.id != new.id}:
             session.stand_ins[record.id] = moved
+        # Intake and loads keep their own account of their jobs' inputs.
+        if record.inputs and session.script.rpartition(".")[0] in store.project.packages:
+            store.keep_moves(record.id, moved)
     return session.stand_ins.get(record.id, {})
 
 
@@ -51,7 +55,7 @@ def _out_of_reach(wanted: set[str], inputs: Sequence[Reference], store: Store, s
         if job not in visited and store.has_job(job):
             visited.add(job)
             missing.discard(job)
-            record, moved = store.record(job), session.stand_ins.get(job, {})
+            record, moved = store.record(job), session.stand_ins.get(job) or store.last_moves(job)
             pending += (moved.get(given.id, given.id).partition("/")[0] for given in record.inputs)
             pending += record.subjobs
     return missing

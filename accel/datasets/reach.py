@@ -13,6 +13,7 @@ _DIGEST = re.compile(r'"([0-9a-f]{64})"')
 def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
     """The jobs and the objects that it refers to directly."""
     jobs = {reference.job for reference in record.inputs}.union(record.subjobs, (job for job, _ in record.looks))
+    jobs.update(split_dataset_id(moved)[0] for moved in store.last_moves(record.id).values())
     objects = set(record.sources.values())
     for name in record.datasets:
         manifest = load_manifest(store, record.id, name)

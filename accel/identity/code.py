@@ -56,10 +56,12 @@ def read_code(module: str, root: str, syntax_of: Callable[[bytes], Syntax]) -> C
 class _Walk:
     def __init__(self, code: Code, root: str, syntax_of: Callable[[bytes], Syntax]) -> None:
         self._code = code
-        self._root = root
         self._syntax_of = syntax_of
         # A standard method's code is Accel's. Upgrading Accel must not rerun users' own methods.
         self._follow_accel = is_standard(code.module)
+        # Nor can a project's file shadow what a standard method imports.
+        others = [folder for folder in sys.path if folder != root]
+        self._search_path = others if self._follow_accel else [root, *others]
         self._folders: dict[str, list[str]] = {}
         self._queue = [code.module]
 
@@ -73,7 +75,7 @@ class _Walk:
         top = names[0]
         if top in sys.builtin_module_names or (top == "accel" and not self._follow_accel):
             return
-        folders = [os.path.dirname(ACCEL_FOLDER)] if top == "accel" else [self._root, *sys.path]
+        folders = [os.path.dirname(ACCEL_FOLDER)] if top == "accel" else self._search_path
         for depth in range(1, len(names) + 1):
             name = ".".join(names[:depth])
             if name not in self._folders:
@@ -101,7 +103,7 @@ class _Walk:
     def _exists(self, path: str) -> bool:
         signature = signature_of(path)
         # The daemon is replaced when anything installed changes, so those files need no watching.
-        if not (is_installed_file(path) or is_accel_file(path)):
+        if not (is_installed_file(path) or is_accel_file(path) or (self._follow_accel and not signature)):
             self._code.consulted[path] = signature
         return signature is not None
 

@@ -8,7 +8,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from types import CodeType, ModuleType
 
-from accel.identity.installation import is_accel_file, is_installed_file
+from accel.identity.installation import is_accel_file, is_installed_file, is_standard
 
 
 def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> ModuleType:
@@ -26,5 +26,6 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
         return code
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
-    sys.path.insert(0, root)
+    # A project's own csv.py or queue.py must not replace what a standard method imports.
+    sys.path.insert(len(sys.path) if is_standard(module) else 0, root)
     return importlib.import_module(module)

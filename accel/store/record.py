@@ -18,6 +18,7 @@ RESERVED_PREFIX = ".accel-"
 RECORD_NAME = f"{RESERVED_PREFIX}job.json"
 MEMOS_NAME = f"{RESERVED_PREFIX}memos.json"
 RETIRED_NAME = f"{RESERVED_PREFIX}retired"
+MOVED_NAME = f"{RESERVED_PREFIX}moved.json"
 OUTPUT_PREFIX = f"{RESERVED_PREFIX}output-"
 
 # A document's last field is the digest of all the bytes before that field.

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
@@ -11,8 +12,17 @@ from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.values import Reference, decode
 from accel.names import suggestion
 from accel.project import WORKDIR_NAME, Project, find_project
-from accel.store import soundness
-from accel.store.record import RECORD_NAME, RETIRED_NAME, Record, Setup, damaged, load_document
+from accel.store import durable, soundness
+from accel.store.record import (
+    MOVED_NAME,
+    RECORD_NAME,
+    RETIRED_NAME,
+    Record,
+    Setup,
+    damaged,
+    dump_document,
+    load_document,
+)
 
 OBJECTS = "objects"
 STAGING_PREFIX = ".staging-"
@@ -119,9 +129,24 @@ class Store:
 
     def present_id(self, job: str, used: str) -> str:
         """The id that a job or dataset which `job` was built from has in this build."""
-        moved = self.stand_ins.get(job, {})
+        moved = self.stand_ins[job] if job in self.stand_ins else self.last_moves(job)
         owner, slash, name = used.partition("/")
         return moved.get(used) or moved.get(owner, owner) + slash + name
+
+    def last_moves(self, job: str) -> Mapping[str, str]:
+        """The new ids of its inputs in the last script that asked for it, for those who find it in a list or table."""
+        path = f"{self.job_path(job)}/{MOVED_NAME}"
+        with suppress(OSError, StoreError):
+            if signature_of(path):
+                moved = load_document(path)["moved"]
+                return {old: new for old, new in moved.items() if self.is_reusable(new.partition("/")[0])}
+        return {}
+
+    def keep_moves(self, job: str, moved: Mapping[str, str]) -> None:
+        """Where they cannot be written, as in another project's workdir, the job leads to the inputs that it ran on."""
+        if moved != self.last_moves(job):
+            with suppress(OSError):
+                durable.place_file(f"{self.job_path(job)}/{MOVED_NAME}", dump_document({"moved": moved}))
 
     def chain_content(self, job: str) -> Digest:
         """What the job made, and the jobs before it by `jobs.previous`. Like a dataset, a job includes its chain."""

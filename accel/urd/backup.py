@@ -285,6 +285,5 @@ def _checked_entry(fields: dict[str, Any]) -> Entry:
 
 
 def _check_id(job: str) -> str:
-    if split_id(job)[1] >= 1 << 62:
-        raise ValueError(f"{job} has too high a number")
+    split_id(job)
     return job
