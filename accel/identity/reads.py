@@ -80,7 +80,8 @@ def outward_state(kind: str, path: str) -> str:
 def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: DigestCache) -> dict[tuple[str, str], str]:
     """The state of each (kind, path) that a finished job depends on.
 
-    `events` are (what, path, what was there at that moment), in the order that they happened.
+    `events` are (what, path, what was there at that moment), in the order that they happened. For a file, that is
+    its signature and, from another machine, its content.
     """
     ever_written = {path for what, path, _ in events if what in (WROTE, MADE_FOLDER)}
     written: set[str] = set()
@@ -96,7 +97,8 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
             continue
         content = None
         if kind == FILE and before is not None:
-            before, content = Signature(*before[0]), before[1]
+            fields, content = before
+            before = Signature(*fields)
         is_new = kind == FILE and (before is None or before.ctime_ns > started_ns)
         if path in written or f"{path}/".startswith(made_folders) or (is_new and path in ever_written):
             # The job's own doing. If it is still there, the next run would find it there, so it counts as it is now.

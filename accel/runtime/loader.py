@@ -1,11 +1,9 @@
 """Importing users' code from its source. A `.pyc` can outlive a quick edit of the same size."""
 
 import importlib
-import linecache
 import sys
 from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
-from importlib.util import decode_source
 from types import CodeType, ModuleType
 
 from accel.identity.installation import is_accel_file, is_installed_file, is_standard
@@ -19,13 +17,21 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
         path = loader.get_filename(fullname)
         if is_installed_file(path) or is_accel_file(path):
             return cached_code(loader, fullname)
-        source = sources[path] if path in sources else loader.get_data(path)
-        code = compile(source, path, "exec", dont_inherit=True)
-        # Tracebacks show the lines that ran, whatever the file holds by then.
-        linecache.cache[path] = (len(source), None, decode_source(source).splitlines(keepends=True), path)
-        return code
+        if path in sources:
+            return compile_kept(sources[path], path)
+        return compile(loader.get_data(path), path, "exec", dont_inherit=True)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     # A project's own csv.py or queue.py must not replace what a standard method imports.
     sys.path.insert(len(sys.path) if is_standard(module) else 0, root)
     return importlib.import_module(module)
+
+
+def compile_kept(source: bytes, path: str) -> CodeType:
+    """Tracebacks will show these lines, whatever the file holds by then."""
+    import linecache
+    from importlib.util import decode_source
+
+    code = compile(source, path, "exec", dont_inherit=True)
+    linecache.cache[path] = (len(source), None, decode_source(source).splitlines(keepends=True), path)
+    return code

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import decode_source, module_from_spec
+from importlib.util import module_from_spec
 
 import msgpack
 
@@ -19,6 +19,7 @@ from accel.identity.values import decode, encode
 from accel.runtime import pickling
 from accel.runtime.declarations import describe_method
 from accel.runtime.injection import call_with
+from accel.runtime.loader import compile_kept
 
 _METHOD = b"""
 options = {'size': 1, 'names': ['a']}
@@ -29,9 +30,10 @@ def synthesis(job):
 
 def rehearse(*, until: Callable[[], bool] = lambda: False) -> None:
     for _ in _steps():
-        os.sched_yield()
         if until():
             return
+        # The job that is running now goes first.
+        os.sched_yield()
 
 
 def _steps() -> Iterator[None]:
@@ -42,8 +44,7 @@ def _steps() -> Iterator[None]:
     PathFinder.find_spec("rehearsed")
     method = module_from_spec(ModuleSpec("rehearsed", SourceFileLoader("rehearsed", __file__)))
     yield
-    decode_source(_METHOD)
-    exec(compile(_METHOD, "<rehearsal>", "exec"), vars(method))
+    exec(compile_kept(_METHOD, "<rehearsal>"), vars(method))
     yield
     json.loads(json.dumps(decode(encode(describe_method(method)))))
     yield

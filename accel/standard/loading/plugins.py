@@ -1,7 +1,6 @@
 """Running a module from the source that a job has kept, so that its loads can be replayed after the file is gone."""
 
 import importlib.util
-import linecache
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from accel.identity.code import Code, read_code
 from accel.identity.reads import Places
 from accel.identity.syntax import read_syntax
 from accel.project import Project
+from accel.runtime.loader import compile_kept
 from accel.runtime.running_job import RunningJob
 from accel.standard.loading.bases import Module
 from accel.standard.loading.builtin import BUILT_IN
@@ -85,9 +85,7 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         path, source = self._files[module.__name__]
-        code = compile(source, path, "exec", dont_inherit=True)
-        linecache.cache[path] = (len(source), None, importlib.util.decode_source(source).splitlines(True), path)
-        exec(code, vars(module))
+        exec(compile_kept(source, path), vars(module))
 
 
 def start_module(job: RunningJob, base: type[Kind], options: DotDict, kept: Any) -> Kind:
