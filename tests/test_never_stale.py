@@ -1,6 +1,6 @@
 """Random changes to a project: each build must equal a clean one, and run only what it has not seen before.
 
-ACCEL_TEST_SEEDS=50 makes it a long run.
+ACCEL_TEST_SEEDS=50 makes it a long run. test_never_stale_intake.py does the same for intake's rules.
 """
 
 import os

@@ -64,7 +64,7 @@ def _document(store: Store, file: str, drafts: Mapping[str, str]) -> dict[str, A
             with open(os.path.join(store.project.root, file), encoding="utf-8-sig") as opened:
                 text = opened.read()
         return shaped(Place(file), tomllib.loads(text), shapes.FILE)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise fault(Place(file), f"It cannot be read as TOML in UTF-8: {error}") from None
 
 

@@ -31,6 +31,8 @@ def faults_in(store: Store, trials: Iterable[Sequence[Any]]) -> list[str | None]
             getattr(checker, kind)(*arguments)
         except AccelError as error:
             return error.cause if isinstance(error, SqlError) else str(error)
+        except RecursionError:
+            return "It is nested too deeply. Split it over columns of restructure."
         return None
 
     with Connection(threads=1) as connection:
