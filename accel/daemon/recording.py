@@ -15,8 +15,9 @@ from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
+from accel.identity.native_reads import native_reads
 from accel.identity.packages import Versions, indirect_versions
-from accel.identity.reads import ENTRY, FILE, settle_reads
+from accel.identity.reads import ENTRY, FILE, WROTE, settle_reads
 from accel.identity.variables import variable_states
 from accel.runtime.glances import IMPORTED, VARIABLE
 from accel.runtime.watcher import LOOKED, SETTING
@@ -57,7 +58,7 @@ def make_record(
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
         settings={name: freshness.store.setting(name) for name in sorted(settings)},
-        reads=_reads(freshness, plan, setup, read),
+        reads=[] if plan.always_run else _reads(freshness, plan, setup, read),
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),
@@ -83,7 +84,11 @@ def _indirect_packages(code: Code, imported: set[str], preloaded: list[str]) -> 
 
 
 def _reads(freshness: Freshness, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:
-    reads = settle_reads(events, int(setup.started * 1e9), freshness.caches)
+    started_ns, caches = int(setup.started * 1e9), freshness.caches
+    reads = settle_reads(events, started_ns, caches)
+    written = [path for what, path, _ in events if what == WROTE]
+    seen = {*reads, *((FILE, path) for path in (*plan.signatures, *written))}
+    reads |= native_reads(plan.code.sources.values(), seen, freshness.store.project.input, started_ns, caches)
     if not reads:
         return []
     places = freshness.places
