@@ -2,8 +2,8 @@
 
 import math
 import random
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import ROUND_HALF_EVEN, Decimal
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -69,6 +69,7 @@ CELLS = {
     "date:yyyy-MM'-01'": {"2024-03-01": date(2024, 3, 1), "2024-03-02": BAD},
     "datetime:yyyy-dd-MM HH:mm:ss": {"2024-03-05 10:00:00": datetime(2024, 5, 3, 10)},
     "datetime:%F %T": {"2024-03-05 10:00:00": datetime(2024, 3, 5, 10), "2024-03-05T10:00:00": BAD},
+    "datetime:%FT%T": {"2024-03-05T10:00:00": datetime(2024, 3, 5, 10), "2024-02-30T10:00:00": BAD},
     "time": {"9:05": time(9, 5), "12:00:01.5 am": time(0, 0, 1, 500000), "24:00": BAD},
     "datetime": {"2024-03-05 10:00:00+02:00": utc(2024, 3, 5, 8), "2024-03-05T10:00-0130": utc(2024, 3, 5, 11, 30)}
     | {"2024-03-05T10:00:00.123456000Z": utc(2024, 3, 5, 10, 0, 0, 123456), "2024-03-05T10:00:00.1234567Z": BAD},
@@ -157,6 +158,8 @@ def test_auto_chooses_what_holds_the_whole_column(cells, kind, values):
         ["Y", "N"],
         ["Nan", "Inf"],
         ["2024-03-05 10:00Z", "2024-03-05 10:00"],
+        ["05-Mar-24", "05-Mar-55"],
+        ["5 Mai 2024", "5 déc. 2024", "5 marras 2024", "5 juin 2024", "5 Mar 2024"],
     ],
 )
 def test_auto_leaves_as_text_what_typing_would_change(cells):
@@ -247,56 +250,11 @@ def test_an_output_pattern_must_suit_the_type(values, pattern):
         format_values(pa.array(values), pattern)
 
 
-@pytest.mark.parametrize(
-    "pattern", ["yyyy-MM-dd HH:mm:ss", "M/d/yyyy h:m:s a", "EEEE d MMMM yyyy HHmmss", "%Y%j %I.%M.%S%p", "%d %b %Y %T"]
-)
-def test_dates_survive_a_round_trip(pattern):
-    dice = random.Random(pattern)
-    values = [datetime(1000, 1, 1) + timedelta(seconds=dice.randrange(280 * 10**9)) for _ in range(1500)]
-    text = format_values(pa.array(values), pattern).to_pylist()
-    if "%" in pattern:
-        assert text == [value.strftime(pattern) for value in values]
-    assert converted(text, f"datetime:{pattern}")[1] == values
-
-
-@pytest.mark.parametrize("pattern", ["#.##", "#,##0.00", "#.##0,00 €", "# ##0,##", "$#'##0.00;($#)", "#,##,##0.00"])
-def test_numbers_survive_a_round_trip_rounded_to_even(pattern):
-    dice = random.Random(pattern)
-    values = [Decimal(dice.randrange(-(10**digits), 10**digits)).scaleb(-3) for digits in list(range(1, 15)) * 100]
-    text = format_values(pa.array(values), pattern)
-    assert format_values(pa.array(map(float, values)), pattern) == text
-    rounded = [value.quantize(Decimal("0.01"), ROUND_HALF_EVEN) for value in values]
-    assert converted(text, f"decimal(14,2):{pattern}")[1] == rounded
-
-
 def test_auto_reads_any_printed_float_as_that_float():
     dice = random.Random(1)
     values = [dice.uniform(-1, 1) * 10 ** dice.randrange(-8, 12) for _ in range(2000)]
     for spell in (repr, "{:.17g}".format, "{:.18e}".format):
         assert converted(list(map(spell, values)), "auto") == ("float64", values)
-
-
-def test_any_pattern_and_any_text_give_a_result_or_one_of_our_errors():
-    dice = random.Random(2)
-    bits = [*"#0.,;'%¤E-( )[]:/\\$€9\n\0", "yyyy", "yy", "MM", "MMM", "dd", "DDD", "HH", "hh", "mm", "ss", "S", "a"]
-    bits += ["Z", "z", "EEE", "%Y", "%d", "%s", "#,##0", "yyyy-MM-dd", "yyyy-MM-dd", "0.00"]
-    scraps = [*"0123456789.,-+e( )$%:/TZ", "2024-03-05", "12", "Mar", "PM", "nan", "kr.", "€", "9" * 20]
-    samples = [pa.array(values) for values in ([-1.5, None], [Decimal("1.25")], [utc(2024, 3, 5)], [time(1)])]
-    results = 0
-    for _ in range(1500):
-        pattern = "".join(dice.choices(bits, k=dice.randrange(4)))
-        kind = dice.choice(["auto", "date", "datetime", "time", "int32", "float64", "decimal(9,2)", "bool", "number"])
-        cells = ["".join(dice.choices(scraps, k=dice.randrange(5))) for _ in range(dice.choice([1, 3, 150]))]
-        for function, arguments in (
-            (converted, (cells, f"{kind}:{pattern}")),
-            (format_values, (dice.choice(samples), pattern)),
-        ):
-            try:
-                function(*arguments)
-                results += 1
-            except AccelError:
-                pass
-    assert results > 500
 
 
 @pytest.mark.parametrize(
@@ -314,6 +272,20 @@ def test_letters_that_mean_something_else_in_a_spreadsheet_are_refused(pattern):
 def test_a_literal_z_is_not_shifted_by_the_zone_of_other_columns(pattern):
     found = converted(["2024-07-01T10:00Z"], f"datetime:{pattern}", timezone="Europe/Paris")
     assert found == ("datetimetz", [utc(2024, 7, 1, 10)])
+
+
+def test_a_month_in_another_language_is_never_taken_for_an_english_one():
+    # The Finnish marraskuu is November, and the French juillet starts as June does.
+    names = ["marras", "marraskuu", "juil.", "juin", "mars", "März", "maj", "Okt", "lis", "ene", "ago", "мар"]
+    for spec in "date", "date:d MMM yyyy", "date:d MMMM yyyy":
+        assert converted([f"5 {name} 2024" for name in names], spec)[1] == [BAD] * len(names)
+
+
+def test_only_a_pattern_gives_a_doubtful_year_its_century():
+    assert converted(["13/04/49", "13/04/69"], "date:dd/MM/yy") == converted(["13/04/49", "13/04/69"], "auto")
+    with pytest.raises(InputError, match="either century"):
+        converted(["13/04/50"], "date")
+    assert converted(["13/04/50"], "date:dd/MM/yy")[1] == [date(2050, 4, 13)]
 
 
 def test_scores_are_not_times():

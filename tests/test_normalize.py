@@ -128,6 +128,23 @@ def test_a_chain_keeps_one_type_for_a_column(load, normalize):
     assert (nothing_new.dataset().shape[1], types(nothing_new)) == (0, types(job))
 
 
+def test_a_chain_keeps_one_currency(load):
+    def chained(*cells, **options):
+        job = None
+        for cell in cells:
+            job = load(f"price;n\n{cell};1\n", job, **{"types": "auto"} | options)
+        return values(job, chain=True)["price"]
+
+    # These are remembered from standing alone, and the chain must not take them as they are.
+    assert chained("$7") == chained("7") == [7]
+    for cells in ("€5", "$7"), ("€5", "7", "", "$7"):
+        with pytest.raises(JobError, match=r"column 'price'.*amounts in \$, and earlier ones are in €.*¤"):
+            chained(*cells)
+    assert chained("5", "€6", "7 EUR") == chained("€5", "$6", "£7", types={"price": "int64:0 ¤"}) == [5, 6, 7]
+    with pytest.raises(JobError, match="amounts in lb, and earlier ones are in kg"):
+        load("w\n5 lb\n", load("w\n5 kg\n", types={"w": "int64:0 kg"}), types={"w": "int64:0 lb"})
+
+
 def test_rechaining_converts_nothing_again(load, normalize, warm_project):
     def conversions_run(texts):
         source = job = None
@@ -145,8 +162,8 @@ def test_rechaining_converts_nothing_again(load, normalize, warm_project):
 
 
 def test_late_evidence_overrules_early_pieces(load, normalize):
-    rows = 300_000
-    early, late = f"03/04/2024,3,7,,1,{'x' * 40}\n", "04/13/2024,2.5,007,5,oops,x\n"
+    rows = 60_000
+    early, late = f"03/04/2024,3,7,,1,{'x' * 120}\n", "04/13/2024,2.5,007,5,oops,x\n"
     text = "d,qty,code,sparse,n,pad\n" + early * rows + late
     source = load(text)
     assert len(source.dataset().columns["d"].runs) > 1

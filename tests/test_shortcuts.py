@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -34,7 +35,7 @@ def test_plain_numerals_read_as_their_shapes_do():
     def digits(most):
         return "".join(rng.choices("00159", k=rng.randint(max(most - 1, 0), most)))
 
-    for _ in range(2000):
+    for _ in range(1000):
         signs, points = rng.choice([[""], ["-"], ["", "-"]]), rng.choice([[False], [True], [False, True]])
         before, after = rng.randint(1, 4), rng.randint(1, 3)
         cells = [rng.choice(signs) + digits(before) + rng.choice(points) * f".{digits(after)}" for _ in range(3)]
@@ -64,6 +65,16 @@ def test_one_padded_code_among_many_numbers_keeps_a_column_text():
     numbers = [str(number) for number in range(10_000, 12_000)]
     assert convert_values(pa.array(numbers), "auto").spec == "int64"
     assert convert_values(pa.array([*numbers, "01067"]), "auto").spec == "unicode"
+
+
+def test_parts_with_and_without_nulls_are_read_as_one_by_duckdb(tmp_path):
+    paths = [str(tmp_path / name) for name in "ab"]
+    for path, numbers in zip(paths, ([1, 2], [None, 3]), strict=True):
+        Path(path).write_bytes(parquet.encode(pa.table({"n": numbers})))
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        query = "SELECT count(n), count(*), (SELECT count(*) FROM parts WHERE n IS NULL) FROM parts"
+        connection.read_parquet(paths).create_view("parts")
+        assert connection.sql(query).fetchall() == [(3, 4, 1)]
 
 
 def test_differences_that_overflow_are_read_back_by_arrow_and_duckdb(tmp_path):

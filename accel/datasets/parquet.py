@@ -7,10 +7,9 @@ import pyarrow as pa
 # pyarrow.parquet offers these same classes, but takes 20 ms more to import, for its cloud file systems.
 from pyarrow._parquet import FileMetaData, ParquetReader
 
-from accel.datasets.arrays import without_dictionary
+from accel.datasets.arrays import is_text, without_dictionary
 from accel.store.soundness import Layout
 
-_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _SAMPLE_RUNS = 8
 _SAMPLE_RUN_ROWS = 256
 _DICTIONARY = "RLE_DICTIONARY"
@@ -45,7 +44,7 @@ def encode(table: pa.Table) -> pa.Buffer:
         use_dictionary=[name for name in names if encodings[name] == _DICTIONARY],
         column_encoding={name: it for name, it in encodings.items() if it not in (_DICTIONARY, _PLAIN)},
         # Bounds let other tools skip parts, but on text they cost more than they save.
-        write_statistics=[name for name, column in named if not _is_text(column.type)],
+        write_statistics=[name for name, column in named if not is_text(column.type)],
         # Columns are read whole, so small pages would only add overhead.
         max_rows_per_page=1 << 20,
         data_page_size=4 << 20,
@@ -87,13 +86,9 @@ def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
     return reader
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind.id in _TEXT_KINDS
-
-
 def _encoding(column: pa.Array) -> str:
     kind = column.type
-    if not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+    if not (is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return _PLAIN
     run_rows = min(max(len(column) // (4 * _SAMPLE_RUNS), 32), _SAMPLE_RUN_ROWS)
     step = max(len(column) // _SAMPLE_RUNS, run_rows)

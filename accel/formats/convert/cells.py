@@ -13,8 +13,9 @@ from typing import Any, Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.arrays import contiguous
+from accel.datasets.arrays import contiguous, is_text
 from accel.datasets.extremes import extremes
+from accel.formats.texts import by_distinct, concatenated
 
 Value = TypeVar("Value")
 
@@ -28,7 +29,6 @@ _FEW_SHAPES = 64
 # No number or date is longer.
 _LONGEST = 400
 _ZERO, _MINUS_ONE = pa.scalar(0, pa.int32()), pa.scalar(-1, pa.int32())
-_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary(), pa.null())}
 SPACE = rb"(?:[ \t]|\xc2\xa0|\xe2\x80[\xaf\x89])"
 
 
@@ -62,21 +62,7 @@ def split_work(
 
 def each_distinct(values: pa.Array, function: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
     """For what no kernel does. Null stays null."""
-    coded = values.dictionary_encode()
-    return pa.array([function(value) for value in coded.dictionary.to_pylist()], kind).take(coded.indices)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind.id in _TEXT_KINDS
-
-
-def content(text: pa.Array) -> pa.Buffer:
-    """The bytes of all the values, end to end."""
-    _, offsets, data = text.buffers()
-    if not len(text) or data is None:
-        return pa.py_buffer(b"")
-    ends = memoryview(offsets).cast("B")[: 4 * (text.offset + len(text) + 1)].cast("i")
-    return data.slice(ends[text.offset], ends[-1] - ends[text.offset])
+    return by_distinct(values, lambda distinct: pa.array(map(function, distinct.to_pylist()), kind))
 
 
 def from_lengths(lengths: pa.Array, data: bytes | bytearray) -> pa.Array:
@@ -120,7 +106,7 @@ class Text:
 
     def data(self) -> bytes:
         """A copy. It is not kept: memory that has just been used is several times faster to fill than fresh pages."""
-        return bytes(content(self.values).to_pybytes())
+        return bytes(concatenated(self.values).to_pybytes())
 
     @_once
     def width(self) -> int | None:
@@ -212,7 +198,7 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
     cells = Text(text)
-    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and content(text).size <= _FEW_CELLS**2:
+    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and concatenated(text).size <= _FEW_CELLS**2:
         return _few_cells([(cell or b"").strip() for cell in cells.sample], codes)
     if not verbatim and _may_need_trimming(cells):
         cells = Text(pc.ascii_trim_whitespace(text))

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.arrays import contiguous, value_type
+from accel.datasets.arrays import contiguous, is_text, value_type
 from accel.datasets.types import arrow_type
 from accel.error import InputError, UserError
-from accel.formats.convert.cells import Text, cells_of, is_text
+from accel.formats.convert.cells import Text, cells_of
 from accel.formats.convert.choices import Choice
 from accel.formats.convert.numbers import NumberReading
 from accel.formats.convert.readings import Parsed, Reading
@@ -80,19 +80,16 @@ class ColumnPiece:
         """For a piece of nothing but numerals such as -12.5, if no other reading can be a rival."""
         text, readings = self._cells.text, self._target.readings
         first = readings[0]
-        if not isinstance(first, NumberReading):
-            return {}
-        if (parsed := text.parsed.get(first) or first.read_plain(text)) is None:
+        parsed = (text.parsed.get(first) or first.read_plain(text)) if isinstance(first, NumberReading) else None
+        if parsed is None or parsed.ready is None:
             return {}
         text.parsed[first] = parsed
-        if parsed.ready is None:
-            return {}
         fit = Fit(self._cells.filled, parsed.traits, (0,))
         if "fraction" not in parsed.traits.marks:
             # Whole numbers read alike under either decimal mark.
             text.parsed |= dict.fromkeys(readings[1:2], parsed)
             return dict.fromkeys(range(len(readings[:2])), fit)
-        # Only a cell such as 1.234 has a second reading, and one that is not like that outvotes it.
+        # Only a cell such as 1.234 has a second reading, and a fraction of any other shape rules it out.
         has_rival = (
             len(readings) > 1 and parsed.traits.scale == 3 and all(map(_THOUSANDS.fullmatch, text.sample_shapes))
         )

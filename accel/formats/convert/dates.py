@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 
 from accel.datasets.extremes import extremes
 from accel.datasets.types import arrow_type
-from accel.formats.convert.cells import SPACE, Text, content, escaped, null_unless, shape_of, whole
+from accel.formats.convert.cells import SPACE, Text, escaped, null_unless, shape_of, whole
 from accel.formats.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, field_order, fields_of
 from accel.formats.convert.numbers import NumberReading
 from accel.formats.convert.readings import Parsed, Reading, Traits, Unfit
 from accel.formats.convert.zones import to_utc, zone_in_cell
+from accel.formats.texts import concatenated
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
@@ -35,7 +36,7 @@ _ISO_FIELDS = {10: ("year", "month", "day"), 19: ("year", "month", "day", "hour"
 _LEAP_YEAR = r"\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00"
 _REAL = (
     rf"^(?:\d{{4}}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-    rf"|(?:{_LEAP_YEAR})-02-29)(?:$| (?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)"
+    rf"|(?:{_LEAP_YEAR})-02-29)(?:$|[ T](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)"
 )
 _MONTH_NUMBERS = {name[:3].lower().encode(): number for number, name in enumerate(MONTHS, 1)}
 _WEEKDAY_NUMBERS = {name[:3].lower().encode(): number for number, name in enumerate(WEEKDAYS)}
@@ -327,13 +328,13 @@ class _Group:
                 return self._cells.view(pa.string())
         if "month_name" in self.spans:
             template[5:7] = b"%02d" % _MONTH_NUMBERS[self._found["month_name"][:3].lower()]
-        data, iso = content(self._cells).to_pybytes(), template * count
+        data, iso = concatenated(self._cells).to_pybytes(), template * count
         for to, at in sources.items():
             iso[to::width] = data[at :: len(shape)]
         if "short_year" in self.spans:
             # As POSIX has it: 69 is 1969 and 68 is 2068.
             centuries = pa.array([b"20"] * 69 + [b"19"] * 31, pa.binary()).take(self.number("short_year"))
-            digits = content(centuries).to_pybytes()
+            digits = concatenated(centuries).to_pybytes()
             iso[0::width], iso[1::width] = digits[0::2], digits[1::2]
         fixed = pa.Array.from_buffers(pa.binary(width), count, [None, pa.py_buffer(iso)])
         return fixed.cast(pa.binary()).view(pa.string())

@@ -16,12 +16,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.arrays import value_type
+from accel.datasets.arrays import is_text, value_type
 from accel.datasets.manifest import Column, Run, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.types import arrow_type, storable_type, type_name
 from accel.error import AccelError, UserError
-from accel.formats.convert.cells import is_text, whole
+from accel.formats.convert.cells import whole
 from accel.formats.convert.chaining import KEPT_AS_TEXT, READ_AS
 from accel.formats.convert.choices import Choice, choice_from
 from accel.formats.convert.columns import ColumnPiece, Outcome, default_value, first_true, shown, target_for

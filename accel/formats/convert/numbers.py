@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from accel.datasets.extremes import extremes
 from accel.datasets.types import arrow_type
 from accel.formats.convert import numerals
-from accel.formats.convert.cells import SPACE, Text, content, escaped, from_lengths, null_unless
+from accel.formats.convert.cells import SPACE, Text, escaped, from_lengths, null_unless
 from accel.formats.convert.number_patterns import NumberPattern
 from accel.formats.convert.numerals import FLOAT_DIGITS, MOST_DIGITS
 from accel.formats.convert.readings import Parsed, Reading, Traits, Unfit
+from accel.formats.texts import concatenated
 
 _SIGNS = ("US$", "R$", "A$", "C$", *"$€£¥₹₩₽₺₪₫₴฿")
 _CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR kr. kr Fr. zł Kč"
@@ -259,7 +260,7 @@ class NumberReading(Reading):
 
     def _grammar(self, text: Text) -> re.Pattern[bytes]:
         """A regex over shapes. The currencies take long to compile, so it has only those that occur."""
-        given, seen = self.given, content(text.shapes.dictionary).to_pybytes()
+        given, seen = self.given, concatenated(text.shapes.dictionary).to_pybytes()
         other = escaped("," if self.point == "." else ".")
         groups = [other, SPACE, _APOSTROPHE]
         if given:
@@ -324,7 +325,7 @@ def _fractions(text: Text) -> tuple[set[str], int, int]:
 
 
 def _has_leading_zero(values: pa.Array) -> bool:
-    for start in ("0", "-0") if b"-" in content(values).to_pybytes() else ("0",):
+    for start in ("0", "-0") if b"-" in concatenated(values).to_pybytes() else ("0",):
         if (starts := pc.starts_with(values, start)).true_count:
             seconds = pc.binary_slice(values.filter(starts).view(pa.binary()), len(start), len(start) + 1)
             if pc.ascii_is_decimal(seconds.view(pa.string())).true_count:

@@ -68,7 +68,8 @@ def rejected_rows(table: pa.Table, bad: pa.Array, outcomes: Mapping[str, Outcome
     causes = dict.fromkeys(CAUSE_TYPES, pa.nulls(len(rows), pa.string()))
     for name, outcome in reversed(list(outcomes.items())):
         if outcome.bad.true_count:
-            found = {"column": name, "value": _as_text(rows[name]), "reason": f"expected {outcome.spec}"}
+            reason = f"expected {outcome.spec}".encode(errors="backslashreplace").decode()
+            found = {"column": name, "value": _as_text(rows[name]), "reason": reason}
             here = outcome.bad.filter(bad)
             causes = {key: pc.if_else(here, found[key], causes[key]) for key in causes}
     return pa.table([*causes.values(), *rows.columns], names=[*causes, *names_in_bad(table.column_names)])
