@@ -321,6 +321,9 @@ def test_fixed_width(run):
     expected = {"id": ["007", "8"], "town": ["Köln", "Bad Em"], "n": [12, None]}
     assert values(run("fixedimport", text.encode("cp1252"), widths=[4, 7, 2], types="auto")) == expected
     assert values(run("fixedimport", "12ab\n34cd\n", positions=[(2, 3)], labels=["x"])) == {"x": ["2a", "4c"]}
+    for padded in "Köln123\nBonn 456\n", "Köln 123\nBonn 456\n":
+        job = run("fixedimport", padded, widths=[5, 3], labels=["town", "n"])
+        assert values(job) == {"town": ["Köln", "Bonn"], "n": ["123", "456"]}
 
 
 @pytest.mark.parametrize(
@@ -347,6 +350,7 @@ def test_fixed_width(run):
         ("jsonimport", "", {}, "no object"),
         ("fixedimport", "a b\n1 234\n", {"widths": [2, 2]}, "line 2: the line is longer than the 4 characters"),
         ("fixedimport", "a bcd\n", {"widths": [2, 2]}, "line 1: the line is longer"),
+        ("fixedimport", "a b \n1 23\n4ö6\n", {"widths": [2, 2]}, "line 3: a column ends within a character"),
         ("fixedimport", "a b\n", {}, "'widths'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

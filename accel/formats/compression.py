@@ -42,7 +42,7 @@ class Content:
         data[: len(after)] = after
         try:
             count = self._stream.readinto(memoryview(data)[len(after) :])
-        except (OSError, EOFError, isal_zlib.error) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             if not self._codec:
                 raise
             raise InputError(

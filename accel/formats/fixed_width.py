@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import accumulate, pairwise
+from functools import partial, reduce
+from itertools import accumulate, chain, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +20,8 @@ from accel.formats.headings import Heading, HeadingOptions, Row, read_heading
 from accel.formats.lines import lines_of
 from accel.formats.trimming import Trimmer
 
+Spans = Sequence[tuple[int, int]]
+
 _RULE = r"^[ +|]*[-=]{3}[-= +|]*$"
 
 
@@ -33,7 +35,7 @@ class FixedOptions:
     allow_bad: bool = False
     heading: HeadingOptions = field(default_factory=HeadingOptions)
 
-    def spans(self) -> list[tuple[int, int]]:
+    def spans(self) -> Spans:
         if bool(self.widths) == bool(self.positions):
             raise UserError("Give either 'widths', such as [4, 10], or 'positions', such as [(1, 4), (5, 14)].")
         for pair in self.positions:
@@ -52,6 +54,7 @@ class FixedFile:
     top: Top
     heading: Heading
     options: FixedOptions
+    record_bytes: int | None
 
     @property
     def types(self) -> dict[str, str]:
@@ -75,13 +78,41 @@ class FixedFile:
             long = pc.indices_nonzero(pc.greater(pc.utf8_length(pc.ascii_rtrim_whitespace(lines.texts)), width))
             lines = lines.reject(dict.fromkeys(long.to_pylist(), _too_long(spans)), "Correct it, or check 'widths'.")
         # Counting characters walks each line from its start, for every column.
-        texts, sliced = (
-            (lines.texts.cast(pa.binary()), pc.binary_slice)
-            if piece.data.isascii()
-            else (lines.texts, pc.utf8_slice_codeunits)
-        )
-        columns = [pc.ascii_trim(sliced(texts, *span).view(pa.string()), " ") for span in spans]
-        return lines.parsed(pa.table(columns, names=self.heading.names))
+        if piece.data.isascii():
+            columns = _cut_by_bytes(lines.texts, spans)
+        elif self.record_bytes:
+            lines = lines.reject(_split_characters(self._padded_by_bytes(lines.texts), spans), "Check the columns.")
+            padded = self._padded_by_bytes(lines.texts)
+            columns = list(map(pc.coalesce, _cut_by_bytes(padded, spans), _cut_by_characters(lines.texts, spans)))
+        else:
+            columns = _cut_by_characters(lines.texts, spans)
+        return lines.parsed(pa.table([pc.ascii_trim(cells, " ") for cells in columns], names=self.heading.names))
+
+    def _padded_by_bytes(self, texts: pa.Array) -> pa.Array:
+        """The other lines are null."""
+        return pc.if_else(pc.equal(pc.binary_length(texts), self.record_bytes), texts, None)
+
+
+def _cut_by_bytes(texts: pa.Array, spans: Spans) -> list[pa.Array]:
+    return [pc.binary_slice(texts.view(pa.binary()), *span).view(pa.string()) for span in spans]
+
+
+def _cut_by_characters(texts: pa.Array, spans: Spans) -> list[pa.Array]:
+    return [pc.utf8_slice_codeunits(texts, *span) for span in spans]
+
+
+def _split_characters(texts: pa.Array, spans: Spans) -> dict[int, str]:
+    """The places of the lines that cannot be cut by bytes."""
+    firsts = (pc.binary_slice(texts.view(pa.binary()), edge, edge + 1) for edge in set(chain(*spans)))
+    split = reduce(pc.or_, (pc.match_substring_regex(first, r"[\x80-\xbf]") for first in firsts))
+    return dict.fromkeys(pc.indices_nonzero(split).to_pylist(), "a column ends within a character")
+
+
+def _record_bytes(lines: Sequence[bytes], spans: Spans) -> int | None:
+    """The length of every line, if they fill the columns and may have been padded by bytes, as printf pads."""
+    sizes, lengths = set(map(len, lines)), {len(readable(line)) for line in lines}
+    is_even = len(sizes) == 1 and len(lines) > 1 and (len(lengths) > 1 or lengths == sizes)
+    return len(lines[0]) if is_even and len(lines[0]) >= max(map(max, spans)) else None
 
 
 def open_fixed(source: Source, options: FixedOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> FixedFile:
@@ -97,8 +128,9 @@ def open_fixed(source: Source, options: FixedOptions, encodings: Sequence[str] =
     for row in heading.header if options.widths and not options.heading.labels else ():
         if len(readable(top.lines[row.line - 1]).rstrip()) > spans[-1][1]:
             raise InputError(f"{source.name}, line {row.line}: {_too_long(spans)}. Check 'widths' and 'skip_lines'.")
-    return FixedFile(top, heading, options)
+    body = [top.lines[row.line - 1].rstrip(b"\r\n") for row in heading.body]
+    return FixedFile(top, heading, options, _record_bytes(body, spans))
 
 
-def _too_long(spans: Sequence[tuple[int, int]]) -> str:
+def _too_long(spans: Spans) -> str:
     return f"the line is longer than the {spans[-1][1]} characters that the columns cover"

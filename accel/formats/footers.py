@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +29,6 @@ _LABEL = re.compile(
 )
 _CAPTION = re.compile(r"\w[\w ]{0,30}: \S")
 _NUMBERS = ("number", "year")
-_LEAST_DIGITS_UNLABELLED = 3
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,15 @@ class FooterRules:
         if label is not None and self._is_among_values(row, label):
             return True
         sums = _are_sums([*figures.values()], columns([*figures]))
+        # Short numbers add up by chance.
+        digits = [len(re.sub(r"\D", "", text)) for text in compress(figures.values(), sums)]
+        if label is not None and all(sums):
+            return sum(digits) > 1
         if label is not None:
-            return all(sums) or (any(sums) and self._lacks_text(row))
-        digits = max(len(re.sub(r"\D", "", text).strip("0")) for text in figures.values())
-        if all(sums) and digits >= _LEAST_DIGITS_UNLABELLED:
+            # In a table of rates, a full row gives the overall ones, and counts as one of its rows.
+            gives_rates = any(text.endswith("%") for text in figures.values()) and not self._lacks_text(row)
+            return max(digits, default=0) > 2 and not gives_rates
+        if all(sums) and max(digits) > 2:
             raise InputError(
                 f"{self.source}, line {row.line}: the last row has no label, but holds the sums of the rows above. "
                 "Give totals=True to leave it out, or totals=False if it is data."

@@ -240,8 +240,10 @@ def _has_units(row: Row, places: Sequence[int]) -> bool:
     """Whether the row has units in these places, and nothing else that a data row would have."""
     filled = {place: row.cells[place].strip() for place, kind in enumerate(row.kinds) if kind != "missing"}
     units = {place for place, text in filled.items() if _UNIT.fullmatch(text)}
-    others, measured = filled.keys() - units, units.intersection(places)
-    return bool(measured) and (not others or len({filled[place] for place in measured}) > 1)
+    measured = {filled[place] for place in units.intersection(places)}
+    # A lone letter could as well be a size or a grade.
+    is_telling = any(len(text) > 1 or not text.isalpha() for text in measured)
+    return len(measured) > 1 or (is_telling and units == filled.keys())
 
 
 def _is_units(source: str, row: Row, below: Sequence[Row]) -> bool:

@@ -116,10 +116,12 @@ def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -
             for sheet in workbook.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
-        filled = visible if len(visible) < 2 else [name for name in visible if workbook.get_sheet_by_name(name).height]
+        heights = {name: len(visible) == 1 or workbook.get_sheet_by_name(name).height for name in visible}
+        filled = [name for name in visible if heights[name]]
         if len(filled) > 1:
+            longest = max(filled, key=heights.__getitem__)
             raise InputError(
-                f"{source} has several sheets: {', '.join(map(repr, filled))}. Choose one, as in sheet={filled[0]!r}."
+                f"{source} has several sheets: {', '.join(map(repr, filled))}. Choose one, as in sheet={longest!r}."
             )
         wanted = filled[0] if filled else 1
     if type(wanted) is int and 0 < wanted <= len(names):
