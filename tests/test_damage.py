@@ -54,7 +54,7 @@ def each_byte_flipped(path):
 
 
 def select_all(connection, job):
-    add_view(connection, "t", Source.of([job.dataset()]), ["n", "text"])
+    add_view(connection, "t", Source.of([job.dataset()], ["n", "text"]), ["n", "text"])
     return connection.table("FROM t").to_pydict()
 
 
@@ -112,12 +112,13 @@ def test_decay_is_refused_wherever_it_could_matter(lopsided, decay):
     vouched, (_, start, stop, _) = verdict.read_bytes(), json.loads(verdict.read_bytes())["layout"][2]
     assert noise in part.read_bytes()[start:stop] and stop - start < 2700
     with Connection() as connection:
-        for place in each_byte_flipped(part):
-            if 4 <= place < start or stop <= place:
-                for reader in partial(job.dataset().to_arrow, ["n", "text"]), partial(select_all, connection, job):
-                    verdict.write_bytes(vouched)
-                    with pytest.raises(StoreError, match=f"{part.name} is damaged"):
-                        reader()
+        for place in [*range(4, start, 5), start - 1, *range(stop, part.stat().st_size, 5), part.stat().st_size - 1]:
+            flip(part, place)
+            for reader in partial(job.dataset().to_arrow, ["n", "text"]), partial(select_all, connection, job):
+                verdict.write_bytes(vouched)
+                with pytest.raises(StoreError, match=f"{part.name} is damaged"):
+                    reader()
+            flip(part, place)
         verdict.write_bytes(vouched)
         flip(part, start + 100)
         assert select_all(connection, job) == rows

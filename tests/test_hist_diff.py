@@ -9,7 +9,8 @@ import pytest
 from sql_tables import make
 
 from accel.error import DatasetUsageError
-from accel.formats.sql.comparing import ChangedRow, SchemaChange, compare
+from accel.formats.sql.comparing import compare
+from accel.formats.sql.differences import ChangedRow, SchemaChange
 from accel.formats.sql.histogram import histogram
 from accel.formats.sql.views import Source
 
@@ -71,6 +72,31 @@ def test_a_key_pairs_rows_and_faulty_keys_are_reported(warm_project):
     assert faults == [("before", "null", 1), ("after", "null", 1), ("after", "repeated", 2)]
     with pytest.raises(DatasetUsageError, match="no column 'gone'"):
         compare(source(old), source(new), keys=["gone"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_by_key_agree_with_python(warm_project, seed):
+    dice = random.Random(seed)
+    old, new = (
+        [(dice.choice([None, *range(60)]), dice.randrange(2), dice.choice(["a", None])) for _ in range(60)]
+        for _ in "ab"
+    )
+    sides = [source(make(warm_project, dict(zip("kjv", zip(*rows, strict=True), strict=True)))) for rows in (old, new)]
+    found = compare(*sides, keys=["k", "j"], samples=seed)
+    once = [{key for key, count in Counter(row[:2] for row in rows).items() if count == 1} for rows in (old, new)]
+    changed = sorted(row[:2] for row in set(old) - set(new) if row[0] is not None and row[:2] in once[0] & once[1])
+    assert found.changed.count == len(changed) > 0
+    assert [tuple(row.key.values()) for row in found.changed.samples] == changed[:seed]
+    assert found.removed.count == (Counter(old) - Counter(new)).total() - len(changed)
+    assert found.added.count == (Counter(new) - Counter(old)).total() - len(changed)
+    assert len(found.added.samples) == seed
+
+
+def test_a_column_in_the_same_part_still_counts_if_the_keys_have_moved(warm_project):
+    shared = make(warm_project, {"v": ["x", "y"]})
+    old, new = (source(make(warm_project, {"id": ids}, parent=shared)) for ids in ([1, 2], [2, 1]))
+    assert compare(old, new, keys=["id"]).changed.by_column == {"v": 2}
+    assert compare(old, new, keys=["v"]).changed.by_column == {"id": 2}
 
 
 def test_ax_diff_exits_with_1_only_if_they_differ(warm_project):

@@ -3,6 +3,8 @@
 import json
 import random
 import signal
+import subprocess
+import sys
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
@@ -15,6 +17,7 @@ from accel.datasets import parquet
 from accel.error import JobError
 from accel.formats.sql.connection import Connection, SqlError
 from accel.formats.sql.queries import among, prepare_query
+from accel.store.store import Store
 
 
 def query(text, **jobs):
@@ -71,6 +74,14 @@ def test_a_chain_widens_types_and_fills_missing_columns(warm_project):
     job = make(warm_project, {"other": [True]}, previous=job)
     assert query("FROM t", t=job) == read(job)
     assert query("SELECT n FROM t", t=job) == {"n": [1, 2.5, None]}
+
+
+def test_a_glance_at_a_table_leaves_its_later_parts_unchecked(warm_project, monkeypatch):
+    job = make(warm_project, {"n": range(1_000_000)}, cuts=list(range(25_000, 1_000_000, 25_000)))
+    opened, object_path = set(), Store.object_path
+    monkeypatch.setattr(Store, "object_path", lambda *given: opened.add(given[1]) or object_path(*given))
+    assert query("FROM t LIMIT 2", t=job) == {"n": [0, 1]}
+    assert 0 < len(opened) < 40
 
 
 def test_a_filter_finds_nan_although_bounds_leave_it_out(warm_project):
@@ -137,6 +148,18 @@ def test_ax_sql_prints_any_type_in_utc(warm_project, layered, monkeypatch):
     assert warm_project.ax("sql", "-H", f'SELECT b, b, c FROM "{layered}" WHERE a = 3').out == "b\tb\tc\nd\td\t1.5\n"
     assert warm_project.ax("sql", "-H", f'SELECT b FROM "{layered}" WHERE false').out == "b\n"
     assert f'double quotes: "{layered}"' in warm_project.ax("sql", f"FROM {layered}", code=1).err
+
+
+def test_a_command_imports_arrow_without_the_slow_parts():
+    script = """
+import sys
+from accel.datasets.lean_arrow import import_arrow_for_command
+import_arrow_for_command()
+import pyarrow.compute as pc
+assert not {"numpy", "pandas", "pydoc"} & sys.modules.keys() and "and_" not in vars(pc)
+assert pc.and_([True], [True]).to_pylist() == [True] and not hasattr(pc, "no_such_kernel")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_ax_sql_stops_when_its_reader_has_enough(warm_project, layered):

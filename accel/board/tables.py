@@ -11,7 +11,8 @@ from accel.board.paging import paged
 from accel.datasets.dataset import Dataset
 from accel.datasets.sizes import chain_rows
 from accel.error import UserError
-from accel.formats.sql.comparing import Difference, compare
+from accel.formats.sql.comparing import compare
+from accel.formats.sql.differences import Difference
 from accel.formats.sql.views import Source
 from accel.identity.hashing import Digest
 from accel.urd import tables

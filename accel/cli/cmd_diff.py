@@ -14,10 +14,11 @@ from accel.cli.row_options import COUNT, flag, repeatable
 from accel.cli.text import aligned, counted, printable
 from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
+from accel.formats.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
 
 if TYPE_CHECKING:
-    from accel.formats.sql.comparing import Difference, Row
+    from accel.formats.sql.differences import Difference, Row
 
 _LONGEST_VALUE = 200
 
@@ -34,6 +35,7 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
     Each stands for its whole chain. The order of rows does not count. Exits with 1 if they differ.
     """
     import_arrow_for_command()
+    import_duckdb_for_command()
     from accel.formats.sql.comparing import compare
     from accel.formats.sql.views import Source
 

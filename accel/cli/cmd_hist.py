@@ -18,6 +18,7 @@ from accel.datasets.dataset import Dataset
 from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
 from accel.error import UserError
+from accel.formats.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def command(
 ) -> None:
     """Count the values of a column, or of several together."""
     import_arrow_for_command()
+    import_duckdb_for_command()
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables

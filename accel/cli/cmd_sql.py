@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from accel.cli.row_options import Style, style_options
-from accel.datasets.lean_arrow import import_arrow_for_command
+from accel.datasets.lean_arrow import arrow_kept_lean, import_arrow_for_command
 from accel.error import NoSuchJobError
+from accel.formats.sql.lean_duckdb import import_duckdb_for_command
 
 _BARE_SPEC = re.compile(r"(?i)\b(?:from|join)\s+(@[\w.]+|\w+[-/][\w/]+)")
 
@@ -27,6 +28,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     \b
       ax sql 'SELECT vendor, sum(fare) FROM "@trips" GROUP BY 1'
     """
+    import_duckdb_for_command()
     from concurrent.futures import ThreadPoolExecutor
 
     from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
@@ -40,13 +42,16 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
         from accel.formats.sql.queries import prepare_query
         from accel.store.store import Store
 
+        if "@" in text:
+            import_module("accel.datasets.urd_specs")
+
     def links(spec: str) -> list[Dataset]:
         try:
             return resolve_dataset(store, spec).chain()
         except NoSuchJobError as error:
             raise NoSuchJobError(f"{error} {READING_REMEDY}" if "." in spec else error) from None
 
-    with opening.result() as connection:
+    with opening.result() as connection, arrow_kept_lean():
         store = Store.current()
         try:
             prepared = prepare_query(connection, text, links, repeatable=False)
@@ -54,6 +59,9 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
             if bare := _BARE_SPEC.search(text):
                 raise SqlError(f'{error}\nA spec needs double quotes: "{bare[1]}".') from None
             raise
+        if "pyarrow" in sys.modules:
+            # The query's own threads may use it.
+            _import_printing()
         tables = prepared.printable(meanwhile=_import_printing)
         first = next(tables)
         from accel.cli.row_printer import print_tables

@@ -62,6 +62,7 @@ def _plan(words: Sequence[str], options: RowOptions, wanted: Selection) -> tuple
         columns=columns,
         allow_missing=options.allow_missing,
         slices=sorted(set(options.slices)) or every_slice,
+        with_origins=bool(options.show_dataset or every_slice),
         unique=[name for name in options.unique if name] if options.unique else None,
         max_count=options.max_count,
     )

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -19,12 +19,19 @@ def import_arrow_without(*names: str) -> None:
 
 
 def import_arrow_for_command() -> None:
-    """For a short process that runs no users' code. Clearing huge pages would cost it more than they save."""
+    """For a short process that runs no users' code. No other thread may be using Arrow yet."""
+    with arrow_kept_lean():
+        # This leans on pyarrow's insides. Should they change, the plain import below does the work.
+        with suppress(ImportError, AttributeError, KeyError, TypeError):
+            _import_compute_unwrapped()
+        import_arrow_without()
+
+
+def arrow_kept_lean() -> AbstractContextManager[None]:
+    """For the part of a command that may or may not come to import Arrow."""
+    # Clearing huge pages would cost a short process more than they save.
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
-    # This leans on pyarrow's insides. Should they change, the plain import below does the work.
-    with _hidden("numpy", "cloudpickle"), suppress(ImportError, AttributeError, KeyError, TypeError):
-        _import_compute_unwrapped()
-    import_arrow_without("numpy", "pandas")
+    return _hidden("numpy", "pandas", "cloudpickle")
 
 
 def _import_compute_unwrapped() -> None:

@@ -12,6 +12,7 @@ from accel.datasets.reading import Block
 from accel.datasets.types import arrow_type
 from accel.error import UserError
 from accel.formats.convert import format_values
+from accel.formats.gathering import Gathered, gathered
 from accel.formats.printing import Separated
 from accel.formats.texts import as_texts, from_python, joined
 from accel.names import match_column
@@ -94,7 +95,8 @@ class CsvExport:
         # Even with nothing in it, a gzip file needs one member.
         yield from self._packed(header)
         blocks = ((link, block) for link in self._links for block in link.blocks(self._own(link), sliceno))
-        for rows, buffers in ordered_map(lambda item: (item[1].rows, self._lines(*item)), blocks):
+        pieces = gathered(blocks, lambda link: [(column.name, column.type) for column in link.manifest.columns])
+        for rows, buffers in ordered_map(lambda item: (item[1].rows, self._lines(*item)), pieces):
             yield from buffers
             progress(rows)
 
@@ -109,7 +111,7 @@ class CsvExport:
             names = escaped_formulas(from_python(names)).to_pylist()
         return self._layout.header(names)
 
-    def _lines(self, link: Dataset, block: Block) -> list[pa.Buffer]:
+    def _lines(self, link: Dataset, block: Block | Gathered) -> list[pa.Buffer]:
         table = block.read(keep_dictionaries=True)
         fields = [
             self._texts(name, column.type, contiguous(table[name]))

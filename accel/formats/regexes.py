@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 _ESCAPED_SIGN = r"\\[ -/:-@\[-`{-~]"
 _COUNT = "(?:0|[1-9][0-9]*)"
+# Python gives these letters more cases than RE2 does.
+_ODD_CASES = frozenset("iI\u0390\u03b0\u1fd3\u1fe3\ufb05\ufb06")
 _TOKEN = re.compile(
     rf"""
       (?P<literal> [^\\.^$*+?{{}}\[\]|()] | {_ESCAPED_SIGN} )
@@ -29,8 +31,8 @@ class Translation:
     """What RE2 can say about a text that holds nothing doubtful."""
 
     exact: str
-    # Without anchors, so that it matches any concatenation that includes a matching text.
-    unanchored: str
+    # Matches every UTF-8 text that Python would, doubtful or not, and any concatenation that includes one.
+    loose: str
     # Characters that every match holds.
     required: frozenset[str]
     doubtful_controls: bytes
@@ -51,12 +53,19 @@ def translate(pattern: re.Pattern[str]) -> Translation | None:
     flags = "(?i)" if ignore_case else ""
     return Translation(
         exact=flags + "".join(r"\z" if text == r"\Z" else text for _, text in tokens),
-        unanchored=flags + "".join("(?:)" if role == "anchor" else text for role, text in tokens),
+        loose=flags + "".join(_loosened(role, text, ignore_case) for role, text in tokens),
         required=frozenset(c for c in _required(tokens) if not ignore_case or c.lower() == c.upper()),
         doubtful_controls=(b"\n" if ("anchor", "$") in tokens else b"")
         + (b"\x0b\x1c\x1d\x1e\x1f" if escapes & set("sS") else b""),
         doubts_non_ascii=ignore_case or bool(escapes & set("bdDsSwW")),
     )
+
+
+def _loosened(role: str, text: str, ignore_case: bool) -> str:
+    if role == "anchor":
+        return "(?:)"
+    is_doubtful_set = role == "set" and (ignore_case or re.search(r"\\[dDsSwW]", text))
+    return f"(?:{text}|[^ -~])" if is_doubtful_set or (ignore_case and text in _ODD_CASES) else text
 
 
 def _required(tokens: list[tuple[str, str]]) -> set[str]:

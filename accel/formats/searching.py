@@ -79,7 +79,7 @@ class Search:
 
 
 def no_rows(count: int) -> pa.Array:
-    return pa.repeat(False, count)
+    return pa.Array.from_buffers(pa.bool_(), count, [None, pa.py_buffer(bytes(-(count // -8)))])
 
 
 def any_of(masks: Iterable[pa.Array]) -> pa.Array:
@@ -111,13 +111,15 @@ class Regex:
         data = concatenated(texts).to_pybytes()
         if not all(ord(character) in data for character in translation.required):
             return no_rows(len(texts))
-        hits = _ask_re2(texts, translation)
+        hits = _ask_re2(texts, translation.exact, translation.loose)
         doubtful = [rf"\x{control:02x}" for control in translation.doubtful_controls if control in data]
         if (translation.doubts_non_ascii or not utf8) and not data.isascii():
             doubtful.append(r"\x80-\xff")
         if not doubtful:
             return hits
         unsure = pc.match_substring_regex(texts.view(pa.binary()), f"[{''.join(doubtful)}]")
+        if utf8:
+            unsure = pc.and_(unsure, _ask_re2(texts, translation.loose, translation.loose))
         return pc.replace_with_mask(hits, unsure, _ask_python(texts.filter(unsure), self._compiled.search))
 
 
@@ -125,28 +127,28 @@ def _accepted(translation: Translation | None) -> Translation | None:
     """RE2 has limits of its own, such as 1,000 repeats."""
     try:
         if translation:
-            for expression in translation.exact, translation.unanchored:
+            for expression in translation.exact, translation.loose:
                 pc.match_substring_regex(pa.array([""]), expression)
     except pa.ArrowInvalid:
         return None
     return translation
 
 
-def _ask_re2(texts: pa.Array, translation: Translation) -> pa.Array:
+def _ask_re2(texts: pa.Array, exact: str, loose: str) -> pa.Array:
     offsets = offsets_of(texts)
     cuts = offsets[:-1][::_GROUP_ROWS].tobytes() + offsets[-1:].tobytes()
     groups = pa.Array.from_buffers(
         pa.string(), len(cuts) // offsets.itemsize - 1, [None, pa.py_buffer(cuts), texts.buffers()[2]]
     )
-    group_hits = pc.match_substring_regex(groups, translation.unanchored)
+    group_hits = pc.match_substring_regex(groups, loose)
     if not group_hits.true_count:
         return no_rows(len(texts))
     if group_hits.true_count > len(groups) // 2:
-        return pc.match_substring_regex(texts, translation.exact)
+        return pc.match_substring_regex(texts, exact)
     # Each group's bit becomes a bit for each of its rows.
     words = pc.if_else(group_hits, pa.scalar(2**_GROUP_ROWS - 1, pa.uint64()), pa.scalar(0, pa.uint64()))
     candidates = pa.Array.from_buffers(pa.bool_(), len(texts), [None, words.buffers()[1]])
-    confirmed = pc.match_substring_regex(texts.filter(candidates), translation.exact)
+    confirmed = pc.match_substring_regex(texts.filter(candidates), exact)
     return pc.replace_with_mask(candidates, candidates, confirmed)
 
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.reading import Block
-from accel.formats.searching import Search, any_of, no_rows
+from accel.formats.gathering import Gathered, gathered
+from accel.formats.searching import Search, no_rows
 from accel.formats.texts import as_texts, joined
 from accel.names import find_column, match_column
 from accel.parallel import ordered_map
@@ -26,6 +27,8 @@ class Selection:
     allow_missing: bool = False
     # None reads each dataset whole, without telling its slices apart.
     slices: Sequence[int] | None = None
+    # Without it, rows of several datasets and slices may come together, as if all were of the first.
+    with_origins: bool = True
     search: Search | None = None
     search_columns: Sequence[str] = ()
     invert: bool = False
@@ -53,6 +56,11 @@ class Source:
     def stored(self) -> list[str]:
         """The columns to read."""
         return [name for name in dict.fromkeys([*self.shown, *self.searched, *self.unique]) if name in self.kinds]
+
+    @cached_property
+    def columns(self) -> object:
+        """Equal for sources whose rows can be treated alike."""
+        return self.shown, self.searched, self.unique, [(name, self.kinds[name]) for name in self.stored]
 
     def without_rows(self) -> "Rows":
         table = pa.table({name: pa.nulls(0) for name in self.stored})
@@ -85,6 +93,9 @@ class Rows:
         return replace(self, table=self.table[start:stop], numbers=self.numbers[start:stop], hits=self.hits[start:stop])
 
 
+_Piece = tuple[tuple[Source, int | None], Block | Gathered]
+
+
 def sources_of(datasets: Iterable[Dataset], selection: Selection) -> list[Source]:
     """Match every column name before a row is read, so that a mistake never cuts the output short."""
     sources: list[Source] = []
@@ -101,21 +112,26 @@ def sources_of(datasets: Iterable[Dataset], selection: Selection) -> list[Source
 def select(sources: Iterable[Source], selection: Selection, finish: Callable[[Rows], Result]) -> Iterator[Result]:
     """`finish` of each run of chosen rows, in order. It runs on several threads."""
 
-    def read(piece: tuple[Source, int | None, Block]) -> Rows:
-        return _searched(*piece, selection)
+    def read(piece: _Piece) -> Rows:
+        (source, sliceno), block = piece
+        return _searched(source, sliceno, block, selection)
 
-    def finish_hits(piece: tuple[Source, int | None, Block]) -> list[Result]:
+    def finish_hits(piece: _Piece) -> list[Result]:
         rows = read(piece)
         return [finish(rows.where(rows.hits))] if rows.hits.true_count else []
 
     slices: Sequence[int | None] = [None] if selection.slices is None else selection.slices
-    pieces = (
-        (source, sliceno, block)
+    blocks = (
+        ((source, sliceno), block)
         for source in sources
         for sliceno in slices
         for block in source.dataset.blocks(source.stored, sliceno)
     )
-    if selection.unique is None and selection.max_count is None and not selection.before + selection.after:
+    has_context = selection.before or selection.after
+    pieces: Iterable[_Piece] = (
+        blocks if selection.with_origins or has_context else gathered(blocks, lambda owner: owner[0].columns)
+    )
+    if selection.unique is None and selection.max_count is None and not has_context:
         return (result for results in ordered_map(finish_hits, pieces) for result in results)
     runs = ordered_map(read, pieces)
     if selection.unique is not None:
@@ -143,12 +159,13 @@ def _all_columns(dataset: Dataset, earlier: Sequence[Source]) -> list[str]:
     return names
 
 
-def _searched(source: Source, sliceno: int | None, block: Block, selection: Selection) -> Rows:
+def _searched(source: Source, sliceno: int | None, block: Block | Gathered, selection: Selection) -> Rows:
     table = block.read(keep_dictionaries=True)
     hits = no_rows(block.rows)
     if search := selection.search:
         for name in source.searched:
-            hits = any_of([hits, search.in_column(table[name], source.kinds[name])])
+            if (own := search.in_column(table[name], source.kinds[name])).true_count:
+                hits = pc.or_(hits, own)
             if hits.true_count == block.rows:
                 break
     if selection.invert or not search:

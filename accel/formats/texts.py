@@ -23,7 +23,7 @@ def as_texts(values: Values, kind: str = "") -> pa.Array:
     """A null becomes empty. `kind` is the column's type name; only 'pickle' needs it."""
     values = contiguous(values)
     if pa.types.is_dictionary(values.type):
-        texts = as_texts(values.dictionary, kind).take(values.indices)
+        texts = pc.take(as_texts(values.dictionary, kind), values.indices, boundscheck=False)
     elif kind == "pickle":
         texts = by_distinct(values, lambda distinct: from_python(map(_unpickled, distinct.to_pylist())))
     else:

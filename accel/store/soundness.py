@@ -47,8 +47,8 @@ def checked_layout(path: str, fields: Collection[str], survey: Callable[[bytes],
             return Layout(*verdict["layout"])
     with open(path, "rb") as file:
         data = file.read()
+    forget(path)
     if hash_bytes(data) != digest_in(path):
-        forget(path)
         raise damaged(f"The part {path}")
     layout = survey(data)
     with suppress(OSError):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from accel.datasets.reading import Block
 from accel.datasets.types import arrow_type, without_dictionary
+from accel.formats.gathering import Gathered
 from accel.formats.searching import Regex, Search, any_of
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.expressions import Expression, compile_expression
@@ -94,7 +95,7 @@ class _Matches:
     def _tables(self) -> Generator[pa.Table, None, None]:
         """Each has the rows' numbers as n, and any key to sort by as k."""
         self._count = self._rows_read = 0
-        for rows, numbers, columns in ordered_map(self._searched, self._source.blocks()):
+        for rows, numbers, columns in ordered_map(self._searched, self._source.gathered_blocks()):
             table = pa.table({"n": numbers, "k": columns[self._keys[0]]} if self._keys else {"n": numbers})
             if self._condition and table.num_rows:
                 table = table.filter(self._condition.evaluate(self._connection, columns, table.num_rows))
@@ -102,7 +103,7 @@ class _Matches:
             self._count += table.num_rows
             yield table
 
-    def _searched(self, block: Block) -> tuple[int, pa.Array, dict[str, pa.ChunkedArray]]:
+    def _searched(self, block: Block | Gathered) -> tuple[int, pa.Array, dict[str, pa.ChunkedArray]]:
         table = block.read(keep_dictionaries=True)
         numbers = pa.arange(block.first_row, block.first_row + block.rows)
         columns = {name: table[name].cast(kind) for name, kind in self._types.items()}

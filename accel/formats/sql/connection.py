@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MEMORY_MB = 1024
+MB_PER_THREAD = 256
 READING_REMEDY = "SQL reads only datasets: import the file first, and query the job."
+TOO_DEEP = "The SQL is nested too deeply. Compute it in several steps."
 
-_MB_PER_THREAD = 256
 _BATCH_ROWS = 1 << 16
 _BATCH_CELLS = 1 << 20
 _SETTINGS: dict[str, Any] = {
@@ -94,7 +95,7 @@ class Connection(contextlib.ExitStack):
         spill = spill or private_folder(tempfile.gettempdir())
         own: dict[str, Any] = {
             "threads": threads,
-            "memory_limit": f"{memory_mb or max(MEMORY_MB, _MB_PER_THREAD * threads)}MiB",
+            "memory_limit": f"{memory_mb or max(MEMORY_MB, MB_PER_THREAD * threads)}MiB",
             "temp_directory": os.path.join(spill, f"spill-{os.urandom(8).hex()}"),
         }
         # The names to suggest for a column that does not exist.
@@ -233,6 +234,8 @@ class Connection(contextlib.ExitStack):
         return self._duck.sql(without_semicolons(select))
 
     def _refuse_others(self, select: str) -> None:
+        if "\0" in select or select.encode(errors="ignore").decode() != select:
+            raise SqlError("The SQL is not UTF-8 text, or holds a NUL. Write that as chr(0).")
         kinds = [statement.type.name for statement in self._duck.extract_statements(select)]
         if kinds == ["MULTI"] and "pivot" in select.lower():
             raise SqlError("A PIVOT must list its values. Write ON column IN ('a', 'b').")
@@ -255,12 +258,12 @@ class Connection(contextlib.ExitStack):
         # Arrow's reader raises what DuckDB reports in the middle of a result.
         except (duckdb.Error, OSError, getattr(sys.modules.get("pyarrow"), "ArrowException", OSError)) as error:
             raise self._stream_error or SqlError(self._message(unmarked(str(error)))) from None
+        except RecursionError:
+            raise SqlError(TOO_DEEP) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
-        except UnicodeEncodeError:
-            raise SqlError("The SQL is not UTF-8 text.") from None
 
     def _message(self, text: str) -> str:
         missing = _MISSING_COLUMN.search(text) if text.startswith("Binder") else None

@@ -63,6 +63,8 @@ def end_to_end(shares: Sequence[Sequence[Column]]) -> list[Column]:
         kind = common_type(one.type, other.type) or other.type
         return replace(one, type=kind, none_support=one.none_support or other.none_support)
 
+    if len(shares) == 1:
+        return list(shares[0])
     return list(stacked(shares, [reduce(wider, columns) for columns in zip(*shares, strict=True)]))
 
 

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
-from accel.formats.sql.connection import Connection, SqlError
+from accel.formats.sql.connection import TOO_DEEP, Connection, SqlError
 from accel.formats.sql.spelling import is_balanced, literal
-from accel.formats.sql.syntax import Node
+from accel.formats.sql.syntax import Node, nodes
 
 _INTEGERS = frozenset({"integer", "int", "int2", "int4", "int8", "bigint", "smallint", "tinyint", "hugeint"})
+# A rewrite repeats its arguments, so each level of nesting multiplies the size.
+_MOST_NODES = 100_000
 _NUMERIC = "DECIMAL(38,10)"
 _IS_TEXT = "typeof(_0) = 'VARCHAR' AND NOT regexp_matches(_0::VARCHAR, {})"
 _NOT_WHOLE = _IS_TEXT.format(r"'^\s*[-+]?\d+\s*$'"), "is not a whole number"
@@ -38,6 +41,8 @@ _FUNCTIONS = {
 }
 # A backslash escapes, which DuckDB's LIKE does only if it is told to.
 _LIKES = {"~~": "like_escape", "!~~": "not_like_escape", "~~*": "ilike_escape", "!~~*": "not_ilike_escape"}
+# In the order of writing. Limits come last.
+_MODIFIERS = {"DISTINCT_MODIFIER": 0, "ORDER_MODIFIER": 1}
 _PATTERNED = {"to_date": "strptime(_0, {})::DATE", "to_timestamp": "strptime(_0, {})", "to_char": "strftime(_0, {})"}
 _DATE_FIELDS = {
     "yyyy": "%Y",
@@ -63,7 +68,10 @@ _DATE_FIELD = re.compile("|".join([r'"([^"]*)"', *_DATE_FIELDS, r"\w"]), re.IGNO
 
 def translated_query(connection: Connection, select: str) -> str:
     tree = connection.syntax(select)
-    rewritten = _Rewriter(connection).rewritten(tree, frozenset())
+    try:
+        rewritten = _Rewriter(connection).rewritten(tree, frozenset())
+    except RecursionError:
+        raise SqlError(TOO_DEEP) from None
     return select if rewritten == tree else connection.text_of(rewritten)
 
 
@@ -90,9 +98,22 @@ class _Rewriter:
         node = {key: self.rewritten(child, inner) for key, child in item.items()}
         if node.get("type") == "DESCENDING" and node.get("null_order") == "ORDER_DEFAULT":
             return node | {"null_order": "NULLS FIRST"}
+        if "modifiers" in node:
+            return self._bracketed(node)
         if node.get("class") == "CAST":
             return self._cast(node, within)
         return self._call(node, within) if node.get("class") == "FUNCTION" else node
+
+    def _bracketed(self, query: Node) -> Node:
+        """DuckDB would write `(... LIMIT 2) OFFSET 1` without its brackets, so they become a subquery."""
+        modifiers = query["modifiers"]
+        ranks = [_MODIFIERS.get(modifier["type"], len(_MODIFIERS)) for modifier in modifiers]
+        cut = max((place for place in range(1, len(ranks)) if ranks[place] <= ranks[place - 1]), default=0)
+        if not cut:
+            return query
+        outer: Node = self._connection.syntax("SELECT * FROM (SELECT 1)")["node"]
+        outer["from_table"]["subquery"]["node"] = self._bracketed(query | {"modifiers": modifiers[:cut]})
+        return outer | {"modifiers": modifiers[cut:]}
 
     def _cast(self, node: Node, within: frozenset[str]) -> Node:
         kind = node["type_expr"].get("type_name", "").lower()
@@ -146,6 +167,8 @@ class _Rewriter:
             return {key: fill(child) for key, child in item.items()}
 
         node: Node = fill(self._connection.syntax(f"SELECT {template}")["node"]["select_list"][0])
+        if next(islice(nodes(node), _MOST_NODES, None), None) is not None:
+            raise SqlError(TOO_DEEP)
         return node | ({"alias": replaced["alias"]} if "alias" in replaced else {})
 
 

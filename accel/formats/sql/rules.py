@@ -70,7 +70,7 @@ def read_rules(written: Sequence[Any], columns: Collection[str]) -> list[Rule]:
 def _read_rule(fields: Mapping[str, Any], known: Collection[str]) -> Rule:
     for key in fields:
         if key not in _KEYS:
-            raise UserError(f"There is no key {key!r}.{suggestion(key, _KEYS)}")
+            raise UserError(f"There is no key {key!r}.{suggestion(str(key), _KEYS)}")
     kinds = [kind for kind in KINDS if kind in fields]
     if len(kinds) != 1:
         found = f"It has {' and '.join(kinds)}" if kinds else "It checks nothing"
@@ -122,7 +122,9 @@ def _argument(kind: str, fields: Mapping[str, Any], columns: Sequence[str]) -> A
         raise UserError(f"values must be a list, not {given!r}.")
     if kind == "length":
         bounds = given if isinstance(given, list) else [given, given]
-        if len(bounds) == 2 and given is not None and all(bound is None or type(bound) is int for bound in bounds):
+        limits = [bound for bound in bounds if bound is not None]
+        are_counts = all(type(limit) is int and 0 <= limit < 2**31 for limit in limits)
+        if len(bounds) == 2 and given is not None and are_counts and limits == sorted(limits):
             return bounds
         raise UserError(f"length must be a number, or [LEAST, MOST] with None for no limit, not {given!r}.")
     if given is True and kind in ("number", "date"):

@@ -19,8 +19,10 @@ from accel.store.store import Store
 # Arrow is loaded only where it is used, so that `ax sql` can start its query first.
 if TYPE_CHECKING:
     from accel.datasets.reading import Block
+    from accel.formats.gathering import Gathered
 
 _MOST_SCANS = 32
+_TINY_ROWS, _MOST_TINY_PARTS = 500, 50
 _GLOB_CHARACTERS = frozenset("*?[\\")
 _SQL_TYPES = {
     "unicode": "VARCHAR",
@@ -69,6 +71,13 @@ class Source:
 
         return [block for start, stop in self.row_spans for block in blocks(self.store, self.columns, start, stop)]
 
+    def gathered_blocks(self) -> Iterator[Block | Gathered]:
+        """With tiny neighbours as one."""
+        from accel.formats.gathering import gathered
+
+        blocks = ((span, block) for span in self.row_spans for block in replace(self, spans=[span]).blocks())
+        return (block for _, block in gathered(blocks, lambda span: span))
+
 
 def sql_type(column_type: str) -> str:
     return _SQL_TYPES.get(column_type) or column_type.upper()
@@ -97,9 +106,12 @@ def add_view(
 
 def _from_parts(connection: Connection, source: Source, names: Sequence[str]) -> str:
     """Empty unless DuckDB can read the parts as they are."""
-    scans, paths = [], []
+    parts, scans, paths = _whole_parts(source), [], []
+    # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
+    if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
+        return ""
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.
-    files = (_file_of(source.store, runs) for runs in _whole_parts(source))
+    files = (_file_of(source.store, runs) for runs in parts)
     for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):
         members = list(group)
         own = [file.path for file in members if file.path]
@@ -147,7 +159,6 @@ def _from_stream(connection: Connection, source: Source, names: Sequence[str], r
 
     from accel.datasets.types import arrow_type
 
-    pieces = source.blocks()
     fields = [f"c{place}" for place in range(len(names))]
     schema = pa.schema(zip(fields, (arrow_type(column.type) for column in source.columns), strict=True))
     outputs = [_outputs(source, fields, names)] if names else []
@@ -155,12 +166,13 @@ def _from_stream(connection: Connection, source: Source, names: Sequence[str], r
         schema = schema.append(pa.field("n", pa.int64()))
         outputs.append(f"n AS {quoted(row_number)}")
 
-    def read(block: Block) -> pa.Table:
+    def read(block: Block | Gathered) -> pa.Table:
         numbers = [pa.arange(block.first_row, block.first_row + block.rows)] if row_number else []
         return pa.Table.from_arrays([*block.read().columns, *numbers], schema=schema)
 
     def tables() -> Iterator[pa.Table]:
-        return ordered_map(read, pieces) if len(pieces) > 1 else map(read, pieces)
+        is_one_block = all(len(column.runs) < 2 for column in source.columns)
+        return (map if is_one_block else ordered_map)(read, source.gathered_blocks())
 
     return f"SELECT {', '.join(outputs)} FROM {connection.add_stream(schema, tables)}"
 
