@@ -1,3 +1,4 @@
+import filecmp
 import gzip
 import io
 import random
@@ -419,7 +420,7 @@ def test_a_sandbox_outlives_gc_and_the_loss_of_urd(project):
     assert intake.run()["W_f"].state == "OK"
 
 
-def test_a_file_of_several_parts_keeps_its_keys(intake):
+def test_a_file_of_several_parts_keeps_its_keys(intake, tmp_path):
     rows = 2 * PIECE_BYTES // 1000
     lines = [f"{n},{n % 3},{'x' * 1000}\n" for n in range(rows)]
     fields = 't = { n = "int", id_kind = "bigint" }\nkind = { k = "int" }'
@@ -427,6 +428,8 @@ def test_a_file_of_several_parts_keeps_its_keys(intake):
     intake.add(big="n,k,pad\n" + "".join(lines), bad="n,k,pad\n" + "".join(lines[:100]) + "1,skipped,\n1,no,\n")
     assert "W_bad, line 103, column 'k': 'no'" in intake.run()["W_bad"].message
     assert len(intake.box.tables()["m.t"].columns["n"].runs) > 1
+    kept = intake.box.download("register", tmp_path, ["W_big"])[0]
+    assert filecmp.cmp(kept, intake.project.root / "input" / intake.box.name / "big", shallow=False)
     assert intake.rows("kind", "id_kind", "k") == [(1, 1), (2, 0), (3, 2)]
     assert intake.rows("t", "id_t", "n", "id_kind") == [(n // 2 + 1, n, n // 2 % 3 + 1) for n in range(1, rows, 2)]
 

@@ -12,7 +12,7 @@ import pytest
 
 SEEDS = int(os.environ.get("ACCEL_TEST_SEEDS", "0"))
 ROUNDS = 40 if SEEDS else 12
-ROUNDS_BETWEEN_CLEAN_BUILDS = 6
+ROUNDS_BETWEEN_CLEAN_BUILDS = 8 if SEEDS else ROUNDS
 
 METHODS = {
     "price": """

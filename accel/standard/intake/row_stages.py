@@ -1,6 +1,6 @@
 """Restructure, filter and control: `map` and `control` on one file's rows, with ARC's SQL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,16 @@ from accel.runtime.running_job import RunningJob
 from accel.standard.intake.blocks import emptied_columns
 from accel.standard.intake.files import Done, File, for_each
 from accel.standard.intake.references import by_content, duckdb_sql, without_braces
+
+
+class _Forgetful:
+    """A job for steps that would memoise again what `for_each` does."""
+
+    def __init__(self, job: RunningJob) -> None:
+        self.write_part, self.progress, self.scratch_folder = job.write_part, job.progress, job.scratch_folder
+
+    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any:
+        return compute()
 
 
 def links_of(file: File) -> Links:
@@ -80,6 +90,6 @@ def control_each(job: RunningJob, files: Sequence[File], written: Sequence[Mappi
         emptied = emptied_columns(file["source"], outcome.kept, tests)
         return Done(datasets={DEFAULT: outcome.kept, **bad}, message=" ".join(broken), facts={"emptied": emptied})
 
-    with Workbench(job) as bench:
+    with Workbench(_Forgetful(job)) as bench:
         rules = cache(lambda: [control_rule(bench.connection, rule) for rule in written])
         for_each(job, files, work, by_content(written))
