@@ -251,7 +251,7 @@ def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
     path.write_text("a,b\n" + "".join(f"{number},x\n" for number in range(2000)))
     outcomes = []
     for cores in 1, 64:
-        monkeypatch.setattr(pieces, "core_count", lambda cores=cores: cores)
+        monkeypatch.setattr("accel.parallel.core_count", lambda cores=cores: cores)
         done = []
         file = opened(path)
         outcomes.append(list(file.map(rows_of, lambda at, *_, done=done: done.append(at), piece_bytes=500)))
