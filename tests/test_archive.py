@@ -284,6 +284,7 @@ def test_the_plain_merge_takes_any_table(make):
     merged = make.build("upsert", into=table, source=make({"id": [6, 5, 2], "v": list("hGB")}))
     assert values(merged) == {"id": [1, 2, 3, None, 9, 9, 5, 6], "v": list("aBcdefGh")}
     assert merged.load() == {"added": 1, "changed": 2, "unchanged": 0}
+    assert values(make.build("upsert", into=keys, source=make({"id": [4, 2]})))["id"] == [1, 2, 3, None, 9, 9, 4]
     with pytest.raises(JobError, match=rf"{table}/default has repeated keys: id=9 \(2 rows\)"):
         make.build("upsert", into=table, source=make({"id": [9, 1]}))
 

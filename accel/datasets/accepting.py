@@ -16,6 +16,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
 from accel.datasets.job import NO_DEFAULT
 from accel.datasets.types import arrow_type, storable_type, without_dictionary
 from accel.error import DatasetUsageError
@@ -276,8 +277,7 @@ def _storable(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _as_number(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
+    values = contiguous(values)
     if pa.types.is_integer(values.type):
         whole, real = values.cast(pa.int64()), pa.nulls(len(values), pa.float64())
     else:

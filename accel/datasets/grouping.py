@@ -7,6 +7,8 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.datasets.arrays import contiguous
+
 Item = TypeVar("Item")
 
 
@@ -31,8 +33,7 @@ def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 def split_by(table: pa.Table, values: pa.Array | pa.ChunkedArray) -> Iterator[tuple[pa.Scalar, pa.Table]]:
     """Each distinct value, null too, with its rows in their order. Values come as they first appear."""
-    whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-    encoded = whole.dictionary_encode(null_encoding="encode")
+    encoded = contiguous(values).dictionary_encode(null_encoding="encode")
     ordered = table.take(pc.sort_indices(encoded.indices)) if len(encoded.dictionary) > 1 else table
     start = 0
     for value, count in zip(encoded.dictionary, pc.value_counts(encoded.indices).field(1).to_pylist(), strict=True):

@@ -5,11 +5,10 @@ to be matched in memory.
 """
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import chain, takewhile
+from itertools import chain, repeat, starmap
 from typing import Any
 
 import pyarrow as pa
@@ -76,12 +75,12 @@ class Keys:
         """Memory goes by the number of distinct keys, however often each comes."""
         counts = []
         for table in gathered(tables, _MOST_BYTES_IN_MEMORY):
-            ones = table.drop_columns("n").append_column("n_sum", pa.repeat(1, len(table)))
-            rows = pa.concat_tables([*counts, ones]).rename_columns([*self.fields, "n"])
-            counts = [rows.group_by(self.fields, use_threads=False).aggregate([("n", "sum")])]
+            rows = pa.concat_tables([*counts, table.set_column(len(self.fields), "n", pa.repeat(1, len(table)))])
+            sums = rows.group_by(self.fields, use_threads=False).aggregate([("n", "sum")])
+            counts = [sums.rename_columns(rows.column_names)]
         if not counts:
             return _Repeats(0, [])
-        repeated = counts[0].filter(pc.greater(counts[0]["n_sum"], 1))
+        repeated = counts[0].filter(pc.greater(counts[0]["n"], 1))
         first = repeated.sort_by([(name, "ascending") for name in self.fields]).slice(0, _MOST_SHOWN)
         return _Repeats(len(repeated), [tuple(row.values()) for row in first.to_pylist()])
 
@@ -228,30 +227,28 @@ def _matching_on_disk(feed: Keys, table: Keys, survey: _Survey) -> pa.ChunkedArr
         feed.refuse_any(list(ordered_map(lambda spill: feed.repeats(spill.read()), new)))
     if not chosen:
         return pa.chunked_array([], pa.int64())
-    ranges = list(zip(new, table.in_ranges(survey.edges, chosen), strict=True))
+    old = table.in_ranges(survey.edges, chosen)
+    ranges = [(ours, theirs) for ours, theirs in zip(new, old, strict=True) if ours and theirs]
 
-    def meetings() -> Iterator[tuple[pa.Table, pa.Table]]:
-        for ours, theirs in ranges:
-            for wanted in gathered(ours.read(), sys.maxsize):
-                yield from ((wanted, present) for present in gathered(theirs.read(), 4 * _RANGE_BYTES))
+    def meetings(ours: Spill, theirs: Spill) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """The feed's keys in a range, with each bounded share of the table's."""
+        return zip(repeat(pa.concat_tables(ours.read())), gathered(theirs.read(), 4 * _RANGE_BYTES))
 
-    def repeats(spills: tuple[Spill, Spill]) -> _Repeats:
-        wanted = [_as_one(keys) for keys in gathered(spills[0].read(), sys.maxsize)]
-        present = gathered(spills[1].read(), _RANGE_BYTES)
-        return table.repeats(keys.filter(pc.is_in(_as_one(keys), some)) for some in wanted for keys in present)
+    def matched(ours: Spill, theirs: Spill) -> Iterator[pa.Table]:
+        return (keys.filter(pc.is_in(_as_one(keys), _as_one(wanted))) for wanted, keys in meetings(ours, theirs))
 
     # The pairs come by key. Dealing them once more brings them into the feed's order.
     rows, step, folder = rows_in(feed.columns), MOST_ROWS_IN_MEMORY, feed.job.scratch_folder()
-    pairs = ordered_map(lambda meeting: _pairs(*meeting), meetings())
+    pairs = ordered_map(lambda meeting: _pairs(*meeting), chain.from_iterable(starmap(meetings, ranges)))
     starts = range(0, rows, step)
     stretches = dealt(pairs, lambda found: pc.divide(found["feed"], step), len(starts), folder)
     path = os.path.join(folder, f"matches-{os.urandom(8).hex()}.arrow")
     with pa.ipc.new_file(path, pa.schema({"n": pa.int64()})) as writer:
         for start, spill in zip(starts, stretches, strict=True):
             if (matches := _scattered(spill.read(), start, min(step, rows - start))) is None:
-                table.refuse_any(list(ordered_map(repeats, ranges)))
+                table.refuse_any([table.repeats(keys) for keys in starmap(matched, ranges)])
             writer.write_table(pa.table({"n": matches}))
-    for spill in (*stretches, *chain.from_iterable(ranges)):
+    for spill in (*stretches, *new, *old):
         spill.clear()
     return pa.ipc.open_file(pa.memory_map(path)).read_all()[0]
 
@@ -259,7 +256,8 @@ def _matching_on_disk(feed: Keys, table: Keys, survey: _Survey) -> pa.ChunkedArr
 def _reached(feed: Keys, table: Keys) -> list[Block]:
     """The table's blocks whose bounds admit any key of the feed."""
     others = {block.first_row: block for block in table.blocks}
-    for keys in takewhile(lambda _: others, gathered(feed.tables(), _MOST_BYTES_IN_MEMORY)) if others else ():
+    tables = gathered(feed.tables(), _MOST_BYTES_IN_MEMORY)
+    while others and (keys := next(tables, None)) is not None:
         for block, _ in _candidates(list(others.values()), keys):
             del others[block.first_row]
     return [block for block in table.blocks if block.first_row not in others]

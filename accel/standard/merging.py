@@ -224,9 +224,8 @@ class _Merger:
         new = pa.concat_tables(spill.read())
         spill.clear()
         # For each row of the block, the feed's row that revises it.
-        sources = pc.inverse_permutation(
-            contiguous(pc.subtract(new[_PLACE], block.first_row)), max_index=block.rows - 1
-        )
+        places = contiguous(pc.subtract(new[_PLACE], block.first_row))
+        sources = pc.inverse_permutation(places, max_index=block.rows - 1)
         new, offsets = new.drop_columns(_PLACE).take(sources.drop_null()), pc.indices_nonzero(sources.is_valid())
         whole, is_all = self._read(block, self._compared), len(new) == block.rows
         old = pa.table(by_name(new.select(self._keys)) | by_name(whole if is_all else whole.take(offsets)))
