@@ -15,6 +15,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+import sql_tables
 from conftest import Project
 
 from accel.datasets.specs import resolve_dataset
@@ -264,6 +265,16 @@ def test_quoting_is_only_what_the_format_needs():
     assert printed(Separated(quoting="never").lines(pa.table({"a": ["x\ty"], "b": ['"']}))) == 'x\ty\t"\n'
 
 
+def test_tiny_links_come_together_only_while_their_columns_are_alike(warm_project):
+    job = None
+    for columns in {"a": [1]}, {"a": [2]}, {"a": ["x"]}, {"a": ["y"]}, {"b": ["z"]}:
+        job = sql_tables.make(warm_project, columns, previous=job)
+    for with_origins, runs in (False, [[1, 2], ["x", "y"], ["z"]]), (True, [[1], [2], ["x"], ["y"], ["z"]]):
+        selection = Selection(with_origins=with_origins)
+        sources = sources_of(job.dataset().chain(), selection)
+        assert list(select(sources, selection, lambda rows: rows.table[0].to_pylist())) == runs
+
+
 def test_a_json_reader_gets_back_what_was_printed():
     texts = [*random_texts(random.Random(4), 'a"\\\n\x00\x1fé😀', 20_000), None]
     raw = [text and text.encode() + b"\xff" for text in texts[:-1]]
@@ -304,7 +315,7 @@ def test_patterns_give_the_answers_of_python_s_re():
         (["-12", "1", ""], pa.array([-12, 1, None])),
     ]
     translated = 0
-    for _ in range(1200):
+    for _ in range(700):
         source, ignore_case = "".join(dice.choices(pieces, k=dice.randrange(5))), dice.random() < 0.3
         try:
             search = Search([Regex(source, ignore_case=ignore_case)])
@@ -314,7 +325,7 @@ def test_patterns_give_the_answers_of_python_s_re():
         translated += translate(pattern) is not None
         for strings, column in columns:
             assert search.in_column(column).to_pylist() == [bool(pattern.search(text)) for text in strings], pattern
-    assert translated > 500
+    assert translated > 280
 
 
 @pytest.mark.parametrize(

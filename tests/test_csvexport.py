@@ -97,6 +97,12 @@ def test_formulas_stay_text_and_numbers_stay_numbers(make, repeats):
     assert [row[0] for row in parsed(exported(make, source, escape_formulas=False))] == ["=name", *texts]
 
 
+def test_the_job_says_where_it_changed_text(make):
+    source = make({"plain": ["a"], "handle": ["@me"]})
+    assert "apostrophe before it, in: handle. " in make.build("csvexport", source=source).output()
+    assert not make.build("csvexport", source=source, labels=["plain"]).output()
+
+
 def test_chains_and_several_sources(make):
     first = make({"a": [1, 2]})
     second = make({"b": ["x"], "a": [3]}, first)

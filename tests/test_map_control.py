@@ -104,15 +104,18 @@ def test_map_follows_the_chain_rule_and_widens_across_links(warm_project):
 @pytest.mark.parametrize(
     ("method", "arguments"), [("map", {"columns": {"m": "n + 1"}}), ("control", {"rules": [{"check": "n < 0"}]})]
 )
-def test_rechaining_reads_no_rows(project, method, arguments):
-    source = make(project, {"n": [1, 2]})
-    first = project.urd.build(method, source=source, **arguments)
-    other = project.urd.build(method, source=make(project, {"n": [5]}), **arguments)
+def test_rechaining_reads_no_rows(warm_project, method, arguments):
+    build, source = warm_project.urd.build, make(warm_project, {"n": [1, 2], f"rechained by {method}": [0, 0]})
+    first = build(method, source=source, **arguments)
+    other = build(method, source=make(warm_project, {"n": [5]}), **arguments)
     (part,) = source.dataset().manifest.parts
-    path = project.root / project.store.object_path(part, ".parquet")
-    path.chmod(0o644)
+    path = warm_project.root / warm_project.store.object_path(part, ".parquet")
+    whole = path.read_bytes()
     path.write_bytes(b"unreadable")
-    again = project.urd.build(method, source=source, previous=other, **arguments)
+    try:
+        again = build(method, source=source, previous=other, **arguments)
+    finally:
+        path.write_bytes(whole)
     assert again != first
     assert again.dataset().manifest.link_digest == first.dataset().manifest.link_digest
 

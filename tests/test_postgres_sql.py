@@ -1,9 +1,11 @@
 from datetime import date
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from accel.formats.sql.connection import Connection, SqlError
+from accel.formats.sql.expressions import RowFailure, compile_expression
 from accel.formats.sql.postgres import translated_expression
 from accel.standard.intake.recognising import line_query
 from accel.standard.intake.references import without_braces
@@ -84,3 +86,25 @@ def test_braces_in_text_stay():
 )
 def test_a_file_is_read_only_as_far_as_can_matter(connection, rest, lines):
     assert line_query(connection, f"SELECT 1 FROM alias_table {rest}", validity=False).lines == lines
+
+
+@pytest.mark.parametrize(
+    ("sql", "good", "bad", "problem"),
+    [
+        ("x::int", "12.0", "1.5", "is not a whole number"),
+        ("x::bigint", " -7", "1_000", "is not a whole number"),
+        ("x::date", "2024-03-05", "05-03-24", "starts with its year"),
+        ("x::timestamp", "2024-03-05 10:00:00+00:00", "2024-03-05T10:00:00.5+00:30", "would lose its time zone"),
+        ("x::decimal", "1.2340", "1.23456", "more than 3 decimals"),
+    ],
+)
+def test_a_cast_that_would_lose_something_fails_in_duckdb_s_dialect_too(connection, sql, good, bad, problem):
+    def evaluated(sql):
+        expression = compile_expression(connection, "it", sql, {"x": "unicode"})
+        return expression.evaluate(connection, {"x": pa.chunked_array([[good, None, bad]])}, 3).to_pylist()
+
+    with pytest.raises(RowFailure, match=problem) as caught:
+        evaluated(sql)
+    assert caught.value.row == 2
+    assert evaluated(f"try_cast(x AS {sql[3:]})")[2] is None
+    assert evaluated(f"try({sql})") == [connection.rows(f"SELECT {sql} FROM (SELECT '{good}' AS x)")[0][0], None, None]

@@ -38,7 +38,8 @@ def _import_compute_unwrapped() -> None:
     """pyarrow.compute wraps and documents some 300 kernels on import. Have it wrap each on first use instead."""
     if "pyarrow.compute" in sys.modules:
         return
-    pyarrow, kernels = import_module("pyarrow"), import_module("pyarrow._compute")
+    pyarrow = import_module("pyarrow")
+    kernels: Any = import_module("pyarrow._compute")
     registry = kernels.function_registry
     # The module gives this one a second name.
     few = SimpleNamespace(list_functions=lambda: ["utf8_zero_fill"], get_function=kernels.get_function)

@@ -49,14 +49,6 @@ class CsvStyle:
             )
 
 
-def escaped_formulas(texts: pa.Array) -> pa.Array:
-    """An apostrophe before each text that a spreadsheet would run. Signed numbers are left alone."""
-    risky = pc.match_substring_regex(texts, _FORMULA)
-    if risky.true_count:
-        risky = pc.and_not(risky, pc.match_substring_regex(texts, _NUMBER))
-    return pc.if_else(risky, joined("'", texts), texts) if risky.true_count else texts
-
-
 class CsvExport:
     """The rows of `links` in order. A column that a link lacks is null there. Options are checked at once."""
 
@@ -71,6 +63,8 @@ class CsvExport:
             return {match_column(name, known, owner): value for name, value in given.items()}
 
         self.names = [match_column(name, known, owner) for name in columns] or list(known)
+        # The columns, or the header, in which some text has been given an apostrophe so far.
+        self.escaped: set[str] = set()
         self._links = links
         self._style = style
         self._formats = by_column(style.formats)
@@ -108,7 +102,7 @@ class CsvExport:
     def _header(self) -> pa.Buffer:
         names = self.names
         if self._style.escape_formulas:
-            names = escaped_formulas(from_python(names)).to_pylist()
+            names = self._escaped("the header", from_python(names)).to_pylist()
         return self._layout.header(names)
 
     def _lines(self, link: Dataset, block: Block | Gathered) -> list[pa.Buffer]:
@@ -127,12 +121,22 @@ class CsvExport:
         elif kind not in _TEXT_TYPES or not self._style.escape_formulas:
             texts = as_texts(values, kind)
         elif pa.types.is_dictionary(values.type):
-            texts = escaped_formulas(as_texts(values.dictionary, kind)).take(values.indices)
+            texts = self._escaped(name, as_texts(values.dictionary, kind)).take(values.indices)
         else:
-            texts = escaped_formulas(as_texts(values, kind))
+            texts = self._escaped(name, as_texts(values, kind))
         if values.null_count and (none_as := self._none_as.get(name)):
             return pc.if_else(values.is_null(), none_as, texts)
         return texts
+
+    def _escaped(self, name: str, texts: pa.Array) -> pa.Array:
+        """An apostrophe before each text that a spreadsheet would run. Signed numbers are left alone."""
+        risky = pc.match_substring_regex(texts, _FORMULA)
+        if risky.true_count:
+            risky = pc.and_not(risky, pc.match_substring_regex(texts, _NUMBER))
+        if not risky.true_count:
+            return texts
+        self.escaped.add(name)
+        return pc.if_else(risky, joined("'", texts), texts)
 
     def _formatted(self, name: str, values: pa.Array) -> pa.Array:
         try:

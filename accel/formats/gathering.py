@@ -34,7 +34,7 @@ def gathered(
     They are read on this thread: others would only fight it for the interpreter.
     """
     for (is_tiny, _), group in groupby(blocks, lambda pair: (pair[1].rows < _TINY_ROWS, key(pair[0]))):
-        yield from _joined(group) if is_tiny else group
+        yield from _joined(group) if is_tiny else group  # noqa: B031 - only one branch runs
 
 
 def _joined(blocks: Iterator[tuple[Owner, Block]]) -> Iterator[tuple[Owner, Gathered]]:

@@ -43,6 +43,11 @@ def synthesis(job: RunningJob) -> None:
     for sliceno in range(job.store.slices) if options.sliced else [None]:
         with job.open(_filename(sliceno), "wb") as file:
             file.writelines(export.chunks(sliceno, progress=counter.count))
+    if export.escaped:
+        print(
+            f"Text that a spreadsheet would run got an apostrophe before it, in: {', '.join(sorted(export.escaped))}. "
+            "For a file that a program reads, or that is imported again, pass escape_formulas=False."
+        )
 
 
 def _style() -> CsvStyle:

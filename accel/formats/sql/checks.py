@@ -52,7 +52,7 @@ def make_check(bench: Workbench, rule: Rule, links: Links, previous: Dataset | N
     try:
         reason, accepts = _acceptance(rule, types[rule.columns[0]])
         accepts(pa.chunked_array([pa.nulls(1, arrow_type(types[rule.columns[0]]))]))
-    except (AccelError, pa.ArrowException) as error:
+    except (AccelError, pa.ArrowException, UnicodeError) as error:
         raise UserError(f"Rule {rule.name!r}: {error}") from None
 
     def offenders(piece: Piece, _: int) -> pa.Array:

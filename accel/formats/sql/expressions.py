@@ -10,9 +10,11 @@ from accel.datasets.dataset import Dataset
 from accel.datasets.origins import line_of
 from accel.datasets.types import arrow_type
 from accel.formats.sql import results, syntax
+from accel.formats.sql.casts import checked_cast, has_checked_casts
 from accel.formats.sql.connection import Connection, SqlError
 from accel.formats.sql.result_types import WIDE_INTEGER, stored_as
-from accel.formats.sql.spelling import Spelling, is_balanced, mentioned, quoted
+from accel.formats.sql.rewriting import Rewriter, bracketed
+from accel.formats.sql.spelling import Spelling, mentioned, quoted
 from accel.formats.texts import as_texts, python_strings
 
 _ROWS, _NUMBER = "accel rows", "accel row number"
@@ -100,11 +102,8 @@ def compile_expression(
 
 
 def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, str], condition: bool) -> Expression:
-    if not sql.strip() or not is_balanced(sql):
-        raise SqlError("Give one expression, with its brackets in pairs.")
     spelling = Spelling(types)
-    # The line break ends a comment.
-    body = f"({spelling.respelled(sql)}\n)"
+    body = bracketed(spelling.respelled(sql))
     tree = connection.syntax(f"SELECT {body}")
     syntax.refuse_unrepeatable(tree, types)
     if syntax.table_names(tree):
@@ -118,6 +117,9 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
     connection.add_table(_ROWS, pa.schema(zip(fields, kinds, strict=True)).empty_table())
     # WHERE allows no aggregate, window or unnest, not even inside a macro.
     ((_, sql_type),) = connection.describe(f"SELECT {body} FROM {quoted(_ROWS)} WHERE {body} IS NULL")
+    if not has_checked_casts(tree):
+        checked = Rewriter(connection, checked_cast).text_of(tree)
+        body = bracketed(checked.removeprefix("SELECT ")) if checked else body
     if not condition:
         column_type, output = stored_as(label, sql_type, body)
     elif sql_type in ("BOOLEAN", '"NULL"'):

@@ -106,7 +106,7 @@ def add_view(
 
 def _from_parts(connection: Connection, source: Source, names: Sequence[str]) -> str:
     """Empty unless DuckDB can read the parts as they are."""
-    parts, scans, paths = _whole_parts(source), [], []
+    parts, scans, paths = _whole_parts(source), list[str](), list[str]()
     # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
     if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
         return ""
