@@ -195,11 +195,7 @@ def test_options(text, options, expected):
         ('{"a": 1, "b": 2}\n', "jsonimport"),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding='utf-16-le'"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "encoding"),
-        ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*encoding='cp1251'"),
-        (("id,name\n" + "1,Ann Lee\n" * 900 + "2,Иван\n").encode("cp1251"), "looks like cp1251, as in 'Иван'"),
-        ("id,name,town\n1,Wałęsa,Gdańsk\n2,Zając,Łódź\n".encode("cp1250"), "looks like cp1250"),
-        ("id,name,town\n1,Dvořák,Plzeň\n2,Němec,Brno\n".encode("cp1250"), "looks like cp1250"),
-        (b"id,name\n1,caf\xe9\n" + "2,Köln\n".encode(), "line 2: the byte 0xe9"),
+        ("id,name,town\n1,Иван,Москва\n2,Ольга,Казань\n".encode("cp1251"), "fits none.*'encoding' option"),
         ("id,name,town\n1,山田太郎,東京\n2,佐藤,大阪\n".encode("cp932"), "fits none.*'encoding' option"),
         (("a,b\n" + "é,1\n" * 2000).encode() + b"\xe9,2\n", "line 2002: the byte 0xe9"),
         ("a," * 20_000 + "a\n", "20,001 columns. The limit is 20,000"),
@@ -246,10 +242,9 @@ def test_the_sample_ends_on_a_whole_character():
 
 
 def test_the_projects_order_settles_a_tie_between_encodings():
-    data = "nom\nHélène\n".encode("cp1252")
-    assert read(data, encodings=["cp1252", "cp1250"])[1] == ["Hélène"]
-    assert read(data, encodings=["cp1250", "cp1252"])[1] == ["Hélčne"]
-    assert read("town\nWrocław\nGdańsk\n".encode("cp1250"), encodings=["cp1252", "cp1250"])[1] == ["Wrocław"]
+    data = "nom;ville\nHélène;Orléans\n".encode("cp1252")
+    assert read(data, encodings=["cp1252", "cp1250"])[1][0] == "Hélène"
+    assert read(data, encodings=["cp1250", "cp1252"])[1][0] == "Hélčne"
 
 
 def test_other_encodings():

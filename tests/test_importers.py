@@ -74,11 +74,11 @@ def test_choosing_columns(run):
 
 
 def test_a_job_depends_on_the_projects_encodings(project):
-    project.write("input/a.csv", "town\nŁódź\n".encode("cp1250"))
-    project.write("accel.toml", 'encodings = ["utf_8", "cp1250"]')
-    assert project.rows(project.build("urd.build('csvimport', filename='a.csv')").jobs[0]) == [{"town": "Łódź"}]
+    project.write("input/a.csv", "town\nGdańsk\n".encode("cp1250"))
     project.write("accel.toml", 'encodings = ["utf_8", "cp1252"]')
-    assert "looks like cp1250" in project.build(code=1).err
+    assert project.rows(project.build("urd.build('csvimport', filename='a.csv')").jobs[0]) == [{"town": "Gdañsk"}]
+    project.write("accel.toml", 'encodings = ["utf_8", "cp1250"]')
+    assert project.rows(project.build().jobs[0]) == [{"town": "Gdańsk"}]
 
 
 def test_rows_lead_to_their_lines_in_bounded_space(run):

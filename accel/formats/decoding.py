@@ -4,13 +4,15 @@ Bytes that the encoding does not allow are passed on as they are, so that the re
 """
 
 import codecs
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from charset_normalizer import from_bytes
+
 from accel.error import InputError, UserError
 from accel.formats.compression import Content, Source, open_content
-from accel.formats.encoding_guesses import likely_encodings
 from accel.formats.signatures import refuse_other_formats
 
 RAW = "bytes"
@@ -19,12 +21,12 @@ DEFAULT_ENCODINGS = ("utf_8", "utf_16", "cp1252")
 # Each character to replace, and what stands in for it.
 StandIns = Sequence[tuple[bytes, bytes]]
 
-_WINDOW_BYTES = 1 << 16
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
-# Long runs of ASCII would drown the few letters that tell encodings apart.
-_AROUND_NOT_ASCII = re.compile(rb"[^\r\n\x80-\xff]{0,30}+(?:[\x80-\xff]++[^\r\n\x80-\xff]{0,30}+)+")
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
-_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_SAMPLE_BYTES = 2560
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+# Steps of four bytes up to a separator or a space split no character, in any encoding. The rest splits none in UTF-8.
+_WHOLE_CHARACTERS = re.compile(rb"(?:.{4}){0,600}?.{3}[\0-,]|[\x80-\xbf]{0,3}", re.DOTALL)
+# By the library's measures, a column of prices in pounds is below this, and Russian read as cp1252 is above.
+_MOST_MESS = 0.8
 
 
 class Encoding:
@@ -36,49 +38,37 @@ class Encoding:
 
     def __init__(self, given: str | None, candidates: Sequence[str] = DEFAULT_ENCODINGS) -> None:
         self.name = given and (RAW if given == RAW else codec_name(given))
-        self._candidates = candidates
+        self._candidates = [codec_name(candidate) for candidate in candidates]
         self._example = ""
 
     def __str__(self) -> str:
         return f"{self.name}, as in {self._example!r}" if self._example else self.name or "ascii"
 
     def choose(self, source: str, data: bytearray, first: int) -> None:
-        """The first of the project's encodings that gives a likely text. `data[first]` is not ASCII."""
-        candidates = list(map(codec_name, self._candidates))
-        sample = bytes(data[max(first - 32, 0) : first + _WINDOW_BYTES])
-        if evident := _evident_encoding(sample):
-            guesses = [evident]
-        else:
-            sample = b"\n".join([*_AROUND_NOT_ASCII.findall(sample), b""])
-            guesses = likely_encodings(sample, candidates)
-
-        def read_as(name: str) -> str:
-            return sample.decode(name, "replace").removeprefix("\ufeff")
-
-        texts = list(map(read_as, guesses))
-        self.name = next((name for name in candidates if read_as(name) in texts), None)
-        if not self.name:
-            guess = f" It looks like {guesses[0]}, as in {_word_in(texts[0])!r}." if guesses else ""
+        start = max(first - 100, 0)
+        end = _WHOLE_CHARACTERS.match(data, start + _SAMPLE_BYTES)
+        sample = bytes(data[start : end and end.end()])
+        # With a threshold, the library would drop valid UTF-8 that does not look like prose.
+        matches = from_bytes(
+            sample,
+            cp_isolation=self._candidates,
+            threshold=math.inf,
+            steps=1,
+            chunk_size=len(sample),
+            preemptive_behaviour=False,
+        )
+        certain = [match for match in matches if match.bom or match.encoding == "utf_8"]
+        fitting = certain or [match for match in matches if match.chaos - match.coherence < _MOST_MESS]
+        if not fitting:
             raise InputError(
-                f"{source} fits none of the project's encodings ({', '.join(candidates)}).{guess} "
-                f"Give the 'encoding' option, such as encoding={[*guesses, 'cp1252'][0]!r}, "
+                f"{source} fits none of the project's encodings ({', '.join(self._candidates)}). "
+                "Give the 'encoding' option, such as encoding='cp1252' for Western text or 'cp1251' for Cyrillic, "
                 "or add to 'encodings' in accel.toml."
             )
-        self._example = _word_in(read_as(self.name))
-
-
-def _evident_encoding(data: bytes) -> str | None:
-    """By its byte-order mark, or by being UTF-8 but for stray bytes, which the reader will refuse by their line."""
-    if marked := [name for mark, name in _MARKS.items() if data.startswith(mark)]:
-        return marked[0]
-    text = data.decode(errors="ignore")
-    stray_bytes, characters = len(data) - len(text.encode()), len(text) - len(text.encode("ascii", "ignore"))
-    return "utf-8" if characters >= stray_bytes else None
-
-
-def _word_in(text: str) -> str:
-    word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", text[:200])
-    return word[0] if word else ""
+        mess = {codec_name(name): match.chaos for match in fitting for name in match.could_be_from_charset}
+        self.name = min(self._candidates, key=lambda name: mess.get(name, math.inf))
+        word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", sample.decode(self.name).removeprefix("\ufeff"))
+        self._example = word[0] if word else ""
 
 
 def codec_name(name: str) -> str:
@@ -114,7 +104,7 @@ class Text:
             self._check_start(data[:1024])
         if not self._encoding.name and not data.isascii() and (found := _NOT_ASCII.search(data, len(after))):
             # Held back, so that reads are of the same sizes when the file is read again.
-            self._ahead = self._content.read(_WINDOW_BYTES)
+            self._ahead = self._content.read(2 * _SAMPLE_BYTES)
             self._encoding.choose(self._name, data + self._ahead, found.start())
         if self._stand_ins or self._encoding.name not in (None, "utf-8", RAW):
             data[len(after) :] = self._converted(data[len(after) :])
