@@ -256,7 +256,9 @@ def _matching_on_disk(feed: Keys, table: Keys, survey: _Survey) -> pa.ChunkedArr
 def _reached(feed: Keys, table: Keys) -> list[Block]:
     """The table's blocks whose bounds admit any key of the feed."""
     others = {block.first_row: block for block in table.blocks}
-    tables = gathered(feed.tables(), _MOST_BYTES_IN_MEMORY)
+    # If keys are random, a few of them reach every block.
+    few = (feed.read(block).slice(0, _SAMPLE_STEP) for block in feed.blocks[:1])
+    tables = chain(few, gathered(feed.tables(), _MOST_BYTES_IN_MEMORY))
     while others and (keys := next(tables, None)) is not None:
         for block, _ in _candidates(list(others.values()), keys):
             del others[block.first_row]
