@@ -9,9 +9,9 @@ from decimal import Decimal
 from itertools import pairwise
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from accel.datasets import parquet
 from accel.datasets.parts import write_part
 from accel.datasets.types import arrow_type
 from accel.error import AccelError, InputError
@@ -144,11 +144,12 @@ FAMILIES = [
 ]
 
 
-def typed_in_pieces(cells, cuts, spec, folder):
+def typed_in_pieces(cells, cuts, spec):
     """The type and the values."""
+    parts = {}
 
     def stage(data):
-        (folder / (digest := hash_bytes(data))).write_bytes(data)
+        parts[digest := hash_bytes(data)] = pa.BufferReader(data)
         return digest
 
     converter = Converter(Typing(types={"a": spec}), ["a"], write_part=lambda table: write_part(table, stage))
@@ -160,12 +161,12 @@ def typed_in_pieces(cells, cuts, spec, folder):
         return "refused", []
     values = []
     for run in column.runs:
-        stored = parquet.decode(str(folder / run.part), ["a"])[0] if run.part else pa.nulls(run.rows)
+        stored = pq.ParquetFile(parts[run.part]).read()[0] if run.part else pa.nulls(run.rows)
         values += stored.cast(arrow_type(column.type), safe=False).to_pylist()
     return column.type, values
 
 
-def test_the_cuts_between_pieces_change_nothing(dice, tmp_path):
+def test_the_cuts_between_pieces_change_nothing(dice):
     kinds = Counter()
     for _ in range(80):
         family = dice.choice([0, 0, 1, 1, 2])
@@ -174,16 +175,17 @@ def test_the_cuts_between_pieces_change_nothing(dice, tmp_path):
         spec = dice.choice(
             ["auto", dice.choice([["number", "float64", "decimal(9,3)"], ["datetime"], ["bool"]][family])]
         )
-        whole = typed_in_pieces(cells, [], spec, tmp_path)
+        whole = typed_in_pieces(cells, [], spec)
         cuts = sorted(dice.sample(range(1, len(cells)), dice.randint(1, min(3, len(cells) - 1))))
-        assert typed_in_pieces(cells, cuts, spec, tmp_path) == whole, (cells, cuts, spec)
+        assert typed_in_pieces(cells, cuts, spec) == whole, (cells, cuts, spec)
         kinds[whole[0]] += 1
     assert len(kinds) > 5
 
 
 FIELDS = "yyyy yy MM MMM dd DDD HH hh mm ss S a Z z XXX EEE %Y %d %s %J %:z joda: utf-8 utf-16 hex idna"
-WHOLE_PATTERNS = ["#,##0", "0.00", "0.00", "yyyy-MM-dd", "yyyy-MM-dd", "%F", "HH:mm"]
-PATTERN_BITS = [*"#0.,;'%¤E-+( )[]:/\\$€9T\n\0\ud800", *FIELDS.split(), *WHOLE_PATTERNS]
+GOOD_SPECS = [("date", "yyyy-MM-dd"), ("datetime", "yyyy-MM-dd[ HH:mm]"), ("datetime", "%F"), ("time", "HH:mm")]
+GOOD_SPECS += [("int64", "#,##0"), ("decimal(9,2)", "0.00"), ("bool", "T/Z")]
+PATTERN_BITS = [*"#0.,;'%¤E-+( )[]:/\\$€9T\n\0\ud800", *FIELDS.split()]
 TYPES = "auto date datetime datetimetz time int32 int64 float32 float64 bool number json unicode bytes ascii"
 TYPE_BITS = [*TYPES.split(), "decimal(9,2)", "decimal(38,38)", "floatbool", "strbool"]
 ODD_TYPE_BITS = ["decimal(", "0", "99", ",", ")", " ", "_16", "_0", "i", "strip", "+None", "pickle", "٣", "\ud800"]
@@ -202,8 +204,11 @@ def test_any_type_pattern_and_text_give_a_result_or_one_of_our_errors(dice):
     typed.append(pa.array([datetime(2024, 3, 5, tzinfo=UTC)]))
     results = Counter()
     for _ in range(500):
-        pattern = some(PATTERN_BITS, 3)
-        spec = dice.choice(TYPE_BITS) + some(ODD_TYPE_BITS, dice.choice([0, 0, 2])) + f":{pattern}" * bool(pattern)
+        kind, pattern = dice.choice([(dice.choice(TYPE_BITS), some(PATTERN_BITS, 2)), dice.choice(GOOD_SPECS)])
+        # Most faults lie close to what is good.
+        at = dice.choice([0, len(pattern), dice.randint(0, len(pattern))])
+        pattern = pattern[:at] + some(PATTERN_BITS, 2) + pattern[at:]
+        spec = kind + some(ODD_TYPE_BITS, dice.choice([0, 0, 2])) + f":{pattern}" * bool(pattern)
         cells = pa.array([some(CELL_BITS, 4) for _ in range(dice.choice([1, 3, 90]))])
         cells = dice.choice([cells, cells, cells.cast(pa.binary()), dice.choice(typed)])
         typing = dice.choice([Typing, AcceleratorTyping])(

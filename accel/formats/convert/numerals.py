@@ -73,7 +73,8 @@ def floats_hold(numerals: pa.Array) -> bool:
     long = pc.ascii_ltrim(long.filter(pc.invert(has_letters(long))), "-")
     if not len(long):
         return True
-    if pc.greater(digit_counts(long)[0], whole(FLOAT_DIGITS)).true_count:
+    # An integer this long is a count or an id, even if a float happens to hold it.
+    if pc.and_(pc.ascii_is_decimal(long), pc.greater(pc.binary_length(long), whole(FLOAT_DIGITS))).true_count:
         return False
     long = pc.ascii_lpad(pc.ascii_rtrim(pc.ascii_rtrim(long, "0"), "."), 1, "0")
     after = digit_counts(long)[1]
@@ -83,7 +84,7 @@ def floats_hold(numerals: pa.Array) -> bool:
     powers = pa.array([float(10**scale) for scale in range(23)], pa.float64())
     factors = powers.take(null_unless(pc.less(after, whole(len(powers))), after))
     misses = _product_minus(long.cast(pa.float64()), factors, units.cast(pa.int64()))
-    is_printed = pc.less_equal(pc.abs(misses), pa.scalar(0.5, pa.float64())).fill_null(False)
+    is_printed = pc.less(pc.abs(misses), pa.scalar(0.5, pa.float64())).fill_null(False)
     # Nearly always there are none of these, or the first one settles it.
     for numeral in long.filter(pc.invert(is_printed)).unique():
         written, places = Decimal(numeral.as_py()), len(numeral.as_py().partition(".")[2])
