@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from importlib.metadata import version
 
 import pytest
 
@@ -75,15 +76,10 @@ def test_a_module_that_appears_or_is_imported_by_name_counts(project):
     assert project.build().executed == []
 
 
-def test_the_versions_of_imported_packages_are_in_the_key(project):
-    from importlib.metadata import version
-
-    project.method("pack", "import json, msgpack\ndef synthesis(): return 1\n")
-    project.build("urd.build('pack')")
-    assert project.store.record("dev-0").packages == {
-        "Python": platform.python_version(),
-        "msgpack": version("msgpack"),
-    }
+def test_the_versions_of_python_and_imported_packages_are_in_the_key(warm_project):
+    warm_project.method("pack", "import json, msgpack\ndef synthesis(): return 1\n")
+    record = warm_project.store.record(warm_project.urd.build("pack"))
+    assert record.packages == {"Python": platform.python_version(), "msgpack": version("msgpack")}
 
 
 def test_a_projects_module_replaces_nothing_that_a_standard_method_imports(project):

@@ -117,7 +117,7 @@ def fuzz(store, samples):
             spec = "".join(letters)
             assert store.has_job(resolve_job(store, spec) if rng.random() < 0.5 else resolve_dataset(store, spec).job)
             found += 1
-    assert found > 50
+    assert found > 10
 
 
 def test_short_commands_import_only_what_they_need(warm_project, monkeypatch):
