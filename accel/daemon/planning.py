@@ -100,7 +100,8 @@ class Planner:
             outcome = worker.channel.receive()
         except Hangup:
             raise BuildError(f"{method} cannot be loaded. {describe_exit(worker.end(wait=True))}") from None
-        worker.end(wait=False)
+        # The job may come next, and should not share the cores with a fork.
+        worker.end(wait=False, spares=1)
         if outcome["op"] == "failed":
             raise BuildError(f"{method} cannot be loaded:\n{outcome['text'].rstrip()}")
         return dict(outcome["declared"])

@@ -55,11 +55,11 @@ class Worker:
         with suppress(OSError):
             os.killpg(self.pid, signal.SIGKILL)
 
-    def end(self, *, wait: bool) -> int | None:
+    def end(self, *, wait: bool, spares: int = _SPARES) -> int | None:
         """With `wait`, returns once the process is gone, with its exit code if that is known."""
         self.kill()
         self.channel.close()
-        return self.launcher.end(self.pid, wait=wait)
+        return self.launcher.end(self.pid, wait=wait, spares=spares)
 
 
 class Workers:
@@ -135,10 +135,10 @@ class _Launcher:
                 self._give_up()
                 raise
 
-    def end(self, pid: int, *, wait: bool) -> int | None:
+    def end(self, pid: int, *, wait: bool, spares: int) -> int | None:
         with self._lock:
             try:
-                self._order_spares([])
+                self._order_spares([], spares)
                 self._channel.send({"end": pid, "reply": wait})
                 if wait:
                     while self._forking:
@@ -148,8 +148,8 @@ class _Launcher:
                 self._give_up()
         return None
 
-    def _order_spares(self, preload: list[str]) -> None:
-        while len(self._spares) + self._forking < _SPARES:
+    def _order_spares(self, preload: list[str], count: int = _SPARES) -> None:
+        while len(self._spares) + self._forking < count:
             self._channel.send({"preload": preload})
             self._forking += 1
 
