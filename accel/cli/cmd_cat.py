@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from accel.cli.row_arguments import datasets_and_columns
 from accel.cli.row_options import RowOptions, row_options
 from accel.datasets.lean_arrow import import_arrow_for_command
 
@@ -11,13 +12,15 @@ from accel.datasets.lean_arrow import import_arrow_for_command
 @click.command("cat")
 @click.argument("words", nargs=-1, metavar="SPEC... [COL...]")
 @row_options
-def command(words: tuple[str, ...], **options: Any) -> None:
+def command(words: tuple[str, ...], **given: Any) -> None:
     """Print the rows of datasets.
 
     Prints every column unless some are named. A pipe gets tab-separated rows.
     """
-    import_arrow_for_command()
+    options = RowOptions(**given)
+    named = datasets_and_columns(words, options)
+    import_arrow_for_command(cells=named.cells)
     from accel.cli.row_output import print_rows
     from accel.formats.selecting import Selection
 
-    print_rows(words, RowOptions(**options), Selection())
+    print_rows(named, options, Selection())

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from accel.cli.row_arguments import datasets_and_columns
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
 from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.error import AccelError, UserError
@@ -74,7 +75,9 @@ def _grep(
         raise UserError("A pattern is either numeric (-N) or plain text (-F). Choose one.")
     if invert and only_matching:
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
-    import_arrow_for_command()
+    options = RowOptions(**shared)
+    named = datasets_and_columns(words, options)
+    import_arrow_for_command(cells=named.cells)
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
     from accel.formats.selecting import Selection
@@ -89,9 +92,8 @@ def _grep(
         before=min(context if before is None else before, _ALL_ROWS),
         after=min(context if after is None else after, _ALL_ROWS),
     )
-    options = RowOptions(**shared)
     if only_matching:
-        return print_rows(words, options, selection, keep="columns" if list_matching else "text")
+        return print_rows(named, options, selection, keep="columns" if list_matching else "text")
     if list_matching:
-        return print_matching_datasets(words, options, selection)
-    return print_rows(words, options, selection)
+        return print_matching_datasets(named, options, selection)
+    return print_rows(named, options, selection)

@@ -1,6 +1,7 @@
 """The datasets and columns that the arguments of a command over rows name."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from accel.cli.row_options import ChainOptions, RowOptions
 from accel.datasets.dataset import Dataset
@@ -10,8 +11,19 @@ from accel.names import find_column
 from accel.store.store import JOB_ID, Store
 
 
-def datasets_and_columns(store: Store, words: Sequence[str], options: RowOptions) -> tuple[list[Dataset], list[str]]:
+class Named(NamedTuple):
+    store: Store
+    links: list[Dataset]
+    columns: list[str]
+
+    @property
+    def cells(self) -> int:
+        return sum(link.manifest.rows * len(self.columns or link.manifest.columns) for link in self.links)
+
+
+def datasets_and_columns(words: Sequence[str], options: RowOptions) -> Named:
     """Read `SPEC... [COL...]`, with chains expanded."""
+    store = Store.current()
     named = [resolve_dataset(store, spec) for spec in options.specs]
     rest = list(words)
     while rest and (dataset := _as_dataset(store, rest[0], named)):
@@ -23,7 +35,7 @@ def datasets_and_columns(store: Store, words: Sequence[str], options: RowOptions
     if max(len(options.chain_lengths), len(options.stops)) > len(named):
         raise UserError("Give --chain-length and --stop-ds at most once for each dataset.")
     links = [link for place, dataset in enumerate(named) for link in links_of(dataset, place, options)]
-    return links, [*rest, *options.columns]
+    return Named(store, links, [*rest, *options.columns])
 
 
 def _as_dataset(store: Store, word: str, earlier: Sequence[Dataset]) -> Dataset | None:

@@ -7,22 +7,21 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.cli.row_arguments import datasets_and_columns
+from accel.cli.row_arguments import Named
 from accel.cli.row_options import RowOptions
 from accel.cli.row_printer import Page, Printer, print_tables, standard_output
 from accel.datasets.arrays import contiguous
 from accel.error import UserError
 from accel.formats.selecting import Rows, Selection, Source, select, sources_of
 from accel.formats.texts import as_texts, rewritten
-from accel.store.store import Store
 
 # What to keep of the searched columns: everything, the matching text, or the columns that match.
 Keep = Literal["all", "text", "columns"]
 
 
-def print_rows(words: Sequence[str], options: RowOptions, wanted: Selection, *, keep: Keep = "all") -> bool:
+def print_rows(named: Named, options: RowOptions, wanted: Selection, *, keep: Keep = "all") -> bool:
     """Returns whether there was a row to print."""
-    sources, selection = _plan(words, options, wanted)
+    sources, selection = _plan(named, options, wanted)
     found, search = False, None if selection.invert else selection.search
     with standard_output() as output:
         printer = Printer(output, options, search.spans if search else None)
@@ -35,9 +34,9 @@ def print_rows(words: Sequence[str], options: RowOptions, wanted: Selection, *, 
     return found
 
 
-def print_matching_datasets(words: Sequence[str], options: RowOptions, wanted: Selection) -> bool:
+def print_matching_datasets(named: Named, options: RowOptions, wanted: Selection) -> bool:
     """Returns whether any dataset has a match."""
-    sources, selection = _plan(words, replace(options, show_lineno=False), wanted)
+    sources, selection = _plan(named, replace(options, show_lineno=False), wanted)
     slices: Sequence[int | None] = (options.show_sliceno and selection.slices) or [None]
     matching = []
     for source in sources:
@@ -51,9 +50,8 @@ def print_matching_datasets(words: Sequence[str], options: RowOptions, wanted: S
     return bool(matching)
 
 
-def _plan(words: Sequence[str], options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
-    store = Store.current()
-    datasets, columns = datasets_and_columns(store, words, options)
+def _plan(named: Named, options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
+    store, datasets, columns = named
     if (last := max(options.slices, default=0)) >= store.slices:
         raise UserError(f"There is no slice {last}: they run from 0 to {store.slices - 1}.")
     every_slice = range(store.slices) if options.show_sliceno or options.show_lineno else None
