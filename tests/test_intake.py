@@ -253,6 +253,9 @@ def test_a_value_that_does_not_fit_its_field_is_an_error(intake):
             assert "filter_bad" not in file.message
         assert (file.state == "OK") == (name in ("W_good", "W_none"))
     assert intake.rows("t") == [("W_good", 1, 2, Decimal("1.25"), 1779.11, date(2024, 2, 29), "3")]
+    intake.box.remove(*(f"W_{name}" for name in rows if name != "good"))
+    intake.norm(fields, 'map.day = "{v_day}::date + 3000000"')
+    assert "W_good, line 2, column 'day'" in intake.run()["W_good"].message
 
 
 def test_tables_that_are_referred_to_hold_each_row_once(intake):

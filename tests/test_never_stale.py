@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 import pytest
 
 SEEDS = int(os.environ.get("ACCEL_TEST_SEEDS", "0"))
-ROUNDS = 40 if SEEDS else 12
+# The first build, and one after each kind of change.
+ROUNDS = 40 if SEEDS else 13
 ROUNDS_BETWEEN_CLEAN_BUILDS = 8 if SEEDS else ROUNDS
 
 METHODS = {
@@ -48,6 +49,7 @@ METHODS = {
         def synthesis(job): return len(job.open_input(options.filename).readlines()) - 1
     """,
     "sizes": "jobs = ('source',)\ndef synthesis(): return [job.load() for job in jobs.source.chain()]",
+    "numbers": "def analysis(sliceno): return sliceno\ndef synthesis(analysis_res): return list(analysis_res)",
 }
 
 SCRIPT = """
@@ -59,6 +61,7 @@ SCRIPT = """
     print(list(priced.dataset().iterate_chain(None)))
     print(urd.build('report', totals=urd.build('totals', source=priced, least={least})).load())
     print(urd.build('sizes', source=size).load())
+    print(urd.build('numbers').load())
 """
 
 
@@ -119,8 +122,8 @@ class World:
         sizes = [len(found) for _, found in chain]
         calls += [("totals", chain, self.rate, self.least, self.slices), ("report", repr(totals), self.title)]
         # It is handed jobs, whose ids it may see, so it may follow any change to them.
-        calls += [("sizes", chain)]
-        return [repr(rows), f"{self.title}{totals}", repr(sizes)], calls
+        calls += [("sizes", chain), ("numbers", self.slices)]
+        return [repr(rows), f"{self.title}{totals}", repr(sizes), repr([*range(self.slices)])], calls
 
 
 @pytest.mark.parametrize("seed", range(SEEDS or 1))

@@ -263,6 +263,11 @@ def test_an_incremental_run_equals_a_clean_one_and_does_nothing_twice(project, m
     run_and_compare()
     for what in chance.sample(changes := [*STAGE_RULES, *SETTINGS, *OPERATIONS], len(changes)):
         history.append(what)
+        if what == "missing code":
+            # The other table counts only while a rule reads it.
+            for rules in world.rules.values():
+                rules["control"] = next(rule for rule in STAGE_RULES["control"] if "@codes" in rule)
+            run_and_compare()
         if what in OPERATIONS:
             operate(what, world, intake)
         else:
@@ -274,7 +279,7 @@ def test_an_incremental_run_equals_a_clean_one_and_does_nothing_twice(project, m
             seen = {step: job for step, job in seen.items() if job in held}
         if is_sharing and what in ("undo", "sandbox", "run to", "remove", "register"):
             seen.clear()
-        if what in TURNING_KO or len(history) % CHANGES_BETWEEN_RUNS == 0:
+        if what in (*TURNING_KO, "missing code") or len(history) % CHANGES_BETWEEN_RUNS == 0:
             run_and_compare()
         # Otherwise most files would stay KO, and later changes would try nothing.
         if what in TURNING_KO:

@@ -191,6 +191,9 @@ def first_true(mask: pa.Array) -> int:
 
 
 def shown(values: pa.Array | pa.ChunkedArray, row: int) -> str:
-    value = values[row].as_py()
+    try:
+        value = values[row].as_py()
+    except (OverflowError, ValueError):
+        value = values[row].cast(pa.string()).as_py()  # A year that Python cannot hold.
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else "" if value is None else str(value)
     return repr(text[:_MOST_SHOWN] + "..." * (len(text) > _MOST_SHOWN))

@@ -119,7 +119,9 @@ class _Mapper:
         needed = {name for value in rest.values() for name in ([value] if isinstance(value, str) else value.reads)}
         name, connection = self._link.filename or "", self._bench.connection
         typing = Typing(types={field: types[field] for field in rest})
-        ready = {f: v.type for f, v in rest.items() if isinstance(v, Expression) and v.type == types[f]}
+        # These need no converting. SQL's dates still do, since their years can pass 9999.
+        computed = {field: value.type for field, value in rest.items() if isinstance(value, Expression)}
+        ready = {field: kind for field, kind in computed.items() if kind == types[field] and "date" not in kind}
         converter = Converter(typing, list(rest), write_part=self._job.write_part, owner=name, source_types=ready)
 
         def evaluated(piece: Piece) -> pa.Table:
