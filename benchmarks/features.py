@@ -224,7 +224,8 @@ def _board(project: Project, folder: Path) -> Iterator[Feature]:
             return [b"answer %d" % connection.execute(f"FROM {orders} {clause} LIMIT {_PAGE_ROWS}").fetchall()[0][0]]
 
         for name, query, clause in (
-            ("a page of rows", "page=3", f"WHERE id >= {2 * _PAGE_ROWS}"),
+            ("the first page", "", ""),
+            ("searched", f"search={NEEDLE}", f"WHERE contains(note, '{NEEDLE}')"),
             ("sorted", "sort=amount&descending=1", "ORDER BY amount DESC, id"),
         ):
             peer = Call(partial(first_id, clause))

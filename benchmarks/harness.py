@@ -67,7 +67,7 @@ class Bench(ExitStack):
 
         A peer without a name is the Accelerator. `prepare` runs before each round, untimed.
         """
-        print(f"{work} {input} ...", file=sys.stderr)
+        print(f"{work} {input} ... ", end="", file=sys.stderr, flush=True)
         prepare(0)
         named = peers if isinstance(peers, Mapping) else {"Accelerator": peers}
         peer_name = _fastest_with_our_answer(work, ours, named, answer)
@@ -80,8 +80,10 @@ class Bench(ExitStack):
             turns = [(ours, our_times), (named[peer_name], peer_times)]
             for command, times in turns if round_number % 2 else reversed(turns):
                 times.append(command.run())
-        self.timings.append(Timing(work, peer_name, median(our_times), median(peer_times), floor, goal, input))
-        return self.timings[-1]
+        timing = Timing(work, peer_name, median(our_times), median(peer_times), floor, goal, input)
+        print(f"{timing.ours:.2f} s, {timing.ratio:.2f}x {peer_name}", file=sys.stderr)
+        self.timings.append(timing)
+        return timing
 
     def size(self, what: str, *, ours: int, peer: int | None = None, limit: float) -> None:
         """Report a number of bytes."""

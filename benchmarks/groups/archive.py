@@ -19,8 +19,7 @@ from benchmarks.report import Timing
 
 DLT = "dlt[duckdb,parquet]==1.31.0"
 _STRAGGLERS = 5
-# DuckDB may use 1 GB to match the keys before it spills.
-_MEMORY_LIMIT = 1500e6
+_MEMORY_LIMIT = 800e6
 
 # On a first load the archive keeps the parts that the import wrote, so the import is timed with it.
 _OURS = """
