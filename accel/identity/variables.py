@@ -1,6 +1,7 @@
 """The environment variables that a job read. They may be secrets, so only slow digests of them are kept."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from accel.identity.files import ABSENT
@@ -8,8 +9,12 @@ from accel.identity.hashing import Digest, hash_secret
 
 # In place of a name: the method went through all of them.
 EVERY_VARIABLE = "="
-# A shell changes these by itself, from one command to the next.
-_SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
+# These differ from one command, terminal or login to the next. No name here is one that users would give a setting.
+_SESSIONS_OWN = (
+    "_|PWD|OLDPWD|SHLVL|TERM|COLORTERM|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)|WINDOWID|GPG_TTY|STY|TMUX|TMUX_PANE"
+    "|SSH_(AGENT_PID|AUTH_SOCK|CLIENT|CONNECTION|TTY)|DBUS_SESSION_BUS_ADDRESS|SECURITYSESSIONID|WT_SESSION"
+    "|(ALACRITTY|GNOME_TERMINAL|ITERM|KITTY|KONSOLE|VSCODE|WEZTERM|XDG_SESSION)_.*"
+)
 
 
 def variable_states(names: Collection[str], environment: Mapping[str, str]) -> dict[str, Digest]:
@@ -28,7 +33,8 @@ def variable_changes(recorded: Mapping[str, Digest], now: Mapping[str, Digest]) 
 
 def _state(name: str, environment: Mapping[str, str]) -> Digest:
     if name == EVERY_VARIABLE:
-        return _digest(name, repr(sorted(pair for pair in environment.items() if pair[0] not in _SHELLS_OWN)))
+        lasting = (pair for pair in environment.items() if not re.fullmatch(_SESSIONS_OWN, pair[0]))
+        return _digest(name, repr(sorted(lasting)))
     return _digest(name, environment[name]) if name in environment else ABSENT
 
 

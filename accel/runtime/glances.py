@@ -24,17 +24,19 @@ _STAT_FIELDS = {"st_size": ENTRY, "st_mtime": MTIME, "st_mtime_ns": MTIME, "st_c
 def watch_variables(on_read: Callable[[str], None]) -> None:
     environ: Any = type(os.environ)
     get, iterate = environ.__getitem__, environ.__iter__
-    has_read_all = False
+    # A copy fetches each name that it has listed. Only a further fetch asks for that variable in particular.
+    listed: set[str | bytes] = set()
 
     def watched_get(self: Any, name: str | bytes) -> Any:
-        if not has_read_all and isinstance(name, str | bytes) and _is_asked_by_user():
-            on_read(os.fsdecode(name))
+        if isinstance(name, str | bytes) and _is_asked_by_user():
+            if name not in listed:
+                on_read(os.fsdecode(name))
+            listed.discard(name)
         return get(self, name)
 
     def watched_iterate(self: Any) -> Any:
-        nonlocal has_read_all
         if _is_asked_by_user():
-            has_read_all = True
+            listed.update(iterate(self))
             on_read(EVERY_VARIABLE)
         return iterate(self)
 
