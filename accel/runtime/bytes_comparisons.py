@@ -9,7 +9,7 @@ from typing import Any
 
 from accel.datasets.column_order import accelerator_settings
 from accel.error import UserError
-from accel.identity.installation import is_accel_file, is_installed_file
+from accel.identity.installation import is_users_file
 from accel.store.store import Store
 
 
@@ -22,7 +22,7 @@ def refuse_bytes_comparisons() -> None:
             show(message, category, filename, *others, **options)
         elif (
             str(message) == "Comparison between bytes and string"
-            and not (is_installed_file(filename) or is_accel_file(filename))
+            and is_users_file(filename)
             and accelerator_settings(Store.current().project.root, os.path.dirname(filename))
         ):
             raise UserError(

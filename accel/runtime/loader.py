@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 
-from accel.identity.installation import is_accel_file, is_installed_file, is_standard
+from accel.identity.installation import is_standard, is_users_file
 
 
 def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> ModuleType:
@@ -15,7 +15,7 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         path = loader.get_filename(fullname)
-        if is_installed_file(path) or is_accel_file(path):
+        if not is_users_file(path):
             return cached_code(loader, fullname)
         if path in sources:
             return compile_kept(sources[path], path)
