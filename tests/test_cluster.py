@@ -12,7 +12,7 @@ from clusters import Cluster
 from conftest import Project
 
 from accel.build.client import ask_daemon
-from accel.daemon.likeness import differences, expectations
+from accel.daemon.likeness import differences, expectations, inventory, package_differences
 from accel.daemon.planning import Plan
 from accel.error import JobError, ServerError, UserError
 from accel.identity.code import Code
@@ -361,6 +361,13 @@ def test_what_differs_on_a_worker_is_named(local, tmp_path):
     ]:
         (problem,) = differences(expected | change)
         assert shown in problem
+
+
+def test_the_packages_that_a_job_used_are_compared_with_a_workers():
+    reported = inventory("")
+    assert not list(package_differences({"PSutil": psutil.__version__, "absent": None, "msgpack": None}, reported))
+    older, lacking = package_differences({"psutil": "1.0", "extra": None}, {**reported, "extra": "1"})
+    assert f"has psutil {psutil.__version__}, but the daemon has 1.0" in older and "daemon has none" in lacking
 
 
 def test_a_bad_executor_is_refused(project):

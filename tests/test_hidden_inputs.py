@@ -98,6 +98,16 @@ def test_only_the_variables_and_times_that_the_method_looks_at_count(project):
     assert b"opensesame" not in stored and b"abracadabra" not in stored
 
 
+def test_a_copy_of_the_environment_is_reused_from_another_terminal(project):
+    copy = "subprocess.run(['true'], env={**os.environ, 'LC_ALL': 'C'}), os.environ.copy()"
+    project.method("copies", f"import os, subprocess\ndef synthesis(): {copy}")
+    project.method("asks", f"import os, subprocess\ndef synthesis(): {copy}; return os.environ['TERM']")
+    project.environment["TERM"] = "xterm"
+    project.build("urd.build('copies'); urd.build('asks')")
+    project.environment |= {"TERM": "vt100", "SHLVL": "9", "SSH_TTY": "/dev/pts/9", "VSCODE_PID": "9"}
+    assert project.build().executed == ["asks"]
+
+
 def test_packages_count_however_they_are_imported(project, tmp_path):
     project.environment["PYTHONUSERBASE"] = str(tmp_path / "user")
     ask = [sys.executable, "-c", "import site; print(site.getusersitepackages())"]
@@ -219,3 +229,14 @@ def test_polars_in_prepare_and_analysis_fails_instead_of_hanging(warm_project):
     )
     warm_project.script("urd.build('polars_twice')", "build_polars_twice")
     assert "Polars was already used" in warm_project.ax("run", "polars_twice", code=1).err
+
+
+def test_a_polars_job_counts_pandas_only_if_it_uses_it(warm_project):
+    pytest.importorskip("polars"), pytest.importorskip("pandas")
+    packages = {}
+    for name, call in (("converts", "to_pandas().shape"), ("counts", "shape")):
+        warm_project.method(name, f"import polars\ndef synthesis(): return polars.DataFrame({{'a': [1]}}).{call}")
+        job = warm_project.urd.build(name)
+        assert job.load() == (1, 1)
+        packages[name] = warm_project.store.record(job).indirect_packages
+    assert "pandas" in packages["converts"] and "pandas" not in packages["counts"]

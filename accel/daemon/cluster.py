@@ -10,7 +10,9 @@ from distributed import Client
 
 from accel.channel import Channel, Message
 from accel.daemon import relay
+from accel.daemon.likeness import package_differences
 from accel.error import ServerError
+from accel.identity.packages import Versions
 from accel.store.staging import Attempt
 
 _CONNECT_SECONDS = 4
@@ -93,6 +95,12 @@ class RemoteWorker:
         if "refused" in outcome:
             raise ServerError(outcome["refused"])
         return outcome.get("code")
+
+    def require_packages(self, used: Versions) -> None:
+        """Call it after `end`. Raises ServerError if the process had other versions."""
+        if "packages" in self._outcome:
+            for problem in package_differences(used, self._outcome["packages"]):
+                raise ServerError(f"The Dask worker {self._outcome['address']} {problem}")
 
     def _relay(self) -> None:
         others = [

@@ -1,7 +1,7 @@
 """Whether another machine would run a job just as the daemon's would: the same code, over the same files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -11,7 +11,7 @@ from accel.daemon.planning import Plan
 from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.installation import ACCEL_FOLDER, installation_stamp
-from accel.identity.packages import installed_version
+from accel.identity.packages import Versions, all_versions, installed_version, version_among
 from accel.project import Project
 
 # They shape the bytes of any job's datasets, whether or not its method imports them.
@@ -52,7 +52,7 @@ def differences(expected: Message) -> Iterator[str]:
         yield f"runs other code of Accel than the daemon does. {_INSTALL}"
     for name, wanted in expected["packages"].items():
         if (found := _version(name, stamp)) != wanted:
-            yield f"has {f'{name} {found}' if found else f'no {name}'}, but the daemon has {wanted}. {_INSTALL}"
+            yield _other_version(name, found, wanted)
     for path, inode in expected["folders"].items():
         if not (folder := signature_of(path)) or folder.inode != inode:
             yield f"does not share the folder {path}. {_SHARE}"
@@ -62,6 +62,25 @@ def differences(expected: Message) -> Iterator[str]:
     for path, signature in expected["files"].items():
         if signature_of(path) != signature:
             yield f"sees another {path} than the daemon did. If it was being written, run again. If not: {_SHARE}"
+
+
+@lru_cache(maxsize=1)
+def inventory(stamp: str) -> Mapping[str, str]:
+    """Which packages a job uses through others shows only once it has run, so a worker reports all that it has."""
+    return all_versions()
+
+
+def package_differences(used: Versions, reported: Mapping[str, str]) -> Iterator[str]:
+    """Like `differences`, for the machine with this `inventory`."""
+    for name, recorded in used.items():
+        # An editable package is recorded without its version.
+        wanted = recorded or _version(name, "")
+        if (found := version_among(reported, name)) != wanted:
+            yield _other_version(name, found, wanted)
+
+
+def _other_version(name: str, found: str | None, wanted: str | None) -> str:
+    return f"has {f'{name} {found}' if found else f'no {name}'}, but the daemon has {wanted or 'none'}. {_INSTALL}"
 
 
 @lru_cache(maxsize=1)

@@ -16,7 +16,7 @@ from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
 from accel.identity.native_reads import native_reads
-from accel.identity.packages import Versions, indirect_versions
+from accel.identity.packages import Versions, indirect_versions, is_installed
 from accel.identity.reads import ENTRY, FILE, WROTE, settle_reads
 from accel.identity.variables import variable_states
 from accel.runtime.glances import IMPORTED, VARIABLE
@@ -75,9 +75,9 @@ def make_record(
 
 
 def _indirect_packages(code: Code, imported: set[str], preloaded: list[str]) -> Versions:
-    if any(word in source for source in code.sources.values() for word in (b"import_module", b"__import__")):
+    if code.imports_by_name:
         # A computed name may be that of any module that was loaded already.
-        imported = imported.union(preloaded)
+        imported = imported.union(filter(is_installed, preloaded))
     # A standard method's bytes rest on the packages in its key, but it may run a user's module.
     direct = () if is_standard(code.module) else code.installed
     return indirect_versions(direct, imported - code.modules.keys(), preloaded)

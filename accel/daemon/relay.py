@@ -19,7 +19,7 @@ from distributed import Client, Queue, get_client, get_worker, secede
 from distributed.protocol import to_serialize
 
 from accel.channel import Message
-from accel.daemon.likeness import differences
+from accel.daemon.likeness import differences, inventory
 from accel.daemon.planning import POLL_SECONDS
 from accel.daemon.workers import Worker, Workers
 from accel.identity.installation import installation_stamp
@@ -71,7 +71,10 @@ def receive_all(queue: Queue, connection: socket.socket, step_aside: Callable[[]
 
 
 def attend(name: str, ticket: str, expected: Message, launcher: tuple[str, list[str]]) -> Message:
-    """Returns the process's exit "code", or why the job was "refused", or neither if the process was lost."""
+    """Returns the process's exit "code", or why the job was "refused", or neither if the process was lost.
+
+    Once it has run, there are also the Dask worker's "address" and "packages".
+    """
     host = get_worker()
     if problem := next(differences(expected), None):
         return {"refused": f"The Dask worker {host.address} {problem}"}
@@ -89,9 +92,10 @@ def attend(name: str, ticket: str, expected: Message, launcher: tuple[str, list[
         return bool(task) and task.state in ("executing", "long-running") and os.path.exists(ticket + TAKEN)
 
     with _starting:
-        workers = _workers(installation_stamp())
+        workers = _workers(stamp := installation_stamp())
+        machine = {"address": host.address, "packages": inventory(stamp)}
     with queues(name, get_client()) as (down, up):
-        return _relay(workers.start_in(*launcher), down, up, is_wanted)
+        return _relay(workers.start_in(*launcher), down, up, is_wanted) | machine
 
 
 @lru_cache(maxsize=1)

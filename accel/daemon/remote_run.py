@@ -15,6 +15,7 @@ from accel.daemon.run import Run
 from accel.daemon.workers import Process, launcher_for
 from accel.error import ServerError, UserError
 from accel.runtime.failure import describe_exit
+from accel.store.record import Record
 from accel.store.staging import Attempt
 
 if TYPE_CHECKING:
@@ -70,6 +71,11 @@ class RemoteRun(Run):
         if is_lost:
             raise _Lost(f"{self.plan.method} lost its Dask worker {_MOST_ATTEMPTS} times. See the workers' logs.")
         return outcome
+
+    def _keep(self, attempt: Attempt, record: Record) -> Record:
+        for process in self._processes:
+            process.require_packages(record.indirect_packages)
+        return super()._keep(attempt, record)
 
     def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
         if message["op"] in ("build", "spread"):

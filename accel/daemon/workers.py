@@ -30,7 +30,8 @@ _LAUNCHER_ENVIRONMENT = {
 _DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer", "pyarrow.parquet")
 # Libraries that are slow to import and known to work in a process forked after importing them.
 _FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
-_WITHOUT_PANDAS = frozenset({"duckdb", "numpy", "pyarrow"})
+_STANDARD_LIBRARIES = frozenset({"duckdb", "numpy", "pyarrow"})
+_WITHOUT_PANDAS = _STANDARD_LIBRARIES | {"polars"}
 
 
 class Process(Protocol):
@@ -72,28 +73,32 @@ class Workers:
     def start(self, code: Code) -> Worker:
         return self.start_in(*launcher_for(code))
 
-    def start_in(self, kind: str, preload: list[str]) -> Worker:
+    def start_in(self, name: str, preload: list[str]) -> Worker:
         for _ in range(2):
             with self._lock:
-                launcher = self._launchers.get(kind)
+                launcher = self._launchers.get(name)
                 if launcher is None or launcher.is_dead:
-                    launcher = self._launchers[kind] = _Launcher(kind)
+                    launcher = self._launchers[name] = _Launcher(name.split()[0])
             with suppress(Hangup):
                 return launcher.start(preload)
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
 
 
 def launcher_for(code: Code) -> tuple[str, list[str]]:
-    """The kind of launcher, and the modules that it should have imported."""
+    """The launcher's name, which starts with its kind, and the modules that it should have imported."""
     if is_standard(code.module):
         return ARROW_ONLY, [*_DATA_MODULES, code.module]
     libraries = sorted(code.installed & _FORK_SAFE)
-    if not libraries and not any(b"ataset" in source for source in code.sources.values()):
+    if not libraries and not code.mentions(b"ataset"):
         return PLAIN, []
-    if "pyarrow" in libraries or any(b"group_by" in source for source in code.sources.values()):
+    name = ARROW_ONLY if code.installed <= _WITHOUT_PANDAS else LIBRARIES
+    if code.imports_by_name or not code.installed <= _STANDARD_LIBRARIES:
+        # What is loaded already can count among a job's packages, so that must not depend on which jobs ran before.
+        name += f" for {libraries}"
+    if "pyarrow" in libraries or code.mentions(b"group_by"):
         # Each slice would otherwise import it at its first group_by or join.
         libraries.append("pyarrow.acero")
-    return ARROW_ONLY if code.installed <= _WITHOUT_PANDAS else LIBRARIES, [*_DATA_MODULES, *libraries]
+    return name, [*_DATA_MODULES, *libraries]
 
 
 class _Launcher:

@@ -40,6 +40,14 @@ class Code:
     def digest(self) -> Digest:
         return hash_record("code", [self.module, self.modules, self.packages])
 
+    def mentions(self, *words: bytes) -> bool:
+        return any(word in source for source in self.sources.values() for word in words)
+
+    @property
+    def imports_by_name(self) -> bool:
+        """Whether it may import a module whose name it computes."""
+        return self.mentions(b"import_module", b"__import__")
+
     def is_current(self) -> bool:
         # Most are absent, and `access` tells that in a third of the time.
         return self.trusted and all(

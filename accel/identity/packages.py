@@ -50,31 +50,43 @@ def indirect_versions(direct: Collection[str], imported: Collection[str], preloa
             used += [other for other in preloaded if other not in used and wanted & _names(other)]
     versions: dict[str, str | None] = {}
     for module in used[len(direct) :]:
-        versions |= distributions_providing(module) if _is_installed(module) else {module: None}
+        versions |= distributions_providing(module) if is_installed(module) else {module: None}
     return dict(sorted(versions.items()))
 
 
 def version_changes(recorded: Versions) -> Iterator[str]:
     for name, version in recorded.items():
         if version is None:
-            if _is_installed(name):
+            if is_installed(name):
                 yield f"package {name} has been installed"
         elif version != _version(name):
             yield describe_upgrade(name, version, _version(name))
 
 
+def all_versions() -> dict[str, str]:
+    """Of every installed package, for `version_among`."""
+    from importlib.metadata import distributions
+
+    # In reverse, since the first on the path is the one that is imported.
+    return {_bare_name(name): found.version for found in reversed([*distributions()]) if (name := found.name)}
+
+
+def version_among(versions: Mapping[str, str], package: str) -> str | None:
+    return versions.get(_bare_name(package))
+
+
 def describe_upgrade(name: str, old: str | None, new: str | None) -> str:
-    return f"{name if name == PYTHON else f'package {name}'} changed from {old} to {new}"
+    return f"{name if name == PYTHON else f'package {name}'} changed from {old or 'nothing'} to {new or 'nothing'}"
 
 
 @cache
-def _is_installed(module: str) -> bool:
+def is_installed(module: str) -> bool:
     spec = PathFinder.find_spec(module)
     return spec is not None and any(map(is_installed_file, spec.submodule_search_locations or [spec.origin or ""]))
 
 
 def _packages_of(module: str) -> Collection[str]:
-    return distributions_providing(module) if _is_installed(module) else ()
+    return distributions_providing(module) if is_installed(module) else ()
 
 
 def _names(module: str) -> set[str]:
