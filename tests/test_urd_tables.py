@@ -78,13 +78,18 @@ def test_builds_that_append_at_once_all_land(warm_project):
 
 def test_several_tables_change_together_or_not_at_all(warm_project, start_build, rows):
     store, job = warm_project.store, rows(1)
+
+    def commit(changes):
+        with Database.open(store.project.urd).writing() as transaction:
+            return [tables.apply(transaction, store, change) for change in changes]
+
     both = [Change(table=name, dataset=job, expected=0, notes={"who": "kim"}) for name in ("left", "right")]
-    assert [version.number for version in tables.commit(store, both)] == [1, 1]
+    assert [version.number for version in commit(both)] == [1, 1]
     drop = Change(table="left", dataset=None, expected=1)
     with pytest.raises(UrdConflictError, match="right did not exist"):
-        tables.commit(store, [drop, Change(table="right", dataset=rows(2), expected=0)])
+        commit([drop, Change(table="right", dataset=rows(2), expected=0)])
     assert start_build().table("left") == job
-    assert tables.commit(store, [drop])[0].number == 2 and tables.commit(store, [drop]) == [None]
+    assert commit([drop])[0].number == 2 and commit([drop]) == [None]
     assert start_build().table("left") is None and "was dropped" in warm_project.ax("ds", "@left", code=1).err
     with Database.open(store.project.urd).reading() as transaction:
         assert tables.find(transaction, "left", 1).notes == {"who": "kim"}

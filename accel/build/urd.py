@@ -199,7 +199,7 @@ class Urd(UrdLists):
 
     def _accept(self, name: str, answer: Message) -> Job:
         job = Job(answer["job"], name, store=self._store)
-        self._store.stand_ins[job] = answer.get("moved", {})
+        self._store.stand_ins[job] = answer["moved"]
         self._display.finished(name, job, made=answer["made"], seconds=answer["seconds"])
         self.joblist.append(job)
         self.joblist_all.append(job)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from accel.cli.row_options import COUNT, flag, repeatable
-from accel.cli.text import aligned, counted, printable
+from accel.cli.text import aligned, printable
 from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
 from accel.formats.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
+from accel.wording import counted
 
 if TYPE_CHECKING:
     from accel.formats.sql.differences import Difference, Row

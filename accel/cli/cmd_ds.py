@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from accel.cli.text import aligned, counted, printable
+from accel.cli.text import aligned, printable
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.datasets.specs import resolve_dataset, resolve_job
 from accel.error import NoSuchDatasetError, NoSuchJobError
 from accel.store.store import Store
+from accel.wording import counted
 
 
 @click.command()

@@ -2,8 +2,9 @@ import click
 from rich.filesize import decimal
 
 from accel.build.client import Client
-from accel.cli.text import aligned, counted
+from accel.cli.text import aligned
 from accel.project import find_project
+from accel.wording import counted
 
 
 @click.command()

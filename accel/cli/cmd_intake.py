@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from accel.cli.progress import BuildDisplay
-from accel.cli.text import aligned, counted, printable
+from accel.cli.text import aligned, printable
 from accel.error import InputError
 from accel.intake import STAGES, FileStatus, RulesError, Sandbox, check, read_rules, status_matrix
 from accel.store.store import Store
+from accel.wording import counted
 
 _STAGE = click.Choice(STAGES, case_sensitive=False)
 _SANDBOX = click.option("-s", "--sandbox", metavar="NAME", help="The sandbox to work in. Default: default.")

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from accel.cli.text import aligned, counted, local_time, printable
+from accel.cli.text import aligned, printable
 from accel.daemon.freshness import Freshness
 from accel.datasets.job import Job
 from accel.datasets.params import revive_arguments
@@ -15,6 +15,7 @@ from accel.store.store import SOURCE_SUFFIX, Store
 from accel.urd import index
 from accel.urd.caches import Caches
 from accel.urd.database import Database
+from accel.wording import counted, local_time
 
 _MOST_LISTED = 12
 

@@ -4,8 +4,9 @@ import click
 
 from accel.build.client import ask_daemon
 from accel.channel import Message
-from accel.cli.text import duration, printable
+from accel.cli.text import printable
 from accel.project import find_project
+from accel.wording import duration
 
 
 @click.command()

@@ -1,7 +1,7 @@
 import click
 
 from accel.build.client import Client
-from accel.cli.text import counted, printable
+from accel.cli.text import printable
 from accel.daemon.freshness import Freshness, changed_names
 from accel.datasets.specs import resolve_job
 from accel.datasets.verifying import retire, verify
@@ -11,6 +11,7 @@ from accel.store.store import Store
 from accel.urd.caches import Caches
 from accel.urd.database import Database
 from accel.urd.roots import kept_jobs
+from accel.wording import counted
 
 
 @click.command()

@@ -7,7 +7,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
 from accel.channel import Message
-from accel.cli.text import duration
+from accel.wording import duration
 
 # The daemon reports on a running job ten times a second.
 _SILENT_SECONDS = 0.5

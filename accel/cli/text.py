@@ -1,10 +1,6 @@
-"""Small pieces of formatting that several commands share."""
+"""Users' text in lines and columns, made harmless for a terminal."""
 
 from collections.abc import Iterable, Sequence
-
-from accel.wording import counted, duration, local_time
-
-__all__ = ["aligned", "counted", "duration", "local_time", "printable"]
 
 
 def printable(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from accel.error import NoSuchDatasetError, UrdConflictError, UrdError
@@ -77,17 +77,11 @@ def require(transaction: Transaction, name: str, number: int | None = None) -> V
     raise NoSuchDatasetError(f"Table {name} has no version {number}: they run from 1 to {newest.number}.")
 
 
-def commit(store: Store, changes: Iterable[Change]) -> list[Version | None]:
-    """Make all the changes or, with UrdConflictError, none. Returns each one's new version.
+def apply(transaction: Transaction, store: Store, change: Change) -> Version | None:
+    """Returns the new version, or raises UrdConflictError.
 
     A change that leaves its table's content as it is adds no version, gives None and cannot conflict.
     """
-    with Database.open(store.project.urd).writing() as transaction:
-        return [apply(transaction, store, change) for change in changes]
-
-
-def apply(transaction: Transaction, store: Store, change: Change) -> Version | None:
-    """One change of `commit`, for a caller that has more to write in the same transaction."""
     name = check_name(change.table)
     dataset = digest = None
     if change.dataset is not None:
