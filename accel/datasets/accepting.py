@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from accel.datasets.arrays import contiguous
 from accel.datasets.job import NO_DEFAULT
-from accel.datasets.types import arrow_type, storable_type, without_dictionary
+from accel.datasets.types import arrow_type, storable_categories, storable_type
 from accel.error import DatasetUsageError
 
 # A `number` column's type is known only at its end. Until then each value is in one of these fields.
@@ -262,7 +262,7 @@ class ColumnRule:
 
 def _storable(values: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
-        values = without_dictionary(values)
+        values = storable_categories(values)
         kind = storable_type(values.type)
     except (DatasetUsageError, pa.ArrowInvalid) as error:
         raise Refused(str(error), 0) from None

@@ -44,13 +44,14 @@ def storable(table: pa.Table) -> pa.Table:
     columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
         try:
-            columns.append(without_dictionary(values).cast(storable_type(values.type)))
+            columns.append(storable_categories(values).cast(storable_type(values.type)))
         except (pa.ArrowInvalid, DatasetUsageError) as error:
             raise DatasetUsageError(f"Column {name!r}: {error}") from None
     return pa.Table.from_arrays(columns, names=table.column_names)
 
 
-def without_dictionary(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def storable_categories(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Another library's categories as plain values of a column's type. Other values stay as they are."""
     if not pa.types.is_dictionary(values.type):
         return values
     # Arrow cannot decode string views, which Polars has in its categories, so the dictionary is cast first.

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from accel.datasets.arrays import without_dictionary
 from accel.datasets.reading import Block
-from accel.datasets.types import arrow_type, without_dictionary
+from accel.datasets.types import arrow_type
 from accel.formats.gathering import Gathered
 from accel.formats.searching import Regex, Search, any_of
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.expressions import Expression, compile_expression
 from accel.formats.sql.views import Source
-from accel.formats.texts import as_texts, python_strings
+from accel.formats.texts import all_as_texts, as_texts, python_strings
 from accel.names import match_column
 from accel.parallel import ordered_map
 
@@ -122,7 +123,8 @@ def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None
         if not own:
             return {}
         table = block.read(keep_dictionaries=True).take([number - block.first_row for number in own])
-        texts = map(cell_texts, map(without_dictionary, table.columns), source.types.values())
+        columns = list(map(without_dictionary, table.columns))
+        texts = map(_with_nulls, all_as_texts(columns, list(source.types.values())), columns)
         return dict(zip(own, zip(*texts, strict=True), strict=True))
 
     blocks = replace(source, spans=[(min(numbers), max(numbers) + 1)]).blocks()
@@ -130,7 +132,13 @@ def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None
     return [found[number] for number in numbers]
 
 
-def cell_texts(values: pa.ChunkedArray, kind: str) -> list[str | None]:
+def cell_texts(values: pa.Array | pa.ChunkedArray, kind: str) -> list[str | None]:
     """What `ax cat` prints, with nulls kept."""
-    texts = python_strings(as_texts(values, kind))
-    return [text if valid else None for text, valid in zip(texts, values.is_valid().to_pylist(), strict=True)]
+    return _with_nulls(as_texts(values, kind), values)
+
+
+def _with_nulls(texts: pa.Array, values: pa.ChunkedArray) -> list[str | None]:
+    if not values.null_count:
+        return [*python_strings(texts)]
+    pairs = zip(python_strings(texts), values.is_valid().to_pylist(), strict=True)
+    return [text if valid else None for text, valid in pairs]
