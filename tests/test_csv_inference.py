@@ -184,7 +184,6 @@ def test_options(text, options, expected):
         ("a,b\n1,2\n3,4,\n", "line 3: .*allow_extra_empty"),
         ('"a,b\nc,d\n1,2\n', "line 1: a quote opens"),
         ("Sales,North,Final\nday,text,sum\n1.2.24,a,3\n2.2.24,b,4\n", "line 2: .*skip_lines=1.*label_lines=1"),
-        ("name,height\n,hands\nAnn,3\n", "line 2: .*label_lines=2"),
         ("firm,paid\nA,1.25\nB,3.10\n,4.35\n", "line 4: .*totals=True"),
         ("a;b,c\nd;e,f\n", "line 1: the separator could be ';' or ','"),
         (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "is a workbook.*excelimport"),
@@ -258,6 +257,28 @@ def test_other_encodings():
 @pytest.mark.parametrize("cell", ["top\nend, more", "top\nbottom", "abcd\r\nend"])
 def test_quoted_line_breaks_survive_the_cuts(cell):
     assert read("id,note\n" + f'7,"{cell}"\n' * 100_000, piece_bytes=(1 << 20) + 1)[1:] == [["7", cell]] * 100_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n\nabc\n1\n2\n",
+        "n\n(none)\n1\n2\n",
+        "day,paid\nnever,lots\n2024-01-01,2\n2024-01-02,4\n",
+        "name,n\n,oops\nBo,2\nCy,4\n",
+        "land,2023,all\nAW,..,x\nBO,2,3\nCY,4,4\n",
+        "name,n,m\nAnn,(D),[x]\nBo,2,3\nCy,4,5\n",
+        "name,n,m\nAnn,A,N\nBo,2,3\nCy,4,5\n",
+        "Name:,Age:\nAnn,old\nBo,3\nCy,4\n",
+        "name,age\n\nAnn,unknown\nBo,3\nCy,4\n",
+        "day,n\n2024-01-01,1\n2024-01-02,2\n3 May,\n",
+        "id,n\n\n101,1\n\n102,2\n\nAB 12,\n",
+        "film,year\nUp,2009\nJaws,1975\n\nAlien: Covenant,\n",
+        "name,n\na,100\nb,200\n,300\n",
+    ],
+)
+def test_an_odd_first_or_last_row_is_data(text):
+    assert read(text) == [line.split(",") for line in text.splitlines() if line]
 
 
 def test_a_field_of_several_megabytes():

@@ -27,7 +27,11 @@ _LABEL = re.compile(
     r"|合計|合计|总计|総計|합계",
     re.IGNORECASE,
 )
-_CAPTION = re.compile(r"\w[\w ]{0,30}: \S")
+_REMARK = re.compile(
+    r"(?:(?:data |report |last )?(?:sources?|notes?|generated|exported|created|printed|updated|as of)"
+    r"|quelle|stand|hinweis|fuente|fonte|bron|källa|источник)\b",
+    re.IGNORECASE,
+)
 _NUMBERS = ("number", "year")
 
 
@@ -43,7 +47,7 @@ class FooterRules:
         """True of every row of a footer, and of few others."""
         if self.totals is not None:
             return self.totals
-        return self._is_note(row, after_gap=True) or bool(self._figures(row))
+        return self._is_note(row, set_apart=True) or bool(self._figures(row))
 
     def footer(self, last_rows: Sequence[Row], columns: Columns) -> dict[int, str]:
         """For each of the table's last rows that is not data, its line and what it is."""
@@ -51,9 +55,9 @@ class FooterRules:
             return {}
         rows, notes = list(last_rows), {}
         for at in range(len(rows) - 1, 0, -1):
-            if not self._is_note(rows[at], after_gap=True):
+            if not self._is_note(rows[at], set_apart=True):
                 break
-            if self._is_note(rows[at], after_gap=rows[at].line > rows[at - 1].last_line + 1):
+            if self._is_note(rows[at], set_apart=self._ends_data(rows[at - 1], rows[at])):
                 notes = {row.line: "note" for row in rows[at:]}
         rows = rows[: len(rows) - len(notes)]
         has_totals = rows and (self.totals or self._is_totals(rows[-1], columns))
@@ -68,12 +72,19 @@ class FooterRules:
         kinds = kinds_below(place, self._above(row))
         return len(kinds) > 1 and "word" not in kinds
 
-    def _is_note(self, row: Row, *, after_gap: bool) -> bool:
-        """Words alone in the first cell: where numbers or dates belong, or with a caption after an empty row."""
+    def _ends_data(self, row: Row, following: Row) -> bool:
+        """By being totals, or by an empty row below it, unless the table has those between all its rows."""
+        is_spaced = len(self.sample) > 1 and _has_gap(self.sample[0], self.sample[1])
+        return bool(self.totals) or _label_place(row) is not None or (_has_gap(row, following) and not is_spaced)
+
+    def _is_note(self, row: Row, *, set_apart: bool) -> bool:
+        """Words alone in the first cell. They could be a bad value or a name, so it takes two signs."""
         text = row.cells[0].strip()
         if row.extent != 1 or " " not in text or row.kinds[0] != "word" or len(self._above(row)) < 2:
             return False
-        return self._is_among_values(row, 0) or (after_gap and bool(_CAPTION.match(text)))
+        if self._is_among_values(row, 0):
+            return set_apart or bool(_REMARK.match(text))
+        return set_apart and bool(_REMARK.match(text)) and ": " in text
 
     def _figures(self, row: Row) -> dict[int, str]:
         """The numbers of a row that has nothing else but the label of totals, or that lacks its usual text."""
@@ -108,12 +119,18 @@ class FooterRules:
             # In a table of rates, a full row gives the overall ones, and counts as one of its rows.
             gives_rates = any(text.endswith("%") for text in figures.values()) and not self._lacks_text(row)
             return max(digits, default=0) > 2 and not gives_rates
-        if all(sums) and max(digits) > 2:
+        # So do two round ones, as in 100, 200, 300.
+        is_round = all(len(re.sub(r"\D", "", text).strip("0")) < 3 for text in figures.values())
+        if all(sums) and max(digits) > 2 and not (is_round and len(self._above(row)) < 3):
             raise InputError(
                 f"{self.source}, line {row.line}: the last row has no label, but holds the sums of the rows above. "
                 "Give totals=True to leave it out, or totals=False if it is data."
             )
         return False
+
+
+def _has_gap(row: Row, following: Row) -> bool:
+    return following.line > row.last_line + 1
 
 
 def _label_place(row: Row) -> int | None:

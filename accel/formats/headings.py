@@ -23,13 +23,18 @@ _KINDS = re.compile(
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}(?: \d.*)?|{_MONTH} \d\d?, \d{{4}})"
     r"|(?P<number>[-+(\u2212]?[$€£¥]? ?-?(?:\d+(?:[,.' \xa0]\d\d\d?)*(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)? ?[$€£%]?[-)]?)"
     r"|(?P<address>https?://\S+|[^@\s]+@[\w-]+\.[\w.]+)"
-    r"|(?P<missing>|-+|\?|#?n/?a|nan|null|none)",
+    r"|(?P<missing>|-+|\?|#?n/?a|nan|null|none|unknown)",
     re.IGNORECASE,
 )
 _UNIT = re.compile(
-    r"\(.+\)|\[.+]|(?:in )?(?:[$€£¥%‰°]|[°º] ?[CFK]|deg(?:rees?)?(?: ?[CF])?|EUR|USD|GBP|CHF|JPY|SEK|pp[mb]|dB|rpm|mph"
+    r"(?:in )?(?:[$€£¥%‰°]|[°º] ?[CFK]|deg(?:rees?)?(?: ?[CF])?|EUR|USD|GBP|CHF|JPY|SEK|pp[mb]|dB|rpm|mph"
     r"|[kMGT]?(?:Wh?|Hz|B|Pa|J)|hPa|m?bar|psi|[mk]?[VAN]|K|k?cal|[kmµμ]?g|t|lbs?|oz|[kcmµμn]?m[23²³]?|ft|mi|ha|[md]?[lL]"
     r"|m?mol|[mµμn]?s|sec|min|h|hours|days|years|pcs)(?:/\w{1,4})*"
+)
+_BRACKETED = re.compile(r"\(.+\)|\[.+]")
+_USUAL_NAME = re.compile(
+    r"id|name|date|datum|day|month|year|time|age|amount|price|cost|value|sum|total|count|qty|quantity|balance|e-?mail",
+    re.IGNORECASE,
 )
 
 
@@ -122,7 +127,7 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
     unit_lines = 0
     if label_lines is None:
         label_lines = 0 if _is_data(rows[0], rows[1:]) else 1
-        unit_lines = int(bool(label_lines) and len(rows) > 2 and _is_units(source, rows[1], rows[2:]))
+        unit_lines = int(bool(label_lines) and len(rows) > 2 and _is_units(rows[1], rows[2:]))
     header, units = rows[:label_lines], rows[label_lines : label_lines + unit_lines]
     body = rows[label_lines + unit_lines :]
     labels = options.labels or (_labels(header) if header else [""] * usual([len(row.cells) for row in body]))
@@ -218,16 +223,24 @@ def _count_full_titles(source: str, rows: Sequence[Row]) -> int:
 
 
 def _signs_of_titles(above: Sequence[Row], row: Row, below: Sequence[Row], places: Sequence[int]) -> int:
-    """One word above numbers is no sign, since a first row of data may well say 'unknown'."""
-    if ":" not in row.cells[0] and all(": " in f"{title.cells[0]} " for title in above):
+    """Words above numbers are no sign alone, since the first row of data may well have bad values."""
+    has_captions = all(": " in f"{title.cells[0]} " and not title.cells[-1].endswith(":") for title in above)
+    if has_captions and ":" not in row.cells[0]:
         return 2
     set_apart = row.line > above[-1].last_line + 1 and below[0].line == row.last_line + 1
     has_data_above = any(set(kinds_below(place, above[1:])) - {"word"} for place in places)
     if len(below) < 2 or has_data_above or (len(above) > 1 and not set_apart):
         return 0
-    dated = sum(kind in ("year", "moment") for kind in above[0].kinds) == 1
-    merged = len(set(above[0].cells)) == 1
-    return (len(places) > 1) + set_apart + dated + merged
+    top = above[0]
+    named = _has_usual_name([row.cells[place] for place in places]) and not _has_usual_name(top.cells)
+    dated = top.kinds.count("moment") == 1 or (named and top.kinds.count("year") == 1)
+    merged = len(top.cells) > 1 and len(set(top.cells)) == 1
+    signs = set_apart + dated + merged
+    return signs + (named or (len(places) > 1 and (set_apart or merged)))
+
+
+def _has_usual_name(cells: Sequence[str]) -> bool:
+    return any(_USUAL_NAME.fullmatch(cell.strip()) for cell in cells)
 
 
 def _value_places(rows: Sequence[Row]) -> list[int]:
@@ -239,25 +252,18 @@ def _value_places(rows: Sequence[Row]) -> list[int]:
 def _has_units(row: Row, places: Sequence[int]) -> bool:
     """Whether the row has units in these places, and nothing else that a data row would have."""
     filled = {place: row.cells[place].strip() for place, kind in enumerate(row.kinds) if kind != "missing"}
-    units = {place for place, text in filled.items() if _UNIT.fullmatch(text)}
-    measured = {filled[place] for place in units.intersection(places)}
+    units = {place for place, text in filled.items() if _UNIT.fullmatch(text.strip("()[]"))}
+    measured = {filled[place].strip("()[]") for place in units.intersection(places)}
     # A lone letter could as well be a size or a grade.
     is_telling = any(len(text) > 1 or not text.isalpha() for text in measured)
-    return len(measured) > 1 or (is_telling and units == filled.keys())
+    bracketed = {place for place, text in filled.items() if _BRACKETED.fullmatch(text)}
+    if filled.keys() - units - bracketed:
+        return is_telling and len(measured) > 1
+    return is_telling or len(measured) > 1 or (len(row.cells) > 1 and not bracketed.isdisjoint(places))
 
 
-def _is_units(source: str, row: Row, below: Sequence[Row]) -> bool:
-    if not set(row.kinds) <= {"word", "missing"} or not (places := _value_places(below)):
-        return False
-    if _has_units(row, places):
-        return True
-    words = {place for place, kind in enumerate(row.kinds) if kind == "word"}
-    if words and words <= set(places) and row.kinds[0] == "missing" and "missing" not in below[0].kinds[:1]:
-        raise InputError(
-            f"{source}, line {row.line}: this row has only words, above numbers or dates. If they are units or "
-            "more of the names, give label_lines=2. If it is data, give label_lines=1."
-        )
-    return False
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    return set(row.kinds) <= {"word", "missing"} and _has_units(row, _value_places(below))
 
 
 def _is_remark(row: Row, width: int) -> bool:
