@@ -7,6 +7,7 @@ import shutil
 import threading
 from pathlib import Path
 from urllib.parse import urljoin
+from urllib.request import urlopen
 
 import pytest
 from board_shop import MARKUP, stock
@@ -96,6 +97,15 @@ def test_a_table_is_compared_and_reverted(shop):
     assert "now at version 3" in shop.post("/table/revert", name="prices", version="1").text
     assert [row["item"] for row in shop.project.rows("@prices")] == ["tea", "jam"]
     assert "no version 9" in shop.post("/table/revert", name="prices", version="9", status=404).text
+
+
+def test_the_token_opens_any_page_with_no_cookie(shop):
+    address = f"{shop.origin}/jobs?token={shop.address.partition('token=')[2]}&method=x"
+    for url in shop.address, address:
+        with urlopen(url) as answer:
+            assert answer.status == 200 and f"Path={shop.prefix};" in answer.headers["Set-Cookie"]
+    moved = shop.request("GET", address.removeprefix(shop.origin), headers={"Cookie": "", "Accept": "text/html"})
+    assert moved.headers["Location"] == f"{shop.prefix}/jobs?method=x"
 
 
 def test_only_the_holder_of_the_token_gets_in(shop):

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from urllib.parse import quote, urlencode
 
 from flask import Flask, redirect, request, session
 from werkzeug.wrappers import Response
@@ -35,7 +36,10 @@ def protect(app: Flask, token: str, prefix: str) -> None:
             return _refusal("The board takes no requests from other sites.")
         if request.method == "GET" and _equal(request.args.get("token", ""), token):
             session["admitted"] = True
-            return redirect(f"{prefix}/", 303)
+            # A browser should not show or keep the token. Other clients may keep no cookie, so they get the page.
+            if "text/html" in request.headers.get("Accept", ""):
+                query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
+                return redirect(f"{prefix}{quote(request.path)}{'?' * bool(query)}{query}", 303)
         if not session.get("admitted"):
             return _refusal("Open the address that 'ax board' printed, with its token. It is new at each start.")
         if request.method not in ("GET", "HEAD") and not _equal(request.form.get("csrf", ""), csrf_token):
