@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -21,6 +22,9 @@ from accel.store.store import Store
 
 AX = str(Path(sys.executable).with_name("ax"))
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass
