@@ -61,15 +61,15 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
     """
     with pa.OSFile(path) as file:
         reader = _open(file)
-        if keep_dictionaries:
-            metadata = reader.metadata
-            reader = _open(file, metadata=metadata, read_dictionary=_dictionary_columns(metadata))
         # By position, because asking by name takes "a" to mean "a.b" too.
         wanted = set(fields)
         leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
-        table = reader.read_all(column_indices=leaves, use_threads=False).select(list(fields))
+        if keep_dictionaries and (coded := _with_dictionaries(reader.metadata, leaves)):
+            reader = _open(file, metadata=reader.metadata, read_dictionary=coded)
+        table = reader.read_all(column_indices=leaves, use_threads=False)
+    found = dict(zip(table.schema.names, table.columns, strict=True))
     # Rebuilt, so that every field can be null.
-    return pa.Table.from_arrays(table.columns, names=table.column_names)
+    return pa.Table.from_arrays([found[name] for name in fields], names=list(fields))
 
 
 def layout_of(data: bytes) -> Layout:
@@ -106,9 +106,6 @@ def _encoding(column: pa.Array) -> str:
     return _PLAIN
 
 
-def _dictionary_columns(metadata: FileMetaData) -> list[int]:
-    group = metadata.row_group(0)
-    chunks = map(group.column, range(group.num_columns))
-    return [
-        index for index, chunk in enumerate(chunks) if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
-    ]
+def _with_dictionaries(metadata: FileMetaData, leaves: Sequence[int]) -> list[int]:
+    chunks = zip(leaves, map(metadata.row_group(0).column, leaves), strict=True)
+    return [leaf for leaf, chunk in chunks if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"]

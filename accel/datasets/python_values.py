@@ -10,7 +10,6 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 _ARRAY_CODES = {pa.int32(): "i", pa.int64(): "q", pa.float32(): "f", pa.float64(): "d"}
 _DECODERS: dict[str, Callable[[Any], Any]] = {"json": json.loads, "pickle": pickle.loads}
@@ -38,8 +37,12 @@ def _values(values: pa.Array) -> Iterable[Any]:
         return numbers
     # Arrow's own conversion of the types below is five to twenty times slower.
     if pa.types.is_date(kind):
+        import pyarrow.compute as pc
+
         return _mapped(date.fromordinal, _values(pc.add(values.view(pa.int32()), _EPOCH_ORDINAL)), nulls)
     if pa.types.is_timestamp(kind):
+        import pyarrow.compute as pc
+
         texts = values.view(pa.timestamp("us")).cast(pa.string())
         texts = pc.binary_join_element_wise(texts, "Z", "") if kind.tz else texts
         return _mapped(datetime.fromisoformat, texts.to_pylist(), nulls)

@@ -45,7 +45,7 @@ class Block:
         for run, offset, column in zip(self.runs, self.offsets, self._columns, strict=True):
             wanted = arrow_type(column.type)
             values = tables[run.part][run.field].slice(offset, self.rows) if run.part else pa.nulls(self.rows, wanted)
-            if (stored := value_type(values)) != wanted:
+            if values.type != wanted and (stored := value_type(values)) != wanted:
                 # Arrow refuses any large integer as a float. Whoever widened the column has checked that these fit.
                 values = values.cast(stored).cast(wanted, safe=wanted != pa.float64())
             arrays.append(values)

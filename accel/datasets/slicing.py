@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
-from accel.datasets.partitioning import slice_of
 from accel.datasets.reading import Block, blocks
 from accel.error import DatasetUsageError
 
@@ -22,6 +20,11 @@ class _RehashedBlock(Block):
     _slices: int
 
     def read(self, *, keep_dictionaries: bool = False) -> pa.Table:
+        # Arrow's kernels take longer to import than a small dataset takes to read.
+        import pyarrow.compute as pc
+
+        from accel.datasets.partitioning import slice_of
+
         table = self._stored.read(keep_dictionaries=keep_dictionaries)
         last = table.num_columns - 1
         return table.remove_column(last).filter(pc.equal(slice_of(table.column(last), self._slices), self._sliceno))
@@ -73,6 +76,8 @@ def rehashed_lines(dataset: Dataset, key: Column) -> list[int]:
 
 
 def _counts(keys: Block, slices: int) -> list[int]:
+    from accel.datasets.partitioning import slice_of
+
     counts = [0] * slices
     for found in slice_of(keys.read(keep_dictionaries=True).column(0), slices).value_counts().to_pylist():
         counts[found["values"]] = found["counts"]
