@@ -108,25 +108,27 @@ class CsvExport:
     def _lines(self, link: Dataset, block: Block | Gathered) -> list[pa.Buffer]:
         table = block.read(keep_dictionaries=True)
         fields = [
-            self._texts(name, column.type, contiguous(table[name]))
+            self._field(name, column.type, contiguous(table[name]))
             if (column := link.manifest.by_name.get(name))
-            else self._texts(name, "", pa.nulls(block.rows, pa.string()))
+            else self._field(name, "", pa.nulls(block.rows, pa.string()))
             for name in self.names
         ]
         return self._packed(list(self._layout.lines(pa.table(fields, names=self.names))))
 
-    def _texts(self, name: str, kind: str, values: pa.Array) -> pa.Array:
+    def _field(self, name: str, kind: str, values: pa.Array) -> pa.Array:
+        """Texts, or the values if they are printed as usual."""
+        none_as = self._none_as.get(name) if values.null_count else None
         if name in self._formats and values.null_count < len(values):
             texts = self._formatted(name, values)
+        elif kind not in _TEXT_TYPES and not none_as:
+            return values
         elif kind not in _TEXT_TYPES or not self._style.escape_formulas:
             texts = as_texts(values, kind)
         elif pa.types.is_dictionary(values.type):
             texts = self._escaped(name, as_texts(values.dictionary, kind)).take(values.indices)
         else:
             texts = self._escaped(name, as_texts(values, kind))
-        if values.null_count and (none_as := self._none_as.get(name)):
-            return pc.if_else(values.is_null(), none_as, texts)
-        return texts
+        return pc.if_else(values.is_null(), none_as, texts) if none_as else texts
 
     def _escaped(self, name: str, texts: pa.Array) -> pa.Array:
         """An apostrophe before each text that a spreadsheet would run. Signed numbers are left alone."""

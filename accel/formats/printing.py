@@ -12,14 +12,14 @@ import pyarrow.csv
 
 from accel.datasets.arrays import contiguous
 from accel.formats.batches import empty_rows
-from accel.formats.texts import Values, as_texts, concatenated, from_python, joined, rewritten
+from accel.formats.texts import Values, all_as_texts, as_texts, concatenated, from_python, joined, rewritten
 
 # Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
 Kinds = Mapping[str, str]
 
 # Few enough that a batch's text stays in the processor's cache.
 _BATCH_ROWS = 16_384
-_WRITER_ROWS = 2048
+_WRITER_ROWS, _WRITER_CELLS = 2048, 100_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -43,10 +43,9 @@ class Separated:
 
     def lines(self, table: pa.Table, kinds: Kinds | None = None) -> Iterator[pa.Buffer]:
         """The table's rows, as buffers of whole lines."""
-        names, kinds = table.column_names, kinds or {}
+        in_order = [(kinds or {}).get(name, "") for name in table.column_names]
         for batch in _batches(table):
-            columns = zip(names, batch.columns, strict=True)
-            yield self._lines([as_texts(values, kinds.get(name, "")) for name, values in columns])
+            yield self._lines(all_as_texts(batch.columns, in_order))
 
     def _lines(self, fields: list[pa.Array]) -> pa.Buffer:
         if self.quoting == "always":
@@ -73,7 +72,7 @@ class Separated:
             delimiter=self.separator,
             eol=self.line_end,
             quoting_style="none",
-            batch_size=_WRITER_ROWS,
+            batch_size=min(_WRITER_ROWS, _WRITER_CELLS // len(fields) + 32),
         )
         size = sum(len(concatenated(texts)) + len(texts) for texts in fields) + len(fields[0]) * len(self.line_end)
         lines = pa.allocate_buffer(size)

@@ -5,7 +5,7 @@ Python only through `python_strings`.
 """
 
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -17,6 +17,8 @@ from accel.datasets.arrays import contiguous
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 _SAMPLE_ROWS = 1024
+_CELLS_AT_ONCE = 1 << 17
+_FEW_ROWS = 16_384
 
 
 def as_texts(values: Values, kind: str = "") -> pa.Array:
@@ -29,6 +31,25 @@ def as_texts(values: Values, kind: str = "") -> pa.Array:
     else:
         texts = _converted(values)
     return texts.fill_null("") if texts.null_count else texts
+
+
+def all_as_texts(columns: Sequence[Values], kinds: Sequence[str]) -> list[pa.Array]:
+    """`as_texts` of each column of a table. Short ones of one type go end to end, to share the cost of each step."""
+    texts = list(map(contiguous, columns))
+    rows = len(texts[0]) if texts else 0
+    alike: dict[tuple[pa.DataType, str], list[int]] = {}
+    for place, (values, kind) in enumerate(zip(texts, kinds, strict=True)):
+        if 0 < rows < _FEW_ROWS and (pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type)):
+            alike.setdefault((values.type, kind), []).append(place)
+        else:
+            texts[place] = as_texts(values, kind)
+    for (_, kind), places in alike.items():
+        step = _CELLS_AT_ONCE // rows
+        for some in (places[start : start + step] for start in range(0, len(places), step)):
+            together = as_texts(pa.concat_arrays([texts[place] for place in some]), kind)
+            for number, place in enumerate(some):
+                texts[place] = together.slice(number * rows, rows)
+    return texts
 
 
 def alphabet(data_type: pa.DataType) -> frozenset[str] | None:
@@ -95,7 +116,9 @@ def _converted(values: pa.Array) -> pa.Array:
         return pc.if_else(values, "True", "False")
     if pa.types.is_floating(kind):
         sample = values[:_SAMPLE_ROWS]
-        if len(sample.unique()) * 2 > len(sample):
+        # Repeats grow with the square of a sample's size, so a few in it mean many in a long array.
+        repeats = len(sample) - sample.null_count - len(sample.unique())
+        if 2 * repeats * len(values) < len(sample) ** 2:
             return _float_texts(values)
         # Prices and the like repeat. By their bits, so that the two zeros stay apart.
         bits = values.view(pa.type_for_alias(f"int{kind.bit_width}"))
