@@ -220,7 +220,10 @@ def test_the_method_repeats_its_order_and_float_sums_and_spills(warm_project):
         ("SELECT INTERVAL 1 DAY AS gap", "Column 'gap' would be INTERVAL"),
         ("SELECT 'infinity'::date AS d", "Column 'd' has an infinite date"),
         ("SELECT a, a FROM t", "two columns named 'a'"),
-        ("SELECT b::int, c FROM t", "Could not convert string 'a'"),
+        ("SELECT b::double, c FROM t", "Could not convert string 'a'"),
+        ("SELECT (a || '.5')::int AS n FROM t WHERE n > 0", ".5' is not a whole number."),
+        ("SELECT '05-03-24'::date", "starts with its year"),
+        ("SELECT '2024-03-05 10:00:00+02:00'::timestamp", "would lose its time zone"),
     ],
 )
 def test_the_method_refuses_what_would_go_stale_or_lose_something(warm_project, layered, text, message):

@@ -1,5 +1,6 @@
 """Casts that fail where DuckDB's would misread a value or drop part of it without a word."""
 
+from accel.formats.sql.connection import OWN_MESSAGE
 from accel.formats.sql.rewriting import Rewriter
 from accel.formats.sql.spelling import literal
 from accel.formats.sql.syntax import Node, nodes
@@ -11,7 +12,7 @@ FINE_DECIMAL = 38, 10
 
 _INTEGERS = ("tinyint", "smallint", "integer", "int", "int2", "int4", "int8", "bigint", "hugeint")
 _WHOLE = r"^\s*[-+]?\d+(\.0*)?\s*$"
-_YEAR_FIRST = r"^\s*\d{4}"
+_YEAR_FIRST = r"(?i)^\s*(\d{4}|-?infinity|epoch)"
 _OFFSET = r":[\d.]+\s*[-+][0:]*[1-9]"
 
 
@@ -48,6 +49,12 @@ def checked_cast(rewriter: Rewriter, node: Node, within: frozenset[str], *, deci
     return rewriter.filled(f"CASE {' '.join(cases)} ELSE _1 END", [value, bare], node)
 
 
+def checked_text_cast(rewriter: Rewriter, node: Node, within: frozenset[str]) -> Node:
+    """For whole queries. There a decimal mostly rounds a computed number, and DESCRIBE shows the SQL as a name."""
+    is_checked = node.get("class") == "CAST" and type_of(node) in _GUARDS and "show_ref" not in within
+    return checked_cast(rewriter, node, within) if is_checked else node
+
+
 def has_checked_casts(tree: Node) -> bool:
     """As SQL that was translated from PostgreSQL's has."""
     return any(node.get("text") in (_WHOLE, _YEAR_FIRST) for node in nodes(tree))
@@ -66,4 +73,6 @@ def _too_fine(decimals: int) -> Guard:
 
 
 def _error(problem: str) -> str:
-    return f"error('''' || _0::VARCHAR || {literal(f'{chr(39)} {problem}.')})"
+    """A cast that fails. DuckDB takes error() for a side effect, and then refuses to refer to the result by name."""
+    message = f"{literal(OWN_MESSAGE + chr(39))} || _0::VARCHAR || {literal(f'{chr(39)} {problem}.{OWN_MESSAGE}')}"
+    return f"CASE WHEN ({message})::BOOLEAN THEN NULL END"

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 MEMORY_MB = 1024
 MB_PER_THREAD = 256
 READING_REMEDY = "SQL reads only datasets: import the file first, and query the job."
+# Around a text of ours that DuckDB quotes in its message.
+OWN_MESSAGE = "<accel>"
 TOO_DEEP = "The SQL is nested too deeply. Compute it in several steps."
 
 _BATCH_ROWS = 1 << 16
@@ -266,6 +268,8 @@ class Connection(contextlib.ExitStack):
             raise
 
     def _message(self, text: str) -> str:
+        if "convert string '" + OWN_MESSAGE in text:
+            return text.split(OWN_MESSAGE)[1]
         missing = _MISSING_COLUMN.search(text) if text.startswith("Binder") else None
         if missing and missing[1] not in self.known_columns and (hint := suggestion(missing[1], self.known_columns)):
             return f"There is no column {missing[1]!r}.{hint}"

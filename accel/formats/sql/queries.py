@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -10,8 +11,10 @@ from typing import TYPE_CHECKING
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.formats.sql import syntax
+from accel.formats.sql.casts import checked_text_cast, has_checked_casts
 from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
 from accel.formats.sql.result_types import printed_as, stored_as
+from accel.formats.sql.rewriting import Rewriter
 from accel.formats.sql.spelling import Spelling, mentioned, unmarked
 from accel.formats.sql.views import Source, add_view
 from accel.names import suggestion
@@ -94,7 +97,14 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
     select = spelling.respelled(query)
-    return Query(connection, select, connection.describe(select))
+    columns = connection.describe(select)
+    if any(node.get("class") == "CAST" for node in syntax.nodes(tree)) and not has_checked_casts(tree):
+        # DuckDB takes no condition around unnest, or among the values of a PIVOT.
+        with suppress(SqlError):
+            checked = Rewriter(connection, checked_text_cast).text_of(connection.syntax(select))
+            if checked and [kind for _, kind in connection.describe(checked)] == [kind for _, kind in columns]:
+                select = checked
+    return Query(connection, select, columns)
 
 
 def given_dataset(label: str, value: object) -> Dataset:
