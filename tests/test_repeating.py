@@ -108,6 +108,8 @@ def test_queries_and_own_methods_are_refused_where_rows_would_come_twice(table):
         (query("SELECT n FROM t WHERE n < 3"), None, None),
         (query("SELECT name FROM t"), None, None),
         (query("SELECT max(name), count(*) FROM t"), 2, 2),
+        (query("SELECT min(n) FROM t"), 2, 2),
+        (query("SELECT unnest([min(n), 10 * max(n), 100 * count(*), 1000 * max(n)]) AS figure FROM t"), 8, 8),
         (merge, 3, None),
         (own(_NEW_LINKS), 3, None),
         (own("datasets.source.iterate_chain(None, 'name')"), None, None),

@@ -52,7 +52,8 @@ def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
     if not (before and before.job_id != link.job_id and link.manifest.rows and before.manifest.rows):
         return link
     new, old = _Step.of(link), _Step.of(before)
-    if not (new and old):
+    # A row for each version is a summary, even if it stays the same.
+    if not (new and old) or link.manifest.rows == before.manifest.rows == 1:
         return link
     changed = [now for now, _ in new.changed_since(old)]
     row_for_row = any(_has_rows(now, link.manifest.rows) for now in changed)
@@ -108,19 +109,22 @@ def _has_rows(chain: Dataset, rows: int) -> bool:
 
 
 def _shares_rows(link: Dataset, before: Dataset) -> bool:
-    """Whether any of the first rows of `before` is in `link`."""
+    """Whether half of the first rows of `before` are in `link`. Two summaries may well agree in a row or a few."""
     import pyarrow.compute as pc
 
     sample = before.blocks()[0].read().slice(0, _SAMPLE_ROWS)
     known = set(map(repr, sample.to_pylist()))
+    unseen = set(known)
     for block in link.blocks():
         rows = block.read()
         if rows.schema != sample.schema:
             return False
         for index, values in enumerate(sample.columns):
             rows = rows.filter(pc.is_in(rows[index], values)) if len(rows) else rows
-        if any(not known.isdisjoint(map(repr, batch.to_pylist())) for batch in rows.to_batches(_SAMPLE_ROWS)):
-            return True
+        for batch in rows.to_batches(_SAMPLE_ROWS):
+            unseen.difference_update(map(repr, batch.to_pylist()))
+            if 2 * len(unseen) <= len(known):
+                return True
     return False
 
 
