@@ -147,6 +147,8 @@ def test_an_etag_is_not_sent_to_another_file_or_for_another_key(replicate, web):
     assert [names(replicate(url)), names(replicate(url))] == [["a", "b"], ["a", "c"]]
     url = web.serve("/by", lambda request: tagged(ONE if "=one" in request.path else TWO, '"1"')(request))
     assert [names(replicate(f"{url}?key={key}")) for key in ("one", "two")] == [["a", "b"], ["a", "c"]]
+    targets += [f"{url}?key=one", f"{url}?key=two"]
+    assert [names(replicate(url.replace("/by", "/latest"))) for _ in range(2)] == [["a", "b"], ["a", "c"]]
 
 
 PACKED = gzip.compress(ONE)

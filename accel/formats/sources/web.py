@@ -123,8 +123,9 @@ class _Fetcher:
     def _response(self, method: str, known: Version) -> Iterator[tuple[BaseHTTPResponse, str]]:
         """The answer after any redirects, and a name for the place that gave it."""
         url, given = self._url, self._headers
-        for _ in range(_MOST_REDIRECTS + 1):
-            place = hash_bytes(hide_in_url(url).encode())
+        for redirects in range(_MOST_REDIRECTS + 1):
+            # A hidden part may name the file, as in ?key=a.csv. The caller keeps apart only the first address.
+            place = "" if redirects and hide_in_url(url) != url else hash_bytes(hide_in_url(url).encode())
             headers = _OWN_HEADERS | given | (_conditions(known) if known.get("place") == place else {})
             with _pool_for(url, strict=not self._request.allow_doubtful) as pool:
                 response = pool.request(
@@ -254,7 +255,7 @@ def _version(response: BaseHTTPResponse, place: str) -> Version:
         version.pop("last-modified", None)
         if modified and f"{modified:x}" in version.get("etag", ""):
             del version["etag"]
-    return {"place": place, **version} if version.keys() & {"etag", "last-modified"} else {}
+    return {"place": place, **version} if place and version.keys() & {"etag", "last-modified"} else {}
 
 
 def _seconds(date: str | None) -> int | None:
