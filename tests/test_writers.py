@@ -376,6 +376,8 @@ def test_comparing_text_with_bytes_is_refused_beside_the_accelerators_settings(w
     settings = warm_project.write("methods/methods.conf", "")
     try:
         assert "compares text with bytes" in failure(synthesis, warm_project, body, source=people)
+        either = body.replace("!= b'Ann'", "not in (b'Ann', 'Ann')")
+        assert synthesis(warm_project, either, source=people).load() == []
     finally:
         settings.unlink()
 
