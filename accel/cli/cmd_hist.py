@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from accel.cli.row_arguments import links_of
+from accel.cli.row_arguments import check_slices, links_of
 from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
 from accel.cli.text import aligned
 from accel.datasets.dataset import Dataset
@@ -85,9 +85,8 @@ def command(
 
 
 def _spans(links: Sequence[Dataset], slices: Sequence[int]) -> list[tuple[int, int]]:
+    check_slices(links[0].store, slices)
     count = links[0].store.slices
-    if max(slices) >= count:
-        raise UserError(f"There is no slice {max(slices)}: they run from 0 to {count - 1}.")
     edges = accumulate((rows for link in links for rows in link.lines), initial=0)
     return [span for place, span in enumerate(pairwise(edges)) if place % count in slices]
 

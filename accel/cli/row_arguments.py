@@ -51,6 +51,11 @@ def _as_dataset(store: Store, word: str, earlier: Sequence[Dataset]) -> Dataset 
         return None
 
 
+def check_slices(store: Store, wanted: Sequence[int]) -> None:
+    if (last := max(wanted, default=0)) >= store.slices:
+        raise UserError(f"There is no slice {last}: they run from 0 to {store.slices - 1}.")
+
+
 def links_of(dataset: Dataset, place: int, options: ChainOptions) -> list[Dataset]:
     """The n-th limit is for the n-th dataset, and the last one for those after it too."""
     lengths, stops = options.chain_lengths[: place + 1], options.stops[: place + 1]

@@ -7,11 +7,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.cli.row_arguments import Named
+from accel.cli.row_arguments import Named, check_slices
 from accel.cli.row_options import RowOptions
 from accel.cli.row_printer import Page, Printer, print_tables, standard_output
 from accel.datasets.arrays import contiguous
-from accel.error import UserError
 from accel.formats.selecting import Rows, Selection, Source, select, sources_of
 from accel.formats.texts import as_texts, rewritten
 
@@ -52,8 +51,7 @@ def print_matching_datasets(named: Named, options: RowOptions, wanted: Selection
 
 def _plan(named: Named, options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
     store, datasets, columns = named
-    if (last := max(options.slices, default=0)) >= store.slices:
-        raise UserError(f"There is no slice {last}: they run from 0 to {store.slices - 1}.")
+    check_slices(store, options.slices)
     every_slice = range(store.slices) if options.show_sliceno or options.show_lineno else None
     selection = replace(
         wanted,
