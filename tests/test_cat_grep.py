@@ -10,8 +10,10 @@ import random
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from itertools import product
 
 import pyarrow as pa
 import pytest
@@ -24,7 +26,7 @@ from accel.formats.printing import Separated, json_lines
 from accel.formats.regexes import translate
 from accel.formats.searching import NumberRange, Regex, Search
 from accel.formats.selecting import Selection, select, sources_of
-from accel.formats.texts import as_texts, python_strings
+from accel.formats.texts import all_as_texts, as_texts, python_strings
 
 # Writes each table in options.parts as one part, so that tests decide where blocks begin.
 MAKE = """
@@ -239,6 +241,28 @@ def test_context_count_and_uniqueness_hold_across_blocks_and_slices(built):
         expected = [n for n in range(60) if any(-selection.before <= n - hit <= selection.after for hit in hits)]
         runs = select(sources_of([dataset], selection), selection, lambda rows: rows.table["n"].to_pylist())
         assert [n for run in runs for n in run] == expected, selection
+
+
+def test_a_search_of_many_columns_finds_the_same_rows_as_python(warm_project):
+    columns = {"word": ["fig", "fig", "Plum", "fig", None, "fig"], "size": [1.5, 2.0, None, float("inf"), 0.0, 7.25]}
+    columns |= {f"n{number}": list(range(number, number + 6)) for number in range(70)}
+    plain = sql_tables.make(warm_project, columns, cuts=[2, 4]).dataset()
+    rehashed = resolve_dataset(plain.store, plain.full_id)
+    rehashed.manifest = replace(plain.manifest, hashlabel="n0")
+    cases = [("PLUM", []), ("INF", []), ("74", []), ("pear", []), ("fig", ["word"]), ("fig", ["size"])]
+    for dataset, (text, searched), invert in product([plain, rehashed], cases, [False, True]):
+        selection = Selection(search=Search([Regex(text, ignore_case=True)]), search_columns=searched, invert=invert)
+        runs = select(sources_of([dataset], selection), selection, lambda rows: rows.table["n0"].to_pylist())
+        rows = (" ".join(str(columns[name][n]) for name in searched or columns) for n in range(6))
+        expected = [n for n, row in enumerate(rows) if (text.lower() in row.lower()) != invert]
+        assert sorted(n for run in runs for n in run) == expected, selection
+
+
+def test_columns_print_together_as_they_do_alone():
+    dice = random.Random(6)
+    choices = [[0.0, -0.0, 2.5, 1e10, None], [1, -7, None], [True, None], ["a", None], [Decimal("1.50"), None]]
+    columns = [pa.array(dice.choices(values, k=9000))[3:] for values in choices * 2 + choices[:1] * 14]
+    assert all_as_texts(columns, [""] * len(columns)) == list(map(as_texts, columns))
 
 
 def random_texts(dice, characters, count):

@@ -1,7 +1,7 @@
 """Reading one slice of a dataset, also where it was partitioned for another slice count."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -28,6 +28,10 @@ class _RehashedBlock(Block):
         table = self._stored.read(keep_dictionaries=keep_dictionaries)
         last = table.num_columns - 1
         return table.remove_column(last).filter(pc.equal(slice_of(table.column(last), self._slices), self._sliceno))
+
+    def select(self, indexes: Iterable[int]) -> Block:
+        stored = self._stored.select([*indexes, -1])
+        return replace(self, runs=stored.runs[:-1], _stored=stored)
 
 
 def slice_blocks(

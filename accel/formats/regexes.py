@@ -35,6 +35,8 @@ class Translation:
     loose: str
     # Characters that every match holds.
     required: frozenset[str]
+    # Small letters that every match holds in some case.
+    required_in_any_case: frozenset[str]
     doubtful_controls: bytes
     doubts_non_ascii: bool
 
@@ -51,10 +53,13 @@ def translate(pattern: re.Pattern[str]) -> Translation | None:
         return None
     escapes = set(re.findall(r"\\(.)", source))
     flags = "(?i)" if ignore_case else ""
+    required = _required(tokens)
+    letters = set(filter(str.isalpha, required)) if ignore_case else set()
     return Translation(
         exact=flags + "".join(r"\z" if text == r"\Z" else text for _, text in tokens),
         loose=flags + "".join(_loosened(role, text, ignore_case) for role, text in tokens),
-        required=frozenset(c for c in _required(tokens) if not ignore_case or c.lower() == c.upper()),
+        required=frozenset(required - letters),
+        required_in_any_case=frozenset(map(str.lower, letters)),
         doubtful_controls=(b"\n" if ("anchor", "$") in tokens else b"")
         + (b"\x0b\x1c\x1d\x1e\x1f" if escapes & set("sS") else b""),
         doubts_non_ascii=ignore_case or bool(escapes & set("bdDsSwW")),

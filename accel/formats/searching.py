@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import reduce
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.datasets.arrays import contiguous
+from accel.datasets.types import arrow_type
 from accel.error import UserError
 from accel.formats.regexes import Translation, translate
 from accel.formats.texts import (
@@ -30,9 +31,8 @@ _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?|inf)"
 
 
 class Pattern(Protocol):
-    @property
-    def required(self) -> frozenset[str]:
-        """Characters that every matching text holds."""
+    def may_match(self, characters: frozenset[str]) -> bool:
+        """False only if no text made of these ASCII characters matches."""
 
     def matches(self, texts: pa.Array, *, utf8: bool) -> pa.Array:
         """A boolean for each text. `utf8` says that all of them are known to be valid."""
@@ -47,6 +47,24 @@ class Search:
 
     patterns: Sequence[Pattern]
 
+    def may_match(self, kind: str) -> bool:
+        """Whether a column of this type is worth reading."""
+        return bool(self._patterns_for(arrow_type(kind)))
+
+    def _patterns_for(self, data_type: pa.DataType) -> list[Pattern]:
+        possible = alphabet(data_type)
+        return [pattern for pattern in self.patterns if possible is None or pattern.may_match(possible)]
+
+    def in_table(self, table: pa.Table, kinds: Mapping[str, str], rows: int) -> pa.Array:
+        """Which of the rows match in any of the columns that `kinds` names."""
+        hits = no_rows(rows)
+        for name, kind in kinds.items():
+            if (own := self.in_column(table[name], kind)).true_count:
+                hits = pc.or_(hits, own)
+            if hits.true_count == rows:
+                break
+        return hits
+
     def in_column(self, column: Values, kind: str = "") -> pa.Array:
         """A boolean for each row. A null is searched as it is printed: as empty text."""
         values = contiguous(column)
@@ -56,12 +74,11 @@ class Search:
             if hits.true_count or null_hit:
                 return hits.take(values.indices).fill_null(null_hit)
             return no_rows(len(values))
-        possible = alphabet(values.type)
-        patterns = [pattern for pattern in self.patterns if possible is None or pattern.required <= possible]
+        patterns = self._patterns_for(values.type)
         if not patterns or not len(values):
             return no_rows(len(values))
         texts = as_texts(values, kind)
-        utf8 = possible is not None or values.type == pa.string()
+        utf8 = alphabet(values.type) is not None or values.type == pa.string()
         return any_of(pattern.matches(texts, utf8=utf8) for pattern in patterns)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
@@ -99,7 +116,12 @@ class Regex:
                 f"{source!r} is not a Python regular expression: {error}. Use -F to search for it as it is."
             ) from None
         self._translation = _accepted(translate(self._compiled))
-        self.required = self._translation.required if self._translation else frozenset()
+
+    def may_match(self, characters: frozenset[str]) -> bool:
+        known = self._translation
+        return not known or (
+            known.required <= characters and known.required_in_any_case <= {*map(str.lower, characters)}
+        )
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         return (found.span() for found in self._compiled.finditer(text))
@@ -161,8 +183,6 @@ def _ask_python(texts: pa.Array, test: Callable[[str], object]) -> pa.Array:
 class NumberRange:
     """Matches texts that are numbers: '5', '>5', '<=5', '2:9' (from 2, below 9), '2<:=9', or '' for all."""
 
-    required: frozenset[str] = frozenset()
-
     def __init__(self, source: str) -> None:
         low, high, self._with_low, self._with_high = _range_ends(source.strip())
         try:
@@ -171,6 +191,9 @@ class NumberRange:
                 raise InvalidOperation
         except InvalidOperation:
             raise UserError(f"{source!r} is not a numeric pattern. Write one like 5, '>=5' or 2:9.") from None
+
+    def may_match(self, characters: frozenset[str]) -> bool:
+        return True
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if re.fullmatch(_NUMBER, text.strip(" ")) and self._holds(text):

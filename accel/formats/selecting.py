@@ -1,6 +1,6 @@
 """Choosing rows from datasets, in order: by pattern, uniqueness, count and nearness to a match."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -17,6 +17,9 @@ from accel.names import find_column, match_column
 from accel.parallel import ordered_map
 
 Result = TypeVar("Result")
+
+# With this many columns read for each one searched, searching twice costs little.
+_WORTH_A_LOOK = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +120,9 @@ def select(sources: Iterable[Source], selection: Selection, finish: Callable[[Ro
         return _searched(source, sliceno, block, selection)
 
     def finish_hits(piece: _Piece) -> list[Result]:
+        (source, _), block = piece
+        if _is_ruled_out(source, block, selection):
+            return []
         rows = read(piece)
         return [finish(rows.where(rows.hits))] if rows.hits.true_count else []
 
@@ -161,16 +167,31 @@ def _all_columns(dataset: Dataset, earlier: Sequence[Source]) -> list[str]:
 
 def _searched(source: Source, sliceno: int | None, block: Block | Gathered, selection: Selection) -> Rows:
     table = block.read(keep_dictionaries=True)
-    hits = no_rows(block.rows)
-    if search := selection.search:
-        for name in source.searched:
-            if (own := search.in_column(table[name], source.kinds[name])).true_count:
-                hits = pc.or_(hits, own)
-            if hits.true_count == block.rows:
-                break
-    if selection.invert or not search:
-        hits = pc.invert(hits)
+    hits = _hits(table, _deciding(source, selection), block.rows, selection)
     return Rows(source, sliceno, table, pa.arange(block.first_row, block.first_row + block.rows), hits)
+
+
+def _deciding(source: Source, selection: Selection) -> dict[str, str]:
+    """The columns in which there can be a match, with their types."""
+    search = selection.search
+    possible = {kind for kind in set(source.kinds.values()) if search and search.may_match(kind)}
+    return {name: source.kinds[name] for name in source.searched if source.kinds[name] in possible}
+
+
+def _hits(table: pa.Table, kinds: Mapping[str, str], rows: int, selection: Selection) -> pa.Array:
+    hits = selection.search.in_table(table, kinds, rows) if selection.search else no_rows(rows)
+    return pc.invert(hits) if selection.invert or not selection.search else hits
+
+
+def _is_ruled_out(source: Source, block: Block | Gathered, selection: Selection) -> bool:
+    """Where few of many columns decide, a look at those alone can save reading the others."""
+    kinds = _deciding(source, selection)
+    if isinstance(block, Gathered) or not selection.search or len(source.stored) < _WORTH_A_LOOK * len(kinds):
+        return False
+    if not kinds:
+        return not selection.invert
+    deciding = block.select(place for place, name in enumerate(source.stored) if name in kinds)
+    return not _hits(deciding.read(keep_dictionaries=True), kinds, block.rows, selection).true_count
 
 
 def _first_occurrences(runs: Iterable[Rows]) -> Iterator[Rows]:

@@ -10,7 +10,7 @@ from accel.datasets.arrays import without_dictionary
 from accel.datasets.reading import Block
 from accel.datasets.types import arrow_type
 from accel.formats.gathering import Gathered
-from accel.formats.searching import Regex, Search, any_of
+from accel.formats.searching import Regex, Search
 from accel.formats.sql.connection import Connection
 from accel.formats.sql.expressions import Expression, compile_expression
 from accel.formats.sql.views import Source
@@ -73,7 +73,10 @@ class _Matches:
             )
         kept = dict.fromkeys([*self._keys, *(self._condition.reads if self._condition else ())])
         self._types = {name: arrow_type(source.types[name]) for name in kept}
-        self._source = source if self._search else source.select(list(kept) or list(source.types)[:1])
+        self._kinds = {
+            name: kind for name, kind in source.types.items() if self._search and self._search.may_match(kind)
+        }
+        self._source = source.select(list(kept | self._kinds) or list(source.types)[:1])
 
     def in_order(self, start: int, size: int) -> tuple[list[int], int | None]:
         numbers: list[int] = []
@@ -109,7 +112,7 @@ class _Matches:
         numbers = pa.arange(block.first_row, block.first_row + block.rows)
         columns = {name: table[name].cast(kind) for name, kind in self._types.items()}
         if search := self._search:
-            hits = any_of(search.in_column(table[name], kind) for name, kind in self._source.types.items())
+            hits = search.in_table(table, self._kinds, block.rows)
             numbers, columns = numbers.filter(hits), {name: values.filter(hits) for name, values in columns.items()}
         return block.rows, numbers, columns
 
@@ -118,17 +121,18 @@ def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None
     if not (numbers and source.columns):
         return [() for _ in numbers]
 
-    def read(block: Block) -> dict[int, Sequence[str | None]]:
-        own = [number for number in numbers if 0 <= number - block.first_row < block.rows]
-        if not own:
-            return {}
-        table = block.read(keep_dictionaries=True).take([number - block.first_row for number in own])
-        columns = list(map(without_dictionary, table.columns))
-        texts = map(_with_nulls, all_as_texts(columns, list(source.types.values())), columns)
-        return dict(zip(own, zip(*texts, strict=True), strict=True))
+    ordered = sorted(numbers)
 
-    blocks = replace(source, spans=[(min(numbers), max(numbers) + 1)]).blocks()
-    found = {number: row for rows in ordered_map(read, blocks) for number, row in rows.items()}
+    def read(block: Block) -> list[pa.Table]:
+        if not (own := [number - block.first_row for number in ordered if 0 <= number - block.first_row < block.rows]):
+            return []
+        table = block.read(keep_dictionaries=True).take(own)
+        return [pa.table(list(map(without_dictionary, table.columns)), names=table.column_names)]
+
+    blocks = replace(source, spans=[(ordered[0], ordered[-1] + 1)]).blocks()
+    columns = pa.concat_tables(table for tables in ordered_map(read, blocks) for table in tables).columns
+    texts = map(_with_nulls, all_as_texts(columns, list(source.types.values())), columns)
+    found = dict(zip(ordered, zip(*texts, strict=True), strict=True))
     return [found[number] for number in numbers]
 
 
