@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from benchmarks import taxi
 from benchmarks.harness import Bench
 
 _LINKS = 3
@@ -23,6 +24,12 @@ _MAKE = """
         for _ in range(options.rows // slices):
             prepare_res.write(shops[draw(250)], draw(1, 10), draw(40_000) / 4)
 """
+_TRIPS = """text = urd.build('csvimport', filename='{folder}/trips-%d.csv' % link, previous=text)
+                source = urd.build(
+                    'dataset_type', source=text, previous=source,
+                    rename={{'Payment_Type': 'shop', 'Total_Amt': 'price'}},
+                    column2type={{'shop': 'unicode:utf-8', 'price': 'float64'}},
+                )"""
 _SUM = """
     from collections import Counter, defaultdict
     options = {'round': 0}
@@ -68,33 +75,41 @@ _APPEND_ROWS = """write = writer.write
 _APPEND_BATCHES = """import pyarrow.compute as pc
             for batch in link.batches(sliceno, ('quantity', 'price')):
                 writer.write_batch({'total': pc.add(pc.multiply(batch['quantity'], batch['price']), fee)})"""
-_SUM_ANSWER = "job.load()"
+# Floats are added in another order on each side.
+_SUM_ANSWER = "[(key, round(total)) for key, total in job.load()]"
 _APPEND_ANSWER = "job.dataset().chain().lines(), job.dataset().chain().max('total')"
 
 
 def measure(bench: Bench) -> None:
     bench.write("a_make.py", _MAKE)
+    for link in range(_LINKS):
+        taxi.write_trips(bench.folder / f"trips-{link}.csv", rows=bench.rows, seed=link)
+    trips = _TRIPS.format(folder=bench.folder)
+    made = f"source = urd.build('make', link=link, rows={bench.rows}, previous=source)"
     cases = [
-        ("Sum by key, by row", _SUM, _SUM_ROWS, _SUM_ROWS, _SUM_ANSWER, 1.2, 2),
-        ("The same, by batch on our side", _SUM, _SUM_BATCHES, _SUM_ROWS, _SUM_ANSWER, 4, 10),
-        ("The same, with `dictionaries=True`", _SUM, _SUM_DICTIONARIES, _SUM_ROWS, _SUM_ANSWER, 4, 10),
-        ("Append a column, by row", _APPEND, _APPEND_ROWS, _APPEND_ROWS, _APPEND_ANSWER, 1, 2),
-        ("The same, by batch on our side", _APPEND, _APPEND_BATCHES, _APPEND_ROWS, _APPEND_ANSWER, 4, 10),
+        ("Sum by key, by row", trips, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
+        ("The same, by batch on our side", trips, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
+        ("The same, with `dictionaries=True`", trips, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
+        ("Sum by one of 250 keys, by row", made, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
+        ("The same, by batch on our side", made, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
+        ("The same, with `dictionaries=True`", made, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
+        ("Append a column, by row", made, _APPEND, _APPEND_ROWS, _APPEND_ROWS, 1, 2),
+        ("The same, by batch on our side", made, _APPEND, _APPEND_BATCHES, _APPEND_ROWS, 4, 10),
     ]
-    for number, (work, method, ours, peers, answer, floor, goal) in enumerate(cases):
+    for number, (work, add_link, method, ours, peers, floor, goal) in enumerate(cases):
         bench.accel.write(f"a_work{number}.py", method % ours)
         bench.accelerator.write(f"a_work{number}.py", method % peers)
-        prepare = partial(_ask_for_a_new_job, bench, number, answer)
-        commands = bench.both("run", "work")
-        bench.compare(work, *commands, floor=floor, goal=goal, prepare=prepare)
+        answer = _SUM_ANSWER if method == _SUM else _APPEND_ANSWER
+        prepare = partial(_ask_for_a_new_job, bench, number, add_link, answer)
+        bench.compare(work, *bench.both("run", "work"), floor=floor, goal=goal, prepare=prepare)
 
 
-def _ask_for_a_new_job(bench: Bench, case: int, answer: str, round_number: int) -> None:
+def _ask_for_a_new_job(bench: Bench, case: int, add_link: str, answer: str, round_number: int) -> None:
     script = f"""
         def main(urd):
-            source = None
+            text = source = None
             for link in range({_LINKS}):
-                source = urd.build('make', link=link, rows={bench.rows}, previous=source)
+                {add_link}
             job = urd.build('work{case}', source=source, round={case * 1000 + round_number})
             print('answer', {answer})
     """
