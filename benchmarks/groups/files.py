@@ -29,18 +29,16 @@ def measure(bench: Bench) -> None:
     def new_files(round_number: int) -> None:
         bench.write("build_few.py", _CHAIN.format(folder=folder, first=round_number * _FEW, count=_FEW))
 
-    def start_afresh(round_number: int) -> None:
-        project.collect_garbage("chain")
-        project.write("build_chain.py", _CHAIN.format(folder=folder, first=0, count=_FILES))
-
     few = bench.compare(f"Import {_FEW} files as a chain", *bench.both("run", "few"), prepare=new_files, rounds=1)
     project.collect_garbage("few")
     query, frame = f"read_csv('{folder}/*.csv', all_varchar=true)", f"pl.scan_csv('{folder}/*.csv', infer_schema=False)"
     at_once = peers.to_parquet(bench.folder, duckdb=f"FROM {query}", polars=frame)
-    chain, work = project.ax("run", "chain"), f"Import {_FILES:,} files as a chain"
-    everything = bench.compare(work, chain, at_once, prepare=start_afresh, rounds=1)
-    bench.timings.append(Timing(work, "linear growth", everything.ours, few.ours * _FILES / _FEW, floor=0.8))
-    bench.compare("The same, with nothing changed", chain, at_once)
+    project.write("build_chain.py", _CHAIN.format(folder=folder, first=0, count=_FILES))
+    chain, work = project.ax("run", "chain"), f"Import {_FILES:,} files as a chain, once"
+    seconds = chain.run()
+    again = bench.compare(f"The {_FILES:,} again, with nothing changed", chain, at_once)
+    bench.timings.append(Timing(work, again.peer_name, seconds, again.peer))
+    bench.timings.append(Timing(work, "linear growth", seconds, few.ours * _FILES / _FEW, floor=0.8))
 
     printing = {"Polars": peers.with_polars(bench.folder, f"{frame}.sink_csv(sys.stdout.buffer, include_header=False)")}
     bench.compare("`ax cat -c` of that chain", project.ax("cat", "-c", "csvimport"), printing, answer=line_count)
