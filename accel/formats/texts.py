@@ -118,7 +118,7 @@ def _converted(values: pa.Array) -> pa.Array:
         sample = values[:_SAMPLE_ROWS]
         # Repeats grow with the square of a sample's size, so a few in it mean many in a long array.
         repeats = len(sample) - sample.null_count - len(sample.unique())
-        if 2 * repeats * len(values) < len(sample) ** 2:
+        if repeats * (len(values) + len(sample)) < len(sample) ** 2:
             return _float_texts(values)
         # Prices and the like repeat. By their bits, so that the two zeros stay apart.
         bits = values.view(pa.type_for_alias(f"int{kind.bit_width}"))
