@@ -14,7 +14,7 @@ from accel.error import UserError
 from accel.formats.convert import format_values
 from accel.formats.gathering import Gathered, gathered
 from accel.formats.printing import Separated
-from accel.formats.texts import as_texts, from_python, joined
+from accel.formats.texts import all_as_texts, as_texts, from_python, joined
 from accel.names import match_column
 from accel.parallel import ordered_map
 
@@ -113,7 +113,8 @@ class CsvExport:
             else self._field(name, "", pa.nulls(block.rows, pa.string()))
             for name in self.names
         ]
-        return self._packed(list(self._layout.lines(pa.table(fields, names=self.names))))
+        texts = all_as_texts(fields, [""] * len(fields))
+        return self._packed(list(self._layout.lines(pa.table(texts, names=self.names))))
 
     def _field(self, name: str, kind: str, values: pa.Array) -> pa.Array:
         """Texts, or the values if they are printed as usual."""
