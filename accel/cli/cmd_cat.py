@@ -19,7 +19,7 @@ def command(words: tuple[str, ...], **given: Any) -> None:
     """
     options = RowOptions(**given)
     named = datasets_and_columns(words, options)
-    import_arrow_for_command(cells=named.cells)
+    import_arrow_for_command()
     from accel.cli.row_output import print_rows
     from accel.formats.selecting import Selection
 

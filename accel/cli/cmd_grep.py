@@ -77,7 +77,7 @@ def _grep(
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
     options = RowOptions(**shared)
     named = datasets_and_columns(words, options)
-    import_arrow_for_command(cells=named.cells)
+    import_arrow_for_command()
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.formats.searching import NumberRange, Regex, Search
     from accel.formats.selecting import Selection

@@ -16,10 +16,6 @@ class Named(NamedTuple):
     links: list[Dataset]
     columns: list[str]
 
-    @property
-    def cells(self) -> int:
-        return sum(link.manifest.rows * len(self.columns or link.manifest.columns) for link in self.links)
-
 
 def datasets_and_columns(words: Sequence[str], options: RowOptions) -> Named:
     """Read `SPEC... [COL...]`, with chains expanded."""

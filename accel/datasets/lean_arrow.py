@@ -8,9 +8,6 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-# With fewer cells, clearing huge pages costs more than the page faults that they save.
-_HUGE_PAGES, _MANY_CELLS = "MIMALLOC_ALLOW_THP", 5_000_000
-
 
 def import_arrow_without(*names: str) -> None:
     """Without numpy, `to_numpy` never works in this process. Without pandas, `to_pandas` still does."""
@@ -21,10 +18,8 @@ def import_arrow_without(*names: str) -> None:
         pyarrow.array([0])
 
 
-def import_arrow_for_command(*, cells: int = 0) -> None:
-    """For a short process that runs no users' code, and will read `cells`. No other thread may be using Arrow yet."""
-    if cells > _MANY_CELLS:
-        os.environ.setdefault(_HUGE_PAGES, "1")
+def import_arrow_for_command() -> None:
+    """For a short process that runs no users' code. No other thread may be using Arrow yet."""
     with arrow_kept_lean():
         # This leans on pyarrow's insides. Should they change, the plain import below does the work.
         with suppress(ImportError, AttributeError, KeyError, TypeError):
@@ -34,7 +29,8 @@ def import_arrow_for_command(*, cells: int = 0) -> None:
 
 def arrow_kept_lean() -> AbstractContextManager[None]:
     """For the part of a command that may or may not come to import Arrow."""
-    os.environ.setdefault(_HUGE_PAGES, "0")
+    # Clearing huge pages costs a short process more than the page faults that they save.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     return _hidden("numpy", "pandas", "cloudpickle")
 
 
