@@ -75,10 +75,10 @@ class Bench(ExitStack):
         peer_times: list[float] = []
         for round_number in range(1, (rounds or self.rounds) + 1):
             prepare(round_number)
-            # Neither side should pay for writing out the files that were just made.
-            os.sync()
             turns = [(ours, our_times), (named[peer_name], peer_times)]
             for command, times in turns if round_number % 2 else reversed(turns):
+                # Neither side should pay for writing out the files that were just made, by us or by the other.
+                os.sync()
                 times.append(command.run())
         timing = Timing(work, peer_name, median(our_times), median(peer_times), floor, goal, input)
         print(f"{timing.ours:.2f} s, {timing.ratio:.2f}x {peer_name}", file=sys.stderr)
