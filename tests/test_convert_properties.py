@@ -1,6 +1,5 @@
 """Seeded properties of the converter. ACCEL_TEST_SEEDS=50 makes it a long run."""
 
-import os
 import random
 import re
 from collections import Counter
@@ -11,6 +10,7 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from seeds import SEEDS
 
 from accel.datasets.parts import write_part
 from accel.datasets.types import arrow_type
@@ -26,7 +26,7 @@ MONTHS = [("MM", "%m"), ("M", "%-m"), ("MMM", "%b"), ("MMMM", "%B")]
 HOURS = [("HH", "%H"), ("H", "%-H"), ("hh", "%I"), ("h", "%-I")]
 
 
-@pytest.fixture(params=range(int(os.environ.get("ACCEL_TEST_SEEDS", "1"))))
+@pytest.fixture(params=SEEDS)
 def dice(request):
     return random.Random(request.param)
 

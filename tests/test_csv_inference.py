@@ -8,6 +8,7 @@ import json
 import random
 
 import pytest
+from seeds import SEEDS
 
 from accel.error import AccelError, InputError, UserError
 from accel.formats.compression import Source
@@ -285,7 +286,7 @@ def test_a_field_of_several_megabytes():
     assert read(f"id,note\n1,{'x' * (3 << 20)}\n2,y\n") == [["id", "note"], ["1", "x" * (3 << 20)], ["2", "y"]]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_input_gives_a_result_or_one_of_our_errors(seed):
     rng = random.Random(seed)
     atoms = [*(bytes([byte]) for byte in b",,,;;\t|\"\"''\n\n\n\r  \\#ab12\0\xe9\x81\x1f"), b"\r\n", b"sep=", b"2020"]

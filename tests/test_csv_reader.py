@@ -7,6 +7,7 @@ import re
 
 import pyarrow as pa
 import pytest
+from seeds import SEEDS
 
 from accel.error import InputError, UserError
 from accel.formats.compression import Source
@@ -73,7 +74,7 @@ def random_text(rng, separator):
     return text.rstrip("\r\n") if rng.random() < 0.3 else text
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_files_read_as_pythons_csv_module_reads_them(read, monkeypatch, seed):
     rng = random.Random(seed)
     for _ in range(100):
@@ -84,7 +85,7 @@ def test_random_files_read_as_pythons_csv_module_reads_them(read, monkeypatch, s
         assert read(text, separator=separator, piece_bytes=piece_bytes) == python_rows(text, separator)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read, monkeypatch, seed):
     rng = random.Random(seed)
     refused = 0

@@ -4,6 +4,7 @@ import random
 
 import pytest
 from made_datasets import Maker
+from seeds import SEEDS
 
 from accel.formats.compression import Source
 from accel.formats.csv.dialect import CsvOptions
@@ -12,7 +13,7 @@ from accel.formats.csv.reader import open_csv
 ATOMS = [*"ab1 ,;\t|\"'\\#\r\né東\ufeff\0", "\r\n", '""', ", ", "NA", "2024-03-05", "a longer stretch of text"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_text_comes_back(warm_project, seed):
     rng, make = random.Random(seed), Maker(warm_project)
     for _ in range(6):

@@ -9,17 +9,19 @@ CHAIN = """
     for filename in {names!r}:
         previous = urd.build("csvimport", filename=filename, previous=previous)
 """
-# Read at start-up by the daemon, and so by every job that it forks.
+# Read at start-up by the process that forks the jobs.
 LOG_PARSING = """
-    import os
-    from accel.formats.csv import reader
+    import os, sys
 
-    def logged(top, options, read_layout=reader.read_layout):
-        os.write(LOG, os.path.basename(top.source.name).encode() + b"\\n")
-        return read_layout(top, options)
+    if "accel.daemon.launcher" in sys.orig_argv:
+        from accel.formats.csv import reader
 
-    LOG = os.open({log!r}, os.O_WRONLY | os.O_APPEND)
-    reader.read_layout = logged
+        def logged(top, options, read_layout=reader.read_layout):
+            os.write(LOG, os.path.basename(top.source.name).encode() + b"\\n")
+            return read_layout(top, options)
+
+        LOG = os.open({log!r}, os.O_WRONLY | os.O_APPEND)
+        reader.read_layout = logged
 """
 
 

@@ -2,18 +2,17 @@
 
 import copy
 import datetime
-import os
 import random
 import tomllib
 
 import pytest
 import tomlkit
+from seeds import SEEDS
 
 from accel.identity.values import encode
 from accel.intake import check, read_rules
 from accel.intake.stage_rules import stage_rules
 
-SEEDS = int(os.environ.get("ACCEL_TEST_SEEDS", "0"))
 MODEL = 'models.m = { t = { a = "text", id_u = "bigint" }, u = { b = { type = "numeric(5,2)", comment = "c" } } }\n'
 NORM = """
 [norms.N]
@@ -94,7 +93,7 @@ def test_the_rules_that_are_mutated_are_sound(project):
     assert problems_of(project.store, MODEL + NORM + "\n[[norms.N.rulesets]]\n".join(sets)) == []
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 1))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_rules_give_records_or_problems(project, seed):
     chance, store, verdicts = random.Random(seed), project.store, set()
     for _ in range(40):

@@ -9,11 +9,11 @@ import shutil
 from dataclasses import dataclass, field
 
 import pytest
+from seeds import IS_LONG_RUN, SEEDS
 
-SEEDS = int(os.environ.get("ACCEL_TEST_SEEDS", "0"))
 # The first build, and one after each kind of change.
-ROUNDS = 40 if SEEDS else 13
-ROUNDS_BETWEEN_CLEAN_BUILDS = 8 if SEEDS else ROUNDS
+ROUNDS = 40 if IS_LONG_RUN else 13
+ROUNDS_BETWEEN_CLEAN_BUILDS = 8 if IS_LONG_RUN else ROUNDS
 
 METHODS = {
     "price": """
@@ -126,7 +126,7 @@ class World:
         return [repr(rows), f"{self.title}{totals}", repr(sizes), repr([*range(self.slices)])], calls
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 1))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project, make_project, seed):
     chance = random.Random(seed)
     world, clean = World(chance), make_project("clean")

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 import pytest
 from intake_projects import Intake
+from seeds import IS_LONG_RUN, SEEDS
 
 from accel.intake import STAGES
 
-SEEDS = int(os.environ.get("ACCEL_TEST_SEEDS", "0"))
-CHANGES_BETWEEN_RUNS = 1 if SEEDS else 4
+CHANGES_BETWEEN_RUNS = 1 if IS_LONG_RUN else 4
 DAYS = ["2020-01-01", "2020-01-02", "2020-01-03"]
 SEPARATORS = {"P": ",", "Q": ";"}
 
@@ -233,12 +233,13 @@ def operate(what, world, intake):
         intake.box = intake.sandbox(world.sandbox)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 1))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_an_incremental_run_equals_a_clean_one_and_does_nothing_twice(project, make_project, monkeypatch, seed):
     is_sharing = seed % 2 == 1
     monkeypatch.setattr("accel.intake.jobs._MOST_ALONE", 2 if is_sharing else 20)
     chance = random.Random(seed)
-    world, intake = World(chance, [f"f{n:02}" for n in range(12 if is_sharing else 3 if SEEDS else 2)]), Intake(project)
+    files = 12 if is_sharing else 3 if IS_LONG_RUN else 2
+    world, intake = World(chance, [f"f{n:02}" for n in range(files)]), Intake(project)
     intake.box = intake.sandbox("a")
     world.publish_codes(project)
     for sandbox, files in world.files.items():

@@ -73,7 +73,7 @@ class Keys:
 
     def repeats(self, tables: Iterable[pa.Table]) -> "_Repeats":
         """Memory goes by the number of distinct keys, however often each comes."""
-        counts = []
+        counts: list[pa.Table] = []
         for table in gathered(tables, _MOST_BYTES_IN_MEMORY):
             rows = pa.concat_tables([*counts, table.set_column(len(self.fields), "n", pa.repeat(1, len(table)))])
             sums = rows.group_by(self.fields, use_threads=False).aggregate([("n", "sum")])
