@@ -26,10 +26,10 @@ bench: $(READY)
 
 venv: $(READY)
 
-# Bytecode is compiled on every core, where pip would use one.
+# Bytecode is compiled on every core, where pip would use one. As with pip, a file that does not compile stops nothing.
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Accel needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e '.[dev]'
-	$(BIN)/python -m compileall -q -j 0 -x '/tests?/' accel $(VENV)/lib
+	-$(BIN)/python -m compileall -q -j 0 -x '/tests?/' accel $(VENV)/lib
 	touch $@
