@@ -82,11 +82,16 @@ def _against_duckdb(bench: Bench, name: str, interface: Interface, path: Path, s
         _by_command(bench.accel, "csv-import", table, {"file": path})
         peers.duckdb_answer(bench.folder, creating, database="trips.db").run()
 
+    def another_edit(round_number: int) -> None:
+        # A script that runs again does not repeat a load.
+        edit["new"] = f"x{round_number}"
+
+    edit: Options = {**_EDIT}
     creating = f"CREATE OR REPLACE TABLE trips AS FROM '{path}'"
     deleted = "Passenger_Count = 4"
     cases: list[tuple[str, Options, str, Callable[[int], None]]] = [
         ("csv-import", {"file": path}, creating, new_table),
-        ("edit-text", {**_EDIT}, "UPDATE trips SET Payment_Type = 'x' || Payment_Type", lambda round_number: None),
+        ("edit-text", edit, "UPDATE trips SET Payment_Type = 'x0' || Payment_Type", another_edit),
         ("delete-rows", {"where": deleted, "updateLimit": "100000000"}, f"DELETE FROM trips WHERE {deleted}", reloaded),
     ]
     for slug, options, statement, prepare in cases:
