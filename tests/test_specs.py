@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from mutations import mutated
 
 from accel.datasets.specs import resolve_dataset, resolve_job
 from accel.error import AccelError
@@ -109,12 +110,8 @@ def fuzz(store, samples):
         "9" * 5000,
     ]
     for _ in range(1500):
-        letters = list(rng.choice(samples))
-        for _ in range(rng.randrange(1, 3)):
-            place = rng.randrange(len(letters) + 1)
-            letters[place : place + rng.randrange(2)] = [rng.choice(pieces)]
+        spec = mutated(rng, rng.choice(samples), pieces, most=2)
         with suppress(AccelError):
-            spec = "".join(letters)
             assert store.has_job(resolve_job(store, spec) if rng.random() < 0.5 else resolve_dataset(store, spec).job)
             found += 1
     assert found > 10

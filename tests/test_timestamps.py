@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
+from mutations import mutated
 
 from accel.error import UrdError
 from accel.urd.timestamps import Timestamp
@@ -46,12 +47,8 @@ def test_any_text_is_refused_or_has_one_form_and_one_place_in_the_order():
     rng, accepted = random.Random(1), []
     pieces = [*"0019+-T :.Z\n²٣", "", "-02", "-29", ":60", ".5", "0000", "9" * 60]
     for _ in range(4000):
-        letters = list(rng.choice(IN_ORDER))
-        for _ in range(rng.randrange(1, 4)):
-            place = rng.randrange(len(letters) + 1)
-            letters[place : place + rng.randrange(2)] = [rng.choice(pieces)]
         with suppress(UrdError):
-            accepted.append(Timestamp("".join(letters)))
+            accepted.append(Timestamp(mutated(rng, rng.choice(IN_ORDER), pieces, most=3)))
     assert 400 < len(accepted) < 3600
 
     def place_of(timestamp):
