@@ -53,20 +53,15 @@ def features(project: Project, file: Path) -> Iterator[Feature]:
 
     yield import_feature("`csvimport`", "", as_text, "infer_schema=False")
     yield import_feature("`csvimport(types='auto')`", ", types='auto'", typed, "try_parse_dates=True")
-    _publish(project, "text", importing)
+    project.publish("text", importing)
     _store(folder, "text", as_text)
     _store(folder, "typed", typed)
     yield job_feature(project, "`normalize`", "'normalize', source=urd.table('text')", _casting(folder))
-    _publish(project, "typed", f"{importing}, types='auto'")
+    project.publish("typed", f"{importing}, types='auto'")
     yield from _methods(project, folder)
     yield from _commands(project, folder)
     yield from _python(project, folder)
     yield from _board(project, folder)
-
-
-def _publish(project: Project, table: str, call: str) -> None:
-    project.write("build_keep.py", f"def main(urd): urd.publish({table!r}, urd.build({call}))")
-    project.ax("run", "keep").run()
 
 
 def _store(folder: Path, name: str, query: str) -> None:
@@ -176,7 +171,7 @@ def _commands(project: Project, folder: Path) -> Iterator[Feature]:
 
 def _difference(project: Project, folder: Path) -> Feature:
     changed = "CASE WHEN id % 100 = 0 THEN amount + 1 ELSE amount END"
-    _publish(project, "changed", f"'map', source=urd.table('typed'), columns={{'amount': {changed!r}}}")
+    project.publish("changed", f"'map', source=urd.table('typed'), columns={{'amount': {changed!r}}}")
     _store(folder, "changed", f"SELECT * REPLACE ({changed} AS amount) FROM 'typed.parquet'")
     query = "SELECT count(*) FROM 'typed.parquet' a JOIN 'changed.parquet' b USING (id) WHERE a IS DISTINCT FROM b"
     return Feature(

@@ -34,6 +34,11 @@ class Project:
         """Add a method or a build script."""
         (self.folder / "dev" / filename).write_text(textwrap.dedent(source))
 
+    def publish(self, table: str, call: str) -> None:
+        """`call` is the arguments of `urd.build`, as code."""
+        self.write("build_keep.py", f"def main(urd): urd.publish({table!r}, urd.build({call}))")
+        self.ax("run", "keep").run()
+
     def collect_garbage(self, script: str) -> None:
         """Remove what that script made and no table keeps, so that the same work is new again."""
         self.write(f"build_{script}.py", "def main(urd): pass")

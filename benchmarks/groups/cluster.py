@@ -33,7 +33,7 @@ def measure(bench: Bench) -> None:
     taxi.write_trips(path := bench.folder / "trips.csv", rows=bench.rows)
     address = bench.enter_context(_dask(bench.folder))
     remote = bench.enter_context(accel_project(bench.folder / "remote", f'executor = "{address}"\n'))
-    projects, importing = (remote, bench.accel), f"urd.build('csvimport', filename={str(path)!r}, types='auto')"
+    projects, importing = (remote, bench.accel), f"'csvimport', filename={str(path)!r}, types='auto'"
 
     def compare(work: str, answer: str) -> None:
         def start_afresh(round_number: int) -> None:
@@ -43,12 +43,11 @@ def measure(bench: Bench) -> None:
 
         bench.compare(work, remote.ax("run", "work"), {"no Dask": bench.accel.ax("run", "work")}, prepare=start_afresh)
 
-    compare("A typed import", f"{importing}.dataset().digest")
+    compare("A typed import", f"urd.build({importing}).dataset().digest")
     for project in projects:
         for filename, source in _METHODS.items():
             project.write(filename, source)
-        project.write("build_keep.py", f"def main(urd): urd.publish('trips', {importing})")
-        project.ax("run", "keep").run()
+        project.publish("trips", importing)
     compare("A row loop in slices", "urd.build('count', source=urd.table('trips')).load()")
     compare(f"{_JOBS} trivial jobs", f"[urd.build('double', n=n).load() for n in range({_JOBS})]")
 

@@ -1,4 +1,4 @@
-"""Loads, edits and exports through each interface, against a DuckDB database file and against a plain import."""
+"""Imports, edits and deletions through each interface, against a DuckDB database file and against a plain import."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
