@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,17 +28,35 @@ def piece_threads() -> int:
     return min(core_count() + 1, _MOST_PIECE_THREADS)
 
 
+class unlocked_cached_property(Generic[Result]):
+    """Python 3.11's `cached_property` makes threads wait for each other, even on different objects."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, owner: object, kind: type | None = None) -> Result:
+        value = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return value
+
+
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
 ) -> Iterator[Result]:
     """`map` on threads. At most one item more than there are threads is in flight at a time."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        # Starting a thread takes longer than a small item does.
+        yield from (function(item) for item in first)
+        return
     from concurrent.futures import Future, ThreadPoolExecutor
 
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
+        # Popped, so that the first items are freed like the others.
+        for item in chain((first.pop(0) for _ in range(2)), items):
             pending.append(pool.submit(function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()

@@ -240,3 +240,10 @@ def test_a_polars_job_counts_pandas_only_if_it_uses_it(warm_project):
         assert job.load() == (1, 1)
         packages[name] = warm_project.store.record(job).indirect_packages
     assert "pandas" in packages["converts"] and "pandas" not in packages["counts"]
+
+
+def test_a_time_zone_counts_for_each_job_though_an_earlier_one_has_loaded_it(warm_project):
+    for day in (1, 2, 3):
+        name = warm_project.write(f"input/zoned-{day}.csv", f"at\n2024-03-0{day} 12:00:00\n").name
+        job = warm_project.urd.build("csvimport", filename=name, types={"at": "datetime"}, timezone="Asia/Kathmandu")
+        assert any(place.endswith("Asia/Kathmandu") for _, place, _ in warm_project.store.record(job).reads)

@@ -13,11 +13,12 @@ from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
 from accel.daemon.stand_ins import with_upstream_looks
-from accel.daemon.workers import Process
+from accel.daemon.workers import Process, Worker
 from accel.datasets.reach import reached_by
 from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
 from accel.identity.files import digest_file
 from accel.identity.hashing import Digest, hash_bytes
+from accel.identity.installation import is_standard
 from accel.runtime.failure import describe_exit
 from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
 from accel.store.staging import Attempt, promote_objects
@@ -161,7 +162,7 @@ class Run:
                 raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
     def _start_worker(self, attempt: Attempt) -> Process:
-        return self._scheduler.workers.start(self.plan.code)
+        return self._scheduler.workers.start(self.plan.code, may_be_used=is_standard(self.plan.code.module))
 
     def _run_worker(self, attempt: Attempt) -> Message:
         worker = self._start_worker(attempt)
@@ -169,7 +170,7 @@ class Run:
             self._worker = worker
             if self.cancelled:
                 worker.kill()
-        outcome = None
+        outcome = code = None
         try:
             outcome = self._converse(worker, attempt)
         except Hangup:
@@ -177,7 +178,10 @@ class Run:
         finally:
             with self._worker_lock:
                 self._worker = None
-            code = worker.end(wait=outcome is None or outcome["op"] == "failed")
+            if isinstance(worker, Worker) and outcome and outcome["goes_on"] and not self.cancelled:
+                worker.rest()
+            else:
+                code = worker.end(wait=outcome is None or outcome["op"] == "failed")
         if outcome is None and self.cancelled:
             raise BuildError(f"{self.plan.method} was aborted.")
         stage = self._activity.get(True, {}).get("stage", "import")

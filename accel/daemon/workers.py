@@ -1,4 +1,4 @@
-"""The daemon's side of the launchers: getting a fresh worker process, and ending it."""
+"""The daemon's side of the launchers: getting a worker process, and ending it."""
 
 import os
 import signal
@@ -15,6 +15,7 @@ from accel.channel import Channel, Hangup
 from accel.error import ServerError
 from accel.identity.code import Code
 from accel.identity.installation import is_standard
+from accel.parallel import core_count
 
 REPLY_SIZE = 8
 PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
@@ -26,6 +27,8 @@ _LAUNCHER_ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     # Arrow's allocator would hand back, in mid-job, memory that the next part needs again.
     "MIMALLOC_PURGE_DELAY": "5000",
+    # Each job and slice starts with no memory, and clearing huge pages costs it more than the faults that they save.
+    "MIMALLOC_ALLOW_THP": "0",
 }
 _DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer", "pyarrow.parquet")
 # Libraries that are slow to import and known to work in a process forked after importing them.
@@ -62,6 +65,11 @@ class Worker:
         self.channel.close()
         return self.launcher.end(self.pid, wait=wait, spares=spares)
 
+    def rest(self) -> None:
+        """Instead of `end`, for one that can take another standard job."""
+        if not self.launcher.keep(self):
+            self.end(wait=False)
+
 
 class Workers:
     """The less a launcher has imported, the quicker it starts and forks, so each method gets the least it needs."""
@@ -70,17 +78,17 @@ class Workers:
         self._launchers: dict[str, _Launcher] = {}
         self._lock = threading.Lock()
 
-    def start(self, code: Code) -> Worker:
-        return self.start_in(*launcher_for(code))
+    def start(self, code: Code, *, may_be_used: bool = False) -> Worker:
+        return self.start_in(*launcher_for(code), may_be_used=may_be_used)
 
-    def start_in(self, name: str, preload: list[str]) -> Worker:
+    def start_in(self, name: str, preload: list[str], *, may_be_used: bool = False) -> Worker:
         for _ in range(2):
             with self._lock:
                 launcher = self._launchers.get(name)
                 if launcher is None or launcher.is_dead:
                     launcher = self._launchers[name] = _Launcher(name.split()[0])
             with suppress(Hangup):
-                return launcher.start(preload)
+                return launcher.start(preload, may_be_used=may_be_used)
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
 
 
@@ -121,17 +129,18 @@ class _Launcher:
         self._forks_cheaply = kind == PLAIN
         self._forking = 0
         self._spares: list[Worker] = []
+        self._used: list[Worker] = []
         self.is_dead = False
 
-    def start(self, preload: Iterable[str]) -> Worker:
+    def start(self, preload: Iterable[str], *, may_be_used: bool) -> Worker:
         with self._lock:
             try:
                 if missing := [module for module in preload if module not in self._loaded]:
-                    while self._spares or self._forking:
-                        self._discard(self._take_spare())
+                    while self._used or self._spares or self._forking:
+                        self._discard(self._take(may_be_used=True))
                     self._loaded.update(missing)
                     self._order_spares(missing)
-                while (worker := self._take_spare()).channel.hung_up():
+                while (worker := self._take(may_be_used=may_be_used)).channel.hung_up():
                     self._discard(worker)
                 if self._forks_cheaply:
                     self._order_spares([])
@@ -139,6 +148,12 @@ class _Launcher:
             except Hangup:
                 self._give_up()
                 raise
+
+    def keep(self, worker: Worker) -> bool:
+        with self._lock:
+            if has_room := len(self._used) < core_count():
+                self._used.append(worker)
+            return has_room
 
     def end(self, pid: int, *, wait: bool, spares: int) -> int | None:
         with self._lock:
@@ -158,7 +173,9 @@ class _Launcher:
             self._channel.send({"preload": preload})
             self._forking += 1
 
-    def _take_spare(self) -> Worker:
+    def _take(self, *, may_be_used: bool) -> Worker:
+        if may_be_used and self._used:
+            return self._used.pop()
         if not self._spares:
             if not self._forking:
                 self._order_spares([])

@@ -49,26 +49,30 @@ class Watcher(Observer):
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the process
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
-        self._seen: set[tuple[str, str]] = set()
+        self.preloaded = glances.loaded_modules()
+        self._local = threading.local()
+        self._active = self._is_hooked = False
+
+    def start(self, project: Project, sources: Iterable[str]) -> None:
+        """Call it in the job's folder. What an earlier job in this process did is forgotten."""
+        self._log.truncate(0)
+        self._project, self._folder = project, os.getcwd()
+        workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
+        self._workdirs = [f"{path}/" for path in workdirs]
+        # Resolving a path looks at each folder above it, and tracebacks look at the source files.
+        self._seen = {(ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs]))}
         self._links: tuple[str, ...] = ()
         # The inodes of finished jobs' files that the method has linked to.
         self._borrowed: set[int] = set()
         # A result of `stat` tells only its inode. The paths that it may be of are looked up when one is needed.
         self._by_inode: dict[int, set[str]] = {}
-        self._unindexed: list[tuple[str, str]] = []
-        self.preloaded = glances.loaded_modules()
-        self._local = threading.local()
-        self._active = False
-
-    def start(self, project: Project, sources: Iterable[str]) -> None:
-        """Call it in the job's folder."""
-        self._project, self._folder = project, os.getcwd()
-        workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
-        self._workdirs = [f"{path}/" for path in workdirs]
-        # Resolving a path looks at each folder above it, and tracebacks look at the source files.
-        self._seen.update((ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs])))
-        self._unindexed += self._seen
+        self._unindexed = list(self._seen)
         self._active = True
+        if not self._is_hooked:
+            self._hook()
+
+    def _hook(self) -> None:
+        self._is_hooked = True
         sys.addaudithook(self._audit)
         for name in _PROBES:
             setattr(os, name, self._probing(getattr(os, name)))

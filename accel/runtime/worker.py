@@ -1,50 +1,76 @@
-"""The life of a forked worker: wait for one task from the daemon, do it, and report."""
+"""The life of a forked worker: wait for a task from the daemon, do it, and report."""
 
+import gc
 import os
 import sys
 import time
+from contextlib import ExitStack
 from types import ModuleType
 
 from accel.channel import Channel, Message
 from accel.datasets.job import RESULT
 from accel.datasets.params import revive_arguments
 from accel.dotdict import keys_first
-from accel.identity.credentials import learn
+from accel.identity.credentials import knows_secrets, learn
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
 from accel.project import LOCAL, Project
 from accel.runtime.analysis import StageFailed
 from accel.runtime.declarations import describe_method
 from accel.runtime.failure import describe_failure
+from accel.runtime.glances import loaded_modules
 from accel.runtime.loader import import_from_source
 from accel.runtime.rehearsal import rehearse
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import Stages
-from accel.runtime.watcher import Watcher
+from accel.runtime.watcher import LOOKED, SETTING, Watcher
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
 
+# A fork is half the cost of a short job. A longer one gains little, and leaves memory behind.
+_SHORT_SECONDS = 0.1
+_MOST_TASKS = 500
+
 
 def serve(daemon: Channel) -> None:
     watcher = Watcher()
-    inherited = dict(os.environ)
+    environment = dict(os.environ)
     rehearse(until=lambda: daemon.wait(0))
-    task = daemon.receive()
-    _adopt_environment(task["environment"], inherited)
+    for tasks_left in reversed(range(_MOST_TASKS)):
+        task = daemon.receive()
+        _adopt_environment(task["environment"], environment)
+        environment, started = task["environment"], time.monotonic()
+        outcome = _outcome(task, watcher, daemon)
+        is_short = time.monotonic() - started < _SHORT_SECONDS
+        outcome["goes_on"] = bool(tasks_left) and is_short and _left_no_trace(task, outcome)
+        daemon.send(outcome)
+        if not outcome["goes_on"]:
+            return
+        gc.collect()
+
+
+def _left_no_trace(task: Message, outcome: Message) -> bool:
+    """Whether another standard job would do in this process just what it does in a new one."""
+    if "events" not in outcome or not is_standard(task["module"]) or knows_secrets():
+        return False
+    # Libraries keep what they read for themselves, such as a time zone. The next job would not be seen to need it.
+    project = Project(**task["project"])
+    named = {os.path.join(project.input, name) for name in possible_filenames(task["arguments"])}
+    paths = {path for what, path, _ in outcome["events"] if what not in (LOOKED, SETTING)}
+    read_only_data = all(path in named or path.startswith(f"{project.input}/") for path in paths)
+    return read_only_data and loaded_modules() == outcome["preloaded"]
+
+
+def _outcome(task: Message, watcher: Watcher, daemon: Channel) -> Message:
     store = Store(Project(**task["project"]))
     store.make_current()
     try:
-        outcome = _run(task, store, watcher, daemon) if "setups" in task else _describe(task, store)
+        return _run(task, store, watcher, daemon) if "setups" in task else _describe(task, store)
     except StageFailed as failure:
-        outcome = {"op": "failed", "stage": failure.args[0], "text": failure.args[1]}
+        return {"op": "failed", "stage": failure.args[0], "text": failure.args[1]}
     except Exception as error:
-        outcome = {
-            "op": "failed",
-            "stage": "finishing" if "setups" in task else "import",
-            "text": describe_failure(error),
-        }
-    daemon.send(outcome)
+        return {"op": "failed", "stage": "finishing" if "setups" in task else "import", "text": describe_failure(error)}
 
 
 def _adopt_environment(environment: dict[str, str], current: dict[str, str]) -> None:
@@ -91,18 +117,22 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))
 
+    declarations = ExitStack()
+
     def load() -> ModuleType:
         method = _import_method(task, store)
         for group, values in revive_arguments(arguments, store).items():
             if hasattr(method, group):
+                declarations.callback(setattr, method, group, getattr(method, group))
                 setattr(method, group, keys_first(values))
         return method
 
     if spreader and "share" in task:
         return spreader.serve(task["share"], load)
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
-    stages.run(load)
-    job.writers.finish_all()
+    with declarations:
+        stages.run(load)
+        job.writers.finish_all()
     events = watcher.stop(is_standard=is_standard(task["module"]))
     job.own_files.remove_temporary()
     if job.memos:

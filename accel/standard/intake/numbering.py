@@ -21,5 +21,4 @@ def numbered(job: RunningJob, sizes: Sequence[int], constants: Mapping[str, str]
         return job.write_part(pa.table({"id": pa.arange(start, start + size), **columns}))
 
     spans = zip(accumulate(sizes, initial=1), sizes, strict=False)
-    parts = ordered_map(write, spans) if len(sizes) > 1 else map(write, spans)
-    return columns_over(parts, {"id": "int64", **dict.fromkeys(constants, "unicode")})
+    return columns_over(ordered_map(write, spans), {"id": "int64", **dict.fromkeys(constants, "unicode")})
