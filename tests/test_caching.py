@@ -289,10 +289,19 @@ def test_a_job_is_reused_only_while_its_subjobs_would_be(project):
 
 
 def test_a_default_from_the_environment_is_read_in_each_run(project):
-    project.method("env", "import os\noptions = {'day': os.environ['DAY']}\ndef synthesis(): return options.day\n")
+    project.write("today.py", "import os\nDAY = os.environ['DAY']\noptions = {'day': DAY}\n")
+    declarations = {
+        "computed": "import os\noptions = {'day': os.environ['DAY']}",
+        "named": "from today import DAY\noptions = {'day': DAY}",
+        "imported": "from today import options",
+        "changed": "import today\noptions = {'day': ''}\noptions.update(today.options)",
+    }
+    for name, lines in declarations.items():
+        project.method(name, f"{lines}\ndef synthesis(): return options.day\n")
     for day in ("monday", "tuesday"):
         project.environment["DAY"] = day
-        assert project.build("print(urd.build('env').load())").printed == [day]
+        printed = project.build(f"for name in {[*declarations]}: print(urd.build(name).load())").printed
+        assert printed == [day] * len(declarations)
 
 
 def test_rechaining_parses_only_what_changed(project):

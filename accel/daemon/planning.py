@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from accel.channel import Hangup, Message
+from accel.daemon.constants import declares_constants
 from accel.daemon.freshness import Freshness
 from accel.daemon.session import Session
 from accel.daemon.snapshots import timed
@@ -15,7 +16,6 @@ from accel.error import BuildError
 from accel.identity.code import Code
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
-from accel.identity.installation import is_standard
 from accel.identity.keys import Arguments, job_key, possible_filenames, references, with_secrets
 from accel.identity.values import Reference
 from accel.runtime.binding import bind, without_secrets
@@ -45,8 +45,8 @@ class Planner:
         self._freshness = freshness
         self._store = freshness.store
         self._workers = workers
-        # Unlike users' own, these depend on nothing but their code, so they outlast a session.
-        self._standard_declarations: dict[Digest, dict[str, Any]] = {}
+        # These depend on nothing but their code, so they outlast a session.
+        self._constant_declarations: dict[Digest, dict[str, Any]] = {}
 
     def plan(self, request: Message, session: Session, ancestors: Collection[str], gone: Callable[[], bool]) -> Plan:
         """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs."""
@@ -85,10 +85,13 @@ class Planner:
         }
 
     def declarations(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
-        known = self._standard_declarations if is_standard(code.module) else session.declarations
-        if code.digest not in known:
-            known[code.digest] = self._load(method, code, session, gone)
-        return known[code.digest]
+        declared = self._constant_declarations.get(code.digest) or session.declarations.get(code.digest)
+        if not declared:
+            declared = self._load(method, code, session, gone)
+            # Loading also checks that the extra files are there.
+            is_constant = not declared["depend_extra"] and declares_constants(code, declared)
+            (self._constant_declarations if is_constant else session.declarations)[code.digest] = declared
+        return declared
 
     def _load(self, method: str, code: Code, session: Session, gone: Callable[[], bool]) -> dict[str, Any]:
         worker = self._workers.start(code)

@@ -14,7 +14,7 @@ class Session:
     environment: dict[str, str]
     # The build's start, as its script states it. Subjobs get it from here.
     started: Encoded = field(default_factory=lambda: encode(datetime.now(UTC)))
-    # Methods are loaded afresh for each run, since a default may come from the clock or the environment.
+    # Methods that compute anything are loaded afresh for each run: a default may come from the clock.
     declarations: dict[Digest, dict[str, Any]] = field(default_factory=dict)
     # Every job handed to the script, and the last one of each method.
     jobs: dict[str, None] = field(default_factory=dict)

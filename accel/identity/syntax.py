@@ -19,11 +19,15 @@ class Syntax(NamedTuple):
     imports: list[str]
 
 
+def parse(source: bytes) -> ast.Module:
+    with _PARSING, warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
+
+
 def read_syntax(source: bytes) -> Syntax:
     """Comments and formatting leave the digest alone. Source that does not parse counts byte for byte."""
     try:
-        with _PARSING, warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+        tree = parse(source)
     except (SyntaxError, ValueError):
         return Syntax(hash_bytes(source), [])
     return Syntax(hash_record("syntax", ast.dump(tree)), list(_imports(tree)))
