@@ -310,10 +310,13 @@ def test_nested_json_is_the_same_whichever_parser_reads_it(run):
         assert plain["a/~b"][:3] == ['{"x":[1,2.5,null],"é":"q\\"\\n"}', None, "{}"]
 
 
-def test_a_json_key_may_appear_or_change_late(run):
-    lines = [json.dumps({"n": 1, "filler": "x" * 1000})] * 8000 + ['{"n": 0.5, "late": true}']
-    table = run("jsonimport", "\n".join(lines)).dataset().to_arrow(["n", "late"])
-    assert table.take([0, 8000]).to_pydict() == {"n": [1.0, 0.5], "late": [None, True]}
+@pytest.mark.parametrize("last", [2, 0.5])
+def test_a_json_key_may_appear_or_change_late(run, last):
+    rows = [{"n": 1, "filler": "x" * 1000}] * 6500 + [{"n": last, "late": True, "day": "2024-03-05"}]
+    job = run("jsonimport", "\n".join(map(json.dumps, rows)))
+    assert types(job) == ["int64" if last == 2 else "float64", "unicode", "bool", "unicode"]
+    ends = job.dataset().to_arrow(["n", "late", "day"]).take([0, 6500])
+    assert ends.to_pydict() == {"n": [1, last], "late": [None, True], "day": [None, "2024-03-05"]}
 
 
 def test_fixed_width(run):

@@ -1,7 +1,8 @@
 """Reading one JSON object a line.
 
 A first pass finds every key and the kinds of value that it has, so that a column's type holds for the whole file.
-Arrow parses the pieces that it can read exactly. The json module parses the others, several times slower.
+Arrow parses the pieces that it can read exactly, and their values wait on disk for the second pass. The json module
+parses the others, several times slower.
 """
 
 import json
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
+from accel.datasets.spilling import Spill
 from accel.datasets.types import arrow_type
 from accel.error import InputError
 from accel.formats.batches import Batch, Progress, Result, no_progress
@@ -28,6 +30,7 @@ from accel.formats.headings import MOST_COLUMNS, unique_names
 from accel.formats.json_texts import as_json
 from accel.formats.lines import Lines, lines_of
 from accel.formats.sql.spelling import literal
+from accel.identity.hashing import Digest, hash_bytes
 
 Kinds = dict[str, set[str]]
 
@@ -50,12 +53,16 @@ _REMEDY = "Each line must be one whole object."
 
 @dataclass(frozen=True)
 class JsonFile:
-    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys."""
+    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys.
+
+    `surveyed` has the values that the first pass found in pieces, by their digests.
+    """
 
     top: Top
     key_types: Mapping[str, str]
     allow_bad: bool
     is_plain: bool
+    surveyed: Mapping[Digest, Spill]
 
     @property
     def types(self) -> dict[str, str]:
@@ -75,7 +82,7 @@ class JsonFile:
         flat = pa.schema(field for field in schema if field.name not in nested)
         table = None
         if self.is_plain or not nested:
-            table = _read_with_arrow(piece, lines, flat) if flat else pa.table({})
+            table = self._flat_values(piece, lines, flat) if flat else pa.table({})
         if table is not None:
             columns = dict(zip(flat.names, table.columns, strict=True)) | _members(lines.texts, nested)
             table = pa.table([columns[key] for key in schema.names], schema)
@@ -84,10 +91,21 @@ class JsonFile:
             table = pa.table([_column(_values(objects, key), kind) for key, kind in self.key_types.items()], schema)
         return lines.parsed(table.rename_columns(list(self.types)))
 
+    def _flat_values(self, piece: Piece, lines: Lines, schema: pa.Schema) -> pa.Table | None:
+        """A piece is parsed again only if the whole file calls for other types than its own."""
+        if spill := self.surveyed.get(_digest(piece)):
+            (table,) = spill.read()
+            found = dict(zip(table.column_names, table.columns, strict=True))
+            columns = [found[it.name] if it.name in found else pa.nulls(len(lines.texts), it.type) for it in schema]
+            if [values.type for values in columns] == schema.types:
+                return pa.table(columns, schema)
+        return _read_with_arrow(piece, lines, schema, other_keys="ignore")
+
 
 def open_json_lines(
     source: Source,
     *,
+    scratch_folder: str,
     encoding: str | None = None,
     encodings: Sequence[str] = DEFAULT_ENCODINGS,
     allow_bad: bool = False,
@@ -99,12 +117,19 @@ def open_json_lines(
         )
 
     plain: list[bool] = []
+    surveyed: dict[Digest, Spill] = {}
 
     def survey(piece: Piece) -> Parsed:
         lines = lines_of(piece, allow_bad=allow_bad)
-        found = _kinds_by_arrow(piece, lines)
-        plain.append(found is not None)
-        found = _kinds_by_python(lines) if found is None else found
+        table = _read_exactly(piece, lines)
+        plain.append(table is not None)
+        if table is None:
+            found = _kinds_by_python(lines)
+        else:
+            found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
+            spill = Spill(scratch_folder)
+            spill.add(table.drop_columns([key for key, kinds in found.items() if kinds <= {"nested"}]))
+            surveyed[_digest(piece)] = spill
         return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
 
     kinds: Kinds = {}
@@ -115,7 +140,11 @@ def open_json_lines(
     if not kinds:
         raise InputError(f"{source.name} holds no object with a key, so it has no columns.")
     types = {key: next((name for name in _TYPES if seen <= _TYPES[name]), "json") for key, seen in kinds.items()}
-    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types))
+    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types), surveyed)
+
+
+def _digest(piece: Piece) -> Digest:
+    return hash_bytes(memoryview(piece.data)[: piece.size])
 
 
 def _check_width(name: str, keys: int) -> None:
@@ -123,13 +152,18 @@ def _check_width(name: str, keys: int) -> None:
         raise InputError(f"{name} has more than {MOST_COLUMNS:,} different keys, the limit for columns.")
 
 
-def _kinds_by_arrow(piece: Piece, lines: Lines) -> Kinds | None:
+def _read_exactly(piece: Piece, lines: Lines) -> pa.Table | None:
+    """With the piece's own types, and its keys in the order that they appear."""
+    first = _kinds_by_python(lines.head(100))
     # Keys that are data would have Arrow build a column for every row.
-    few_keys = len(_keys(_read_objects(lines.head(100))[1])) < 100
-    table = _read_with_arrow(piece, lines, None) if few_keys and not _has_risky_number(lines) else None
+    if len(first) >= 100 or _has_risky_number(lines):
+        return None
+    # Left to itself, Arrow takes some text for times.
+    texts = pa.schema({key: pa.string() for key, kinds in first.items() if kinds == {"text"}})
+    table = _read_with_arrow(piece, lines, texts, other_keys="infer")
     if table is None or any(map(_may_be_rounded, table.columns)):
         return None
-    return {key: _arrow_kinds(values) for key, values in zip(table.column_names, table.columns, strict=True)}
+    return table.select(list(dict.fromkeys([*first, *table.column_names])))
 
 
 def _kinds_by_python(lines: Lines) -> Kinds:
@@ -140,16 +174,17 @@ def _kinds_by_python(lines: Lines) -> Kinds:
     return {key: _python_kinds(_values(objects, key)) for key in keys}
 
 
-def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema | None) -> pa.Table | None:
+def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema, *, other_keys: str) -> pa.Table | None:
     # Arrow reads a stream of values, wherever the lines end.
-    braces = (pc.match_substring_regex(lines.texts, edge) for edge in (r"^\s*\{", r"\}\s*$"))
+    trimmed = pc.ascii_trim_whitespace(lines.texts)
+    braces = pc.starts_with(trimmed, "{"), pc.ends_with(trimmed, "}")
     if lines.bad.num_rows or not all(pc.all(found).as_py() for found in braces):
         return None
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(pa.py_buffer(piece.data).slice(0, piece.size)),
             pyarrow.json.ReadOptions(use_threads=False, block_size=piece.size + 1),
-            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="infer" if schema is None else "ignore"),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior=other_keys),
         )
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

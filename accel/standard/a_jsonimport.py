@@ -14,5 +14,11 @@ datasets: Any = ("previous",)
 
 def synthesis(job: RunningJob) -> DotDict:
     encodings = encodings_for(job, options)
-    open_reader = partial(open_json_lines, encoding=options.encoding, encodings=encodings, allow_bad=options.allow_bad)
+    open_reader = partial(
+        open_json_lines,
+        scratch_folder=job.scratch_folder(),
+        encoding=options.encoding,
+        encodings=encodings,
+        allow_bad=options.allow_bad,
+    )
     return import_file(job, options, datasets.previous, open_reader, encodings)

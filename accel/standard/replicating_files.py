@@ -103,8 +103,8 @@ def _import(
         def open_reader() -> Reader:
             if source and kind == "zip":
                 member = _member(name, stack.enter_context(open_zip(source)), options["member"])
-                return _open("csv", member, options, encodings)
-            return _open(kind, source or _not_stored(), options, encodings)
+                return _open(job, "csv", member, options, encodings)
+            return _open(job, kind, source or _not_stored(), options, encodings)
 
         return store_rows(job, name, open_reader, content, from_options(Shaping, options), previous)
 
@@ -113,14 +113,18 @@ def _not_stored() -> NoReturn:
     raise _NotStored
 
 
-def _open(kind: str, source: Source, options: Mapping[str, Any], encodings: list[str]) -> Reader:
+def _open(job: RunningJob, kind: str, source: Source, options: Mapping[str, Any], encodings: list[str]) -> Reader:
     if kind == "excel":
         return open_sheet(source, options["sheet"], from_options(HeadingOptions, options))
     if kind == "parquet":
         return open_parquet(source)
     if kind == "json":
         return open_json_lines(
-            source, encoding=options["encoding"], encodings=encodings, allow_bad=options["allow_bad"]
+            source,
+            scratch_folder=job.scratch_folder(),
+            encoding=options["encoding"],
+            encodings=encodings,
+            allow_bad=options["allow_bad"],
         )
     if kind == "fixed":
         return open_fixed(source, from_options(FixedOptions, options), encodings)

@@ -46,10 +46,11 @@ class Piece:
 
     def lines(self) -> pa.Array:
         """The bytes of each physical line, from line 0."""
-        data = self.data[: self.size - 1]
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return pc.split_pattern(as_one_value(data, len(data)), "\n").flatten()
+        data, stop = self.data, self.size - 1
+        if data.find(b"\r", 0, stop) >= 0:
+            data = data[:stop].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            stop = len(data)
+        return pc.split_pattern(as_one_value(data, stop), "\n").flatten()
 
 
 def count_lines(data: Bytes, start: int, stop: int) -> int:
