@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 from accel.datasets.arrays import contiguous, is_text
 from accel.datasets.extremes import extremes
 from accel.formats.texts import by_distinct, concatenated
-
-Value = TypeVar("Value")
+from accel.parallel import unlocked_cached_property
 
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _BLANKS = b" \t\n\r\v\f"
@@ -70,17 +69,6 @@ def from_lengths(lengths: pa.Array, data: bytes | bytearray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(lengths), [None, offsets.buffers()[1], pa.py_buffer(data)])
 
 
-class _once(Generic[Value]):
-    """`cached_property`, which in Python 3.11 makes threads wait for each other even on different objects."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-
-    def __get__(self, owner: object, kind: type | None = None) -> Value:
-        value = vars(owner)[self._compute.__name__] = self._compute(owner)
-        return value
-
-
 class Text:
     """Cells without nulls. They are typed as strings for the kernels' sake, but may not be valid UTF-8."""
 
@@ -96,11 +84,11 @@ class Text:
     def __len__(self) -> int:
         return len(self.values)
 
-    @_once
+    @unlocked_cached_property
     def lengths(self) -> pa.Array:
         return pc.binary_length(self.values)
 
-    @_once
+    @unlocked_cached_property
     def length_range(self) -> tuple[int, int]:
         return extremes(self.lengths)
 
@@ -108,20 +96,20 @@ class Text:
         """A copy. It is not kept: memory that has just been used is several times faster to fill than fresh pages."""
         return bytes(concatenated(self.values).to_pybytes())
 
-    @_once
+    @unlocked_cached_property
     def width(self) -> int | None:
         """The length of every cell, if they are equally long."""
         shortest, longest = self.length_range
         return longest if shortest == longest else None
 
-    @_once
+    @unlocked_cached_property
     def sample(self) -> list[bytes]:
         """Cells from all over."""
         count = len(self)
         values = self.values if count <= 4 * _SAMPLE else self.values.take(pa.arange(0, count, count // _SAMPLE))
         return list(values.view(pa.binary()).to_pylist())
 
-    @_once
+    @unlocked_cached_property
     def shapes(self) -> pa.DictionaryArray:
         nines = shape_of(self.data())
         if self.width and nines == nines[: self.width] * len(self):
@@ -129,7 +117,7 @@ class Text:
             return pa.DictionaryArray.from_arrays(codes, pa.array([nines[: self.width]], pa.binary()), safe=False)
         return from_lengths(self.lengths, nines).view(pa.binary()).dictionary_encode()
 
-    @_once
+    @unlocked_cached_property
     def sample_shapes(self) -> frozenset[bytes]:
         return frozenset(shape_of(cell) for cell in self.sample if len(cell) <= _LONGEST)
 

@@ -19,7 +19,7 @@ from accel.formats.sql.connection import Connection
 from accel.formats.sql.distinct_values import CodedExpression, plain
 from accel.formats.sql.expressions import Expression, compile_expression
 from accel.formats.sql.views import Source
-from accel.parallel import ordered_map
+from accel.parallel import ordered_map, unlocked_cached_property
 
 Result = TypeVar("Result")
 WritePart = Callable[[pa.Table], Part]
@@ -86,17 +86,17 @@ class Piece:
     def rows(self) -> int:
         return self.needed.rows
 
-    @cached_property
+    @unlocked_cached_property
     def coded(self) -> dict[str, pa.ChunkedArray]:
         """The needed columns, with repetitive text still dictionary encoded."""
         return dict(zip(self.names, self.needed.read(keep_dictionaries=True).columns, strict=False))
 
-    @cached_property
+    @unlocked_cached_property
     def values(self) -> dict[str, pa.ChunkedArray]:
         """Of the needed columns."""
         return {name: plain(values) for name, values in self.coded.items()}
 
-    @cached_property
+    @unlocked_cached_property
     def table(self) -> pa.Table:
         return pa.Table.from_arrays([*self.values.values(), *self.others.read().columns], names=list(self.names))
 
