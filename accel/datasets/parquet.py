@@ -15,8 +15,10 @@ _SAMPLE_RUN_ROWS = 256
 _DICTIONARY = "RLE_DICTIONARY"
 _DELTA = "DELTA_BINARY_PACKED"
 _PLAIN = "PLAIN"
-# With a smaller share of distinct values in the sample, zstd gains more from the repeats than from differences.
+# With a smaller share of distinct times in the sample, zstd gains more from the repeats than from differences.
 _NEARLY_ALL = 0.95
+# From here on, looking text up in its dictionary afterwards is quicker than letting the reader do it.
+_MANY_ROWS = 20_000
 
 
 def encode(table: pa.Table) -> pa.Buffer:
@@ -64,12 +66,25 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
         # By position, because asking by name takes "a" to mean "a.b" too.
         wanted = set(fields)
         leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
-        if keep_dictionaries and (coded := _with_dictionaries(reader.metadata, leaves)):
+        is_worth_it = keep_dictionaries or reader.metadata.num_rows >= _MANY_ROWS
+        if is_worth_it and (coded := _with_dictionaries(reader.metadata, leaves)):
             reader = _open(file, metadata=reader.metadata, read_dictionary=coded)
         table = reader.read_all(column_indices=leaves, use_threads=False)
-    found = dict(zip(table.schema.names, table.columns, strict=True))
+    found = dict(
+        zip(table.schema.names, table.columns if keep_dictionaries else map(_looked_up, table.columns), strict=True)
+    )
     # Rebuilt, so that every field can be null.
     return pa.Table.from_arrays([found[name] for name in fields], names=list(fields))
+
+
+def _looked_up(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(values.type):
+        return values
+    # pyarrow.compute has these too, but takes five times as long to import.
+    from pyarrow._compute import TakeOptions, call_function
+
+    unchecked = TakeOptions(boundscheck=False)
+    return pa.chunked_array(call_function("take", [it.dictionary, it.indices], unchecked) for it in values.chunks)
 
 
 def layout_of(data: bytes) -> Layout:
@@ -100,7 +115,7 @@ def _encoding(column: pa.Array) -> str:
     # Split by byte, varied floats compress faster and smaller. Few tools can read integers that are split.
     if pa.types.is_floating(kind):
         return "BYTE_STREAM_SPLIT"
-    if (pa.types.is_integer(kind) or pa.types.is_temporal(kind)) and distinct > _NEARLY_ALL * len(sample):
+    if pa.types.is_integer(kind) or (pa.types.is_temporal(kind) and distinct > _NEARLY_ALL * len(sample)):
         return _DELTA
     # Under zstd, the delta encodings of text are slower and barely smaller.
     return _PLAIN
