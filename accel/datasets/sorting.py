@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from accel.datasets.cutting import scale_for
 from accel.datasets.grouping import gathered, grouped
+from accel.datasets.spilling import spill_file
 from accel.parallel import ordered_map
 
 # Each thread holds a few times this much.
@@ -111,7 +112,7 @@ class _Sorter:
             page_bytes = self._run_bytes // _PAGES_IN_A_RUN * scale_for(table.num_columns)
             batches = table.to_batches(max_chunksize=page_bytes // row_bytes + 1)
             starts, start = [], 0
-            with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+            with spill_file(path, "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
                 for index, batch in enumerate(filter(len, batches)):
                     before = file.tell()
                     writer.write_batch(batch)

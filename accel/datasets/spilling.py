@@ -12,6 +12,12 @@ from accel.parallel import ordered_map
 
 _DEALT_BYTES = 8 << 20
 _MOST_AT_ONCE = 128
+_BUFFER_BYTES = 256 << 10
+
+
+def spill_file(path: str, mode: str) -> pa.NativeFile:
+    """Buffered, because Arrow writes each column by itself, and those of a wide table are short."""
+    return pa.BufferedOutputStream(pa.OSFile(path, mode), _BUFFER_BYTES)
 
 
 class Spill:
@@ -25,7 +31,7 @@ class Spill:
         return self._count > 0
 
     def add(self, table: pa.Table) -> None:
-        with pa.OSFile(self._path, "ab") as file, pa.ipc.new_stream(file, table.schema) as stream:
+        with spill_file(self._path, "ab") as file, pa.ipc.new_stream(file, table.schema) as stream:
             stream.write_table(table)
         self._count += 1
 
