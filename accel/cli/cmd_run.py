@@ -1,17 +1,12 @@
 from collections.abc import Sequence
-from contextlib import closing
 
 import click
 
-from accel.build.logbook import explain_failure
-from accel.build.script import run_script
-from accel.build.urd import RunSettings, WouldBuild
-from accel.cli.progress import BuildDisplay
-from accel.cli.text import printable
-from accel.daemon.catalogue import find_method, find_script
+from accel.build.urd import RunSettings
+from accel.cli.scripts import run_scripts
+from accel.daemon.catalogue import find_method
 from accel.error import UserError
-from accel.project import Project
-from accel.store.store import Store
+from accel.project import find_project
 from accel.urd.timestamps import Timestamp
 
 
@@ -40,43 +35,21 @@ def command(
     Each job gets a line: MAKE if it ran, link if an earlier one was reused. The flag force_build reuses nothing.
     The flag why_build stops at the first job that would run, and says why.
     """
-    store = Store.current()
     if horizon is not None:
         Timestamp(horizon)
     settings = RunSettings(
         flags=frozenset(filter(None, (flag.strip() for given in flags for flag in given.split(",")))),
         workdir=workdir,
-        concurrency=dict(_limit(store.project, given) for given in concurrency),
+        concurrency=dict(_limit(given) for given in concurrency),
         horizon=horizon,
     )
-    for module in [find_script(store.project, name) for name in scripts or ["build"]]:
-        if not quiet:
-            print(module, flush=True)
-        try:
-            with closing(BuildDisplay(full_path=full_path, quiet=quiet)) as display:
-                code = run_script(store, module, display, settings, lambda text: click.echo(text, err=True))
-        except WouldBuild as stop:
-            _print_near_matches(stop)
-            return
-        except BrokenPipeError:
-            raise
-        except Exception as error:
-            click.echo(explain_failure(error), err=True)
-            code = 1
-        if code:
-            context.exit(code)
+    context.exit(run_scripts(scripts, settings, full_path=full_path, quiet=quiet))
 
 
-def _limit(project: Project, given: str) -> tuple[str, int]:
+def _limit(given: str) -> tuple[str, int]:
     method, _, count = given.rpartition("=")
     if not (count.isdecimal() and int(count)):
         raise UserError(f"--concurrency takes N or METHOD=N, where N is 1 or more, not {given!r}.")
     if method:
-        find_method(project, method)
+        find_method(find_project(), method)
     return method, int(count)
-
-
-def _print_near_matches(stop: WouldBuild) -> None:
-    print(f"{stop.method} would run." + ("" if stop.near_matches else " It has no job yet."))
-    for job, differences in stop.near_matches.items():
-        print(f"    not {job}: {printable('; '.join(differences) or 'the build is forced')}")

@@ -16,7 +16,7 @@ class _Postponed(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
-def import_leanly() -> None:
+def import_leanly(*names: str) -> None:
     inspect, uuid = _Postponed("inspect"), _Postponed("uuid")
     # Click tidies each option's help when it is declared, and names UUID in one type annotation.
     vars(inspect)["cleandoc"] = lambda text: import_module("inspect").cleandoc(text) if "\n" in text else text
@@ -24,8 +24,8 @@ def import_leanly() -> None:
     for module in (inspect, uuid):
         sys.modules.setdefault(module.__name__, module)
     try:
-        import_module("click")
-        import_module("dataclasses")
+        for name in names:
+            import_module(name)
     finally:
         del vars(uuid)["UUID"]
         for module in (inspect, uuid):

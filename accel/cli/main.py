@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from accel.error import AccelError
 from accel.names import suggestion
 
 _PREFIX = "cmd_"
@@ -48,11 +47,6 @@ def run() -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except BrokenPipeError:
-        raise
-    except (AccelError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
-        return 1
     except click.Abort:
         raise KeyboardInterrupt from None
     return 0

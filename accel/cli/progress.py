@@ -4,8 +4,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-import click
-
+import accel.colour
 from accel.channel import Message
 from accel.datasets.job import Job
 
@@ -32,8 +31,9 @@ class BuildDisplay:
                 self._bar.show(name, state)
 
     def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None:
+        verdict, style = ("MAKE", "green") if made else ("link", "faint")
         where = job.path if self._full_path else job
-        self._line(name, "MAKE" if made else "link", f"  {where:<12} {seconds:7.1f} seconds", "green" if made else None)
+        self._line(name, verdict, f"  {where:<12} {seconds:7.1f} seconds", style)
 
     def failed(self, name: str) -> None:
         self._line(name, "FAIL", "", "red")
@@ -45,9 +45,8 @@ class BuildDisplay:
                 self._bar.close()
                 self._bar = None
 
-    def _line(self, name: str, verdict: str, rest: str, colour: str | None) -> None:
+    def _line(self, name: str, verdict: str, rest: str, style: str) -> None:
         with self._lock:
             self.close()
             if not self._quiet:
-                shown = click.style(verdict, fg=colour, dim=not colour) if self._on_terminal else verdict
-                print(f"   - {name:<30} {shown}{rest}", flush=True)
+                print(f"   - {name:<30} {getattr(accel.colour, style)(verdict)}{rest}", flush=True)

@@ -70,9 +70,8 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
         if is_worth_it and (coded := _with_dictionaries(reader.metadata, leaves)):
             reader = _open(file, metadata=reader.metadata, read_dictionary=coded)
         table = reader.read_all(column_indices=leaves, use_threads=False)
-    found = dict(
-        zip(table.schema.names, table.columns if keep_dictionaries else map(_looked_up, table.columns), strict=True)
-    )
+    columns = table.columns if keep_dictionaries else map(_looked_up, table.columns)
+    found = dict(zip(table.schema.names, columns, strict=True))
     # Rebuilt, so that every field can be null.
     return pa.Table.from_arrays([found[name] for name in fields], names=list(fields))
 
