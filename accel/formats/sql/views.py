@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate, count, groupby
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -112,7 +111,7 @@ def _from_parts(connection: Connection, source: Source, names: Sequence[str]) ->
     if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
         return ""
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.
-    files = ordered_map(partial(_file_of, source.store), parts)
+    files = (_file_of(source.store, runs) for runs in parts)
     for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):
         members = list(group)
         own = [file.path for file in members if file.path]
