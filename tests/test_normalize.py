@@ -163,7 +163,7 @@ def test_rechaining_converts_nothing_again(load, normalize, warm_project):
 
 def test_late_evidence_overrules_early_pieces(load, normalize):
     rows = 60_000
-    early, late = f"03/04/2024,3,7,,1,{'x' * 120}\n", "04/13/2024,2.5,007,5,oops,x\n"
+    early, late = f"03/04/2024,3,7,,1,{'x' * 140}\n", "04/13/2024,2.5,007,5,oops,x\n"
     text = "d,qty,code,sparse,n,pad\n" + early * rows + late
     source = load(text)
     assert len(source.dataset().columns["d"].runs) > 1

@@ -19,7 +19,7 @@ from accel.identity.files import changed_while_read
 from accel.identity.hashing import Digest, hash_bytes
 from accel.runtime.running_job import RunningJob
 
-_PIECES_IN_A_SHARE = 4
+_PIECES_IN_A_SHARE = 3
 _LEAST_BYTES = 2 * _PIECES_IN_A_SHARE * PIECE_BYTES
 
 

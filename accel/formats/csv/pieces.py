@@ -22,7 +22,7 @@ from accel.formats.csv.grammar import LINE_ENDS, Bytes, as_one_value, grammar_of
 from accel.formats.decoding import Text
 from accel.parallel import ordered_map, piece_threads
 
-PIECE_BYTES = 6 << 20
+PIECE_BYTES = 8 << 20
 # Each column of a piece has a fixed cost, here and for whoever reads the parts.
 WIDE_PIECE_BYTES, WIDE_COLUMNS = 11 << 20, 100
 MOST_RECORD_BYTES = 32 << 20
