@@ -59,3 +59,18 @@ def test_an_input_that_was_rebuilt_with_equal_output_is_not_stale(project):
     project.method("first", "def synthesis(): return 2 * 2")
     project.build()
     assert why(project, "second")[-1] == "dev-1 is up to date."
+
+
+def test_a_long_chain_is_folded_and_each_link_is_compared_with_its_nearest(project):
+    project.method("link", "jobs = ('source', 'previous')\ndef synthesis(): return 0")
+    project.method("value", "options = {'n': 0}\ndef synthesis(): return options.n")
+    build, links = project.urd.build, [None]
+    one, two = build("value", n=1), build("value", n=2)
+    for source in [one, two] * 6:
+        links.append(build("link", source=source, previous=links[-1]))
+    lines = why(project, links[12])
+    assert lines[:3] == [
+        f"{links[12]} (link) ran because, compared with {links[10]}:",
+        f"    input previous changed from '{links[9]}' to '{links[11]}'",
+        "(5 jobs in between)",
+    ]

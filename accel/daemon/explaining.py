@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from accel.daemon.freshness import Freshness, changed_names, code_changes
@@ -25,6 +28,9 @@ _NEAR_MATCHES = 5
 _MOST_COMPARED = 500
 _LONGEST_VALUE = 120
 
+# A call as sets of (name, value): its options, its inputs and its key. The first say most about which call it was.
+_Traits = list[frozenset[tuple[str, str]]]
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -42,6 +48,12 @@ class Explainer:
         self._store = freshness.store
         self._database = database
         self._own_reasons: dict[str, list[str]] = {}
+        # Every link of a chain is compared with the same hundreds of jobs.
+        self._has_job = cache(self._store.has_job)
+        self._jobs_of_method = cache(partial(index.jobs_of_method, database))
+        self._jobs_by_options: dict[str, list[str]] = {}
+        self._job_traits: dict[str, _Traits] = {}
+        self._holders: Counter[tuple[str, str]] = Counter()
         # Whether the last `stale_reasons` met an outside source, whose present state only a build can learn.
         self.asks_outside = False
 
@@ -57,13 +69,11 @@ class Explainer:
 
     def cause(self, record: Record) -> Cause:
         """How the job differs from the most similar earlier job of its method."""
-        alike = self._records(
-            index.jobs_with_options(self._database, record.method, record.arguments), before=record.id
-        )
-        earlier = alike or self._records(index.jobs_of_method(self._database, record.method), before=record.id)
+        alike = self._compared(self._jobs_with_options(record.method, record.arguments), before=record.id)
+        earlier = alike or self._compared(self._jobs_of_method(record.method), before=record.id)
         if not earlier:
             return Cause(record.id, None, [], [])
-        nearest = min(earlier, key=lambda other: self._distance(other, record.arguments, record.key))
+        nearest = self._store.record(self._nearest(record.id, earlier))
         differences = [
             *code_changes(nearest, record.modules, record.packages),
             *self._call_differences(nearest, record.arguments, record.named_files),
@@ -86,8 +96,9 @@ class Explainer:
 
     def near_matches(self, plan: Plan) -> dict[str, list[str]]:
         """For a call that has no job yet, the most similar jobs and why each will not do."""
-        records = sorted(
-            self._similar(plan.method, plan.arguments), key=lambda job: self._distance(job, plan.arguments, plan.key)
+        wanted = self._traits(plan.arguments, plan.key)
+        jobs = sorted(
+            self._similar(plan.method, plan.arguments), key=lambda job: _distance(wanted, self._traits_of(job))
         )
         return {
             record.id: [
@@ -98,7 +109,7 @@ class Explainer:
             or list(self._freshness.substitution_reasons(record, plan.inputs, set()))
             or [f"it followed its inputs to {job}, which may be replaced" for job in sorted(upstream_jobs(record))[:1]]
             or ["it asks an outside source on every build" if record.always_run else "it was retired"]
-            for record in records[:_NEAR_MATCHES]
+            for record in map(self._store.record, jobs[:_NEAR_MATCHES])
         }
 
     def stale_reasons(self, record: Record) -> list[str]:
@@ -136,21 +147,48 @@ class Explainer:
         """A stale input does no harm once it has been rebuilt with the same output."""
         if not self._reasons_of(record):
             return record
-        twins = (other for other in self._similar(record.method, record.arguments) if other.content == record.content)
+        similar = map(self._store.record, self._similar(record.method, record.arguments))
+        twins = (other for other in similar if other.content == record.content)
         return next((twin for twin in twins if not self._reasons_of(twin)), record)
 
-    def _similar(self, method: str, arguments: Arguments) -> list[Record]:
-        alike = index.jobs_with_options(self._database, method, arguments)
-        return self._records(list(dict.fromkeys([*alike, *index.jobs_of_method(self._database, method)])))
+    def _similar(self, method: str, arguments: Arguments) -> list[str]:
+        alike = self._jobs_with_options(method, arguments)
+        return self._compared(list(dict.fromkeys([*alike, *self._jobs_of_method(method)])))
 
-    def _records(self, newest_first: list[str], *, before: str | None = None) -> list[Record]:
+    def _jobs_with_options(self, method: str, arguments: Arguments) -> list[str]:
+        call = repr([method, arguments["options"]])
+        if call not in self._jobs_by_options:
+            self._jobs_by_options[call] = index.jobs_with_options(self._database, method, arguments)
+        return self._jobs_by_options[call]
+
+    def _compared(self, newest_first: list[str], *, before: str | None = None) -> list[str]:
         start = newest_first.index(before) + 1 if before in newest_first else 0
-        return [self._store.record(job) for job in newest_first[start:][:_MOST_COMPARED] if self._store.has_job(job)]
+        return list(filter(self._has_job, newest_first[start : start + _MOST_COMPARED]))
 
-    def _distance(self, record: Record, arguments: Arguments, key: str) -> tuple[int, ...]:
-        """Options say most about which call a job answered, then inputs. Ties go to the newest."""
-        options, *inputs = (len(self._changed(record.arguments[group], arguments[group])) for group in GROUPS)
-        return options, sum(inputs), record.key != key
+    def _nearest(self, job: str, others: list[str]) -> str:
+        """Ties go to the newest, which is the first."""
+        wanted, candidates = self._traits_of(job), list(map(self._traits_of, others))
+        # Each differs at least in the values that this job alone has, so the search usually ends at once.
+        least = [sum(self._holders[trait] == 1 for trait in traits) for traits in wanted]
+        distances = []
+        for candidate in candidates:
+            distances.append(_distance(wanted, candidate))
+            if distances[-1] == least:
+                break
+        return others[distances.index(min(distances))]
+
+    def _traits_of(self, job: str) -> _Traits:
+        if job not in self._job_traits:
+            record = self._store.record(job)
+            self._job_traits[job] = self._traits(record.arguments, record.key)
+            self._holders.update(chain(*self._job_traits[job]))
+        return self._job_traits[job]
+
+    def _traits(self, arguments: Arguments, key: str) -> _Traits:
+        options, *inputs = (
+            [(f"{group}.{name}", text) for name, text in self._texts(arguments[group]).items()] for group in GROUPS
+        )
+        return [frozenset(options), frozenset(chain(*inputs)), frozenset([("key", key)])]
 
     def _content(self, reference: Reference) -> str:
         try:
@@ -158,17 +196,14 @@ class Explainer:
         except AccelError:
             return reference.id
 
-    def _changed(self, old: Mapping[str, Encoded], new: Mapping[str, Encoded]) -> list[str]:
+    def _texts(self, values: Mapping[str, Encoded]) -> dict[str, str]:
         # As text, because 1, 1.0 and True are equal in Python and not in a key.
-        before, after = (
-            {name: repr(value) for name, value in by_content(values, self._content).items()} for values in (old, new)
-        )
-        return changed_names(before, after)
+        return {name: repr(value) for name, value in by_content(values, self._content).items()}
 
     def _call_differences(self, old: Record, arguments: Arguments, named_files: Mapping[str, str]) -> Iterator[str]:
         for group in GROUPS:
             before, after = old.arguments[group], arguments[group]
-            for name in self._changed(before, after):
+            for name in changed_names(self._texts(before), self._texts(after)):
                 label = "option" if group == "options" else "input"
                 yield f"{label} {name} changed from {_shown(before, name)} to {_shown(after, name)}"
         for place in sorted(old.named_files.keys() & named_files.keys()):
@@ -189,6 +224,10 @@ class Explainer:
                 yield reason
         if old.key == new.key:
             yield from (f"it needed another subjob, {job}" for job in new.subjobs if job not in old.subjobs)
+
+
+def _distance(one: _Traits, other: _Traits) -> list[int]:
+    return [len({name for name, _ in ours ^ theirs}) for ours, theirs in zip(one, other, strict=True)]
 
 
 def _sighting(record: Record) -> str:
