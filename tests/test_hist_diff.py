@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from sql_tables import make
 
+from accel.cli.text import aligned
 from accel.error import DatasetUsageError
 from accel.formats.sql.comparing import compare
 from accel.formats.sql.differences import ChangedRow, SchemaChange
@@ -42,6 +43,10 @@ def test_ax_hist_takes_any_column_name_chains_and_slices(warm_project):
     assert [line[:7] for line in cut.out.splitlines()] == ["a  4  █", "b  3  █"]
     assert cut.err == "3 total found\n"
     assert "Did you mean 'n'?" in warm_project.ax("hist", job, "nn", code=1).err
+
+
+def test_wide_characters_keep_columns_straight():
+    assert aligned([["日本", "1"], ["abc", "2"]]) == ["日本  1", "abc   2"]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -13,7 +13,7 @@ import click
 
 from accel.cli.row_arguments import check_slices, links_of
 from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
-from accel.cli.text import aligned
+from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
 from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.datasets.specs import resolve_dataset
@@ -97,7 +97,7 @@ def _draw(values: pa.Table, counts: Sequence[int], *, bars: bool) -> None:
     labels = [readable(column).fill_null("(null)").to_pylist() for column in values.columns]
     most = max(counts, default=0)
     lines = aligned(zip(*labels, (f"{count:>{len(str(most))}}" for count in counts), strict=True))
-    room = max(shutil.get_terminal_size().columns - max(map(len, lines), default=0) - 3, _NARROWEST_BAR)
+    room = max(shutil.get_terminal_size().columns - max(map(cell_width, lines), default=0) - 3, _NARROWEST_BAR)
     for line, count in zip(lines, counts, strict=True):
         whole, part = divmod(8 * room * count // most, 8)
         click.echo(f"{line}  {'█' * whole}{_EIGHTHS[part]}".rstrip() if bars else line)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from accel.cli.text import cell_width
 from accel.formats.printing import Kinds
 from accel.formats.texts import as_texts, python_strings
 
@@ -66,12 +67,12 @@ class Screen:
     def _cell(self, text: str, spans: Spans | None, style: str) -> _Cell:
         plain = harmless(text)
         if not (self._color and spans):
-            return _Cell(plain, _width(plain))
+            return _Cell(plain, cell_width(plain))
         styled, done = "", 0
         for start, end in spans(text):
             styled += f"{harmless(text[done:start])}{style}{harmless(text[start:end])}{_RESET}"
             done = end
-        return _Cell(styled + harmless(text[done:]), _width(plain))
+        return _Cell(styled + harmless(text[done:]), cell_width(plain))
 
     def _padded(self, cells: list[_Cell], place: int, data_type: pa.DataType, *, last: bool) -> list[str]:
         is_number = any(test(data_type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
@@ -82,11 +83,3 @@ class Screen:
         if is_number:
             return [" " * (width - cell.width) + cell.text for cell in cells]
         return [cell.text + " " * (width - cell.width) for cell in cells]
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
