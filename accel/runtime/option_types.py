@@ -1,6 +1,6 @@
 """What a method can write in `options` besides plain defaults and types."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,9 @@ class Snapshot:
 
 class OptionEnum:
     """One of the listed words; 'x*' allows any ending. `OptionEnum('a b').a` makes 'a' the default."""
+
+    # Copying and unpickling look up attributes before there are any words.
+    _words: Sequence[str] = ()
 
     def __init__(self, words: str | Iterable[str], none_ok: bool = False) -> None:
         self._words = words.replace(",", " ").split() if isinstance(words, str) else list(words)
