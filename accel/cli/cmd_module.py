@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from itertools import islice
@@ -97,29 +97,16 @@ def run(slug: str, words: Sequence[str], table: str, preview: bool) -> None:
 @_as_json
 def list_loads(table: str | None, as_json: bool) -> None:
     """List the loads, oldest first."""
-    store = Store.current()
-    found = loads.list_loads(store, table and check_name(table))
+    store, table = Store.current(), table and check_name(table)
+    found = loads.list_loads(store, table)
     if table and not found:
         with Database.open(store.project.urd).reading() as transaction:
-            require(transaction, check_name(table))
+            require(transaction, table)
     effects = loads.in_effect(store, found)
     if as_json:
         print(json.dumps([asdict(it) | {"in_effect": effects.get(it.id)} for it in found], indent=2))
     else:
-        _print_table(
-            [
-                [
-                    str(it.id),
-                    it.module,
-                    it.table,
-                    standing(it, effects.get(it.id)),
-                    local_time(it.started),
-                    it.user,
-                    _gist(it),
-                ]
-                for it in found
-            ]
-        )
+        _print_table([_load_row(it, effects.get(it.id)) for it in found])
 
 
 @command.command()
@@ -186,7 +173,7 @@ def _show_preview(report: loads.Report) -> None:
         raise loads.LoadError(f"The load would fail. {report.problem}")
 
 
-def _errors(store: Store, jobs: Mapping[str, str]) -> Any:
+def _errors(store: Store, jobs: Mapping[str, str]) -> Iterable[Sequence[Any]]:
     dataset = loads.load_errors(store, jobs)
     return dataset.iterate(None, _ERROR_FIELDS) if dataset else ()
 
@@ -202,6 +189,11 @@ def _shown(text: str | None) -> str:
         return "NULL"
     short = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
     return short if text == text.strip() and text not in ("", "NULL") else repr(short)
+
+
+def _load_row(load: loads.Load, in_effect: bool | None) -> list[str]:
+    when = local_time(load.started)
+    return [str(load.id), load.module, load.table, standing(load, in_effect), when, load.user, _gist(load)]
 
 
 def _gist(load: loads.Load) -> str:

@@ -50,19 +50,18 @@ def print_matching_datasets(named: Named, options: RowOptions, wanted: Selection
 
 
 def _plan(named: Named, options: RowOptions, wanted: Selection) -> tuple[list[Source], Selection]:
-    store, datasets, columns = named
-    check_slices(store, options.slices)
-    every_slice = range(store.slices) if options.show_sliceno or options.show_lineno else None
+    check_slices(named.store, options.slices)
+    every_slice = range(named.store.slices) if options.show_sliceno or options.show_lineno else None
     selection = replace(
         wanted,
-        columns=columns,
+        columns=named.columns,
         allow_missing=options.allow_missing,
         slices=sorted(set(options.slices)) or every_slice,
         with_origins=bool(options.show_dataset or every_slice),
         unique=[name for name in options.unique if name] if options.unique else None,
         max_count=options.max_count,
     )
-    return sources_of(datasets, selection), selection
+    return sources_of(named.links, selection), selection
 
 
 def _page(rows: Rows, options: RowOptions, selection: Selection, keep: Keep) -> Page:
