@@ -39,10 +39,10 @@ class Shape:
             stop = min(start + step, rows)
             yield pa.table({"id": pa.arange(start, stop), **self.columns(Dice(seeds, stop - start))})
 
-    def write(self, folder: Path, rows: int) -> Path:
+    def write(self, folder: Path, rows: int, *, seed: int = 1) -> Path:
         path = folder / f"orders{self.suffix}"
         with gzip.open(path, "wb", compresslevel=3) if path.suffix == ".gz" else open(path, "wb") as file:
-            for number, table in enumerate(self.tables(rows)):
+            for number, table in enumerate(self.tables(rows, seed=seed)):
                 quoting = "needed" if self.columns is _long_text else "none"
                 options = pyarrow.csv.WriteOptions(
                     include_header=not number, quoting_style=quoting, quoting_header="none"

@@ -34,6 +34,10 @@ class Project:
         """Add a method or a build script."""
         (self.folder / "dev" / filename).write_text(textwrap.dedent(source))
 
+    def write_rules(self, rules: str) -> None:
+        (self.folder / "intake").mkdir()
+        (self.folder / "intake" / "rules.toml").write_text(rules)
+
     def publish(self, table: str, call: str) -> None:
         """`call` is the arguments of `urd.build`, as code."""
         self.write("build_keep.py", f"def main(urd): urd.publish({table!r}, urd.build({call}))")

@@ -37,7 +37,7 @@ passengers = "{v_passenger_count}"
 payment = "{v_payment}"
 net = "{v_total_amt}::float - {v_tip_amt}::float"
 """
-_INTAKE = """
+SCRIPT = """
     import glob
     from accel.intake import Sandbox
 
@@ -45,7 +45,7 @@ _INTAKE = """
         sandbox = Sandbox({name!r}, urd=urd)
         sandbox.register(*glob.glob({pattern!r}))
         sandbox.run()
-        print('answer', urd.table('{name}.m.trip').shape[1])
+        print('answer', urd.table('{name}.m.{table}').shape[1])
 """
 _IMPORT = """
     def main(urd):
@@ -54,8 +54,7 @@ _IMPORT = """
 
 
 def measure(bench: Bench) -> None:
-    (bench.accel.folder / "intake").mkdir()
-    (bench.accel.folder / "intake" / "trips.toml").write_text(_RULES)
+    bench.accel.write_rules(_RULES)
     _one_large_file(bench)
     _small_files(bench)
 
@@ -82,7 +81,7 @@ def _one_large_file(bench: Bench) -> None:
         board.send("intake/run?sandbox=large", stage="map")
         yield b"answer %d" % project.rows_in("large.m.trip")
 
-    project.write("build_large.py", _INTAKE.format(name="large", pattern=str(large)))
+    project.write("build_large.py", SCRIPT.format(name="large", table="trip", pattern=str(large)))
     project.write("build_plain.py", _IMPORT.format(path=str(plain)))
     compare = partial(bench.compare, peers={"csvimport": project.ax("run", "plain")}, prepare=renew)
     compare("Script: intake of one file", project.ax("run", "large"), floor=1 / 2.5, goal=1 / 2)
@@ -97,7 +96,9 @@ def _small_files(bench: Bench) -> None:
     header, *rows = (bench.folder / "trips.csv").read_bytes().splitlines(keepends=True)
     for number in range(_SMALL_FILES):
         (bench.folder / f"small-{number}.csv").write_bytes(b"".join([header, *rows[number::_SMALL_FILES]]))
-    bench.accel.write("build_small.py", _INTAKE.format(name="small", pattern=str(bench.folder / "small-*.csv")))
+    bench.accel.write(
+        "build_small.py", SCRIPT.format(name="small", table="trip", pattern=str(bench.folder / "small-*.csv"))
+    )
     first = bench.accel.ax("run", "small").run()
     again = bench.accel.ax("intake", "run", "-s", "small").run()
     if (counted := bench.accel.rows_in("small.m.trip")) != len(rows):

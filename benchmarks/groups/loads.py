@@ -1,18 +1,23 @@
-"""Imports, edits and deletions through each interface, against a DuckDB database file and against a plain import."""
+"""Loads through each interface, exports and reversals, against DuckDB and Polars and against a plain import."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+import pandas
 
 from benchmarks import peers, taxi
 from benchmarks.boards import Board, running_board
-from benchmarks.commands import Call
+from benchmarks.commands import Call, Command, line_count
 from benchmarks.harness import Bench
 from benchmarks.projects import Project
 
 _MOST_MEMORY = 1 << 30
 _SMALL_ROWS = 1000
+# A workbook of this many times fewer rows takes about as long.
+_SHEET_SHARE = 200
 _VERSIONS = count()
 _IMPORT = """
     def main(urd):
@@ -24,11 +29,13 @@ _LOAD = """
     def main(urd):
         loads.run(urd, {slug!r}, table={table!r}, **{options!r})
 """
-# Every row changes, and grows, so that no round finds its job or its parts made already.
-_EDIT = {"column": "Payment_Type", "regex": "true", "old": "^", "new": "x", "updateLimit": "100000000"}
 
 Options = dict[str, str | Path]
 Interface = Callable[[str, str, Options], object]
+
+# Every row changes, and grows, so that no round finds its job or its parts made already.
+_EDIT: Options = {"column": "Payment_Type", "regex": "true", "old": "^", "new": "x", "updateLimit": "100000000"}
+_DELETE: Options = {"where": "Passenger_Count = 4", "updateLimit": "100000000"}
 
 
 def measure(bench: Bench) -> None:
@@ -44,7 +51,10 @@ def measure(bench: Bench) -> None:
             taxi.write_trips(path, rows=rows)
             for name, interface in interfaces.items():
                 _against_duckdb(bench, name, interface, path, f"{rows:,} rows")
+            _reverse_and_export(bench, path, f"{rows:,} rows")
     _against_importing(bench, path)
+    taxi.write_trips(path, rows=(rows := max(bench.rows // _SHEET_SHARE, _SMALL_ROWS)))
+    _excel_export(bench, path, rows)
 
 
 def _by_script(project: Project, slug: str, table: str, options: Options) -> None:
@@ -86,18 +96,74 @@ def _against_duckdb(bench: Bench, name: str, interface: Interface, path: Path, s
         # A script that runs again does not repeat a load.
         edit["new"] = f"x{round_number}"
 
-    edit: Options = {**_EDIT}
+    edit = {**_EDIT}
     creating = f"CREATE OR REPLACE TABLE trips AS FROM '{path}'"
-    deleted = "Passenger_Count = 4"
     cases: list[tuple[str, Options, str, Callable[[int], None]]] = [
         ("csv-import", {"file": path}, creating, new_table),
         ("edit-text", edit, "UPDATE trips SET Payment_Type = 'x0' || Payment_Type", another_edit),
-        ("delete-rows", {"where": deleted, "updateLimit": "100000000"}, f"DELETE FROM trips WHERE {deleted}", reloaded),
+        ("delete-rows", _DELETE, f"DELETE FROM trips WHERE {_DELETE['where']}", reloaded),
     ]
     for slug, options, statement, prepare in cases:
         peer = peers.duckdb_answer(bench.folder, f"{statement}; SELECT count(*) FROM trips", database="trips.db")
         ours = Call(partial(load, slug, options))
         bench.compare(f"{name}: `{slug}`", ours, {"DuckDB": peer}, input=size, prepare=prepare)
+
+
+def _reverse_and_export(bench: Bench, path: Path, size: str) -> None:
+    project, table, deletion = bench.accel, _new_table(bench, path), ""
+
+    def delete_and_edit(round_number: int) -> None:
+        nonlocal deletion
+        deleting = project.ax(*_arguments("delete-rows", table, _DELETE))
+        deletion = str(deleting.answer(lambda lines: int(b"".join(lines).split()[1].rstrip(b":"))))
+        _by_command(project, "edit-text", table, _EDIT)
+
+    def reverse() -> Iterator[bytes]:
+        project.ax("module", "reverse", deletion).run()
+        yield b"answer %d" % project.rows_in(table)
+
+    replay = "SELECT * REPLACE ('x' || Payment_Type AS Payment_Type) FROM 'trips.parquet'"
+    work = "Command: `reverse` of a deletion before an edit"
+    bench.compare(
+        work, Call(reverse), peers.to_parquet(bench.folder, duckdb=replay), input=size, prepare=delete_and_edit
+    )
+    exports = {
+        "DuckDB": peers.duckdb_answer(bench.folder, "COPY (FROM 'trips.parquet') TO 'out.csv'"),
+        "Polars": peers.with_polars(bench.folder, "pl.scan_parquet('trips.parquet').sink_csv('out.csv')"),
+    }
+    _export(bench, "csv-export", table, "out.csv", exports, pandas.read_csv, size)
+
+
+def _excel_export(bench: Bench, path: Path, rows: int) -> None:
+    peer = peers.with_polars(bench.folder, "pl.read_parquet('trips.parquet').write_excel('out.xlsx')")
+    read = partial(pandas.read_excel, engine="calamine")
+    _export(bench, "excel-export", _new_table(bench, path), "out.xlsx", {"Polars": peer}, read, f"{rows:,} rows")
+
+
+def _new_table(bench: Bench, path: Path) -> str:
+    """Gives its name. The peers get the same rows as trips.parquet."""
+    table = f"trips{_rename_first_column(path)}"
+    _by_command(bench.accel, "csv-import", table, {"file": path})
+    peers.duckdb_answer(bench.folder, f"COPY (FROM '{path}') TO 'trips.parquet'").run()
+    return table
+
+
+def _export(
+    bench: Bench, slug: str, table: str, name: str, others: dict[str, Command], read: Callable[..., Any], size: str
+) -> None:
+    file = bench.folder / name
+
+    def written(lines: Iterable[bytes]) -> tuple[int, int]:
+        line_count(lines)  # Waits for the command.
+        passengers = read(file, usecols=["Passenger_Count"])["Passenger_Count"]
+        file.unlink()
+        return len(passengers), passengers.sum()
+
+    def edit(round_number: int) -> None:
+        _by_command(bench.accel, "edit-text", table, _EDIT)
+
+    ours = bench.accel.ax(*_arguments(slug, table, {"file": file, "overwrite": "true"}))
+    bench.compare(f"Command: `{slug}`", ours, others, input=size, answer=written, prepare=edit)
 
 
 def _against_importing(bench: Bench, path: Path) -> None:
@@ -108,7 +174,7 @@ def _against_importing(bench: Bench, path: Path) -> None:
     load = project.ax(*_arguments("csv-import", "trips", {"file": path}))
     bench.size("Memory: csv-import", ours=project.peak_memory(load), limit=_MOST_MEMORY)
     loaded = project.disk_bytes()
-    edit = project.ax(*_arguments("edit-text", "trips", {**_EDIT}))
+    edit = project.ax(*_arguments("edit-text", "trips", _EDIT))
     bench.size("Memory: edit-text", ours=project.peak_memory(edit), limit=_MOST_MEMORY)
     # The import is stored as read and as typed, and has 18 columns.
     bench.size("Disk: edit-text of one column", ours=project.disk_bytes() - loaded, limit=(loaded - before) / 2 / 18)
