@@ -6,10 +6,11 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import pytest
@@ -17,14 +18,31 @@ import pytest
 from accel.build.client import Client, stop_daemon
 from accel.build.urd import Urd
 from accel.cli.progress import BuildDisplay
+from accel.identity.installation import ACCEL_FOLDER
 from accel.project import load_project
 from accel.store.store import Store
+from accel.urd.caches import Caches
+from accel.urd.database import Database
 
 AX = str(Path(sys.executable).with_name("ax"))
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Otherwise numpy's threads spin for a tenth of a second in each process that imports it.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@cache
+def _urd_with_syntax():
+    """An urd that has only the cached syntax of the standard methods, which takes a new project half a second."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = Caches(Database.open(folder))
+        for package in "standard", "runtime", "formats", "datasets", "store", "identity":
+            for path in Path(ACCEL_FOLDER, package).rglob("*.py"):
+                caches.syntax_of(path.read_bytes())
+        caches.flush()
+        return Path(folder, "data.mdb").read_bytes()
 
 
 @dataclass
@@ -57,6 +75,12 @@ class Project:
         self.root = root
         self.environment = dict(os.environ)
         self._client = None
+
+    def furnish(self, settings="slices = 2\n"):
+        self.write("accel.toml", settings)
+        self.write("workdirs/urd.db/data.mdb", _urd_with_syntax())
+        (self.root / "input").mkdir()
+        return self
 
     def write(self, name, content):
         path = self.root / name
@@ -133,20 +157,25 @@ def make_project(tmp_path):
 
 @pytest.fixture
 def project(make_project):
-    project = make_project()
-    project.write("accel.toml", "slices = 2\n")
-    (project.root / "input").mkdir()
-    return project
+    return make_project().furnish()
+
+
+def _lasting_project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project").resolve()).furnish()
+    yield project
+    project.stop()
+
+
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    """One project and daemon for the tests of a file."""
+    yield from _lasting_project(tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def warm_project(tmp_path_factory):
     """One project and daemon for all the tests that need no fresh start. Give files names of their own."""
-    project = Project(tmp_path_factory.mktemp("warm").resolve())
-    project.write("accel.toml", "slices = 2\n")
-    (project.root / "input").mkdir()
-    yield project
-    project.stop()
+    yield from _lasting_project(tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

@@ -233,11 +233,11 @@ def test_a_feed_too_large_for_memory_gives_the_same_result(make, take, strategy)
     first = take(generated(make, f"{{'id': pa.arange(0, {rows}), 'v': pa.repeat(0, {rows})}}"), strategy=strategy)
     backwards = f"pa.arange({rows + 4}, 4, -1)"
     feed = generated(make, f"{{'id': {backwards}, 'v': pc.bit_wise_and({backwards}, 1)}}")
-    found = values(take(feed, first, 1, strategy=strategy))
-    ends = found.get("valid_to") or [None] * len(found["id"])
-    current = [(key, value) for key, value, end in zip(found["id"], found["v"], ends, strict=True) if not end]
-    assert sorted(current) == [(key, key % 2 if key > 4 else 0) for key in range(rows + 5)]
-    assert found["table_key"] == list(range(1, len(ends) + 1))
+    found = take(feed, first, 1, strategy=strategy).dataset().to_arrow()
+    assert found["table_key"].combine_chunks().equals(pa.arange(1, len(found) + 1))
+    current = (found.filter(found["valid_to"].is_null()) if strategy == "history" else found).sort_by("id")
+    assert current["id"].combine_chunks().equals(pa.arange(0, rows + 5))
+    assert current["v"].to_pylist() == [key % 2 if key > 4 else 0 for key in range(rows + 5)]
 
 
 def test_rows_are_dealt_to_any_number_of_spills_in_their_order(tmp_path):

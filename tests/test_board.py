@@ -12,7 +12,6 @@ from urllib.request import urlopen
 import pytest
 from board_shop import MARKUP, stock
 from boards import running_board
-from conftest import Project
 from flask import render_template_string
 
 from accel.board import tasks, uploads
@@ -24,15 +23,12 @@ from accel.urd.database import Database
 
 
 @pytest.fixture(scope="module")
-def shop(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("shop").resolve())
-    project.write("accel.toml", "slices = 2\n")
-    stock(project)
-    project.script(f"raise ValueError({MARKUP!r})", "build_broken")
-    project.ax("run", "broken", code=1)
-    with running_board(project) as board:
+def shop(module_project):
+    stock(module_project)
+    module_project.script(f"raise ValueError({MARKUP!r})", "build_broken")
+    module_project.ax("run", "broken", code=1)
+    with running_board(module_project) as board:
         yield board
-    project.stop()
 
 
 def ids(board, **parameters):

@@ -48,7 +48,8 @@ def warm_board(warm_project):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
+    # The shell draws no window around the page, and takes far less time.
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_CHROMIUM_FLAGS)

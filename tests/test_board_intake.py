@@ -8,7 +8,6 @@ import tomllib
 
 import pytest
 from boards import running_board
-from conftest import Project
 from werkzeug.datastructures import FileStorage
 
 from accel.datasets.specs import resolve_job
@@ -29,12 +28,9 @@ MAP = "/intake/ruleset?norm=N&ruleset=0&stage=map"
 
 
 @pytest.fixture(scope="module")
-def shared_board(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("intake").resolve())
-    project.write("accel.toml", "slices = 2\n")
-    with running_board(project) as board:
+def shared_board(module_project):
+    with running_board(module_project) as board:
         yield board
-    project.stop()
 
 
 @pytest.fixture

@@ -47,10 +47,12 @@ def test_a_chain_of_real_taxi_files(project, shared_data):
         "294 total lines in chain",
     ]
     assert len(project.ax("cat", "dev-2").out.splitlines()) == 98
+    assert len(project.rows("-c", "dev-2")) == 294
     assert set(project.ax("grep", "4", "dev-2", "passenger_count").out.split()) == {"4"}
     assert project.ax("run", "importchain").executed == []
     project.write("builds/build_importchain.py", IMPORT_CHAIN.format(more="'yellow_tripdata_2016-07.csv',"))
     assert [line[1] for line in project.ax("run", "importchain").lines] == ["link", "link", "link", "MAKE"]
+    assert [row["total_amount"] for row in project.rows("dev-3")[:2]] == ["9", "8.16"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--name", "test", "--slices", "3", "--input", "../elsewhere"]])

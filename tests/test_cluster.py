@@ -52,19 +52,15 @@ def cluster(tmp_path_factory, wait_until):
 @pytest.fixture(scope="module")
 def remote(cluster, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("remote").resolve())
-    project.write("accel.toml", f'slices = 2\nexecutor = "{cluster.address}"\n')
-    (project.root / "input").mkdir()
+    project.furnish(f'slices = 2\nexecutor = "{cluster.address}"\n')
     project.method("waiting", WAITING)
     yield project
     project.stop()
 
 
 @pytest.fixture(scope="module")
-def local(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("local").resolve())
-    project.write("accel.toml", "slices = 2\n")
-    yield project
-    project.stop()
+def local(module_project):
+    return module_project
 
 
 @pytest.fixture

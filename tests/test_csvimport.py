@@ -1,6 +1,6 @@
 import gzip
 import os
-import shutil
+from functools import partial
 
 import pytest
 
@@ -42,28 +42,30 @@ def parsed(project, tmp_path):
     return parsed
 
 
-def test_a_file_becomes_text_columns_in_file_order(project):
-    project.write("input/a.csv.gz", gzip.compress(b'zip;a.note\r\n01067;"x;\r\ny"\r\n\r\nNA;\r\n'))
-    project.write("input/header.csv", "id,name")
-    result = project.build("""
-        for filename, separator in ("a.csv.gz", ";"), ("header.csv", ","):
-            job = urd.build("csvimport", filename=filename, separator=separator)
-            dataset = job.dataset()
-            print(job.load().num_lines, dataset.filename, {name: c.type for name, c in dataset.columns.items()})
-    """)
-    assert result.printed == [
-        "2 a.csv.gz {'zip': 'unicode', 'a.note': 'unicode'}",
-        "0 header.csv {'id': 'unicode', 'name': 'unicode'}",
+def test_a_file_becomes_text_columns_in_file_order(warm_project):
+    warm_project.write("input/zips.csv.gz", gzip.compress(b'zip;a.note\r\n01067;"x;\r\ny"\r\n\r\nNA;\r\n'))
+    warm_project.write("input/only_header.csv", "id,name")
+    jobs = [
+        warm_project.urd.build("csvimport", filename=filename, separator=separator)
+        for filename, separator in [("zips.csv.gz", ";"), ("only_header.csv", ",")]
     ]
-    assert project.rows("dev-0") == [{"zip": "01067", "a.note": "x;\r\ny"}, {"zip": "NA", "a.note": ""}]
+    assert [(job.load().num_lines, job.dataset().filename) for job in jobs] == [
+        (2, "zips.csv.gz"),
+        (0, "only_header.csv"),
+    ]
+    assert [[(name, column.type) for name, column in job.dataset().columns.items()] for job in jobs] == [
+        [("zip", "unicode"), ("a.note", "unicode")],
+        [("id", "unicode"), ("name", "unicode")],
+    ]
+    assert warm_project.rows(jobs[0]) == [{"zip": "01067", "a.note": "x;\r\ny"}, {"zip": "NA", "a.note": ""}]
 
 
-def test_a_file_of_several_parts_keeps_its_order(project):
-    rows = [f"{number}\t{'x' * 300}\n" for number in range(50_000)]
-    project.write("input/a.tsv", "".join(["n\tfiller\n", *rows]).encode())
-    project.build("urd.build('csvimport', filename='a.tsv', separator='\\t')")
-    assert len(list(project.root.glob("workdirs/dev/objects/**/*.parquet"))) == 3
-    assert [row["n"] for row in project.rows("dev-0", "n")] == list(map(str, range(50_000)))
+def test_a_file_of_several_parts_keeps_its_order(warm_project):
+    rows = [f"{number}\t{'x' * 350}\n" for number in range(50_000)]
+    warm_project.write("input/several_parts.tsv", "".join(["n\tfiller\n", *rows]).encode())
+    dataset = warm_project.urd.build("csvimport", filename="several_parts.tsv", separator="\t").dataset()
+    assert len(dataset.columns["n"].runs) == 3
+    assert list(dataset.iterate(None, "n")) == list(map(str, range(50_000)))
 
 
 def test_only_new_content_is_parsed(project, parsed):
@@ -99,13 +101,13 @@ def test_rechaining_parses_a_typed_file_again_only_if_its_reading_changes(projec
     assert (last_row("us", "c")["day"], parsed()) == ("2024-03-04", ["us", "c"])
 
 
-def test_a_file_outside_the_input_directory_is_tracked(project, tmp_path):
+def test_a_file_outside_the_input_directory_is_tracked(warm_project, tmp_path):
     outside = tmp_path / "outside.csv"
     outside.write_text("n\n1\n")
-    project.build(f"urd.build('csvimport', filename={str(outside)!r})")
-    assert project.build().executed == []
+    build = partial(warm_project.urd.build, "csvimport", filename=str(outside))
+    assert build() == build()
     outside.write_text("n\n2\n")
-    assert project.rows(project.build().jobs[0]) == [{"n": "2"}]
+    assert list(build().dataset().iterate(None, "n")) == ["2"]
 
 
 def test_a_failed_import_says_why_and_leaves_nothing(project):
@@ -122,10 +124,3 @@ def test_a_failed_import_says_why_and_leaves_nothing(project):
         assert all(text in message for text in expected), message
         assert "Traceback" not in message
     assert project.workdir_entries() == []
-
-
-def test_the_real_taxi_files_chain(project, shared_data):
-    shutil.copytree(shared_data / "taxi", project.root / "input", dirs_exist_ok=True)
-    project.build(CHAIN.format(names=sorted(path.name for path in (project.root / "input").iterdir())))
-    assert len(project.rows("-c", "dev-2")) == 294
-    assert [row["total_amount"] for row in project.rows("dev-3")[:2]] == ["9", "8.16"]

@@ -198,6 +198,7 @@ def test_many_small_files_share_jobs_and_still_fail_alone(intake):
 
 FRAIL_MAP = """
 import os, signal
+import duckdb  # Then each job starts with it loaded.
 from accel.formats.sql.connection import Connection
 from accel.standard import a_intake_map
 from accel.standard.intake import mapping

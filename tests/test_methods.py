@@ -1,6 +1,10 @@
 """Users' own methods: stages, options, files and failures."""
 
+from copy import deepcopy
+
 import pytest
+
+from accel import OptionEnum
 
 
 def test_the_three_stages_pass_their_results_on(project):
@@ -71,6 +75,10 @@ def test_options_are_converted_without_loss_or_refused(project):
     assert dict(zip(cases, project.build(script).printed, strict=True)) == cases
 
 
+def test_declared_options_can_be_copied():
+    assert deepcopy(OptionEnum("up down").up).spec.down.default == "down"
+
+
 def test_equal_calls_share_a_job(project):
     project.method("show", OPTIONS)
     script = """
@@ -86,7 +94,11 @@ def test_equal_calls_share_a_job(project):
 
 
 @pytest.mark.parametrize("stage", ["prepare", "analysis", "synthesis"])
-def test_a_failing_method_shows_its_own_traceback(project, stage):
+def test_a_failing_method_shows_its_own_traceback(module_project, stage):
+    project = module_project
+    project.method("sound", "def synthesis(): return 1")
+    project.urd.build("sound")
+    before = project.workdir_entries()
     project.method("broken", f"def {stage}():\n    print('so far so good')\n    return 1 / 0\n")
     error = project.build("urd.build('broken')", code=1).err
     assert f"broken failed in {stage}" in error
@@ -95,7 +107,7 @@ def test_a_failing_method_shows_its_own_traceback(project, stage):
         str(project.root / "methods/a_broken.py")
     ]
     assert "builds/build.py, line 2" in error
-    assert project.workdir_entries() == []
+    assert project.workdir_entries() == before
 
 
 @pytest.mark.parametrize(
@@ -111,10 +123,10 @@ def test_a_failing_method_shows_its_own_traceback(project, stage):
         ("from accel import OptionString\noptions = {'a': OptionString}\ndef prepare(): pass", "'a' is required"),
     ],
 )
-def test_a_broken_method_fails_only_the_builds_that_use_it(project, source, message):
-    project.method("broken", source)
-    project.method("sound", "def synthesis(): return 1")
-    result = project.build("urd.build('sound'); urd.build('broken')", code=1)
+def test_a_broken_method_fails_only_the_builds_that_use_it(module_project, source, message):
+    module_project.method("broken", source)
+    module_project.method("sound", "def synthesis(): return 1")
+    result = module_project.build("urd.build('sound', force_build=True); urd.build('broken')", code=1)
     assert result.executed == ["sound"]
     assert message in result.err and "accel/" not in result.err
 

@@ -83,7 +83,7 @@ def site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch:
         plan = faults.install_everywhere(tmp_path_factory.mktemp("faults"), monkeypatch)
         site = Site(tmp_path_factory.mktemp("site").resolve(), plan)
-        site.write("accel.toml", "slices = 1\n")
+        site.furnish("slices = 1\n")
         site.method("row", METHOD)
         try:
             yield site

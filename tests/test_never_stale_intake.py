@@ -287,7 +287,7 @@ def test_an_incremental_run_equals_a_clean_one_and_does_nothing_twice(project, m
             world.change(what)
     run_and_compare()
 
-    (fresh := make_project("clean")).write("accel.toml", "slices = 3\n")
+    fresh = make_project("clean").furnish("slices = 3\n")
     clean = Intake(fresh)
     clean.box = clean.sandbox(world.sandbox)
     world.publish_codes(fresh)

@@ -20,9 +20,10 @@ def synthesis(job):
 """
 
 
-@pytest.fixture
-def built(project):
+@pytest.fixture(scope="module")
+def built(module_project):
     """Imports are dev-0, 2 and 4; the jobs that extend them dev-1, 3 and 5."""
+    project = module_project
     project.write("accel.toml", "slices = 1\n")
     project.method("extend", LINK)
     urd = project.urd
@@ -125,13 +126,14 @@ def test_short_commands_import_only_what_they_need(warm_project, monkeypatch):
     warm_project.script("urd.build('csvimport', filename='short.csv')", "build_short")
     job = warm_project.urd.build("csvimport", filename="short.csv")
     monkeypatch.setitem(warm_project.environment, "PYTHONPROFILEIMPORTTIME", "1")
-    for command, unwanted in {("ds", job): slow | {"lmdb"}, ("run", "short"): slow}.items():
+    for command, unwanted in {("ds", job): slow | {"lmdb"}, ("run", "short"): slow | {"click"}}.items():
         loaded = {line.rpartition("|")[2].strip() for line in warm_project.ax(*command).err.splitlines()}
         assert "accel.store.store" in loaded and not unwanted & loaded
 
 
-def test_tab_completes_the_projects_names(built):
+def test_tab_completes_the_projects_names(built, monkeypatch):
     built.script("pass", "build_weekly")
+    monkeypatch.setattr(built, "environment", dict(built.environment))
     built.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     # The line, and the piece of it that bash replaces.
     offers = {

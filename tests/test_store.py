@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from accel.error import StoreError
+from accel.store import staging
 from accel.urd.caches import Caches
 from accel.urd.database import TABLES, Database
 
@@ -40,29 +42,20 @@ def test_a_removed_job_is_remade_under_a_new_number(built, removed):
     assert [row["n"] for row in built.rows("-c", "dev-3")] == ["1", "2"]
 
 
-@pytest.mark.parametrize(
-    ("name", "command"), [("dev/format.json", ["run"]), ("dev/dev-1/.accel-job.json", ["ds", "dev-1"])]
-)
-def test_a_newer_store_is_refused_by_name(built, name, command):
+def test_a_newer_store_or_urd_is_refused_by_name(built):
     built.ax("server", "stop")
-    path = built.root / "workdirs" / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
-    assert f"{path} is in format 99" in built.ax(*command, code=1).err
-
-
-def test_a_newer_urd_is_refused_by_name(built):
-    built.ax("server", "stop")
+    for name, command in ("dev/format.json", ["run"]), ("dev/dev-1/.accel-job.json", ["ds", "dev-1"]):
+        path = built.root / "workdirs" / name
+        whole = path.read_text()
+        path.write_text(json.dumps(json.loads(whole) | {"format": 99}))
+        assert f"{path} is in format 99" in built.ax(*command, code=1).err
+        path.write_text(whole)
     with Database.open(built.store.project.urd).writing() as transaction:
         transaction.put("meta", b"format", 99)
     assert "urd.db is in format 99" in built.build(code=1).err
 
 
 def test_publishing_syncs_before_it_renames_and_after(project, monkeypatch):
-    import os
-    from dataclasses import replace
-
-    from accel.store import staging
-
     project.method("one", "def synthesis(): return 1")
     project.build("urd.build('one')")
     store, steps = project.store, []
