@@ -11,9 +11,10 @@ demo: $(READY)
 	$(BIN)/ax cat csvimport -H -m 5
 	$(BIN)/ax grep -c -H -m 5 Airport csvimport
 
+# By default the files with the fewest tests, which are the slowest, would go last and leave a core idle.
 test: $(READY)
 	$(BIN)/python -m compileall -q accel
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
