@@ -51,6 +51,11 @@ _SUM_BATCHES = """import pyarrow as pa
             for shop, price in zip(sums['shop'].to_pylist(), sums['price_sum'].to_pylist()):
                 totals[shop] += price"""
 _SUM_DICTIONARIES = _SUM_BATCHES.replace("chain=True", "chain=True, dictionaries=True")
+_SUM_CODES = """import numpy as np
+        for batch in datasets.source.batches(sliceno, ('shop', 'price'), chain=True, dictionaries=True):
+            sums = np.bincount(batch['shop'].indices, weights=batch['price'])
+            for shop, price in zip(batch['shop'].dictionary.to_pylist(), sums.tolist()):
+                totals[shop] += price"""
 _APPEND = """
     options = {'round': 0}
     datasets = ('source',)
@@ -90,9 +95,11 @@ def measure(bench: Bench) -> None:
         ("Sum by key, by row", trips, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
         ("The same, by batch on our side", trips, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
         ("The same, with `dictionaries=True`", trips, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
+        ("The same, with numpy on the dictionary's codes", trips, _SUM, _SUM_CODES, _SUM_ROWS, 4, 10),
         ("Sum by one of 250 keys, by row", made, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
         ("The same, by batch on our side", made, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
         ("The same, with `dictionaries=True`", made, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
+        ("The same, with numpy on the dictionary's codes", made, _SUM, _SUM_CODES, _SUM_ROWS, 4, 10),
         ("Append a column, by row", made, _APPEND, _APPEND_ROWS, _APPEND_ROWS, 1, 2),
         ("The same, by batch on our side", made, _APPEND, _APPEND_BATCHES, _APPEND_ROWS, 4, 10),
     ]
