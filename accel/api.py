@@ -2,7 +2,8 @@
 
 from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
 from accel.datasets.job import Job, JobWithFile
-from accel.datasets.lists import DatasetChain, DatasetList, JobList
+from accel.datasets.job_list import JobList
+from accel.datasets.lists import DatasetChain, DatasetList
 from accel.datasets.opening import open_dataset
 from accel.dotdict import DotDict
 from accel.error import (

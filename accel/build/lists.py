@@ -3,7 +3,7 @@
 import builtins
 from typing import Any
 
-from accel.datasets.lists import JobList
+from accel.datasets.job_list import JobList
 from accel.datasets.urd_specs import joblist_of
 from accel.dotdict import DotDict
 from accel.error import UrdError

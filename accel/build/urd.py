@@ -10,7 +10,7 @@ from accel.build.tables import SeenTables
 from accel.channel import Message
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job
-from accel.datasets.lists import JobList
+from accel.datasets.job_list import JobList
 from accel.dotdict import DotDict
 from accel.error import BuildError, JobError, UrdError
 from accel.identity.values import encode

@@ -17,7 +17,8 @@ from accel.store.record import OUTPUT_PREFIX
 from accel.store.store import Store, split_id
 
 if TYPE_CHECKING:
-    from accel.datasets.lists import DatasetList, JobList
+    from accel.datasets.job_list import JobList
+    from accel.datasets.lists import DatasetList
 
 NO_DEFAULT: Any = object()
 RESULT = "result.pickle"
@@ -159,7 +160,7 @@ class Job(str):
 
     def chain(self, length: int = -1, reverse: bool = False, stop_job: Any = None) -> JobList:
         """Follow `jobs.previous`, oldest first, back to but without `stop_job`."""
-        from accel.datasets.lists import JobList
+        from accel.datasets.job_list import JobList
 
         if isinstance(stop_job, dict):
             ((owner, name),) = stop_job.items()
@@ -270,6 +271,6 @@ class NoJob(str):
         return set()
 
     def chain(self, *arguments: Any, **keywords: Any) -> JobList:
-        from accel.datasets.lists import JobList
+        from accel.datasets.job_list import JobList
 
         return JobList()

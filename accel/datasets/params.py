@@ -7,7 +7,8 @@ from typing import Any
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import Job, JobWithFile, NoJob
-from accel.datasets.lists import DatasetList, JobList, NoDataset
+from accel.datasets.job_list import JobList
+from accel.datasets.lists import DatasetList, NoDataset
 from accel.dotdict import DotDict
 from accel.identity.keys import GROUPS, Arguments
 from accel.identity.values import Reference, decode, replace_ids

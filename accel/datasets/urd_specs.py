@@ -3,7 +3,7 @@
 import re
 
 from accel.datasets.job import Job
-from accel.datasets.lists import JobList
+from accel.datasets.job_list import JobList
 from accel.error import NoSuchDatasetError, NoSuchJobError
 from accel.names import suggestion
 from accel.store.store import Store

@@ -20,7 +20,8 @@ from typing import Any
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import NO_DEFAULT, Job, JobWithFile, NoJob
-from accel.datasets.lists import DatasetChain, DatasetList, JobList, NoDataset
+from accel.datasets.job_list import JobList
+from accel.datasets.lists import DatasetChain, DatasetList, NoDataset
 from accel.dotdict import DotDict
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.installation import is_accel_file, is_installed_file

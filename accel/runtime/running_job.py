@@ -11,7 +11,8 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 from accel.channel import Channel
 from accel.datasets.dataset import Dataset
 from accel.datasets.job import RESULT, Job, open_to_read
-from accel.datasets.lists import DatasetList, JobList
+from accel.datasets.job_list import JobList
+from accel.datasets.lists import DatasetList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
 from accel.error import DatasetUsageError, UserError
 from accel.identity.files import absolute_path
