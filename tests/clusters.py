@@ -8,6 +8,14 @@ import sys
 from pathlib import Path
 
 DASK = str(Path(sys.executable).with_name("dask"))
+_SETTINGS = {
+    "DASK_LOGGING__DISTRIBUTED": "debug",
+    # These keep an idle process busy.
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "1h",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+}
 
 
 class Cluster:
@@ -21,7 +29,7 @@ class Cluster:
 
     def _start(self, name, *arguments, **environment):
         command = [DASK, *arguments, "--host=127.0.0.1", "--no-dashboard", f"--scheduler-file={self._file}"]
-        environment |= {"DASK_LOGGING__DISTRIBUTED": "debug", "DASK_TEMPORARY_DIRECTORY": str(self.folder)}
+        environment |= _SETTINGS | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)}
         with open(self.folder / f"{name}.log", "w") as log:
             return subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, env=os.environ | environment)
 

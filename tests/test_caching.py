@@ -125,12 +125,13 @@ READERS = {
 
 
 @pytest.mark.parametrize("how", READERS)
-def test_a_file_that_a_method_reads_is_tracked(project, how):
+def test_a_file_that_a_method_reads_is_tracked(module_project, how):
+    project = module_project
     lookup = project.write("input/lookup/a.txt", "old")
     project.method("read", READERS[how])
     assert project.build("print(urd.build('read').load())").printed == ["old"]
     lookup.touch()
-    project.write("input/lookup/b.txt", "unrelated")
+    project.write(f"input/lookup/{how}.txt", "unrelated")
     assert project.build().executed == []
     lookup.write_text("new")
     assert project.build().printed == ["new"]

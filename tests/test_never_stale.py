@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 import pytest
 from seeds import IS_LONG_RUN, SEEDS
 
+CHANGES = ["file", "order", "rate", "spelling", "least", "title", "slices", "comment", "gc"]
+CHANGES += ["file", "file", "order"] if IS_LONG_RUN else []
 # The first build, and one after each kind of change.
-ROUNDS = 40 if IS_LONG_RUN else 13
+ROUNDS = 40 if IS_LONG_RUN else 1 + len(CHANGES)
 ROUNDS_BETWEEN_CLEAN_BUILDS = 8 if IS_LONG_RUN else ROUNDS
 
 METHODS = {
@@ -129,7 +131,7 @@ class World:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project, make_project, seed):
     chance = random.Random(seed)
-    world, clean = World(chance), make_project("clean")
+    world, clean = World(chance), make_project("clean").furnish()
     changes, seen, history = [], set(), []
     for round_number in range(1, ROUNDS + 1):
         world.write(project)
@@ -147,10 +149,7 @@ def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project,
             clean.ax("server", "stop")
             shutil.rmtree(clean.root)
 
-        changes = changes or chance.sample(
-            ["file", "file", "file", "order", "order", "rate", "spelling", "least", "title", "slices", "comment", "gc"],
-            12,
-        )
+        changes = changes or chance.sample(CHANGES, len(CHANGES))
         history.append(changes.pop())
         if history[-1] == "gc":
             project.ax("gc", "--delete")

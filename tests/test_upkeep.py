@@ -1,8 +1,11 @@
 """ax gc and ax verify."""
 
 import os
+import shutil
 
 import pytest
+
+from accel.datasets.manifest import load_manifest
 
 CHAIN = "job = None\nfor name in {!r}: job = urd.build('csvimport', filename=name + '.csv', previous=job)"
 
@@ -75,11 +78,11 @@ def test_gc_beside_a_running_build_keeps_what_that_build_holds(chained):
     chained.ax("verify")
 
 
-def test_gc_refuses_when_urd_has_been_lost(chained):
-    import shutil
-
-    shutil.rmtree(chained.root / "workdirs/urd.db")
-    assert "Run your scripts first" in chained.ax("gc", "--delete", code=1).err
+def test_gc_refuses_when_urd_has_been_lost(project):
+    project.method("one", "def synthesis(): return 1")
+    project.build("urd.build('one')")
+    shutil.rmtree(project.root / "workdirs/urd.db")
+    assert "Run your scripts first" in project.ax("gc", "--delete", code=1).err
 
 
 def test_verify_names_the_jobs_of_a_damaged_part_and_a_rebuild_mends_them(chained):
@@ -98,8 +101,6 @@ def test_verify_names_the_jobs_of_a_damaged_part_and_a_rebuild_mends_them(chaine
 
 
 def _only_part(project, job):
-    from accel.datasets.manifest import load_manifest
-
     (digest,) = load_manifest(project.store, job, "default").parts
     return digest, ".parquet"
 
