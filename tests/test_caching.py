@@ -296,7 +296,9 @@ def test_a_default_from_the_environment_is_read_in_each_run(project):
         "named": "from today import DAY\noptions = {'day': DAY}",
         "imported": "from today import options",
         "changed": "import today\noptions = {'day': ''}\noptions.update(today.options)",
+        "extended": "options = {'day': ''}\nimport extra",
     }
+    project.write("extra.py", "import today\nfrom methods.a_extended import options\noptions.update(today.options)\n")
     for name, lines in declarations.items():
         project.method(name, f"{lines}\ndef synthesis(): return options.day\n")
     for day in ("monday", "tuesday"):

@@ -15,7 +15,11 @@ def declares_constants(code: Code, declared_names: Collection[str]) -> bool:
     """True only if it does nothing on loading but import, define functions and assign literals."""
     if is_standard(code.module):
         return True
-    source = code.sources.get(code.paths[code.module])
+    others = dict(code.sources)
+    source = others.pop(code.paths[code.module], None)
+    # A module that imports the method in turn may add to its options.
+    if any(code.module.rpartition(".")[2].encode() in other for other in others.values()):
+        return False
     taken = {"*", *declared_names, *_TYPES}
     return source is not None and all(_is_inert(statement, taken) for statement in parse(source).body)
 
