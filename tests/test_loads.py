@@ -235,6 +235,14 @@ def test_a_module_and_its_helpers_count_as_code(table):
     assert table.rows == [(1,), (2,)]
 
 
+def test_a_module_sees_nothing_of_the_jobs_before_it(table):
+    slug = table.module("import", " def read(self, file):\n  import csv\n  yield {'n': [csv.field_size_limit()]}").slug
+    # Reading CSV raises that limit.
+    table.csv("n\n1\n")
+    table.run(slug, file=table.file(""))
+    assert table.rows == [(1,), (128 << 10,)]
+
+
 def test_batches_may_differ_and_problems_count_rows_through_the_file(table):
     body = """
     def read(self, file):

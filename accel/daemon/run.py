@@ -162,7 +162,10 @@ class Run:
                 raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
     def _start_worker(self, attempt: Attempt) -> Process:
-        return self._scheduler.workers.start(self.plan.code, may_be_used=is_standard(self.plan.code.module))
+        code = self.plan.code
+        # The steps of `ax module` may run users' code too.
+        runs_module = code.module.endswith(".a_load_module") or self.plan.arguments["jobs"].get("module")
+        return self._scheduler.workers.start(code, may_be_used=is_standard(code.module) and not runs_module)
 
     def _run_worker(self, attempt: Attempt) -> Message:
         worker = self._start_worker(attempt)
