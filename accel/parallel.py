@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_PIECE_THREADS = 5
+_MOST_PIECE_THREADS = 4
 
 
 def core_count() -> int:
@@ -22,10 +22,9 @@ def core_count() -> int:
 def piece_threads() -> int:
     """For work that parses or converts a piece of a file, and then writes it.
 
-    One more than the cores, to fill the waits for the disk and the GIL. Each holds about ten times a piece's size,
-    so the limit is what bounds memory on a large machine.
+    Each holds about ten times a piece's size, so the limit is what bounds memory on a large machine.
     """
-    return min(core_count() + 1, _MOST_PIECE_THREADS)
+    return min(core_count(), _MOST_PIECE_THREADS)
 
 
 class unlocked_cached_property(Generic[Result]):
