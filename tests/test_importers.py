@@ -16,6 +16,10 @@ import pytest
 
 from accel.datasets.origins import MOST_RUNS, line_of
 from accel.error import JobError
+from accel.formats.csv.pieces import PIECE_BYTES
+
+# This many rows of over 1,000 bytes spill into a second piece.
+LONG_ROWS = PIECE_BYTES // 1000
 
 NUMBERS = count()
 
@@ -116,8 +120,9 @@ def test_malformed_and_mistyped_rows_share_the_bad_dataset(run):
 
 
 def test_the_end_of_a_large_file_can_overrule_its_start(run):
-    job = run("csvimport", "code,filler\n" + f"12,{'x' * 1000}\n" * 8000 + "007,y\n", types="auto")
-    assert job.dataset().to_arrow(["code"])["code"].to_pylist() == ["12"] * 8000 + ["007"]
+    job = run("csvimport", "code,filler\n" + f"12,{'x' * 1000}\n" * LONG_ROWS + "007,y\n", types="auto")
+    assert len(job.dataset().columns["code"].runs) > 1
+    assert job.dataset().to_arrow(["code"])["code"].to_pylist() == ["12"] * LONG_ROWS + ["007"]
 
 
 def zipped(members):
@@ -312,10 +317,11 @@ def test_nested_json_is_the_same_whichever_parser_reads_it(run):
 
 @pytest.mark.parametrize("last", [2, 0.5])
 def test_a_json_key_may_appear_or_change_late(run, last):
-    rows = [{"n": 1, "filler": "x" * 1000}] * 6500 + [{"n": last, "late": True, "day": "2024-03-05"}]
+    rows = [{"n": 1, "filler": "x" * 1000}] * LONG_ROWS + [{"n": last, "late": True, "day": "2024-03-05"}]
     job = run("jsonimport", "\n".join(map(json.dumps, rows)))
+    assert len(job.dataset().columns["n"].runs) > 1
     assert types(job) == ["int64" if last == 2 else "float64", "unicode", "bool", "unicode"]
-    ends = job.dataset().to_arrow(["n", "late", "day"]).take([0, 6500])
+    ends = job.dataset().to_arrow(["n", "late", "day"]).take([0, LONG_ROWS])
     assert ends.to_pydict() == {"n": [1, last], "late": [None, True], "day": [None, "2024-03-05"]}
 
 
