@@ -237,10 +237,11 @@ def test_a_module_and_its_helpers_count_as_code(table):
 
 def test_a_module_sees_nothing_of_the_jobs_before_it(table):
     slug = table.module("import", " def read(self, file):\n  import csv\n  yield {'n': [csv.field_size_limit()]}").slug
-    # Reading CSV raises that limit.
+    # Reading CSV raises that limit. The first load's processes end, since they load new packages.
     table.csv("n\n1\n")
+    table.csv("n\n2\n")
     table.run(slug, file=table.file(""))
-    assert table.rows == [(1,), (128 << 10,)]
+    assert table.rows == [(1,), (2,), (128 << 10,)]
 
 
 def test_batches_may_differ_and_problems_count_rows_through_the_file(table):
