@@ -64,11 +64,3 @@ def test_equal_rows_give_equal_bytes(table):
     annotated = table.replace_schema_metadata({"made": "elsewhere"})
     for same in chunked, sliced, coded, annotated:
         assert parquet.encode(same) == parquet.encode(table)
-
-
-@pytest.mark.parametrize("keep_dictionaries", [False, True])
-def test_a_flipped_bit_is_noticed(table, stored, keep_dictionaries):
-    data = bytearray(parquet.encode(table.select(["a.b"])))
-    data[len(data) // 2] ^= 1
-    with pytest.raises(OSError, match="checksum"):
-        parquet.decode(stored(data), ["a.b"], keep_dictionaries=keep_dictionaries)

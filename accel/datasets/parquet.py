@@ -1,4 +1,4 @@
-"""The bytes of a part: one Parquet file with one row group and page checksums."""
+"""The bytes of a part: one Parquet file with one row group."""
 
 from collections.abc import Sequence
 
@@ -51,13 +51,12 @@ def encode(table: pa.Table) -> pa.Buffer:
         max_rows_per_page=1 << 20,
         data_page_size=4 << 20,
         write_batch_size=1 << 13,
-        write_page_checksum=True,
     )
     return sink.getvalue()
 
 
 def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False) -> pa.Table:
-    """Read `fields` on the calling thread. Damage raises OSError or pa.ArrowInvalid.
+    """Read `fields` on the calling thread. They must have been found sound: see `sound_path`.
 
     With `keep_dictionaries`, text that was stored with a dictionary comes back as dictionary arrays.
     """
@@ -96,7 +95,7 @@ def layout_of(data: bytes) -> Layout:
 
 def _open(file: pa.NativeFile, **options: object) -> ParquetReader:
     reader = ParquetReader()
-    reader.open(file, pre_buffer=False, page_checksum_verification=True, **options)
+    reader.open(file, pre_buffer=False, **options)
     return reader
 
 

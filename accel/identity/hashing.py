@@ -39,9 +39,9 @@ def hash_file(path: str) -> Digest:
 
 
 def _hash_while_reading(file: FileIO) -> Digest:
-    """Reading takes about as long as hashing, so it gets a core of its own."""
+    """Reading takes about as long as hashing, so it gets a thread of its own."""
     # An explicit count, since a forked child hangs on the pool that AUTO shares.
-    hasher = blake3(max_threads=max(core_count() - 1, 1))
+    hasher = blake3(max_threads=core_count())
     for chunk in ordered_map(file.read, repeat(_THREADED_READ_SIZE), threads=1):
         if not chunk:
             break
