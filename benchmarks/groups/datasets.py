@@ -91,15 +91,19 @@ def measure(bench: Bench) -> None:
         taxi.write_trips(bench.folder / f"trips-{link}.csv", rows=bench.rows, seed=link)
     trips = _TRIPS.format(folder=bench.folder)
     made = f"source = urd.build('make', link=link, rows={bench.rows}, previous=source)"
+    # The floor for batches is on the quickest way to use them. Arrow's group_by alone takes a quarter of that budget.
+    sums = [
+        ("by row", _SUM_ROWS, 1.2, 2),
+        ("by batch, with group_by", _SUM_BATCHES, 0, 10),
+        ("by batch, with group_by on dictionaries", _SUM_DICTIONARIES, 0, 10),
+        ("by batch, with numpy on dictionaries", _SUM_CODES, 4, 10),
+    ]
     cases = [
-        ("Sum by key, by row", trips, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
-        ("The same, by batch on our side", trips, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
-        ("The same, with `dictionaries=True`", trips, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
-        ("The same, with numpy on the dictionary's codes", trips, _SUM, _SUM_CODES, _SUM_ROWS, 4, 10),
-        ("Sum by one of 250 keys, by row", made, _SUM, _SUM_ROWS, _SUM_ROWS, 1.2, 2),
-        ("The same, by batch on our side", made, _SUM, _SUM_BATCHES, _SUM_ROWS, 4, 10),
-        ("The same, with `dictionaries=True`", made, _SUM, _SUM_DICTIONARIES, _SUM_ROWS, 4, 10),
-        ("The same, with numpy on the dictionary's codes", made, _SUM, _SUM_CODES, _SUM_ROWS, 4, 10),
+        *(
+            (f"Sum by {key}, {way}", add_link, _SUM, ours, _SUM_ROWS, floor, goal)
+            for key, add_link in (("payment type", trips), ("one of 250 shops", made))
+            for way, ours, floor, goal in sums
+        ),
         ("Append a column, by row", made, _APPEND, _APPEND_ROWS, _APPEND_ROWS, 1, 2),
         ("The same, by batch on our side", made, _APPEND, _APPEND_BATCHES, _APPEND_ROWS, 4, 10),
     ]
