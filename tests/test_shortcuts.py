@@ -77,6 +77,11 @@ def test_parts_with_and_without_nulls_are_read_as_one_by_duckdb(tmp_path):
         assert connection.sql(query).fetchall() == [(3, 4, 1)]
 
 
+def test_duckdb_finds_nan_in_a_part_with_its_default_settings(tmp_path):
+    (path := tmp_path / "nan.parquet").write_bytes(parquet.encode(pa.table({"x": [1.0, 2.0, math.nan]})))
+    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE x < 5", [str(path)]).fetchall() == [(2,)]
+
+
 def test_differences_that_overflow_are_read_back_by_arrow_and_duckdb(tmp_path):
     rng = random.Random(4)
     columns = {}

@@ -84,7 +84,7 @@ def test_a_glance_at_a_table_leaves_its_later_parts_unchecked(warm_project, monk
     assert 0 < len(opened) < 40
 
 
-def test_a_filter_finds_nan_although_bounds_leave_it_out(warm_project):
+def test_a_filter_finds_nan(warm_project):
     job = make(warm_project, {"x": [1.0, 2.0, float("nan")]})
     assert query("SELECT count(*) AS n FROM t WHERE x = 'nan'::double", t=job) == {"n": [1]}
 

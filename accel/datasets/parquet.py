@@ -45,8 +45,7 @@ def encode(table: pa.Table) -> pa.Buffer:
         compression_level={name: -1 if encodings[name] == _DELTA else 1 for name in names},
         use_dictionary=[name for name in names if encodings[name] == _DICTIONARY],
         column_encoding={name: it for name, it in encodings.items() if it not in (_DICTIONARY, _PLAIN)},
-        # Bounds let other tools skip parts, but on text they cost more than they save.
-        write_statistics=[name for name, column in named if not is_text(column.type)],
+        write_statistics=[name for name, column in named if _gains_from_bounds(column.type)],
         # Columns are read whole, so small pages would only add overhead.
         max_rows_per_page=1 << 20,
         data_page_size=4 << 20,
@@ -117,6 +116,11 @@ def _encoding(column: pa.Array) -> str:
         return _DELTA
     # Under zstd, the delta encodings of text are slower and barely smaller.
     return _PLAIN
+
+
+def _gains_from_bounds(kind: pa.DataType) -> bool:
+    """They let other tools skip parts. On text they cost more than they save, and on floats they hide any NaN."""
+    return not (is_text(kind) or pa.types.is_floating(kind))
 
 
 def _with_dictionaries(metadata: FileMetaData, leaves: Sequence[int]) -> list[int]:
