@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +20,9 @@ class OpenWriters:
         self.lock = threading.RLock()
         # In a process that the method forked, rows would never reach the job.
         self.are_stranded = False
-        os.register_at_fork(after_in_child=self._strand)
 
-    def _strand(self) -> None:
+    def strand(self) -> None:
+        """Call it in each forked child."""
         self.lock, self.are_stranded = threading.RLock(), True
         for writer in self.by_name.values():
             writer._stream.check_next_row()

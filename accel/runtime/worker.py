@@ -35,6 +35,8 @@ _MOST_TASKS = 500
 
 def serve(daemon: Channel) -> None:
     watcher = Watcher()
+    # Not one for each job, since a hook would keep its job in memory.
+    os.register_at_fork(after_in_child=lambda: RunningJob.instance and RunningJob.instance.writers.strand())
     environment = dict(os.environ)
     rehearse(until=lambda: daemon.wait(0))
     for tasks_left in reversed(range(_MOST_TASKS)):
