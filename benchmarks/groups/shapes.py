@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
+import pyarrow as pa
+
 from benchmarks import peers
 from benchmarks.commands import Call
 from benchmarks.features import Feature, features, job_feature
@@ -54,7 +56,7 @@ def _features(project: Project, shape: Shape, folder: Path, rows: int) -> Iterat
     else:
         yield _archive(project, folder)
     yield _load(project, file, other_rows)
-    yield _intake(project, file, next(shape.tables(1)).column_names, other_rows)
+    yield _intake(project, file, next(shape.tables(1)), other_rows)
 
 
 def _archive(project: Project, folder: Path) -> Feature:
@@ -83,15 +85,19 @@ def _load(project: Project, file: Path, prepare: Callable[[int], None]) -> Featu
     return Feature("Command: `csv-import`", Call(load), others, prepare=prepare)
 
 
-def _intake(project: Project, file: Path, columns: list[str], prepare: Callable[[int], None]) -> Feature:
+def _intake(project: Project, file: Path, sample: pa.Table, prepare: Callable[[int], None]) -> Feature:
     """It filters the rows, maps every column and computes one more."""
+    columns = sample.column_names
     fields = "\n".join(f'c{number} = "text"' for number in range(len(columns)))
     mapping = "\n".join(f'c{number} = "{{v_{name}}}"' for number, name in enumerate(columns))
     project.write_rules(_RULES.format(fields=fields, mapping=mapping))
     project.write("build_intake.py", SCRIPT.format(name="orders", pattern=str(file), table="order"))
+    # On several threads, DuckDB can take a line break within quotes for the end of a row.
+    parallel = not any("\n" in str(cell) for cell in sample.to_pylist()[0].values())
+    rows = f"read_csv('{file}', all_varchar=true, parallel={parallel})"
     others = peers.to_parquet(
         file.parent,
-        duckdb=f"SELECT amount::DOUBLE * 0.8, * FROM read_csv('{file}', all_varchar=true) WHERE amount::DOUBLE > 0.5",
+        duckdb=f"SELECT amount::DOUBLE * 0.8, * FROM {rows} WHERE amount::DOUBLE > 0.5",
         polars="amount = pl.col('amount').cast(float)\n"
         f"pl.scan_csv('{file}', infer_schema=False).filter(amount > 0.5).with_columns(net=amount * 0.8)",
     )
