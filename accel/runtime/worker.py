@@ -36,7 +36,7 @@ _MOST_TASKS = 500
 def serve(daemon: Channel) -> None:
     watcher = Watcher()
     # Not one for each job, since a hook would keep its job in memory.
-    os.register_at_fork(after_in_child=lambda: RunningJob.instance and RunningJob.instance.writers.strand())
+    os.register_at_fork(after_in_child=_strand_writers)
     environment = dict(os.environ)
     rehearse(until=lambda: daemon.wait(0))
     for tasks_left in reversed(range(_MOST_TASKS)):
@@ -50,6 +50,11 @@ def serve(daemon: Channel) -> None:
         if not outcome["goes_on"]:
             return
         gc.collect()
+
+
+def _strand_writers() -> None:
+    if RunningJob.instance:
+        RunningJob.instance.writers.strand()
 
 
 def _left_no_trace(task: Message, outcome: Message) -> bool:
