@@ -64,7 +64,7 @@ class Workbench(contextlib.ExitStack):
         # Taken off the queue, so that each piece's values are freed once it is done.
         taken = (waiting.popleft() for _ in ends)
         results = []
-        for result, end in zip(ordered_map(work, taken) if len(ends) > 1 else map(work, taken), ends, strict=True):
+        for result, end in zip(ordered_map(work, taken), ends, strict=True):
             results.append(result)
             self.job.progress(end, source.rows)
         return results

@@ -94,7 +94,7 @@ def add_view(
 ) -> None:
     """A view of the source's rows in order, with its columns called `names`. `row_number` adds one, from 0.
 
-    DuckDB ignores checksums, so all that it may read is checked first. With `lazy`, Arrow reads and checks a part
+    DuckDB checks no digests, so all that it may read is checked first. With `lazy`, Arrow reads and checks a part
     only when the query comes to it.
     """
     if not source.columns and not row_number:
@@ -171,8 +171,7 @@ def _from_stream(connection: Connection, source: Source, names: Sequence[str], r
         return pa.Table.from_arrays([*block.read().columns, *numbers], schema=schema)
 
     def tables() -> Iterator[pa.Table]:
-        is_one_block = all(len(column.runs) < 2 for column in source.columns)
-        return (map if is_one_block else ordered_map)(read, source.gathered_blocks())
+        return ordered_map(read, source.gathered_blocks())
 
     return f"SELECT {', '.join(outputs)} FROM {connection.add_stream(schema, tables)}"
 
