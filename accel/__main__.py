@@ -6,8 +6,8 @@ import os
 import sys
 from typing import NoReturn
 
+from accel.base.errors import AccelError
 from accel.cli.lean_start import import_leanly
-from accel.error import AccelError
 
 _INTERRUPTED = 130
 
@@ -52,7 +52,7 @@ def _leave(code: int) -> NoReturn:
     if code != _INTERRUPTED:
         sys.stdout.flush()
     # Only a build script can have left something, such as an open file, that needs the interpreter's teardown.
-    if "accel.build.script" not in sys.modules:
+    if "accel.script.running" not in sys.modules:
         atexit._run_exitfuncs()
         os._exit(code)
     sys.exit(code)

@@ -1,12 +1,6 @@
 """The names that `from accel import ...` gives."""
 
-from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
-from accel.datasets.job import Job, JobWithFile
-from accel.datasets.job_list import JobList
-from accel.datasets.lists import DatasetChain, DatasetList
-from accel.datasets.opening import open_dataset
-from accel.dotdict import DotDict
-from accel.error import (
+from accel.base.errors import (
     AcceleratorError,
     AccelError,
     BuildError,
@@ -23,8 +17,15 @@ from accel.error import (
     UrdPermissionError,
     UserError,
 )
-from accel.runtime.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
+from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
+from accel.datasets.lists import DatasetChain, DatasetList
+from accel.dotdict import DotDict
+from accel.jobs.job import Job, JobWithFile
+from accel.jobs.job_list import JobList
+from accel.jobs.opening import open_dataset
+from accel.methods.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
 from accel.runtime.status import dummy_status, status
+from accel.subjobs import build
 
 __all__ = [
     "AccelError",
@@ -55,6 +56,7 @@ __all__ = [
     "UrdError",
     "UrdPermissionError",
     "UserError",
+    "build",
     "dummy_status",
     "open_dataset",
     "status",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel.datasets.job import NO_DEFAULT, RESULT, Job
+from accel.jobs.job import NO_DEFAULT, RESULT, Job
 from accel.runtime.job_files import SavedFile
 from accel.runtime.running_job import RunningJob
 

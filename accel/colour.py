@@ -9,8 +9,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from accel.error import UserError
-from accel.names import suggestion
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 
 _HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _STYLES = {"bold": 1, "faint": 2, "italic": 3, "underline": 4, "blink": 5, "invert": 7, "strike": 9}

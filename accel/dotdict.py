@@ -12,7 +12,7 @@ class DotDict(dict[str, Any]):
         try:
             return self[name]
         except KeyError:
-            from accel.names import suggestion
+            from accel.base.names import suggestion
 
             known = (key for key in self if isinstance(key, str))
             raise AttributeError(f"There is no {name!r}.{suggestion(name, known)}") from None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accel.datasets.job import Job
+from accel.jobs.job import Job
 from accel.runtime.running_job import RunningJob
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from accel.parallel import core_count
+from accel.base.parallel import core_count
 from benchmarks import groups, taxi
 from benchmarks.commands import BenchmarkError
 from benchmarks.harness import Bench

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import accel
-from accel.parallel import core_count
+from accel.base.parallel import core_count
 from benchmarks.commands import ENVIRONMENT, BenchmarkError, Command
 from benchmarks.memory import peak_memory
 

@@ -15,17 +15,18 @@ from pathlib import Path
 
 import pytest
 
-from accel.build.client import Client, stop_daemon
-from accel.build.urd import Urd
+from accel.base.project import load_project
 from accel.cli.progress import BuildDisplay
 from accel.identity.installation import ACCEL_FOLDER
-from accel.project import load_project
+from accel.script.client import Client, stop_daemon
+from accel.script.urd import Urd
 from accel.store.store import Store
 from accel.urd.caches import Caches
 from accel.urd.database import Database
 
 AX = str(Path(sys.executable).with_name("ax"))
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -38,9 +39,8 @@ def _urd_with_syntax():
     """An urd that has only the cached syntax of the standard methods, which takes a new project half a second."""
     with tempfile.TemporaryDirectory() as folder:
         caches = Caches(Database.open(folder))
-        for package in "standard", "runtime", "formats", "datasets", "store", "identity":
-            for path in Path(ACCEL_FOLDER, package).rglob("*.py"):
-                caches.syntax_of(path.read_bytes())
+        for path in Path(ACCEL_FOLDER).rglob("*.py"):
+            caches.syntax_of(path.read_bytes())
         caches.flush()
         return Path(folder, "data.mdb").read_bytes()
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from accel import loads
-from accel.datasets.specs import resolve_dataset
+from accel.jobs.specs import resolve_dataset
 
 _NUMBERS = itertools.count()
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from accel.error import JobError
+from accel.base.errors import JobError
 
 _METHOD = """
     import pyarrow as pa

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from accel.error import JobError
+from accel.base.errors import JobError
 
 PRELUDE = """
 import pyarrow as pa

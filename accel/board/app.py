@@ -7,6 +7,7 @@ from flask import Flask, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
+from accel.base.errors import AccelError, NoSuchDatasetError, NoSuchJobError, NoSuchWorkdirError
 from accel.board import (
     datasets,
     files,
@@ -22,7 +23,6 @@ from accel.board import (
     tasks,
 )
 from accel.board.uploads import UPLOAD_LIMIT
-from accel.error import AccelError, NoSuchDatasetError, NoSuchJobError, NoSuchWorkdirError
 
 # Each has a blueprint, `pages`.
 _AREAS = (home, jobs, datasets, files, tables, lists, loads, tasks, intake, intake_rules)

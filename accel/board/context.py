@@ -10,10 +10,10 @@ from typing import Generic, TypeVar
 
 from flask import current_app, g
 
+from accel.base.project import load_project
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Manifest, load_manifest, manifest_path
 from accel.identity.files import signature_of
-from accel.project import load_project
 from accel.store.record import RECORD_NAME, Record
 from accel.store.store import Store
 from accel.urd.database import Database, Transaction

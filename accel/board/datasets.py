@@ -7,19 +7,19 @@ from typing import Any
 from flask import Blueprint, render_template, request
 from werkzeug.wrappers import Response
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import match_column
 from accel.board.context import KeptDataset, Memory, current_store, identity_of
 from accel.board.files import attachment
 from accel.board.grids import asked_grid
 from accel.board.paging import paged
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import Job
 from accel.datasets.manifest import DEFAULT
-from accel.error import DatasetUsageError
-from accel.formats.exporting import CsvExport, CsvStyle
-from accel.formats.sql.browsing import cell_texts, sampled
-from accel.formats.sql.histogram import histogram as count_values
-from accel.formats.sql.views import Source
-from accel.names import match_column
+from accel.jobs.job import Job
+from accel.output.csv import CsvExport, CsvStyle
+from accel.query.browsing import cell_texts, sampled
+from accel.query.histogram import histogram as count_values
+from accel.sql.views import Source
 
 pages = Blueprint("datasets", __name__)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from accel.datasets.lineage import Lineage, Node
+from accel.jobs.lineage import Lineage, Node
 
 _WIDTH, _HEIGHT = 164, 46
 _COLUMN, _ROW = _WIDTH + 16, _HEIGHT + 34

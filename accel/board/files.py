@@ -11,7 +11,7 @@ from werkzeug.wrappers import Response
 
 from accel.board.context import current_store
 from accel.board.paging import paged
-from accel.datasets.results import job_holding
+from accel.jobs.result_links import job_holding
 from accel.store.record import RESERVED_PREFIX
 
 pages = Blueprint("files", __name__)

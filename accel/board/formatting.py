@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 from flask import current_app, request, url_for
 
+from accel.base.wording import counted, duration, local_time
 from accel.board.uploads import without_folders
 from accel.datasets.manifest import DEFAULT, split_dataset_id
-from accel.wording import counted, duration, local_time
 
 
 def encodable(value: Any) -> Any:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from flask import request
 
+from accel.base.errors import AccelError
 from accel.board.paging import Pager, asked_page
-from accel.error import AccelError
-from accel.formats.sql.browsing import Page, View, page_of
-from accel.formats.sql.views import Source
+from accel.query.browsing import Page, View, page_of
+from accel.sql.views import Source
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 10, 50, 10_000
 

@@ -11,9 +11,9 @@ from accel.board.context import current_store, reading
 from accel.board.formatting import dataset_url
 from accel.board.paging import paged
 from accel.board.tables import current_versions, with_sizes
-from accel.build.client import ask_daemon
-from accel.datasets.results import list_results
-from accel.datasets.specs import resolve_dataset, resolve_job
+from accel.jobs.result_links import list_results
+from accel.jobs.specs import resolve_dataset, resolve_job
+from accel.script.client import ask_daemon
 from accel.urd import builds
 
 pages = Blueprint("home", __name__)

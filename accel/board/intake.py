@@ -10,17 +10,17 @@ from functools import partial
 from flask import Blueprint, redirect, render_template, request, send_file, session, url_for
 from werkzeug.wrappers import Response
 
+from accel.base.errors import UserError
+from accel.base.wording import counted
 from accel.board import tasks, uploads
 from accel.board.context import Memory, current_store
 from accel.board.formatting import dataset_url
 from accel.board.tables import current_versions, with_sizes
 from accel.board.text_lists import asked_listing
 from accel.datasets.manifest import DEFAULT
-from accel.error import UserError
 from accel.intake import STAGES, Problem, Sandbox, check, sandbox_names, status_matrix
 from accel.intake.editing.drafts import Draft
 from accel.intake.state import check_stage
-from accel.wording import counted
 
 pages = Blueprint("intake", __name__, url_prefix="/intake")
 

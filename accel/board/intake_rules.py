@@ -8,11 +8,11 @@ from urllib.parse import parse_qsl, urlencode
 from flask import Blueprint, flash, redirect, render_template, request
 from werkzeug.wrappers import Response
 
+from accel.base.errors import AccelError, UserError
 from accel.board.context import current_store
 from accel.board.formatting import address_with
 from accel.board.intake import asked_sandbox, problems_of
 from accel.board.text_lists import asked_listing
-from accel.error import AccelError, UserError
 from accel.intake.editing import stages
 from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables

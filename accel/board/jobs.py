@@ -8,12 +8,12 @@ from werkzeug.wrappers import Response
 from accel.board.context import Memory, current_store, database, identity_of
 from accel.board.drawing import draw
 from accel.board.paging import paged
-from accel.build.staleness import FrozenFreshness
-from accel.daemon.explaining import Cause, Explainer
-from accel.datasets.job import Job
-from accel.datasets.lineage import Lineage
-from accel.datasets.params import revive_arguments
+from accel.cache.entries import FrozenFreshness
+from accel.cache.explaining import Cause, Explainer
 from accel.identity.reads import FILE, LISTING, Places
+from accel.jobs.job import Job
+from accel.jobs.lineage import Lineage
+from accel.jobs.params import revive_arguments
 from accel.store.store import SOURCE_SUFFIX
 from accel.urd.caches import Caches
 from accel.urd.index import consumers_of, jobs_of_method, latest_jobs

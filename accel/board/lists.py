@@ -2,10 +2,10 @@
 
 from flask import Blueprint, abort, render_template, request
 
+from accel.base.names import suggestion
 from accel.board.context import current_store, reading
 from accel.board.paging import paged
-from accel.build.staleness import judge
-from accel.names import suggestion
+from accel.cache.entries import judge
 from accel.urd import lists
 
 pages = Blueprint("lists", __name__)

@@ -12,11 +12,11 @@ from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 from accel.board.load_drafts import Draft
-from accel.error import UserError
 from accel.loads import ModuleInfo
-from accel.names import suggestion
-from accel.standard.loading.builtin import COLOURS
+from accel.loads.steps.builtin import COLOURS
 
 # Folded away, since most loads leave them as they are.
 _RARE = {"add_columns", "discard", "encoding", "label_lines", "labels", "rename", "separator", "skip_lines", "types"}

@@ -12,6 +12,8 @@ from werkzeug.wrappers import Response
 from werkzeug.wsgi import FileWrapper
 
 from accel import loads
+from accel.base.channel import Message
+from accel.base.errors import AccelError
 from accel.board import load_drafts, load_forms, tasks
 from accel.board.context import current_store
 from accel.board.files import attachment
@@ -20,11 +22,9 @@ from accel.board.load_drafts import Draft, HeldFile
 from accel.board.paging import paged
 from accel.board.tables import current_versions
 from accel.board.uploads import receive
-from accel.channel import Message
-from accel.error import AccelError
-from accel.formats.sql.views import Source
 from accel.loads.history import standing
-from accel.loads.steps import describe_counts
+from accel.loads.jobs import describe_counts
+from accel.sql.views import Source
 from accel.store.store import Store
 from accel.urd.loads import COMPLETED, RUNNING
 

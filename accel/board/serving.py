@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from waitress.server import create_server
 
+from accel.base.errors import UserError
+from accel.base.project import Project
 from accel.board.app import make_app
 from accel.board.uploads import UPLOAD_LIMIT
-from accel.error import UserError
-from accel.project import Project
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8520

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
+from accel.base.errors import UserError
 from accel.board.context import KeptDataset, Memory, current_store, reading
 from accel.board.datasets import chain_of
 from accel.board.paging import paged
 from accel.datasets.dataset import Dataset
 from accel.datasets.sizes import chain_rows
-from accel.error import UserError
-from accel.formats.sql.comparing import compare
-from accel.formats.sql.differences import Difference
-from accel.formats.sql.views import Source
 from accel.identity.hashing import Digest
+from accel.query.comparing import compare
+from accel.query.differences import Difference
+from accel.sql.views import Source
 from accel.urd import tables
 from accel.urd.tables import Version
 

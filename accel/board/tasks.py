@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from flask import Blueprint, abort, flash, redirect, render_template, url_for
 from werkzeug.wrappers import Response
 
-from accel.build.logbook import explain_failure
-from accel.channel import Message
-from accel.datasets.job import Job
+from accel.base.channel import Message
+from accel.jobs.job import Job
+from accel.script.logbook import explain_failure
 
 pages = Blueprint("tasks", __name__)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from flask import request
 
-from accel.error import UserError
+from accel.base.errors import UserError
 from accel.identity.reads import UPLOAD_FOLDER
 
 # Bytes in one request. A larger one is refused by its headers, before its body is read.

@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 import click
 
-from accel.build.client import ask_daemon
-from accel.error import NoSuchJobError
-from accel.project import find_project
+from accel.base.errors import NoSuchJobError
+from accel.base.project import find_project
+from accel.script.client import ask_daemon
 
 
 @click.command()

@@ -3,8 +3,8 @@ import sys
 
 import click
 
+from accel.base.project import find_project
 from accel.datasets.lean_arrow import import_arrow_without
-from accel.project import find_project
 
 
 @click.command()

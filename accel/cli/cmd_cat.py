@@ -21,6 +21,6 @@ def command(words: tuple[str, ...], **given: Any) -> None:
     named = datasets_and_columns(words, options)
     import_arrow_for_command()
     from accel.cli.row_output import print_rows
-    from accel.formats.selecting import Selection
+    from accel.query.selecting import Selection
 
     print_rows(named, options, Selection())

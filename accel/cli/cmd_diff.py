@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from accel.base.wording import counted
 from accel.cli.row_options import COUNT, flag, repeatable
 from accel.cli.text import aligned, printable
 from accel.datasets.lean_arrow import import_arrow_for_command
-from accel.datasets.specs import resolve_dataset
-from accel.formats.sql.lean_duckdb import import_duckdb_for_command
+from accel.jobs.specs import resolve_dataset
+from accel.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
-from accel.wording import counted
 
 if TYPE_CHECKING:
-    from accel.formats.sql.differences import Difference, Row
+    from accel.query.differences import Difference, Row
 
 _LONGEST_VALUE = 200
 
@@ -37,8 +37,8 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
     """
     import_arrow_for_command()
     import_duckdb_for_command()
-    from accel.formats.sql.comparing import compare
-    from accel.formats.sql.views import Source
+    from accel.query.comparing import compare
+    from accel.sql.views import Source
 
     store = Store.current()
     old, new = (Source.of(resolve_dataset(store, spec).chain()) for spec in (before, after))

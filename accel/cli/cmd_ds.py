@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
+from accel.base.errors import NoSuchDatasetError, NoSuchJobError
+from accel.base.wording import counted
 from accel.cli.text import aligned, printable
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
-from accel.datasets.specs import resolve_dataset, resolve_job
-from accel.error import NoSuchDatasetError, NoSuchJobError
+from accel.jobs.specs import resolve_dataset, resolve_job
 from accel.store.store import Store
-from accel.wording import counted
 
 
 @click.command()

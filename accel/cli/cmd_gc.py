@@ -1,10 +1,10 @@
 import click
 from rich.filesize import decimal
 
-from accel.build.client import Client
+from accel.base.project import find_project
+from accel.base.wording import counted
 from accel.cli.text import aligned
-from accel.project import find_project
-from accel.wording import counted
+from accel.script.client import Client
 
 
 @click.command()

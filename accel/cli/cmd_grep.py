@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from accel.base.errors import AccelError, UserError
 from accel.cli.row_arguments import datasets_and_columns
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
 from accel.datasets.lean_arrow import import_arrow_for_command
-from accel.error import AccelError, UserError
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60
@@ -79,8 +79,8 @@ def _grep(
     named = datasets_and_columns(words, options)
     import_arrow_for_command()
     from accel.cli.row_output import print_matching_datasets, print_rows
-    from accel.formats.searching import NumberRange, Regex, Search
-    from accel.formats.selecting import Selection
+    from accel.query.searching import NumberRange, Regex, Search
+    from accel.query.selecting import Selection
 
     search = Search(
         [NumberRange(text) if numeric else Regex(text, fixed=fixed, ignore_case=ignore_case) for text in patterns]

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from accel.base.errors import UserError
 from accel.cli.row_arguments import check_slices, links_of
 from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
 from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
 from accel.datasets.lean_arrow import import_arrow_for_command
-from accel.datasets.specs import resolve_dataset
-from accel.error import UserError
-from accel.formats.sql.lean_duckdb import import_duckdb_for_command
+from accel.jobs.specs import resolve_dataset
+from accel.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ def command(
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables
-    from accel.formats.sql.histogram import histogram
-    from accel.formats.sql.views import Source
+    from accel.query.histogram import histogram
+    from accel.sql.views import Source
 
     dataset = resolve_dataset(Store.current(), spec)
     if not columns:
@@ -92,7 +92,7 @@ def _spans(links: Sequence[Dataset], slices: Sequence[int]) -> list[tuple[int, i
 
 
 def _draw(values: pa.Table, counts: Sequence[int], *, bars: bool) -> None:
-    from accel.formats.sql.expressions import readable
+    from accel.sql.expressions import readable
 
     labels = [readable(column).fill_null("(null)").to_pylist() for column in values.columns]
     most = max(counts, default=0)

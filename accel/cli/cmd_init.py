@@ -3,7 +3,7 @@ import shlex
 
 import click
 
-from accel.build.template import create_project
+from accel.script.template import create_project
 
 
 @click.command()

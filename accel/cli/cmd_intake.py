@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
+from accel.base.errors import InputError
+from accel.base.wording import counted
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import aligned, printable
-from accel.error import InputError
 from accel.intake import STAGES, FileStatus, RulesError, Sandbox, check, read_rules, status_matrix
 from accel.store.store import Store
-from accel.wording import counted
 
 _STAGE = click.Choice(STAGES, case_sensitive=False)
 _SANDBOX = click.option("-s", "--sandbox", metavar="NAME", help="The sandbox to work in. Default: default.")

@@ -3,19 +3,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from accel.base.wording import counted, local_time
+from accel.cache.freshness import Freshness
 from accel.cli.text import aligned, printable
-from accel.daemon.freshness import Freshness
-from accel.datasets.job import Job
-from accel.datasets.params import revive_arguments
-from accel.datasets.specs import resolve_job
 from accel.identity.reads import FILE, LISTING
 from accel.identity.variables import EVERY_VARIABLE
+from accel.jobs.job import Job
+from accel.jobs.params import revive_arguments
+from accel.jobs.specs import resolve_job
 from accel.store.record import Record
 from accel.store.store import SOURCE_SUFFIX, Store
 from accel.urd import index
 from accel.urd.caches import Caches
 from accel.urd.database import Database
-from accel.wording import counted, local_time
 
 _MOST_LISTED = 12
 

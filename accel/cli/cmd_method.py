@@ -3,14 +3,14 @@ from typing import Any
 
 import click
 
-from accel.build.client import Client
-from accel.build.descriptions import option_comments
+from accel.base.errors import BuildError
+from accel.base.parallel import ordered_map
+from accel.base.project import find_project
 from accel.cli.text import aligned
-from accel.daemon.catalogue import find_method, list_methods
-from accel.error import BuildError
 from accel.identity.values import decode
-from accel.parallel import ordered_map
-from accel.project import find_project
+from accel.methods.catalogue import find_method, list_methods
+from accel.methods.descriptions import option_comments
+from accel.script.client import Client
 
 Declared = dict[str, Any]
 

@@ -11,16 +11,16 @@ from typing import Any
 import click
 
 from accel import loads
+from accel.base.errors import UserError
+from accel.base.wording import local_time
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import aligned, printable
-from accel.error import UserError
 from accel.loads.history import standing
+from accel.loads.jobs import describe_counts
 from accel.loads.running import describe_failure
-from accel.loads.steps import describe_counts
 from accel.store.store import Store
 from accel.urd.database import Database
 from accel.urd.tables import check_name, require
-from accel.wording import local_time
 
 _ERROR_FIELDS = ["row", "line", "column", "value", "message"]
 _ERRORS_SHOWN = 10

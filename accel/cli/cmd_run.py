@@ -2,11 +2,11 @@ from collections.abc import Sequence
 
 import click
 
-from accel.build.urd import RunSettings
+from accel.base.errors import UserError
+from accel.base.project import find_project
 from accel.cli.scripts import run_scripts
-from accel.daemon.catalogue import find_method
-from accel.error import UserError
-from accel.project import find_project
+from accel.methods.catalogue import find_method
+from accel.script.urd import RunSettings
 from accel.urd.timestamps import Timestamp
 
 

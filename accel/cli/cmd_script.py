@@ -2,10 +2,10 @@ from collections.abc import Sequence
 
 import click
 
-from accel.build.descriptions import script_description
+from accel.base.project import find_project
 from accel.cli.text import aligned
-from accel.daemon.catalogue import find_script, list_scripts
-from accel.project import find_project
+from accel.methods.catalogue import find_script, list_scripts
+from accel.methods.descriptions import script_description
 
 
 @click.command()

@@ -1,8 +1,8 @@
 import click
 
-from accel.build.client import ask_daemon, stop_daemon
-from accel.error import ServerError
-from accel.project import find_project
+from accel.base.errors import ServerError
+from accel.base.project import find_project
+from accel.script.client import ask_daemon, stop_daemon
 
 
 @click.command()

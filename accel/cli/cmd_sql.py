@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from accel.base.errors import NoSuchJobError
 from accel.cli.row_options import Style, style_options
 from accel.datasets.lean_arrow import arrow_kept_lean, import_arrow_for_command
-from accel.error import NoSuchJobError
-from accel.formats.sql.lean_duckdb import import_duckdb_for_command
+from accel.sql.lean_duckdb import import_duckdb_for_command
 
 _BARE_SPEC = re.compile(r"(?i)\b(?:from|join)\s+(@[\w.]+|\w+[-/][\w/]+)")
 
@@ -31,19 +31,19 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     import_duckdb_for_command()
     from concurrent.futures import ThreadPoolExecutor
 
-    from accel.formats.sql.connection import READING_REMEDY, Connection, SqlError
+    from accel.sql.connection import READING_REMEDY, Connection, SqlError
 
     text = sys.stdin.read() if query == "-" else query
     # Imports are much of a short query's time, so they are made while DuckDB starts and while it runs.
     with ThreadPoolExecutor(1) as pool:
         opening = pool.submit(Connection, memory_mb=memory_mb)
         from accel.datasets.dataset import Dataset
-        from accel.datasets.specs import resolve_dataset
-        from accel.formats.sql.queries import prepare_query
+        from accel.jobs.specs import resolve_dataset
+        from accel.sql.queries import prepare_query
         from accel.store.store import Store
 
         if "@" in text:
-            import_module("accel.datasets.urd_specs")
+            import_module("accel.jobs.urd_specs")
 
     def links(spec: str) -> list[Dataset]:
         try:

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 import click
 
-from accel.build.client import ask_daemon
-from accel.channel import Message
+from accel.base.channel import Message
+from accel.base.project import find_project
+from accel.base.wording import duration
 from accel.cli.text import printable
-from accel.project import find_project
-from accel.wording import duration
+from accel.script.client import ask_daemon
 
 
 @click.command()

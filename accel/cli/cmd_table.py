@@ -2,6 +2,7 @@ from collections.abc import Iterable
 
 import click
 
+from accel.base.wording import counted, local_time
 from accel.cli.text import aligned
 from accel.datasets.dataset import Dataset
 from accel.datasets.sizes import chain_rows
@@ -9,7 +10,6 @@ from accel.store.store import Store
 from accel.urd import tables
 from accel.urd.database import Database
 from accel.urd.tables import Version
-from accel.wording import counted, local_time
 
 
 @click.group(invoke_without_command=True)

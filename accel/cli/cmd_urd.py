@@ -4,15 +4,15 @@ from typing import BinaryIO
 
 import click
 
-from accel.build.staleness import Verdict, judge, judge_lists
+from accel.base.errors import NoSuchJobError
+from accel.base.wording import counted
+from accel.cache.entries import Verdict, judge, judge_lists
 from accel.cli.text import printable
-from accel.datasets.specs import resolve_job
-from accel.datasets.urd_specs import find_entry, joblist_of, split_path
-from accel.error import NoSuchJobError
+from accel.jobs.specs import resolve_job
+from accel.jobs.urd_specs import find_entry, joblist_of, split_path
 from accel.store.store import Store
 from accel.urd import backup, lists
 from accel.urd.database import Database, Transaction
-from accel.wording import counted
 
 
 @click.command()

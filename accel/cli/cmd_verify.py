@@ -1,17 +1,17 @@
 import click
 
-from accel.build.client import Client
+from accel.base.errors import UserError
+from accel.base.wording import counted
+from accel.cache.freshness import Freshness, changed_names
+from accel.cache.verifying import retire, verify
 from accel.cli.text import printable
-from accel.daemon.freshness import Freshness, changed_names
-from accel.datasets.specs import resolve_job
-from accel.datasets.verifying import retire, verify
-from accel.error import UserError
+from accel.jobs.specs import resolve_job
 from accel.runtime.calls import trial_request
+from accel.script.client import Client
 from accel.store.store import Store
 from accel.urd.caches import Caches
 from accel.urd.database import Database
 from accel.urd.roots import kept_jobs
-from accel.wording import counted
 
 
 @click.command()

@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 import click
 
+from accel.cache.explaining import Explainer
+from accel.cache.freshness import Freshness
 from accel.cli.text import printable
-from accel.daemon.explaining import Explainer
-from accel.daemon.freshness import Freshness
-from accel.datasets.specs import resolve_job
+from accel.jobs.specs import resolve_job
 from accel.store.store import Store
 from accel.urd.caches import Caches
 from accel.urd.database import Database

@@ -2,10 +2,10 @@ from collections.abc import Sequence
 
 import click
 
+from accel.base.errors import AccelError
+from accel.base.wording import counted, local_time
 from accel.cli.text import aligned
-from accel.error import AccelError
 from accel.store.store import Store
-from accel.wording import counted, local_time
 
 
 @click.command()

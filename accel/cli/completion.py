@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import click
 from click.shell_completion import BashComplete, CompletionItem, FishComplete, ShellComplete, ZshComplete
 
-from accel.daemon.catalogue import list_methods, list_scripts
-from accel.error import AccelError
+from accel.base.errors import AccelError
+from accel.methods.catalogue import list_methods, list_scripts
 from accel.store.store import Store
 from accel.urd import index, lists, tables
 from accel.urd.database import Database

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from accel.names import suggestion
+from accel.base.names import suggestion
 
 _PREFIX = "cmd_"
 

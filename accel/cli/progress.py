@@ -5,8 +5,8 @@ import threading
 from typing import TYPE_CHECKING
 
 import accel.colour
-from accel.channel import Message
-from accel.datasets.job import Job
+from accel.base.channel import Message
+from accel.jobs.job import Job
 
 if TYPE_CHECKING:
     from accel.cli.progress_bar import ProgressBar

@@ -6,8 +6,8 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from accel.channel import Message
-from accel.wording import duration
+from accel.base.channel import Message
+from accel.base.wording import duration
 
 # The daemon reports on a running job ten times a second.
 _SILENT_SECONDS = 0.5

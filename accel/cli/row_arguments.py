@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from accel.base.errors import NoSuchJobError, UserError
+from accel.base.names import find_column
 from accel.cli.row_options import ChainOptions, RowOptions
 from accel.datasets.dataset import Dataset
-from accel.datasets.specs import resolve_dataset
-from accel.error import NoSuchJobError, UserError
-from accel.names import find_column
+from accel.jobs.specs import resolve_dataset
 from accel.store.store import JOB_ID, Store
 
 

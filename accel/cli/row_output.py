@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from accel.cli.row_arguments import Named, check_slices
 from accel.cli.row_options import RowOptions
 from accel.cli.row_printer import Page, Printer, print_tables, standard_output
+from accel.convert.texts import as_texts, rewritten
 from accel.datasets.arrays import contiguous
-from accel.formats.selecting import Rows, Selection, Source, select, sources_of
-from accel.formats.texts import as_texts, rewritten
+from accel.query.selecting import Rows, Selection, Source, select, sources_of
 
 # What to keep of the searched columns: everything, the matching text, or the columns that match.
 Keep = Literal["all", "text", "columns"]

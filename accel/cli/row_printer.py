@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from accel.base.errors import UserError
+from accel.base.parallel import ordered_map
 from accel.cli.row_options import Style
 from accel.cli.row_screen import Screen, Spans, harmless
-from accel.error import UserError
-from accel.formats.printing import Kinds, Separated, json_lines
-from accel.parallel import ordered_map
+from accel.output.printing import Kinds, Separated, json_lines
 
 _PIPE_BYTES = 1 << 20
 _ORIGIN_HEADERS = {"dataset": "[DATASET]", "sliceno": "[SLICE]", "lineno": "[LINE]"}

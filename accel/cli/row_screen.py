@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from accel.cli.text import cell_width
-from accel.formats.printing import Kinds
-from accel.formats.texts import as_texts, python_strings
+from accel.convert.texts import as_texts, python_strings
+from accel.output.printing import Kinds
 
 Spans = Callable[[str], list[tuple[int, int]]]
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from accel.build.logbook import explain_failure
-from accel.build.script import run_script
-from accel.build.urd import RunSettings, WouldBuild
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import printable
-from accel.daemon.catalogue import find_script
+from accel.methods.catalogue import find_script
+from accel.script.logbook import explain_failure
+from accel.script.running import run_script
+from accel.script.urd import RunSettings, WouldBuild
 from accel.store.store import Store
 
 

@@ -1,1 +1,1 @@
-"""The project's daemon: it decides what to reuse, runs the rest and publishes it."""
+"""The project's daemon: scheduling and publishing."""

@@ -4,10 +4,10 @@ import _socket
 import os
 from typing import Any
 
-from accel.channel import Channel
+from accel.base.channel import Channel
+from accel.base.project import Project
 from accel.identity.hashing import hash_bytes
 from accel.identity.installation import installation_stamp
-from accel.project import Project
 from accel.store.private import private_folder
 
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from accel.channel import Message
+from accel.base.channel import Message
+from accel.base.errors import AccelError, StoreError
+from accel.cache.reach import reached_by
 from accel.daemon.scheduler import Scheduler
-from accel.datasets.reach import reached_by
-from accel.error import AccelError, StoreError
 from accel.store import durable, soundness, staging
 from accel.store.record import Record
 from accel.store.store import JOB_ID, Store, split_id, stored_objects

@@ -6,20 +6,20 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from accel.channel import Hangup, Message
+from accel.base.channel import Hangup, Message
+from accel.base.errors import BuildError
+from accel.cache.freshness import Freshness
+from accel.cache.snapshots import timed
 from accel.daemon.constants import declares_constants
-from accel.daemon.freshness import Freshness
 from accel.daemon.session import Session
-from accel.daemon.snapshots import timed
-from accel.daemon.workers import Workers
-from accel.error import BuildError
 from accel.identity.code import Code
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.keys import Arguments, job_key, possible_filenames, references, with_secrets
 from accel.identity.values import Reference
-from accel.runtime.binding import bind, without_secrets
+from accel.methods.binding import bind, without_secrets
 from accel.runtime.failure import describe_exit
+from accel.runtime.workers import Workers
 
 POLL_SECONDS = 0.1
 

@@ -5,23 +5,23 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from accel.channel import Message
-from accel.daemon.freshness import Freshness
+from accel.base.channel import Message
+from accel.base.errors import InputError
+from accel.cache.freshness import Freshness
 from accel.daemon.planning import Plan
-from accel.error import InputError
 from accel.identity.code import Code
 from accel.identity.credentials import hide_within
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
-from accel.identity.native_reads import native_reads
 from accel.identity.packages import Versions, indirect_versions, is_installed
 from accel.identity.reads import ENTRY, FILE, WROTE, settle_reads
 from accel.identity.variables import variable_states
-from accel.runtime.glances import IMPORTED, VARIABLE
-from accel.runtime.watcher import LOOKED, SETTING
 from accel.store.record import Record, Setup, plain_fields
+from accel.tracing.glances import IMPORTED, VARIABLE
+from accel.tracing.native_reads import native_reads
+from accel.tracing.watcher import LOOKED, SETTING
 
 
 def make_record(

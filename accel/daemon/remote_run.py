@@ -8,18 +8,18 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from accel.channel import Hangup, Message
-from accel.daemon.likeness import expectations
+from accel.base.channel import Hangup, Message
+from accel.base.errors import ServerError, UserError
+from accel.cluster.likeness import expectations
 from accel.daemon.planning import POLL_SECONDS
 from accel.daemon.run import Run
-from accel.daemon.workers import Process, launcher_for
-from accel.error import ServerError, UserError
 from accel.runtime.failure import describe_exit
+from accel.runtime.workers import Process, launcher_for
 from accel.store.record import Record
 from accel.store.staging import Attempt
 
 if TYPE_CHECKING:
-    from accel.daemon.cluster import Cluster, RemoteWorker
+    from accel.cluster.processes import Cluster, RemoteWorker
 
 _MOST_ATTEMPTS = 3
 # Each has two connections to the scheduler, of the 512 that a Dask client allows.
@@ -34,7 +34,7 @@ class _Lost(ServerError):
 @cache
 def _cluster(address: str) -> Cluster:
     try:
-        from accel.daemon.cluster import Cluster
+        from accel.cluster.processes import Cluster
     except ModuleNotFoundError:
         raise UserError(
             "Dask, which 'executor' needs, is not installed. Run: pip install 'accel-build[dask]'"

@@ -8,18 +8,18 @@ import time
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from accel.channel import Hangup, Message
+from accel.base.channel import Hangup, Message
+from accel.base.errors import AccelError, BuildError, JobError, ServerError, StoreError
+from accel.cache.reach import reached_by
+from accel.cache.stand_ins import with_upstream_looks
 from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
-from accel.daemon.stand_ins import with_upstream_looks
-from accel.daemon.workers import Process, Worker
-from accel.datasets.reach import reached_by
-from accel.error import AccelError, BuildError, JobError, ServerError, StoreError
 from accel.identity.files import digest_file
 from accel.identity.hashing import Digest, hash_bytes
 from accel.identity.installation import is_standard
 from accel.runtime.failure import describe_exit
+from accel.runtime.workers import Process, Worker
 from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
 from accel.store.staging import Attempt, promote_objects
 from accel.urd import index, notes
@@ -164,7 +164,7 @@ class Run:
     def _start_worker(self, attempt: Attempt) -> Process:
         code = self.plan.code
         # The steps of `ax module` may run users' code too.
-        runs_module = code.module.endswith(".a_load_module") or self.plan.arguments["jobs"].get("module")
+        runs_module = self.plan.method == "loads.module" or self.plan.arguments["jobs"].get("module")
         return self._scheduler.workers.start(code, may_be_used=is_standard(code.module) and not runs_module)
 
     def _run_worker(self, attempt: Attempt) -> Message:

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 
-from accel.channel import Channel, Hangup, Message
-from accel.daemon.freshness import Freshness
+from accel.base.channel import Channel, Hangup, Message
+from accel.base.errors import BuildError, ServerError
+from accel.base.project import LOCAL
+from accel.cache.freshness import Freshness
+from accel.cache.stand_ins import lost_upstream, note_answer
 from accel.daemon.planning import POLL_SECONDS, Plan, Planner
 from accel.daemon.publishing import Publisher
 from accel.daemon.run import Run
 from accel.daemon.session import Session
-from accel.daemon.stand_ins import lost_upstream, note_answer
-from accel.daemon.workers import Workers
-from accel.error import BuildError, ServerError
 from accel.identity.hashing import Digest
 from accel.identity.values import Reference, leaves
-from accel.project import LOCAL
+from accel.runtime.workers import Workers
 from accel.store.record import Record
 from accel.store.store import Store
 from accel.urd import index

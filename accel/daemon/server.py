@@ -13,14 +13,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from accel.channel import Channel, Hangup, Message
+from accel.base.channel import Channel, Hangup, Message
+from accel.base.errors import AccelError, ServerError
+from accel.base.project import Project, load_project
+from accel.cache.explaining import Explainer
 from accel.daemon.address import socket_path, stamp
 from accel.daemon.collecting import collect
-from accel.daemon.explaining import Explainer
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
-from accel.error import AccelError, ServerError
-from accel.project import Project, load_project
 from accel.store import durable
 from accel.store.staging import check_workdir_format
 from accel.store.store import Store

@@ -22,6 +22,6 @@ class Session:
     # Jobs and objects that gc must leave alone for as long as the session, or a job that it started, lasts.
     held: set[str] = field(default_factory=set)
     whole_lineages: set[str] = field(default_factory=set)
-    # See accel.daemon.stand_ins.
+    # See accel.cache.stand_ins.
     answered: set[str] = field(default_factory=set)
     stand_ins: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,1 +1,1 @@
-"""Datasets and the jobs that hold them: manifests, chains, reading and writing."""
+"""Datasets: manifests, chains, reading and writing."""

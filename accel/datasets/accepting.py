@@ -16,10 +16,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.arrays import contiguous
-from accel.datasets.job import NO_DEFAULT
 from accel.datasets.types import arrow_type, storable_categories, storable_type
-from accel.error import DatasetUsageError
+from accel.jobs.job import NO_DEFAULT
 
 # A `number` column's type is known only at its end. Until then each value is in one of these fields.
 NUMBER = pa.struct([("whole", pa.int64()), ("real", pa.float64())])

@@ -16,7 +16,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Self
 
-from accel.error import DatasetUsageError
+from accel.base.errors import DatasetUsageError
 from accel.identity.installation import is_accel_file, is_installed_file
 
 # The columns of the iteration that began last, for a caller that passes its rows on whole.

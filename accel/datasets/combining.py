@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import find_column, match_column
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, null_run
-from accel.error import DatasetUsageError
-from accel.names import find_column, match_column
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _INTEGER_DIGITS = {"int32": 10, "int64": 19}

@@ -8,21 +8,21 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
+from accel.base.errors import DatasetUsageError, UserError
+from accel.base.names import match_column
 from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
 from accel.datasets.misreading import TAKES_STREAM, refuse_callers
-from accel.error import DatasetUsageError, UserError
 from accel.identity.hashing import Digest
 from accel.identity.values import Reference
-from accel.names import match_column
 from accel.store.store import Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from accel.datasets.job import Job
     from accel.datasets.linking import Host
     from accel.datasets.lists import DatasetChain, DatasetList
     from accel.datasets.reading import Block
+    from accel.jobs.job import Job
 
 _UNCHANGED: Any = object()
 
@@ -98,7 +98,7 @@ class Dataset(str):
 
     @property
     def job(self) -> Job:
-        from accel.datasets.job import Job
+        from accel.jobs.job import Job
 
         return Job(self.job_id, store=self.store)
 
@@ -285,7 +285,7 @@ def _host(purpose: str) -> Host:
 
 
 def _given_dataset(spec: Mapping[Any, str], store: Store | None) -> Any:
-    from accel.datasets.job import Job
+    from accel.jobs.job import Job
 
     if len(spec) != 1:
         raise DatasetUsageError(f"{spec!r} must have one entry: a job, and the name of one of its inputs.")

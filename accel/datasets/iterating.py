@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from itertools import chain, compress, islice
 from typing import Any
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import find_column, match_column, suggestion
 from accel.datasets.column_order import check_unpacking, latest_read
 from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
 from accel.datasets.manifest import Column
@@ -14,8 +16,6 @@ from accel.datasets.python_values import python_values
 from accel.datasets.ranges import Range
 from accel.datasets.reading import Block
 from accel.datasets.slicing import check_sliceno, slice_blocks
-from accel.error import DatasetUsageError
-from accel.names import find_column, match_column, suggestion
 
 Function = Callable[..., Any]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import match_column
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Manifest
-from accel.error import DatasetUsageError
-from accel.names import match_column
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from accel.base.errors import NoSuchDatasetError
+from accel.base.names import find_column
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import NoJob
 from accel.datasets.manifest import Column
 from accel.datasets.misreading import TAKES_LIST, TAKES_STREAM, refuse_callers
 from accel.datasets.ranges import Range
-from accel.error import NoSuchDatasetError
-from accel.names import find_column
+from accel.jobs.job import NoJob
 
 if TYPE_CHECKING:
     import pyarrow as pa

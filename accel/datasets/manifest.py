@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from accel.error import NoSuchDatasetError
+from accel.base.errors import NoSuchDatasetError
+from accel.base.names import suggestion
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.values import Encoded, decode
-from accel.names import suggestion
 from accel.store.record import RESERVED_PREFIX, dump_document, load_document
 from accel.store.store import Store
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Any, Self
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.manifest import Column, Run
-from accel.error import DatasetUsageError
 from accel.identity.values import decode
 
 if TYPE_CHECKING:

@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import split_dataset_id
-from accel.error import DatasetUsageError
 from accel.identity.hashing import Digest
 from accel.identity.keys import references
 from accel.identity.values import decode, replace_ids
 
 # For each method that makes a table's next version: the input with the version before, and a name for the deed.
-_VERSIONING = {"load_edit": ("table", "an edit"), "load_add": ("table", "an import"), "archive": ("into", "archive")}
+_VERSIONING = {"loads.edit": ("table", "an edit"), "loads.add": ("table", "an import"), "archive": ("into", "archive")}
+# As jobs of format 1 are called.
+_VERSIONING |= {"load_edit": _VERSIONING["loads.edit"], "load_add": _VERSIONING["loads.add"]}
 # Without `previous`, these take the whole chain of their source.
 _WHOLE_CHAIN = {"control", "dataset_concat", "dataset_hashpart", "dataset_sort", "dataset_type", "map", "normalize"}
 _MOST_STEPS = 12
@@ -172,7 +174,11 @@ def _history(version: Dataset | None) -> Iterator[Dataset]:
     while version:
         yield version
         method = version.store.setup(version.job_id).method
-        if method == "load_add" and (rows := _input(version, "rows")) and (staged := _input(rows, "staged")):
+        if (
+            method in ("loads.add", "load_add")
+            and (rows := _input(version, "rows"))
+            and (staged := _input(rows, "staged"))
+        ):
             yield staged
         version = version.previous or (_input(version, _VERSIONING[method][0]) if method in _VERSIONING else None)
 

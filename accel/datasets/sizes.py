@@ -1,7 +1,7 @@
 """Counting the rows of many chains that share most of their links, as a table's versions do."""
 
+from accel.base.errors import AccelError
 from accel.datasets.dataset import Dataset
-from accel.error import AccelError
 from accel.identity.hashing import Digest
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.datasets.reading import Block, blocks
-from accel.error import DatasetUsageError
 
 
 @dataclass(frozen=True)

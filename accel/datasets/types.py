@@ -4,8 +4,8 @@ import re
 
 import pyarrow as pa
 
-from accel.error import DatasetUsageError
-from accel.names import suggestion
+from accel.base.errors import DatasetUsageError
+from accel.base.names import suggestion
 
 # Where several names share an Arrow type, the first is the one that `type_name` gives.
 _ARROW_TYPES = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
 
-from accel.error import BuildError
+from accel.base.errors import BuildError
 from accel.identity.files import Signature, settle, signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.installation import (

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from accel.error import InputError
+from accel.base.errors import InputError
 from accel.identity.hashing import Digest, hash_file, hash_record
 
 ABSENT = "absent"

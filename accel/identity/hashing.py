@@ -9,7 +9,7 @@ from typing import Any
 
 from blake3 import blake3
 
-from accel.parallel import core_count, ordered_map
+from accel.base.parallel import core_count, ordered_map
 
 # Raising this makes every job run again.
 KEY_FORMAT = 1

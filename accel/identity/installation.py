@@ -6,6 +6,8 @@ import sys
 
 ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STANDARD = "accel.standard"
+# Features' private methods are built as 'FEATURE.NAME', which no method of a project can be called.
+STEPS = {"intake": "accel.intake.steps", "loads": "accel.loads.steps"}
 _SITE_FOLDERS = (*site.getsitepackages(), site.getusersitepackages())
 _PYTHON_PREFIXES = tuple(
     {
@@ -31,7 +33,8 @@ def is_users_file(path: str) -> bool:
 
 
 def is_standard(method_module: str) -> bool:
-    return method_module.startswith(f"{STANDARD}.")
+    """Whether the method is Accel's own, public or private."""
+    return method_module.rpartition(".")[0] in (STANDARD, *STEPS.values())
 
 
 def installation_stamp() -> str:

@@ -5,7 +5,8 @@ import stat
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from accel.error import InputError
+from accel.base.errors import InputError
+from accel.base.project import Project
 from accel.identity.files import (
     ABSENT,
     DigestCache,
@@ -16,7 +17,6 @@ from accel.identity.files import (
     hash_listing,
     signature_of,
 )
-from accel.project import Project
 
 # What a job did with a path. The first five are also the kinds of read in a job's record.
 FILE = "file"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from accel.error import OptionError
+from accel.base.errors import OptionError
 
 Encoded = Any
 

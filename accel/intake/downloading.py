@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT
-from accel.formats.exporting import CsvExport, CsvStyle
 from accel.intake.state import File
+from accel.output.csv import CsvExport, CsvStyle
 from accel.store.store import Store
 
 _LONGEST_STEM_BYTES = 150

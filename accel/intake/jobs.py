@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from accel.datasets.job import Job
-from accel.error import JobError
+from accel.base.errors import JobError
 from accel.intake.state import Step
+from accel.jobs.job import Job
 
 Call = tuple[str, Mapping[str, Any]]
 BuildMany = Callable[[list[Call]], Sequence[Job | JobError]]
@@ -51,7 +51,7 @@ def _calls(step: str, bundles: Sequence[Sequence[Task]]) -> list[Call]:
     for bundle in bundles:
         label = bundle[0].name if len(bundle) == 1 and bundle[0].name.isprintable() else f"{len(bundle)}_files"
         options = {"files": [task.entry for task in bundle], **bundle[0].options}
-        calls.append((f"intake_{step}", {"name": f"{step}:{label}", "options": options}))
+        calls.append((_method(step), {"name": f"{step}:{label}", "options": options}))
     return calls
 
 
@@ -74,3 +74,7 @@ def _bundles(tasks: Sequence[Task]) -> Iterator[list[Task]]:
                 bundle = []
             bundle.append(task)
         yield bundle
+
+
+def _method(step: str) -> str:
+    return f"intake.{step}"

@@ -9,6 +9,7 @@ from graphlib import CycleError
 from itertools import combinations
 from typing import Any
 
+from accel.base.names import suggestion
 from accel.intake import shapes
 from accel.intake.rules import (
     FOLDER,
@@ -25,7 +26,6 @@ from accel.intake.rules import (
     sandbox_name_fault,
 )
 from accel.intake.shapes import check_name, fault, require, shaped
-from accel.names import suggestion
 from accel.store.store import Store
 
 

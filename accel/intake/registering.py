@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from accel.error import InputError, UserError
+from accel.base.errors import InputError, UserError
 from accel.identity.hashing import hash_file
 from accel.intake.jobs import BuildMany, Task, run_tasks
 from accel.intake.state import File, State, Step

@@ -8,8 +8,8 @@ from datetime import date
 from graphlib import TopologicalSorter
 from typing import Any
 
-from accel.error import UserError
-from accel.names import suggestion
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 
 FOLDER = "intake"
 

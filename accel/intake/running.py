@@ -8,13 +8,13 @@ from typing import Any
 
 from accel.daemon.address import stamp
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import Job
 from accel.datasets.manifest import DEFAULT
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Task, run_tasks
 from accel.intake.rules import Norm, Rules
 from accel.intake.stage_rules import rules_digest, stage_rules
 from accel.intake.state import RECOGNISE, STEPS, File, State, Step
+from accel.jobs.job import Job
 from accel.store.store import Store
 
 

@@ -7,12 +7,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 
-from accel.build.client import Client
-from accel.build.logbook import Logbook, Unseen
-from accel.build.urd import Display, Urd
+from accel.base.errors import InputError, JobError, UserError
+from accel.base.names import suggestion
+from accel.base.wording import counted
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT
-from accel.error import InputError, JobError, UserError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany, Call
 from accel.intake.registering import Registered, register_files
@@ -20,12 +19,13 @@ from accel.intake.rules import sandbox_name_fault
 from accel.intake.running import Runner
 from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
 from accel.intake.vetting import sound_rules
-from accel.names import suggestion
+from accel.script.client import Client
+from accel.script.logbook import Logbook, Unseen
+from accel.script.urd import Display, Urd
 from accel.store.store import Store
 from accel.urd import sandboxes, tables
 from accel.urd.database import Database, name_key
 from accel.urd.roots import require_jobs
-from accel.wording import counted
 
 Columns = Sequence[Sequence[str]]
 
@@ -203,7 +203,7 @@ class Sandbox:
             key, known = hash_record("table", [columns, [step.key for step in steps]]), state.tables.get(name)
             if not (known and known.key == key and store.is_reusable(known.job)):
                 sources = [Dataset(step.datasets[name], store=store) for step in steps]
-                calls.append(("intake_table", {"name": f"table:{name}", "columns": columns, "sources": sources}))
+                calls.append(("intake.table", {"name": f"table:{name}", "columns": columns, "sources": sources}))
                 keys[name] = key
         for (name, key), job in zip(keys.items(), edit.build_many(calls) if calls else [], strict=True):
             if isinstance(job, JobError):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from accel.base.names import suggestion
 from accel.intake.rules import Place, Problem, RulesError
-from accel.names import suggestion
 
 # For each key: a type, a tuple of types, or [type] for a list.
 Shape = Mapping[str, Any]

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accel.datasets.specs import resolve_dataset
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
 from accel.intake.rules import Model, Ruleset, Table
 from accel.intake.shapes import NESTED_FORMATS
-from accel.standard.intake.references import by_content, without_braces
+from accel.intake.steps.references import by_content, without_braces
+from accel.jobs.specs import resolve_dataset
 from accel.store.store import Store
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from accel.error import UserError
-from accel.names import suggestion
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 
 STAGES = ("register", "load", "restructure", "control", "filter", "map")
 # Recognising is the first half of `load`. It is a step of its own, since it depends on other rules.

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from accel.base.errors import AccelError, JobError
 from accel.daemon.address import stamp
-from accel.error import AccelError, JobError
 from accel.identity.hashing import hash_record
 from accel.intake.jobs import BuildMany
 from accel.intake.reading import read_rules
 from accel.intake.rules import Model, Place, Problem, Rules, RulesError, Ruleset
 from accel.intake.stage_rules import mapped_tables, rules_digest, with_lookup
-from accel.standard.intake.references import key_column, without_braces
+from accel.intake.steps.references import key_column, without_braces
 from accel.store.store import Store
 from accel.urd.database import Database
 from accel.urd.notes import read_note, write_note
@@ -18,7 +18,7 @@ from accel.urd.notes import read_note, write_note
 
 def check(store: Store, rules: Rules | None = None) -> list[Problem]:
     """All that is wrong with the project's rules, or with these. No file is read."""
-    from accel.standard.intake.checking import faults_in
+    from accel.intake.steps.checking import faults_in
 
     trials = _Trials(store, rules or read_rules(store))
     return trials.problems_given(faults_in(store, trials.listed))
@@ -30,7 +30,7 @@ def sound_rules(store: Store, build_many: BuildMany) -> Rules:
     key = hash_record("faults", [stamp(store.project), rules_digest(trials.listed)])
     # With the note, a run that has nothing to do needs no daemon.
     if (faults := read_note(database, key)) is None:
-        (job,) = build_many([("intake_check", {"name": "check", "trials": trials.listed})])
+        (job,) = build_many([("intake.check", {"name": "check", "trials": trials.listed})])
         if isinstance(job, JobError):
             raise job
         write_note(database, key, faults := job.json_load())

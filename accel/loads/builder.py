@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
-from accel.build.client import Client
-from accel.build.logbook import Unseen
-from accel.build.urd import Display, Urd
-from accel.channel import Message
-from accel.datasets.job import Job
-from accel.error import AccelError, JobError
+from accel.base.channel import Message
+from accel.base.errors import AccelError, JobError
+from accel.jobs.job import Job
 from accel.runtime.calls import build_request
+from accel.script.client import Client
+from accel.script.logbook import Unseen
+from accel.script.urd import Display, Urd
 from accel.store.store import Store
 
 # Gets the running step's name, and its state as `ax status` has it.
@@ -35,13 +35,13 @@ class Builder(ExitStack):
 
     def build(self, step: str, /, **arguments: Any) -> Job:
         if self._urd:
-            return Job(self._urd.build(f"load_{step}", **arguments))
+            return Job(self._urd.build(f"loads.{step}", **arguments))
 
         def report(message: Message) -> None:
             for watch in self.watchers:
                 watch(step, message["running"])
 
-        answer = self._client.call(build_request(f"load_{step}", arguments), report)
+        answer = self._client.call(build_request(f"loads.{step}", arguments), report)
         job = Job(answer["job"], store=self.store)
         self._display.finished(step, job, made=answer["made"], seconds=answer["seconds"])
         return job

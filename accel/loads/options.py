@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from accel.error import InputError, OptionError, UserError
+from accel.base.errors import InputError, OptionError, UserError
+from accel.base.names import suggestion
+from accel.base.project import Project
 from accel.identity.values import decode, encode
 from accel.loads.registry import ModuleInfo
-from accel.names import suggestion
-from accel.project import Project
-from accel.runtime.binding import bind
+from accel.methods.binding import bind
 
 _LONGEST_NAME = 255
 _TEXT = {"kind": "str", "strict": False}

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from accel.channel import Message
+from accel.base.channel import Message
+from accel.base.errors import AccelError, UserError
 from accel.datasets.dataset import Dataset
-from accel.error import AccelError, UserError
 from accel.loads.builder import cause_of
 from accel.store.store import Store
 from accel.urd import loads

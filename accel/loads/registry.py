@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from accel.error import BuildError, UserError
+from accel.base.errors import BuildError, UserError
+from accel.base.names import suggestion
 from accel.identity.reads import Places
 from accel.loads.builder import Builder, cause_of
-from accel.names import suggestion
-from accel.standard.loading.builtin import BUILT_IN
-from accel.standard.loading.details import described
+from accel.loads.steps.builtin import BUILT_IN
+from accel.loads.steps.details import described
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database
@@ -118,7 +118,7 @@ def _registered(builder: Builder, registration: Registration) -> ModuleInfo:
 
 
 def _read(builder: Builder, place: str) -> tuple[dict[str, Any], str]:
-    from accel.standard.loading.plugins import code_of
+    from accel.loads.steps.plugins import code_of
 
     path = Places(builder.store.project).path(place)
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from accel.loads.history import current_state
-from accel.loads.steps import Plan
+from accel.loads.jobs import Plan
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from accel.base.errors import BuildError, DatasetError
+from accel.base.wording import counted
 from accel.datasets.dataset import Dataset
-from accel.error import BuildError, DatasetError
 from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, State, current_state, dataset_of, land
+from accel.loads.jobs import LoadError, Plan, Report, added, applied
 from accel.loads.records import find_load, load_errors
-from accel.loads.steps import LoadError, Plan, Report, added, applied
 from accel.store.store import Store
 from accel.urd import loads, tables
 from accel.urd.database import Database, Transaction
 from accel.urd.loads import COMPLETED, REVERSED, Load
-from accel.wording import counted
 
 
 @dataclass(frozen=True)

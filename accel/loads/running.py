@@ -8,16 +8,16 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from accel.build.logbook import Logbook, Unseen
-from accel.build.urd import Urd
-from accel.error import BuildError, UserError
+from accel.base.errors import BuildError, UserError
 from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, dataset_of, land
+from accel.loads.jobs import LoadError, Plan, Report, applied, staged
 from accel.loads.options import checked_values, download_name, file_to_read, file_to_write
 from accel.loads.records import Tracker, file_in, tracked
 from accel.loads.registry import working_module
 from accel.loads.repeats import done_before
-from accel.loads.steps import LoadError, Plan, Report, applied, staged
+from accel.script.logbook import Logbook, Unseen
+from accel.script.urd import Urd
 from accel.store import durable
 from accel.store.store import Store
 from accel.urd import tables

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from accel.channel import Channel, Hangup, Message
+from accel.base.channel import Channel, Hangup, Message
 from accel.runtime import pickling
 from accel.runtime.dead_pools import polars_has_threads, report_stall
 from accel.runtime.failure import describe_exit, describe_failure

@@ -9,8 +9,8 @@ import re
 import warnings
 from typing import Any
 
+from accel.base.errors import UserError
 from accel.datasets.column_order import accelerator_settings
-from accel.error import UserError
 from accel.identity.installation import is_users_file
 from accel.store.store import Store
 

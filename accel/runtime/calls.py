@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accel.channel import Message
-from accel.error import BuildError, OptionError
+from accel.base.channel import Message
+from accel.base.errors import BuildError, OptionError
 from accel.identity.credentials import learn_from_call
 from accel.identity.keys import GROUPS
 from accel.identity.values import encode

@@ -3,7 +3,7 @@
 import signal
 import traceback
 
-from accel.error import AccelError
+from accel.base.errors import AccelError
 from accel.identity.credentials import hide_in_source
 from accel.identity.installation import is_accel_file, is_users_file
 

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
-from accel.channel import Channel, Hangup
+from accel.base.channel import Channel, Hangup
 
 
 def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[int, socket.socket]:

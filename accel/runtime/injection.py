@@ -4,8 +4,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from accel.error import UserError
-from accel.names import suggestion
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 
 
 def call_with(function: Callable[..., Any], available: dict[str, Callable[[], Any]]) -> Any:

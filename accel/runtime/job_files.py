@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from accel.datasets.job import Job, JobWithFile
-from accel.error import UserError
+from accel.base.errors import UserError
+from accel.jobs.job import Job, JobWithFile
 from accel.store.record import RESERVED_PREFIX
 
 

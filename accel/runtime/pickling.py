@@ -5,7 +5,7 @@ import pickle
 from collections import defaultdict
 from typing import IO, Any
 
-from accel.error import UserError
+from accel.base.errors import UserError
 
 # Fixed, so that equal results are equal bytes on every Python.
 _PROTOCOL = 5

@@ -16,10 +16,10 @@ import msgpack
 from accel.identity.hashing import hash_file
 from accel.identity.installation import ACCEL_FOLDER
 from accel.identity.values import decode, encode
+from accel.methods.declarations import describe_method
+from accel.methods.loader import compile_kept
 from accel.runtime import pickling
-from accel.runtime.declarations import describe_method
 from accel.runtime.injection import call_with
-from accel.runtime.loader import compile_kept
 
 _METHOD = b"""
 options = {'size': 1, 'names': ['a']}

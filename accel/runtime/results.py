@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
-from accel.error import UserError
+from accel.base.errors import UserError
 
 
 class AnalysisResults(Iterator[Any]):

@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import suggestion
 from accel.datasets.accepting import NUMBER, ColumnRule, Refused
 from accel.datasets.column_order import doubt_about_write
 from accel.datasets.cutting import scale_for
 from accel.datasets.partitioning import slice_of
 from accel.datasets.types import storable_type, type_name
-from accel.error import DatasetUsageError
-from accel.names import suggestion
 from accel.runtime.row_buffer import RowBuffer
 from accel.runtime.running_job import RunningJob
 from accel.runtime.sinks import Sink, Written

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from accel.channel import Channel
+from accel.base.channel import Channel
+from accel.base.errors import DatasetUsageError, UserError
+from accel.base.parallel import ordered_map
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import RESULT, Job, open_to_read
-from accel.datasets.job_list import JobList
 from accel.datasets.lists import DatasetList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
-from accel.error import DatasetUsageError, UserError
 from accel.identity.files import absolute_path
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
-from accel.parallel import ordered_map
+from accel.jobs.job import RESULT, Job, open_to_read
+from accel.jobs.job_list import JobList
 from accel.runtime import pickling
 from accel.runtime.calls import build_request
 from accel.runtime.job_files import JobFiles, SavedFile

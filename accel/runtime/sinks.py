@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base.parallel import core_count
 from accel.datasets.accepting import NUMBER, plain_number
 from accel.datasets.cutting import Cutter, scale_for
 from accel.datasets.manifest import Run
 from accel.datasets.parts import Part
 from accel.datasets.spilling import Spill
-from accel.parallel import core_count
 
 _BYTES_BETWEEN_CUTS = 2 << 20
 _MOST_HELD_BYTES = 64 << 20

@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from accel.channel import Message, Report
+from accel.base.channel import Message, Report
 from accel.identity.files import signature_of
 from accel.identity.reads import MADE_FOLDER, WROTE
 from accel.runtime import carrying
@@ -21,7 +21,7 @@ from accel.runtime.analysis import StageFailed
 from accel.runtime.output import captured
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import Stages
-from accel.runtime.watcher import Watcher
+from accel.tracing.watcher import Watcher
 
 _NOT_SPREAD = "The work could not be spread, so this worker does it all:"
 _DECLINED = {"op": "done", "declined": True}

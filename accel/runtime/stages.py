@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from accel.channel import Message
-from accel.datasets.job import RESULT
+from accel.base.channel import Message
+from accel.jobs.job import RESULT
 from accel.runtime import pickling
 from accel.runtime.analysis import StageFailed, result_path, run_slices
 from accel.runtime.failure import describe_failure

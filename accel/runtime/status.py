@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from accel.channel import Report
+from accel.base.channel import Report
 from accel.identity.credentials import hide_in_text
 
 _SECONDS_BETWEEN_UPDATES = 0.1

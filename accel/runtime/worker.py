@@ -7,26 +7,26 @@ import time
 from contextlib import ExitStack
 from types import ModuleType
 
-from accel.channel import Channel, Message
-from accel.datasets.job import RESULT
-from accel.datasets.params import revive_arguments
+from accel.base.channel import Channel, Message
+from accel.base.project import LOCAL, Project
 from accel.dotdict import keys_first
 from accel.identity.credentials import knows_secrets, learn
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
-from accel.project import LOCAL, Project
+from accel.jobs.job import RESULT
+from accel.jobs.params import revive_arguments
+from accel.methods.declarations import describe_method
+from accel.methods.loader import import_from_source
 from accel.runtime.analysis import StageFailed
-from accel.runtime.declarations import describe_method
 from accel.runtime.failure import describe_failure
-from accel.runtime.glances import loaded_modules
-from accel.runtime.loader import import_from_source
 from accel.runtime.rehearsal import rehearse
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import Stages
-from accel.runtime.watcher import LOOKED, SETTING, Watcher
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
+from accel.tracing.glances import loaded_modules
+from accel.tracing.watcher import LOOKED, SETTING, Watcher
 
 # A fork is half the cost of a short job. A longer one gains little, and leaves memory behind.
 _SHORT_SECONDS = 0.1

@@ -10,9 +10,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base.errors import DatasetUsageError
+from accel.base.names import match_column, suggestion
 from accel.datasets.accepting import ColumnRule, Refused
 from accel.datasets.dataset import Dataset
-from accel.datasets.job import NO_DEFAULT
 from accel.datasets.linking import in_current_slices
 from accel.datasets.manifest import DEFAULT, Column, Manifest
 from accel.datasets.partitioning import slice_of, slice_of_value
@@ -20,8 +21,7 @@ from accel.datasets.parts import columns_over
 from accel.datasets.reading import blocks
 from accel.datasets.repeating import check_result
 from accel.datasets.slicing import check_sliceno
-from accel.error import DatasetUsageError
-from accel.names import match_column, suggestion
+from accel.jobs.job import NO_DEFAULT
 from accel.runtime.row_stream import RowStream
 from accel.runtime.running_job import RunningJob
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from accel.datasets.manifest import LATE_SNAPSHOT
-from accel.runtime.option_types import OptionEnum, Snapshot
+from accel.methods.option_types import OptionEnum, Snapshot
+from accel.ops.archiving import accumulate, as_utc, default_strategy, details_of, rebuild
+from accel.ops.chains import given_source
 from accel.runtime.running_job import RunningJob
-from accel.standard.archiving import accumulate, as_utc, default_strategy, details_of, rebuild
-from accel.standard.chains import given_source
 
 options: Any = {
     "keys": [str],  # The columns that identify a row.

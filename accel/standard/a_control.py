@@ -3,14 +3,14 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.sql.controlling import control_links
-from accel.formats.sql.links import Links
-from accel.formats.sql.pieces import Workbench
-from accel.formats.sql.rules import read_rules
-from accel.runtime.option_types import RequiredOption
+from accel.methods.option_types import RequiredOption
+from accel.ops.chains import new_links
+from accel.ops.controlling import control_links
+from accel.ops.links import Links
+from accel.ops.rewriting import add_partitioned_like
+from accel.ops.row_blocks import Workbench
+from accel.ops.rules import read_rules
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import new_links
-from accel.standard.rewriting import add_partitioned_like
 
 options: Any = {
     "rules": RequiredOption(list),  # Such as {'name': 'positive', 'check': 'amount > 0', 'action': 'exclude'}.

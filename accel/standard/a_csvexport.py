@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from accel.error import UserError
-from accel.formats.exporting import CsvExport, CsvStyle
+from accel.base.errors import UserError
+from accel.ops.chains import given_source, new_links
+from accel.ops.counting import RowCounter
+from accel.output.csv import CsvExport, CsvStyle
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import given_source, new_links
-from accel.standard.counting import RowCounter
 
 options: Any = {
     "filename": "result.csv",

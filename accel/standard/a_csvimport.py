@@ -3,10 +3,10 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.csv.dialect import CsvOptions
-from accel.formats.csv.reader import open_csv
+from accel.ops.importing import CSV_OPTIONS, encodings_for, from_options, import_file
+from accel.readers.csv.dialect import CsvOptions
+from accel.readers.csv.reader import open_csv
 from accel.runtime.running_job import RunningJob
-from accel.standard.importing import CSV_OPTIONS, encodings_for, from_options, import_file
 
 options: Any = dict(CSV_OPTIONS)
 datasets: Any = ("previous",)

@@ -8,18 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from accel.base.errors import InputError, UserError
+from accel.base.names import suggestion
 from accel.datasets.manifest import DEFAULT, Manifest
 from accel.datasets.parts import columns_over
 from accel.dotdict import DotDict
-from accel.error import InputError, UserError
-from accel.formats.compression import Source
-from accel.formats.csv.dialect import CsvOptions
-from accel.formats.csv.reader import open_csv
-from accel.formats.zips import open_zip
-from accel.names import suggestion
-from accel.runtime.option_types import OptionEnum
-from accel.runtime.running_job import RunningJob
-from accel.standard.importing import (
+from accel.methods.option_types import OptionEnum
+from accel.ops.importing import (
     ASIDES,
     CSV_OPTIONS,
     Imported,
@@ -32,6 +27,11 @@ from accel.standard.importing import (
     stacked,
     store_rows,
 )
+from accel.readers.compression import Source
+from accel.readers.csv.dialect import CsvOptions
+from accel.readers.csv.reader import open_csv
+from accel.readers.zips import open_zip
+from accel.runtime.running_job import RunningJob
 
 options: Any = {
     **CSV_OPTIONS,

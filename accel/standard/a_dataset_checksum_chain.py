@@ -3,10 +3,10 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.checksums import combined
+from accel.ops.chains import given_source
+from accel.ops.checksums import combined
+from accel.ops.summing import link_sums
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import given_source
-from accel.standard.summing import link_sums
 
 options: Any = {
     "columns": {str},  # All, if empty.

@@ -3,8 +3,8 @@
 from typing import Any
 
 from accel.datasets.pieces import rows_in
+from accel.ops.rewriting import NewRows, Rewriter
 from accel.runtime.running_job import RunningJob
-from accel.standard.rewriting import NewRows, Rewriter
 
 datasets: Any = ("source", "previous")
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.grouping import gathered, split_by
 from accel.datasets.manifest import pack_columns, unpack_columns
 from accel.datasets.pieces import Piece, rows_in, stacked
-from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
-from accel.error import DatasetUsageError
-from accel.runtime.option_types import OptionString
+from accel.methods.option_types import OptionString
+from accel.ops.rewriting import NewRows, Rewriter, piece_of
 from accel.runtime.running_job import RunningJob
-from accel.standard.rewriting import NewRows, Rewriter, piece_of
+from accel.sql.sorting import RUN_BYTES, Order, sorted_tables
 
 options: Any = {
     "column": OptionString,

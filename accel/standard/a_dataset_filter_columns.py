@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from accel.error import DatasetUsageError
-from accel.standard.chains import given_source, refuse_repeats
+from accel.base.errors import DatasetUsageError
+from accel.ops.chains import given_source, refuse_repeats
 
 options: Any = {
     "keep_columns": [str],

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from accel.runtime.option_types import OptionString
+from accel.methods.option_types import OptionString
+from accel.ops.rewriting import NewRows, add_partitioned
 from accel.runtime.running_job import RunningJob
-from accel.standard.rewriting import NewRows, add_partitioned
 
 options: Any = {
     "hashlabel": OptionString,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from accel.error import DatasetUsageError
-from accel.standard.chains import given_source
+from accel.base.errors import DatasetUsageError
+from accel.ops.chains import given_source
 
 options: Any = {
     "allow_unrelated": False,  # Merge datasets that have no common ancestor.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel.standard.chains import given_source, refuse_repeats
+from accel.ops.chains import given_source, refuse_repeats
 
 options: Any = {
     "rename": {"old name": str},  # None as the new name drops the column.

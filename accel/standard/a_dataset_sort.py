@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from accel.base.errors import DatasetUsageError
 from accel.datasets.grouping import sizes_keeping_runs
 from accel.datasets.manifest import pack_columns
 from accel.datasets.pieces import Piece, rows_in
-from accel.datasets.sorting import Order, sorted_tables
-from accel.error import DatasetUsageError
-from accel.runtime.option_types import OptionEnum, RequiredOption
+from accel.methods.option_types import OptionEnum, RequiredOption
+from accel.ops.rewriting import NewRows, Rewriter, piece_of
 from accel.runtime.running_job import RunningJob
-from accel.standard.rewriting import NewRows, Rewriter, piece_of
+from accel.sql.sorting import Order, sorted_tables
 
 options: Any = {
     "sort_columns": RequiredOption([str]),

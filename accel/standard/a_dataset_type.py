@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from accel.formats.convert.accelerator_names import AcceleratorTyping
-from accel.runtime.option_types import OptionDefault, RequiredOption
+from accel.convert.accelerator_names import AcceleratorTyping
+from accel.methods.option_types import OptionDefault, RequiredOption
+from accel.ops.chains import new_links
+from accel.ops.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import new_links
-from accel.standard.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
 
 options: Any = {
     "column2type": RequiredOption({"COLUMN": "converter"}),  # By the names that columns have after `rename`.

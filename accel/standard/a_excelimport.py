@@ -3,10 +3,10 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.headings import HeadingOptions
-from accel.formats.workbooks import open_sheet
+from accel.ops.importing import FILE_OPTIONS, HEADING_OPTIONS, from_options, import_file
+from accel.readers.headings import HeadingOptions
+from accel.readers.workbooks import open_sheet
 from accel.runtime.running_job import RunningJob
-from accel.standard.importing import FILE_OPTIONS, HEADING_OPTIONS, from_options, import_file
 
 options: Any = {**FILE_OPTIONS, **HEADING_OPTIONS, "sheet": None}
 datasets: Any = ("previous",)

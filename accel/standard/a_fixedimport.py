@@ -3,9 +3,7 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.fixed_width import FixedOptions, open_fixed
-from accel.runtime.running_job import RunningJob
-from accel.standard.importing import (
+from accel.ops.importing import (
     FILE_OPTIONS,
     HEADING_OPTIONS,
     TEXT_OPTIONS,
@@ -13,6 +11,8 @@ from accel.standard.importing import (
     from_options,
     import_file,
 )
+from accel.readers.fixed_width import FixedOptions, open_fixed
+from accel.runtime.running_job import RunningJob
 
 options: Any = {**FILE_OPTIONS, **HEADING_OPTIONS, **TEXT_OPTIONS, "widths": [int], "positions": []}
 datasets: Any = ("previous",)

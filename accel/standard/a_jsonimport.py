@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.json_lines import open_json_lines
+from accel.ops.importing import FILE_OPTIONS, TEXT_OPTIONS, encodings_for, import_file
+from accel.readers.json_lines import open_json_lines
 from accel.runtime.running_job import RunningJob
-from accel.standard.importing import FILE_OPTIONS, TEXT_OPTIONS, encodings_for, import_file
 
 options: Any = {**FILE_OPTIONS, **TEXT_OPTIONS}
 datasets: Any = ("previous",)

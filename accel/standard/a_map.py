@@ -3,13 +3,13 @@
 from collections import OrderedDict
 from typing import Any
 
-from accel.error import UserError
-from accel.formats.sql.links import Links
-from accel.formats.sql.mapping import map_links
-from accel.formats.sql.pieces import Workbench
+from accel.base.errors import UserError
+from accel.ops.chains import new_links
+from accel.ops.links import Links
+from accel.ops.mapping import map_links
+from accel.ops.rewriting import add_partitioned_like
+from accel.ops.row_blocks import Workbench
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import new_links
-from accel.standard.rewriting import add_partitioned_like
 
 options: Any = {
     "columns": OrderedDict(),  # {name: expression}. Each sees the columns before it.

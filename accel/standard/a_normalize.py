@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from accel.formats.convert import Typing
-from accel.runtime.option_types import OptionDefault
+from accel.convert import Typing
+from accel.methods.option_types import OptionDefault
+from accel.ops.chains import new_links
+from accel.ops.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
 from accel.runtime.running_job import RunningJob
-from accel.standard.chains import new_links
-from accel.standard.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
 
 options: Any = {
     "types": OptionDefault(None, "auto"),  # 'auto', or {column: 'type:pattern'}. The name '*' means all the others.

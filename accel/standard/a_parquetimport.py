@@ -3,9 +3,9 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.formats.parquet_files import open_parquet
+from accel.ops.importing import FILE_OPTIONS, import_file
+from accel.readers.parquet_files import open_parquet
 from accel.runtime.running_job import RunningJob
-from accel.standard.importing import FILE_OPTIONS, import_file
 
 options: Any = {name: declared for name, declared in FILE_OPTIONS.items() if name != "lineno_label"}
 datasets: Any = ("previous",)

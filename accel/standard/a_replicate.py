@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from accel.base.errors import UserError
 from accel.dotdict import DotDict
-from accel.error import UserError
-from accel.runtime.option_types import OptionEnum, OptionString
+from accel.methods.option_types import OptionEnum, OptionString
+from accel.ops.replicating_databases import replicate_database
+from accel.ops.replicating_files import FORMAT_OPTIONS, IMPORT_OPTIONS, refuse_unused, replicate_file
 from accel.runtime.running_job import RunningJob
-from accel.standard.replicating_databases import replicate_database
-from accel.standard.replicating_files import FORMAT_OPTIONS, IMPORT_OPTIONS, refuse_unused, replicate_file
 
 options: Any = {
     "url": OptionString,  # http://, https://, sqlite:/// or postgresql://

@@ -5,10 +5,10 @@ from typing import Any
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Manifest, pack_columns, unpack_columns
 from accel.datasets.repeating import check_result
-from accel.formats.sql.connection import MEMORY_MB, Connection
-from accel.formats.sql.queries import among, given_dataset, prepare_query
-from accel.runtime.option_types import OptionString
+from accel.methods.option_types import OptionString
 from accel.runtime.running_job import RunningJob
+from accel.sql.connection import MEMORY_MB, Connection
+from accel.sql.queries import among, given_dataset, prepare_query
 
 options: Any = {
     "query": OptionString,

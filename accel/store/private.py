@@ -3,7 +3,7 @@
 import os
 import stat
 
-from accel.error import UserError
+from accel.base.errors import UserError
 
 
 def private_folder(parent: str) -> str:

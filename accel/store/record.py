@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from accel.error import StoreError
+from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.keys import Arguments, references
 from accel.identity.values import Reference

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from accel.error import StoreError
+from accel.base.errors import StoreError
 from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_file
 from accel.store.record import damaged, dump_document, load_document

@@ -12,7 +12,7 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass
 
-from accel.error import StoreError
+from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_file
 from accel.store import durable
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from accel.error import NoSuchJobError, NoSuchWorkdirError, StoreError
+from accel.base.errors import NoSuchJobError, NoSuchWorkdirError, StoreError
+from accel.base.names import suggestion
+from accel.base.project import WORKDIR_NAME, Project, find_project
 from accel.identity.files import Signature, signature_of
 from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.values import Reference, decode
-from accel.names import suggestion
-from accel.project import WORKDIR_NAME, Project, find_project
 from accel.store import durable, soundness
 from accel.store.record import (
     MOVED_NAME,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from accel.error import AccelError, UrdConflictError, UrdError
+from accel.base.errors import AccelError, UrdConflictError, UrdError
 from accel.store.record import check_format
 from accel.store.store import Store, split_id
 from accel.urd import index, lists, loads, sandboxes, tables

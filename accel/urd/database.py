@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import lmdb
 import msgpack
 
-from accel.error import StoreError
+from accel.base.errors import StoreError
 from accel.identity.hashing import hash_bytes
 from accel.store import durable
 from accel.store.record import check_format

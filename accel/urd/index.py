@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from accel.error import StoreError
+from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.keys import Arguments, by_content
 from accel.store.record import Record

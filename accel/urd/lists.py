@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from accel.error import UrdConflictError, UrdError
+from accel.base.errors import UrdConflictError, UrdError
 from accel.urd.database import Transaction, name_key
 from accel.urd.roots import require_jobs
 from accel.urd.timestamps import AFTER_EXTENSIONS, JUST_AFTER, Timestamp, bound_key

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from accel.error import UserError
+from accel.base.errors import UserError
 from accel.urd.database import Transaction, name_key, number_key
 
 RUNNING, COMPLETED, FAILED, INTERRUPTED, REVERSED = "running", "completed", "failed", "interrupted", "reversed"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from accel.error import UrdError
+from accel.base.errors import UrdError
 from accel.urd.database import Transaction, name_key
 
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from accel.error import NoSuchDatasetError, UrdConflictError, UrdError
+from accel.base.errors import NoSuchDatasetError, UrdConflictError, UrdError
+from accel.base.names import suggestion
 from accel.identity.hashing import Digest
-from accel.names import suggestion
 from accel.store.store import Store
 from accel.urd.database import Database, Transaction, name_key, number_key
 from accel.urd.roots import is_indexed, require_jobs

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from numbers import Integral
 from typing import Any, Self
 
-from accel.error import UrdError
+from accel.base.errors import UrdError
 
 _DATE = re.compile(r"(\d{4})-(\d\d)(?:-(\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(\.\d{1,6})?)?)?)?)?", re.ASCII)
 _YEAR = re.compile(r"[1-9]\d{3}", re.ASCII)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from accel.parallel import core_count
+from accel.base.parallel import core_count
 from benchmarks import taxi
 from benchmarks.commands import ENVIRONMENT, BenchmarkError
 from benchmarks.harness import Bench

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from accel.error import UserError
+from accel.base.errors import UserError
 from accel.identity.hashing import hash_record
 from accel.intake.editing.toml_edits import with_name, with_value
 from accel.intake.reading import read_rules, rule_files

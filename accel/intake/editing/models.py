@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from accel.error import UserError
+from accel.base.errors import UserError
 from accel.intake.editing.drafts import Draft
 from accel.intake.editing.sheets import COMMENT, Input, RejectedError, Sheet, Texts
 from accel.intake.rules import FOLDER, Model, Place, RulesError

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 import tomlkit
 
-from accel.error import UserError
+from accel.base.errors import UserError
 from accel.intake.editing.drafts import Draft
 from accel.intake.rules import Place, Problem, RulesError
 

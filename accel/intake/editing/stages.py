@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from accel.formats.sql.rules import KINDS
 from accel.intake.editing.drafts import Draft
 from accel.intake.editing.sheets import Input, RejectedError, Sheet, Texts, flag
 from accel.intake.rules import Norm, Place, Ruleset
 from accel.intake.shapes import LOAD
+from accel.ops.rules import KINDS
 
 _LOAD_OPTIONS = (
     Input("separator", "Separator", "characters", r"Such as ; or \t"),

@@ -15,7 +15,7 @@ import tomlkit
 from tomlkit.exceptions import InvalidStringError, TOMLKitError
 from tomlkit.items import AoT, Array, InlineTable, SingleKey, Table
 
-from accel.error import UserError
+from accel.base.errors import UserError
 
 Key = Sequence[str | int]
 

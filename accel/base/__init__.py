@@ -1,0 +1,1 @@
+"""What every layer uses: errors, names, the project's settings, the channel and parallel maps."""

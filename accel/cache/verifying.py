@@ -1,0 +1,95 @@
+"""`ax verify`: checking everything in the store against its digest."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from accel.base.errors import AccelError
+from accel.base.parallel import ordered_map
+from accel.cache.reach import reached_by
+from accel.datasets.manifest import load_manifest, split_dataset_id
+from accel.identity.hashing import Digest
+from accel.store import durable, soundness
+from accel.store.record import MEMOS_NAME, RETIRED_NAME, Record, load_document
+from accel.store.staging import digest_entry
+from accel.store.store import Store, stored_objects
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`faults` has an entry for each damaged job. Jobs that are retired already are not counted."""
+
+    jobs: int
+    objects: int
+    damaged_objects: list[str]
+    faults: dict[str, list[str]]
+
+
+def verify(store: Store) -> Findings:
+    # Jobs first: a job that is published meanwhile has its objects in place before it appears.
+    jobs = [job for job in store.all_jobs() if not os.path.exists(f"{store.job_path(job)}/{RETIRED_NAME}")]
+    paths = [path for workdir in store.project.workdirs.values() for path in stored_objects(workdir)]
+    states = dict(zip(paths, ordered_map(_is_sound, paths), strict=True))
+    damaged = [path for path, sound in states.items() if sound is False]
+    problems = {soundness.digest_in(path): "" for path, sound in states.items() if sound}
+    problems |= {soundness.digest_in(path): f"{path} is damaged" for path in damaged}
+    faults = {}
+    for job in jobs:
+        found: list[str] = []
+        try:
+            found.extend(_faults_of(store, store.record(job), problems))
+        except (AccelError, OSError, KeyError, TypeError, ValueError) as error:
+            found.append(f"it cannot be read: {error}")
+        if found and os.path.isdir(store.job_path(job)):
+            faults[job] = found
+    return Findings(len(jobs), len(paths), damaged, faults)
+
+
+def retire(store: Store, findings: Findings) -> None:
+    """Keep the damaged jobs from being reused, and move damaged objects out of the way.
+
+    The jobs stay, since lists and tables name them. A rebuild that writes the same part again mends them too.
+    """
+    for job in findings.faults:
+        durable.write_file(f"{store.job_path(job)}/{RETIRED_NAME}", b"")
+        durable.sync(store.job_path(job))
+    for path in findings.damaged_objects:
+        folder = f"{os.path.dirname(os.path.dirname(path))}/damaged"
+        durable.make_folder(folder)
+        durable.rename(path, f"{folder}/{os.path.basename(path)}")
+
+
+def _is_sound(path: str) -> bool | None:
+    """None if it has been collected meanwhile."""
+    try:
+        if soundness.is_sound(path):
+            return True
+        # From now on it is refused even by readers of its undamaged fields.
+        soundness.forget(path)
+        return False
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return False
+
+
+def _faults_of(store: Store, record: Record, problems: dict[Digest, str]) -> Iterator[str]:
+    folder = store.job_path(record.id)
+    for name, digest in record.files.items():
+        if not os.path.lexists(f"{folder}/{name}"):
+            yield f"its file {name} is missing"
+        elif digest_entry(f"{folder}/{name}") != digest:
+            yield f"its file {name} has changed"
+    needed = set(record.sources.values())
+    for name, digest in record.datasets.items():
+        manifest = load_manifest(store, record.id, name)
+        needed |= manifest.parts
+        job, link = split_dataset_id(manifest.previous or "")
+        if job and not store.has_job(job):
+            yield f"{job}, which comes before it in the chain, is missing"
+        elif manifest.sealed(store.record(job).datasets[link] if job else None).digest != digest:
+            yield f"the manifest of its dataset {name} has changed"
+    if record.memos:
+        load_document(f"{folder}/{MEMOS_NAME}")
+    needed |= reached_by(store, record)[1] & problems.keys()
+    yield from filter(None, (problems.get(digest, f"the object {digest} is missing") for digest in sorted(needed)))

@@ -1,0 +1,345 @@
+"""Reading numbers as people write them: 1,234.50, 1.234,50, 1 234, $5, (12.00) and 1e-3."""
+
+import re
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.convert import numerals
+from accel.convert.cells import SPACE, Text, escaped, from_lengths, null_unless
+from accel.convert.number_patterns import NumberPattern
+from accel.convert.numerals import FLOAT_DIGITS, MOST_DIGITS
+from accel.convert.readings import Parsed, Reading, Traits, Unfit
+from accel.convert.texts import concatenated
+from accel.datasets.extremes import extremes
+from accel.datasets.types import arrow_type
+
+_SIGNS = ("US$", "R$", "A$", "C$", *"$€£¥₹₩₽₺₪₫₴฿")
+_CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR kr. kr Fr. zł Kč"
+_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "US$", "kr.": "kr"}
+_MINUS = rb"-|\xe2\x88\x92"
+_APOSTROPHE = rb"(?:'|\xe2\x80\x99)"
+_DIGITS = b"0123456789"
+# A plus and this many digits is a phone number.
+_PHONE_DIGITS = 7
+_MONEY_DIGITS = 18
+_FIRST_TRY = 16
+_PLAIN = re.compile(rb"(?:-?[0-9.]+ )*")
+CURRENCY = "currency "
+
+
+@dataclass(frozen=True)
+class NumberReading(Reading):
+    """Without `given`, any grouping that goes with `point` is read. `judging` looks for what auto must know."""
+
+    point: str = "."
+    given: NumberPattern | None = None
+    judging: bool = False
+    # 1.000 could be one or a thousand.
+    for_integers: bool = False
+    # No grouping, currency signs or brackets.
+    bare: bool = False
+    # Whether to note if there are values other than whole ones. 1.0 is whole.
+    checks_whole: bool = False
+
+    noun = "number"
+
+    @property
+    def convention(self) -> str:  # type: ignore[override]
+        return self.point
+
+    def pattern(self, traits: Traits) -> str:
+        if self.given:
+            return self.given.source
+        group = min((mark[-1] for mark in traits.marks if mark.startswith("group ")), default="")
+        if self.point == "." and not group:
+            return ""
+        whole = f"#{group}##0" if group else "0"
+        if not traits.scale and group in (",", "."):
+            return whole
+        return f"{whole}{self.point}{'#' * max(min(traits.scale, 20), 2)}"
+
+    def may_fit(self, text: Text) -> bool:
+        if any(not shape.removeprefix(b"-").strip(b"9" + self.point.encode()) for shape in text.sample_shapes):
+            return True
+        may_be = (
+            b"9" in shape or shape.lower().endswith((b"nan", b"inf", b"infinity")) for shape in text.sample_shapes
+        )
+        return any(may_be) and any(text.matches(self._grammar(text)))
+
+    def read(self, text: Text) -> Parsed:
+        return self.read_plain(text) or self._judged(self._read_shapes(text))
+
+    def read_plain(self, text: Text) -> Parsed | None:
+        """None unless every cell is a short numeral such as -12.5."""
+        ready = self._cast(text)
+        if ready is None:
+            return None
+        low, high = extremes(ready)
+        marks, scale, widest = {"digits", "integer"}, 0, text.length_range[1]
+        if ready.type == pa.float64():
+            marks, scale, widest = _fractions(text)
+        traits = Traits(frozenset(marks), _whole_digits(max(-low, high)), scale)
+        # A leading zero makes a cell wider than its value needs.
+        narrowest = (high < 0) + max(_whole_digits(max(low, -high)), 1)
+        return self._judged(Parsed(text.values, traits, ready), may_be_padded=widest > narrowest)
+
+    def _judged(self, parsed: Parsed, *, may_be_padded: bool = True) -> Parsed:
+        if not self.judging:
+            return parsed
+        marks = set(parsed.traits.marks)
+        if may_be_padded and _has_leading_zero(parsed.values):
+            marks.add("leading zero")
+        if "fraction" in marks and "ragged" not in marks:
+            ending_in_zero = parsed.values.filter(pc.ends_with(parsed.values, "0"))
+            if pc.match_substring(ending_in_zero, ".").true_count:
+                marks.add("last zero")
+        if parsed.traits.whole + parsed.traits.scale > FLOAT_DIGITS and not numerals.floats_hold(parsed.values):
+            marks.add("inexact")
+        if parsed.traits.whole > 18 and self.typed(parsed, "int64").null_count > parsed.values.null_count:
+            marks.add("huge")
+        if self.checks_whole and marks & {"fraction", "exponent", "special"}:
+            floats = self.typed(parsed, "float64")
+            if not pc.all(pc.equal(pc.floor(floats), floats), min_count=0).as_py() or (
+                self.typed(parsed, "int64").null_count > parsed.values.null_count
+            ):
+                marks.add("broken")
+        return replace(parsed, traits=replace(parsed.traits, marks=frozenset(marks)))
+
+    def units(self, traits: Traits, earlier: str) -> list[str]:
+        if self.given and "¤" in self.given.source:
+            return []
+        signs = [earlier, *sorted(mark.removeprefix(CURRENCY) for mark in traits.marks if mark.startswith(CURRENCY))]
+        return list(dict.fromkeys(_SAME_CURRENCY.get(sign, sign) for sign in signs if sign))
+
+    def column_type(self, traits: Traits, wanted: str, earlier: str) -> str | Unfit:
+        marks = traits.marks
+        is_whole = not marks & {"fraction", "exponent", "special"}
+        if wanted == "number":
+            if "long integer" in marks and marks & {"huge", "broken"}:
+                return Unfit("it has integers that would lose digits")
+            return "float64" if "broken" in marks else "int64"
+        if wanted != "auto":
+            return wanted
+        if unfit := _looks_like_codes(marks):
+            return unfit
+        if is_whole and not earlier.startswith(("decimal", "float")):
+            return "int64"
+        # A float is never printed as 12.50, but 4.15 beside 0 may well be one.
+        has_cents = "ragged" not in marks and ("last zero" in marks or "integer" not in marks)
+        is_money = earlier.startswith("decimal") or has_cents or self.units(traits, "")
+        lettered = marks & {"exponent", "special"}
+        if "inexact" not in marks and (lettered or earlier.startswith("float") or not is_money):
+            return "float64"
+        digits = traits.whole + traits.scale
+        if lettered or digits > MOST_DIGITS:
+            return Unfit("no number type holds all its digits")
+        return f"decimal({_MONEY_DIGITS if digits <= _MONEY_DIGITS else MOST_DIGITS},{traits.scale})"
+
+    def typed(self, parsed: Parsed, kind: str) -> pa.Array:
+        wanted = arrow_type(kind)
+        if parsed.ready is not None and parsed.ready.type == wanted:
+            return parsed.ready
+        if pa.types.is_integer(wanted):
+            return numerals.as_integers(parsed.values, wanted, parsed.traits)
+        convert = numerals.as_floats if pa.types.is_floating(wanted) else numerals.as_decimals
+        return convert(parsed.values, wanted, parsed.traits)
+
+    def _cast(self, text: Text) -> pa.Array | None:
+        """Nothing but digits, minus signs and points, which is when Arrow's own cast is strict enough."""
+        if self.given and (self.given.percent or self.given.positive[1] or self.given.positive[0]):
+            return None
+        if text.length_range[1] > FLOAT_DIGITS:
+            return None
+        # A cast is slow to fail on many cells.
+        if not _PLAIN.fullmatch(b" ".join([*text.values[:_FIRST_TRY].view(pa.binary()).to_pylist(), b""])):
+            return None
+        # Beyond digits, the casts take only hexadecimal, a plus, exponents, nan and inf.
+        data = text.data()
+        if any(byte in data for byte in b"xX+eEnN"):
+            return None
+        is_whole = b"." not in data
+        if not is_whole and (self.point != "." or self.for_integers):
+            return None
+        try:
+            return text.values.cast(pa.int64() if is_whole else pa.float64())
+        except pa.ArrowInvalid:
+            return None
+
+    def _read_shapes(self, text: Text) -> Parsed:
+        forms = {code: form for code, found in text.matches(self._grammar(text)) if (form := self._form(found))}
+        if not forms:
+            return Parsed(pa.nulls(len(text), pa.string()))
+        traits = Traits()
+        for form in forms.values():
+            traits |= form.traits
+        values = text.values
+        if not all(form.is_plain for form in forms.values()):
+            values = self._undecorated(text, forms)
+        if grouped := {code: True for code, form in forms.items() if form.is_grouped}:
+            # 0,125 has no thousands.
+            padded = pc.and_(
+                text.by_shape(grouped, pa.bool_(), False), pc.starts_with(pc.ascii_ltrim(values, "-"), "0")
+            )
+            values = null_unless(pc.invert(padded), values)
+        if len(forms) < len(text.shapes.dictionary):
+            values = null_unless(text.by_shape(dict.fromkeys(forms, True), pa.bool_(), False), values)
+        if self.given and self.given.percent:
+            values = pc.binary_join_element_wise(values, pa.scalar("e-2", pa.string()), pa.scalar("", pa.string()))
+            traits |= Traits(frozenset({"exponent"}))
+        return Parsed(values, traits)
+
+    def _undecorated(self, text: Text, forms: "dict[int, _Form]") -> pa.Array:
+        """Deletes all but digits and the point from the whole buffer at once, then puts the signs back."""
+        point = self.point.encode()
+        # A mark within a word, as in "kr.", is no decimal mark.
+        if words := [form.currency for form in forms.values() if point in form.currency]:
+            return self._without(text, words[0])
+        table = bytes.maketrans(point, b".")
+        others = bytes(set(range(256)) - set(_DIGITS + point))
+        shapes = text.shapes.dictionary
+        kept = pc.add(pc.count_substring(shapes, "9"), pc.count_substring(shapes, self.point))
+        values = from_lengths(kept.take(text.shapes.indices), text.data().translate(table, others))
+        if any(form.negative for form in forms.values()):
+            signs = text.by_shape({code: "-" for code, form in forms.items() if form.negative}, pa.string(), "")
+            values = pc.binary_join_element_wise(signs, values, pa.scalar("", pa.string()))
+        if lettered := {code: True for code, form in forms.items() if form.traits.marks & {"exponent", "special"}}:
+            rows = text.by_shape(lettered, pa.bool_(), False)
+            spelled = pc.replace_substring(pc.ascii_ltrim(text.values.filter(rows), "+"), self.point, ".")
+            values = pc.replace_with_mask(values, rows, spelled)
+        return values
+
+    def _without(self, text: Text, word: bytes) -> pa.Array:
+        stripped = Text(pc.replace_substring(text.values, word, "$"))
+        given = self.given and replace(self.given, percent=False)
+        return replace(self, given=given)._read_shapes(stripped).values
+
+    def _form(self, found: re.Match[bytes]) -> "_Form | None":
+        """None if the parts, each well formed, make no number together."""
+        part = {name: value or b"" for name, value in found.groupdict().items()}
+        shape, percent = found[0], bool(self.given and self.given.percent)
+        if part["special"]:
+            return None if percent else _Form(Traits(frozenset({"special"})), is_plain=shape[:1] != b"+")
+        signs = [part[name] for name in ("outer", "open", "sign", "inner_sign", "last_sign") if part[name]]
+        before, after = part["whole"].count(b"9"), len(part["fraction"])
+        group = part["whole"].replace(b"9", b"").decode()
+        currency = (part["before"] + part["after"]).decode().strip()
+        numeral = part["whole"] + part["point"] + part["fraction"] + part["exponent"]
+        is_bare = shape.lstrip(b"+-") == numeral and not group
+        if (
+            len(signs) > 1
+            or not before + after
+            or len(part["outer"] + part["open"]) != len(part["close"] + part["outer_close"])
+            or (part["before"] and part["after"])
+            or (not is_bare and (self.bare or bool(part["exponent"])))
+            or (part["exponent"] and percent)
+            or (self.for_integers and not self.given and after == 3 and before <= 3)
+        ):
+            return None
+        marks = {
+            "digits": True,
+            "fraction": part["point"],
+            "integer": not part["point"],
+            "ragged": part["point"] and after != 2,
+            "exponent": part["exponent"],
+            "scientific": part["exponent"] and (part["point"] or not part["exponent"][1:].isdigit()),
+            "phone": signs == [b"+"] and before >= _PHONE_DIGITS and not part["point"],
+            "long integer": before > FLOAT_DIGITS and not part["point"],
+            "address": group == "..." and shape == part["whole"],
+            f"group {group[:1]}": group,
+            CURRENCY + currency: currency,
+        }
+        return _Form(
+            Traits(frozenset(mark for mark, present in marks.items() if present), before, after),
+            is_plain=is_bare and signs != [b"+"] and part["point"] != b",",
+            is_grouped=bool(group),
+            negative=bool(signs) and signs != [b"+"],
+            currency=currency.encode(),
+        )
+
+    def _grammar(self, text: Text) -> re.Pattern[bytes]:
+        """A regex over shapes. The currencies take long to compile, so it has only those that occur."""
+        given, seen = self.given, concatenated(text.shapes.dictionary).to_pybytes()
+        other = escaped("," if self.point == "." else ".")
+        groups = [other, SPACE, _APOSTROPHE]
+        if given:
+            groups = [] if not given.group else [SPACE if given.group.isspace() else _APOSTROPHE]
+            groups = [other] if given.group in (",", ".") else groups
+        first, later = given.group_sizes if given else (3, 3)
+        wholes = [b"9{1,%d}(?:%s9{%d})*%s9{%d}" % (later, mark, later, mark, first) for mark in groups]
+        if self.point == "." and not given:
+            wholes.append(b"9{1,2}(?:,99)+,999")  # Lakhs and crores.
+        signs = [escaped(sign) for sign in _SIGNS if sign.encode() in seen]
+        takes_codes = not given or "¤" in given.source
+        codes = [escaped(code) for code in _CODES.split() if takes_codes and code.encode() in seen]
+        own = [affix.strip(" \xa0-()¤%") for affix in given.positive] if given else []
+        signs = [escaped(affix) for affix in own if affix] + signs
+        before = b"|".join([rb"\$", *signs, *(code + SPACE for code in codes)])
+        after = b"|".join([rb"\$", *signs, *(SPACE + code for code in codes)])
+        gap = SPACE + b"*"
+        return re.compile(
+            b"(?P<special>[-+]?(?i:nan|inf|infinity))|"
+            + gap
+            + rb"(?P<sign>%s|\+)?" % _MINUS
+            + rb"(?P<outer>\()?(?:(?P<before>%s)%s)?(?P<open>\()?(?P<inner_sign>%s|\+)?" % (before, gap, _MINUS)
+            + b"(?P<whole>%s)" % b"|".join([*wholes, b"9*"])
+            + b"(?:(?P<point>%s)(?P<fraction>9*))?(?P<exponent>[eE][-+]?9{1,3})?" % escaped(self.point)
+            + rb"(?P<last_sign>-)?(?P<close>\))?(?:%s(?P<after>%s))?" % (gap, after)
+            + (gap + b"%" if given and given.percent else b"")
+            + rb"(?P<outer_close>\))?"
+            + gap
+        )
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What a shape says of its numbers. A plain one needs no cleaning before a cast."""
+
+    traits: Traits
+    is_plain: bool
+    is_grouped: bool = False
+    negative: bool = False
+    currency: bytes = b""
+
+
+def _whole_digits(magnitude: float) -> int:
+    return len(str(int(magnitude))) if magnitude >= 1 else 0
+
+
+def _fractions(text: Text) -> tuple[set[str], int, int]:
+    """For plain numerals of which some have a point: their marks, their scale, and the most bytes before a point."""
+    points = pc.find_substring(text.values, ".")
+    # With the point. For an integer, one more than its length.
+    tails = pc.subtract(text.lengths, points)
+    marks, (first, widest) = {"digits", "fraction"}, extremes(points)
+    if first < 0:
+        marks.add("integer")
+        is_integer = pc.less(points, pa.scalar(0, pa.int32()))
+        widest = max(widest, extremes(tails.filter(is_integer))[1] - 1)
+        tails = tails.filter(pc.invert(is_integer))
+    least, most = (tail - 1 for tail in extremes(tails))
+    if not least == most == 2:
+        marks.add("ragged")
+    return marks, most, widest
+
+
+def _has_leading_zero(values: pa.Array) -> bool:
+    for start in ("0", "-0") if b"-" in concatenated(values).to_pybytes() else ("0",):
+        if (starts := pc.starts_with(values, start)).true_count:
+            seconds = pc.binary_slice(values.filter(starts).view(pa.binary()), len(start), len(start) + 1)
+            if pc.ascii_is_decimal(seconds.view(pa.string())).true_count:
+                return True
+    return False
+
+
+def _looks_like_codes(marks: frozenset[str]) -> Unfit | None:
+    if "leading zero" in marks:
+        return Unfit("some values have leading zeros")
+    if marks & {"phone", "address"}:
+        return Unfit("some values look like phone numbers or network addresses")
+    if "exponent" in marks and not marks & {"scientific", "fraction"}:
+        return Unfit("values such as 12E3 may be codes")
+    if "huge" in marks and "fraction" not in marks:
+        return Unfit("some values are too long for int64")
+    return None if "digits" in marks else Unfit("it has no digits")

@@ -1,0 +1,162 @@
+"""Choosing a column's reading and type from what each reading made of its cells."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from accel.convert.choices import Choice
+from accel.convert.readings import Reading, Traits, Unfit
+from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
+from accel.datasets.combining import common_type
+
+# Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
+_FEWEST_FOR_STRAYS = 4
+_ROWS_PER_STRAY = 100
+_NOUNS = {"bool": "boolean", "time": "time", **dict.fromkeys(DATE_TYPES, "date")}
+_POINT_CURRENCIES = {"currency $", "currency £", "currency ¥", "currency US$", "currency ₹"}
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """Readings with equal `results` gave equal values."""
+
+    rows: int
+    traits: Traits
+    results: tuple[int | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """`fits` is keyed by the reading's place in its target. `example` is a cell on which readings differ."""
+
+    filled: int = 0
+    fits: Mapping[int, Fit] = field(default_factory=dict)
+    example: tuple[int, str] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """Without a `reading` the column stays as it is, or if it `is_empty` becomes nulls of type `kind`."""
+
+    kind: str
+    reading: int | None = None
+    pattern: str = ""
+    unit: str = ""
+    is_empty: bool = False
+    # False if the cells read alike under several conventions, and so tell the next link nothing.
+    is_proven: bool = True
+    # Types with patterns that fit equally well and give different values.
+    rivals: tuple[str, ...] = ()
+    # Why the column cannot be typed. Under auto it stays text, and this is only a remark.
+    obstacle: Unfit | None = None
+
+    @property
+    def spec(self) -> str:
+        return str(Choice(self.kind, self.pattern))
+
+    def after(self, earlier: Choice) -> Choice:
+        """What the next link is told. Cells that fit either convention hand the earlier pattern on."""
+        return Choice(self.kind, self.pattern if self.is_proven else earlier.pattern, self.unit)
+
+
+def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
+    """`starts` are the pieces' first rows."""
+    fits = {}
+    for index in sorted({index for survey in surveys for index in survey.fits}):
+        found = [survey.fits.get(index) for survey in surveys]
+        traits = Traits()
+        for fit in filter(None, found):
+            traits |= fit.traits
+        results = tuple(fit.results[0] if fit else None for fit in found)
+        fits[index] = Fit(sum(fit.rows for fit in found if fit), traits, results)
+    examples = ((at + it.example[0], it.example[1]) for at, it in zip(starts, surveys, strict=False) if it.example)
+    return Survey(sum(survey.filled for survey in surveys), fits, next(examples, None))
+
+
+def decide(
+    survey: Survey, target: Target, earlier: Choice, *, has_default: bool = False, file_marks: Iterable[str] = ()
+) -> Verdict:
+    """`earlier` is that of the link before. `file_marks` are other columns' proven decimal marks."""
+    before, is_auto = earlier.kind, target.kind == AUTO
+    if is_auto and before in (*TEXT_TYPES, "json"):
+        return Verdict(kind="unicode")
+    if is_auto and not survey.filled:
+        return Verdict(kind=before or "unicode", unit=earlier.unit, is_empty=True, is_proven=False)
+    allowed = _allowed(target, before)
+    fits = {index: fit for index, fit in sorted(survey.fits.items()) if fit.rows and index in allowed}
+    fits = fits or {allowed[0]: Fit(0, Traits(), ())}
+    most = max(fit.rows for fit in fits.values())
+    best = [index for index, fit in fits.items() if fit.rows == most]
+    if is_auto and not before and not _is_typed(target.readings[best[0]], most, survey.filled, has_default):
+        noun, misfits = target.readings[best[0]].noun, survey.filled - most
+        remark = f"{misfits:,} of its {survey.filled:,} values {'is not a' if misfits == 1 else 'are no'} {noun}"
+        return Verdict(kind="unicode", obstacle=Unfit(remark) if most > misfits else None)
+    is_proven = len({target.readings[index].convention for index in (best if most else allowed)}) == 1
+    if not is_proven:
+        is_proven = len({fits[index].results for index in best}) > 1
+        best = _narrowed(best, fits, target, earlier, set(file_marks))
+    reading, traits = target.readings[best[0]], fits[best[0]].traits
+    kind = reading.column_type(traits, target.kind, before) if most or not is_auto else before or "unicode"
+    units = reading.units(traits, earlier.unit)
+    if len(units) > 1:
+        kind = _mixed(units, earlier)
+    if isinstance(kind, Unfit):
+        return Verdict(kind="unicode", obstacle=kind)
+    if before and target.kind in (AUTO, "number"):
+        kind = common_type(before, kind) or kind
+    differing = sorted({fits[index].results: index for index in reversed(best)}.values())
+    rivals = [_spec(target.readings[index], fits[index].traits, target.kind) for index in differing if differing[1:]]
+    return Verdict(
+        kind=kind,
+        reading=best[0],
+        pattern=reading.pattern(traits) if most or len(target.readings) == 1 else "",
+        unit="".join(units),
+        is_proven=is_proven,
+        rivals=tuple(rivals),
+    )
+
+
+@lru_cache(maxsize=256)
+def _allowed(target: Target, before: str) -> Sequence[int]:
+    """The readings that can continue a column of type `before`."""
+    if target.kind != AUTO or before in ("", "pickle"):
+        return range(len(target.readings))
+    noun = "number" if is_number(before) else _NOUNS[before]
+    return [index for index, reading in enumerate(target.readings) if reading.noun == noun]
+
+
+def _mixed(units: Sequence[str], earlier: Choice) -> Unfit:
+    problem = f"it mixes amounts in {' and '.join(units)}"
+    if earlier.unit:
+        problem = f"it has amounts in {' and '.join(units[1:])}, and earlier ones are in {units[0]}"
+    return Unfit(problem, "Correct the data or, to drop the signs, give a pattern with ¤, such as #,##0.00 ¤")
+
+
+def _is_typed(reading: Reading, fitting: int, filled: int, has_default: bool) -> bool:
+    misfits = filled - fitting
+    if not misfits or (has_default and fitting):
+        return True
+    has_strays = reading.noun in ("number", "date") and fitting >= _FEWEST_FOR_STRAYS
+    return has_strays and misfits <= max(1, fitting // _ROWS_PER_STRAY)
+
+
+def _narrowed(
+    best: list[int], fits: Mapping[int, Fit], target: Target, earlier: Choice, file_marks: set[str]
+) -> list[int]:
+    """Of readings that fit equally many cells, those that something else speaks for."""
+    convention = earlier.convention
+    if agreeing := [index for index in best if convention and target.readings[index].convention == convention]:
+        return agreeing
+    if target.readings[best[0]].convention == ".":
+        marks = fits[best[0]].traits.marks
+        # $2,500 is never two and a half. 1.234 is a fraction if the file has others,
+        # or if a fraction was asked for and the file has no decimal commas.
+        is_fraction = file_marks == {"."} or (target.kind != AUTO and file_marks != {","})
+        if marks & _POINT_CURRENCIES if "group ," in marks else is_fraction:
+            return best[:1]
+    return best
+
+
+def _spec(reading: Reading, traits: Traits, wanted: str) -> str:
+    kind = reading.column_type(traits, wanted, "")
+    return f"{wanted if isinstance(kind, Unfit) else kind}:{reading.pattern(traits) or '0.###'}"

@@ -1,1 +1,0 @@
-"""Text to Arrow and back."""

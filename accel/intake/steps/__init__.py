@@ -1,0 +1,1 @@
+"""Intake's private methods, which are built as 'intake.NAME', and what they share."""

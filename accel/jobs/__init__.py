@@ -1,0 +1,1 @@
+"""The Job handle, and the specs that name jobs and datasets."""

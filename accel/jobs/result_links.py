@@ -1,0 +1,77 @@
+"""Links from the results folder to jobs' files."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from accel.base.errors import UserError
+from accel.base.names import suggestion
+from accel.jobs.job import Job
+from accel.store import durable
+from accel.store.record import RESERVED_PREFIX
+from accel.store.store import Store
+
+
+@dataclass(frozen=True)
+class Result:
+    """`name` is its path in the results folder. `job` is None unless it is a link into a job."""
+
+    name: str
+    job: str | None
+    header: str | None = None
+    description: str | None = None
+
+
+def link_result(job: Job, filename: str, linkname: str | None, header: str | None, description: str | None) -> None:
+    """Create or replace the link. A `linkname` that ends in '/' is a folder to put it in."""
+    if job.store.running:
+        raise UserError("link_result works only in build scripts: a reused job would not run it again.")
+    source = job.filename(filename)
+    if not os.path.exists(source):
+        raise UserError(f"{job} has no file {filename!r}.{suggestion(filename, job.store.record(job).files)}")
+    name = os.fspath(linkname or "")
+    if not name or name.endswith("/"):
+        name += os.path.basename(os.path.normpath(filename))
+    link = os.path.join(job.store.project.results, name)
+    if os.path.exists(link) and not os.path.islink(link):
+        raise UserError(f"{link} exists and is not a link. Move it, or choose another linkname.")
+    folder = os.path.dirname(link)
+    os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f"{RESERVED_PREFIX}{os.urandom(6).hex()}")
+    # Relative, so that the link survives moving the project.
+    os.symlink(os.path.relpath(os.path.realpath(source), os.path.realpath(folder)), partial)
+    durable.rename(partial, link)
+    note = _note_path(link)
+    if header or description:
+        durable.place_file(note, json.dumps({"header": header, "description": description}).encode())
+    elif os.path.exists(note):
+        os.unlink(note)
+
+
+def list_results(store: Store) -> Iterator[Result]:
+    """The files and links in the results folder, in order. Links that lead nowhere are left out."""
+    for folder, folders, files in os.walk(store.project.results):
+        folders.sort()
+        linked = [name for name in folders if os.path.islink(os.path.join(folder, name))]
+        for name in sorted([*files, *linked]):
+            if not name.startswith(RESERVED_PREFIX) and os.path.exists(path := os.path.join(folder, name)):
+                note = {}
+                with suppress(FileNotFoundError, ValueError), open(_note_path(path), "rb") as file:
+                    note = json.load(file)
+                yield Result(os.path.relpath(path, store.project.results), job_holding(store, path), **note)
+
+
+def job_holding(store: Store, path: str) -> str | None:
+    """The finished job in whose directory `path` lies, once links are followed."""
+    for workdir in store.project.workdirs.values():
+        job = os.path.relpath(os.path.realpath(path), os.path.realpath(workdir)).partition("/")[0]
+        if store.has_job(job):
+            return job
+    return None
+
+
+def _note_path(link: str) -> str:
+    folder, base = os.path.split(link)
+    return os.path.join(folder, f"{RESERVED_PREFIX}{base}.json")

@@ -1,0 +1,101 @@
+"""What users type to name a job or a dataset. docs/commands.md lists the forms."""
+
+import os
+import re
+
+from accel.base.errors import NoSuchDatasetError, NoSuchJobError
+from accel.base.names import suggestion
+from accel.datasets.dataset import Dataset
+from accel.jobs.job import Job
+from accel.store.store import JOB_ID, Store
+
+# Every command comes through here, so the rarer forms, which need urd, are imported only when they are used.
+_MOTION_SIGNS = "~+^<>.!"
+_LONGEST = 4096
+# A colon in a time of day does not end the list's part.
+_IN_LIST = r":([^:]*(?:(?<=[T ]\d\d)(?::\d\d){1,2}[^:/]*)*):(.*)"
+
+
+def resolve_job(store: Store, spec: str) -> Job:
+    """The job that a spec names, or that made the dataset which it names."""
+    job, name = _resolve(store, spec)
+    return job if name is None else _named_dataset(job, name).job
+
+
+def resolve_dataset(store: Store, spec: str) -> Dataset:
+    """The dataset that a spec names. A job stands for its default one."""
+    job, name = _resolve(store, spec)
+    return job.dataset() if name is None else _named_dataset(job, name)
+
+
+def _resolve(store: Store, spec: str) -> tuple[Job, str | None]:
+    """A job and, if the spec goes on to a dataset, its name with any motions after it."""
+    if len(spec) > _LONGEST or "\0" in spec:
+        raise NoSuchJobError(f"A spec can be at most {_LONGEST:,} characters long, and cannot hold a NUL.")
+    if directory := _job_directory(store, spec):
+        return Job(directory, store=store), None
+    if spec.startswith("@"):
+        from accel.jobs.urd_specs import table_dataset
+
+        found, slash, name = table_dataset(store, spec[1:]).partition("/")
+    else:
+        in_list = re.fullmatch(_IN_LIST, spec) if spec.startswith(":") else None
+        head, slash, name = (in_list[2] if in_list else spec).partition("/")
+        found, input_slash, input_name = _follow(store, head, in_list and in_list[1]).partition("/")
+        slash, name = (slash, name) if slash else (input_slash, input_name)
+    store.record(found)
+    return Job(found, store=store), name if slash else None
+
+
+def _follow(store: Store, head: str, entry: str | None) -> str:
+    cut = next((index for index, sign in enumerate(head) if sign in _MOTION_SIGNS), len(head))
+    if entry is None and cut == len(head):
+        return _job_id(store, head)
+    from accel.jobs import motions, urd_specs
+
+    if entry is None:
+        return motions.follow(store, _job_id(store, head[:cut]), head[cut:])
+    joblist = urd_specs.entry_jobs(store, entry)
+    if joblist.find(head):
+        cut = len(head)
+    return motions.follow(store, urd_specs.pick(joblist, head[:cut], entry), head[cut:])
+
+
+def _job_id(store: Store, spec: str) -> str:
+    workdir, _, suffix = spec.rpartition("-")
+    if suffix == "LATEST":
+        if numbers := store.job_numbers(workdir):
+            return f"{workdir}-{numbers[-1]}"
+        raise NoSuchJobError(f"Workdir {workdir} has no jobs yet. Build with 'ax run'.")
+    if JOB_ID.fullmatch(spec) and workdir in store.project.workdirs:
+        return spec
+    from accel.urd.database import Database
+    from accel.urd.index import latest_jobs
+
+    latest = latest_jobs(Database.open(store.project.urd))
+    if spec in latest:
+        return latest[spec]
+    hint = " A list's spec ends with a colon too." if spec.startswith(":") else ""
+    hint = hint or suggestion(spec, [*latest, *store.all_jobs()])
+    raise NoSuchJobError(f"{spec!r} is neither a job nor a method that has been built.{hint}")
+
+
+def _named_dataset(job: Job, name: str) -> Dataset:
+    moved = None if name in job.store.record(job).datasets else re.fullmatch(r"(.*?)((?:[~^]\d*)+)", name)
+    if not moved:
+        return job.dataset(name)
+    dataset = job.dataset(moved[1])
+    for sign, count in re.findall(r"([~^])(\d*)", moved[2]):
+        for _ in range(int(count or 1)):
+            other = dataset.previous if sign == "~" else dataset.parent
+            if not isinstance(other, Dataset):
+                lack = f"several parents: {', '.join(other)}" if other else "no parent"
+                raise NoSuchDatasetError(f"{dataset.full_id} has {'no previous' if sign == '~' else lack}.")
+            dataset = other
+    return dataset
+
+
+def _job_directory(store: Store, spec: str) -> str | None:
+    job = os.path.basename(os.path.normpath(spec))
+    is_path = "/" in spec and store.has_job(job) and os.path.realpath(spec) == os.path.realpath(store.job_path(job))
+    return job if is_path else None

@@ -1,0 +1,214 @@
+"""Applying an edit module to a table. Only the parts of the columns that change are written."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.base.errors import UserError
+from accel.base.names import match_column
+from accel.base.parallel import ordered_map
+from accel.base.wording import counted
+from accel.convert import convert_values
+from accel.datasets.arrays import contiguous
+from accel.datasets.manifest import Column, Manifest, Run, null_run
+from accel.datasets.parts import Part, columns_over
+from accel.datasets.reading import blocks
+from accel.datasets.types import arrow_type
+from accel.loads.steps.bases import EditModule, overrides
+from accel.loads.steps.findings import SAMPLE_ROWS, Errors, row_places, samples
+from accel.ops.counting import RowCounter
+from accel.ops.merging import changed_rows
+from accel.ops.row_blocks import Piece, Workbench, pieces_of
+from accel.sql.expressions import RowFailure, compile_expression, readable
+from accel.sql.views import Source
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What became of one piece. `part` has only the columns that were written."""
+
+    first_row: int
+    rows: int
+    part: Part = field(default_factory=dict)
+    samples: Sequence[dict[str, Any]] = ()
+
+
+class Edit:
+    def __init__(self, bench: Workbench, module: EditModule, source: Source) -> None:
+        self._bench, self._module, self._source, self._job = bench, module, source, module.job
+        self._types = source.types
+        self._reads = [self._name(name) for name in module.columns(dict(self._types))] or list(self._types)[:1]
+        self._where = None
+        if (where := module.options.where) is not None:
+            self._where = compile_expression(bench.connection, "where", where, self._types, condition=True)
+        self._deletes = overrides(type(module), EditModule, "delete")
+        self._validates = overrides(type(module), EditModule, "validate")
+        self._errors = Errors(self._job)
+        self._changed = 0
+        self._samples_end = source.rows
+        self._lock = threading.Lock()
+
+    def run(self, details: Mapping[str, str]) -> dict[str, Any]:
+        """Returns the report. The job gets a default dataset only if rows change and nothing stands against it."""
+        needed = {*self._reads, *(self._where.reads if self._where else ())}
+        counter, outcomes = RowCounter(self._job, self._source.rows), []
+        pieces = self._pieces(needed)
+        for outcome in ordered_map(self._apply, pieces) if self._module.parallel else map(self._apply, pieces):
+            outcomes.append(outcome)
+            counter.count(outcome.rows)
+        errors, limit, refusal = self._errors.finish(), self._module.options.updateLimit, ""
+        if self._changed > limit:
+            refusal = (
+                f"It would {'delete' if self._deletes else 'change'} {counted(self._changed, 'row')}, "
+                f"more than the updateLimit of {limit:,}. Pick fewer with where, or raise it to {self._changed}."
+            )
+        elif self._changed and not errors:
+            if self._deletes:
+                columns = columns_over((outcome.part for outcome in outcomes), self._types)
+            else:
+                columns = [self._patched(column, outcomes) for column in self._source.columns]
+            self._job.add_dataset(Manifest(columns=columns, rows=columns[0].rows, details=details))
+        return {
+            "counts": {"deleted" if self._deletes else "updated": self._changed},
+            "samples": [sample for outcome in outcomes for sample in outcome.samples][:SAMPLE_ROWS],
+            "errors": errors,
+            "refusal": refusal,
+        }
+
+    def _pieces(self, needed: set[str]) -> Iterator[Piece]:
+        """Taken off the list, so that each piece's values are freed once it is done."""
+        waiting = pieces_of(self._source, needed)[::-1]
+        while waiting:
+            yield waiting.pop()
+
+    def _name(self, typed: str) -> str:
+        return match_column(typed, self._types, "The table")
+
+    def _apply(self, piece: Piece) -> _Outcome:
+        picked = self._picked(piece)
+        batch = pa.record_batch({name: contiguous(piece.values[name]) for name in self._reads})
+        batch = batch if picked.true_count == piece.rows else batch.filter(picked)
+        if self._deletes:
+            return self._deleted(piece, picked, batch)
+        return self._edited(piece, picked, batch) if len(batch) else _Outcome(piece.first_row, piece.rows)
+
+    def _picked(self, piece: Piece) -> pa.Array:
+        if not self._where:
+            return pa.repeat(True, piece.rows)
+        with self._bench.connection.twin() as connection:
+            try:
+                return contiguous(self._where.evaluate(connection, piece.values, piece.rows))
+            except RowFailure as failure:
+                raise UserError(f"Row {piece.first_row + failure.row + 1:,}: {failure}") from None
+
+    def _is_within_limit(self, rows: int) -> bool:
+        """Past the limit rows are only counted, since nothing will be published."""
+        with self._lock:
+            self._changed += rows
+            return bool(self._changed <= self._module.options.updateLimit)
+
+    def _deleted(self, piece: Piece, picked: pa.Array, batch: pa.RecordBatch) -> _Outcome:
+        going, shown = picked, []
+        if len(batch):
+            chosen = _array(self._module.delete(batch), len(batch), "delete", pa.bool_())
+            if chosen.type != pa.bool_():
+                raise UserError(f"delete must give True or False for each row, not {chosen.type}.")
+            chosen = chosen.fill_null(False)
+            going = pc.replace_with_mask(picked, picked, chosen)
+            rows = _rows(piece, going)
+            if self._validates and len(rows):
+                gone = batch.filter(chosen)
+                self._errors.add_problems(self._module.validate(gone), gone, rows)
+            if len(rows) and self._may_be_shown(piece, len(rows)):
+                before = piece.table.select(list(self._types)).take(pc.indices_nonzero(going)[:SAMPLE_ROWS])
+                shown = samples("deleted", row_places(rows), before)
+        part = piece.kept(pc.invert(going), self._job.write_part) if self._is_within_limit(going.true_count) else {}
+        return _Outcome(piece.first_row, piece.rows, part, shown)
+
+    def _edited(self, piece: Piece, picked: pa.Array, batch: pa.RecordBatch) -> _Outcome:
+        before, after = {}, {}
+        changed = pa.repeat(False, piece.rows)
+        for name, values in self._new_values(batch, _rows(piece, picked)).items():
+            old = contiguous(piece.values[name] if name in piece.values else piece.table[name])
+            new = values if len(values) == piece.rows else pc.replace_with_mask(old, picked, values)
+            different = contiguous(changed_rows(pa.table({name: old}), pa.table({name: new})))
+            if different.true_count:
+                before[name], after[name], changed = old, new, pc.or_(changed, different)
+        if not after:
+            return _Outcome(piece.first_row, piece.rows)
+        rows, first = _rows(piece, changed), pc.indices_nonzero(changed)[:SAMPLE_ROWS]
+        if self._validates:
+            read = {name: contiguous(piece.values[name]) for name in self._reads}
+            edited = pa.record_batch(read | after).filter(changed)
+            self._errors.add_problems(self._module.validate(edited), edited, rows)
+        shown = []
+        if self._may_be_shown(piece, len(rows)):
+            sides = (pa.table(side).take(first) for side in (before, after))
+            shown = samples("updated", row_places(rows), *sides)
+        part = self._job.write_part(pa.table(after)) if self._is_within_limit(len(rows)) else {}
+        return _Outcome(piece.first_row, piece.rows, part, shown)
+
+    def _may_be_shown(self, piece: Piece, rows: int) -> bool:
+        """False once an earlier piece is known to have enough samples."""
+        with self._lock:
+            is_early = piece.first_row < self._samples_end
+            if is_early and rows >= SAMPLE_ROWS:
+                self._samples_end = piece.first_row
+            return is_early
+
+    def _new_values(self, batch: pa.RecordBatch, rows: pa.Array) -> dict[str, pa.Array]:
+        given = self._module.edit(batch)
+        if isinstance(given, pa.RecordBatch | pa.Table):
+            given = dict(zip(given.column_names, given.columns, strict=True))
+        if not isinstance(given, Mapping):
+            raise UserError(f"edit must return a dict of columns or a batch, not {type(given).__name__}.")
+        found = {}
+        for typed, values in given.items():
+            name = self._name(typed)
+            kind = self._types[name]
+            found[name] = values = _array(values, len(batch), f"edit, in column {name!r},", arrow_type(kind))
+            if values.type != arrow_type(kind) or kind in ("ascii", "json"):
+                outcome = convert_values(values, kind)
+                misfits = readable(pa.chunked_array([values.filter(outcome.bad)]))
+                causes = {
+                    "column": pa.repeat(name, len(misfits)),
+                    "message": pa.repeat(f"expected {kind}", len(misfits)),
+                }
+                self._errors.add_at(rows.filter(outcome.bad), {"value": misfits, **causes})
+                found[name] = outcome.values
+        return found
+
+    def _patched(self, column: Column, outcomes: Sequence[_Outcome]) -> Column:
+        if not any(column.name in outcome.part for outcome in outcomes):
+            return column
+        cuts = [outcome.first_row for outcome in outcomes]
+        runs: list[Run] = []
+        for outcome, block in zip(
+            outcomes, blocks(self._job.store, [column], 0, column.rows, cut_at=cuts), strict=True
+        ):
+            (old,) = block.runs
+            if column.name in outcome.part or old.rows == block.rows:
+                runs.append(outcome.part.get(column.name, old))
+            else:
+                # A run is all of a part, so the rest of one that was cut into is written too.
+                runs.append(self._job.write_part(block.read())[column.name] if old.part else null_run(block.rows))
+        return replace(column, runs=runs, none_support=column.none_support or any(run.nulls for run in runs))
+
+
+def _rows(piece: Piece, mask: pa.Array) -> pa.Array:
+    return pc.add(pc.indices_nonzero(mask).cast(pa.int64()), piece.first_row)
+
+
+def _array(values: Any, rows: int, giver: str, kind: pa.DataType) -> pa.Array:
+    """`kind` is the type for values that are all null."""
+    try:
+        values = contiguous(values) if isinstance(values, pa.Array | pa.ChunkedArray) else contiguous(pa.array(values))
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise UserError(f"{giver} must give a list or an array of one type: {error}") from None
+    if len(values) != rows:
+        raise UserError(f"{giver} gave {len(values):,} values for {rows:,} rows. Give one for each.")
+    return pa.nulls(rows, kind) if values.null_count == rows else values

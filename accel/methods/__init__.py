@@ -1,0 +1,1 @@
+"""Finding a method, reading what it declares, and binding a call to it."""

@@ -1,0 +1,191 @@
+"""Checking a call against what the method declares, and filling in the defaults."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from accel.base.errors import BuildError, OptionError
+from accel.base.names import suggestion
+from accel.datasets.manifest import split_dataset_id
+from accel.identity.credentials import hide_in_url, hide_value, secrets_in_url, secrets_in_value
+from accel.identity.keys import GROUPS, Arguments
+from accel.identity.values import Encoded, Reference, decode, encode
+from accel.methods.declarations import Shape
+from accel.methods.option_types import is_listed
+
+_TYPES: dict[str, tuple[type, str]] = {
+    "bool": (bool, "True or False"),
+    "int": (int, "a whole number"),
+    "float": (float, "a number"),
+    "str": (str, "text"),
+    "datetime": (datetime, "a datetime"),
+    "date": (date, "a date"),
+    "time": (time, "a time"),
+    "timedelta": (timedelta, "a timedelta"),
+    "decimal": (Decimal, "a Decimal"),
+    "path": (Path, "a path"),
+}
+_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+_ANY: Shape = {"kind": "any"}
+
+
+def bind(method: str, declared: Mapping[str, Any], call: Mapping[str, Mapping[str, Encoded]]) -> Arguments:
+    """`call` holds the encoded options, datasets and jobs, and `keywords`, which may be any of the three."""
+    given = {group: dict(call[group]) for group in GROUPS}
+    for name, value in call["keywords"].items():
+        groups = [group for group in GROUPS if name in declared[group]]
+        if not groups:
+            known = [known for group in GROUPS for known in declared[group]]
+            raise BuildError(f"{method} has no option or input {name!r}.{suggestion(name, known)}")
+        if len(groups) > 1:
+            raise BuildError(
+                f"{method} has {name!r} in both {' and '.join(groups)}. Write {groups[0]}={{{name!r}: ...}}."
+            )
+        given[groups[0]][name] = value
+    arguments: dict[str, dict[str, Encoded]] = {group: {} for group in GROUPS}
+    for group in GROUPS:
+        for name in given[group].keys() - declared[group].keys():
+            raise BuildError(f"{method} has no {group[:-1]} {name!r}.{suggestion(name, declared[group])}")
+        for name, declaration in declared[group].items():
+            try:
+                if group == "options":
+                    value = _option(declaration, given[group], name)
+                else:
+                    value = _input(group[:-1], decode(given[group].get(name)), is_list=declaration)
+            except OptionError as error:
+                is_secret = name in (*declared["secret_options"], *declared["url_options"])
+                problem = str(error).partition(", not ")[0].rstrip(".") + "." if is_secret else error
+                raise OptionError(f"{method}: {group[:-1]} {name!r} {problem}") from None
+            arguments[group][name] = encode(value)
+    return arguments
+
+
+def without_secrets(declared: Mapping[str, Any], arguments: Arguments) -> tuple[Arguments, set[str]]:
+    """The arguments as records have them, and the secrets that were taken out."""
+    options, secrets = dict(arguments["options"]), set[str]()
+    for name in declared["url_options"]:
+        if isinstance(url := options[name], str):
+            secrets.update(secrets_in_url(url))
+            options[name] = hide_in_url(url)
+    for name in declared["secret_options"]:
+        secrets.update(secrets_in_value(options[name]))
+        options[name] = hide_value(options[name])
+    return {**arguments, "options": options}, secrets
+
+
+def _option(declaration: Mapping[str, Any], given: Mapping[str, Encoded], name: str) -> Any:
+    if name not in given and not declaration["required"]:
+        return _conform(_ANY, decode(declaration["default"]))
+    if name not in given or (given[name] is None and not declaration["none_ok"]):
+        raise OptionError("is required.")
+    return _conform(declaration["shape"], decode(given[name]))
+
+
+def _conform(shape: Shape, value: Any) -> Any:
+    kind = shape["kind"]
+    if value is None:
+        return None
+    if kind == "dict" or (kind == "any" and isinstance(value, dict)):
+        return _conform_dict(shape, value)
+    if kind == "any":
+        return [_conform(_ANY, item) for item in value] if isinstance(value, list) else value
+    if kind in ("list", "set"):
+        return _conform_collection(shape, value)
+    if kind == "jobfile":
+        if isinstance(value, Reference) and value.kind == "jobfile":
+            return value
+        raise _wrong("job.withfile(...)", value)
+    if kind == "word":
+        if isinstance(value, str) and is_listed(value, shape["words"]):
+            return value
+        raise _wrong(f"one of {', '.join(shape['words'])}", value)
+    if kind == "text":
+        if text := _conform_scalar("str", value, strict=True):
+            return text
+        raise OptionError("cannot be empty.")
+    return _conform_scalar(kind, value, strict=shape["strict"])
+
+
+def _conform_dict(shape: Shape, value: Any) -> dict[str, Any]:
+    """Keys become text. Their order is kept, and counts, only in an OrderedDict."""
+    if not isinstance(value, dict):
+        raise _wrong("a dict", value)
+    items: dict[str, Any] = {}
+    for key, item in value.items():
+        name = _id_of(key) if isinstance(key, Reference) else str(key)
+        if name in items:
+            raise OptionError(f"has two keys that both read {name!r}.")
+        items[name] = _conform(shape.get("by_key", {}).get(name) or shape.get("of", _ANY), item)
+    if shape.get("ordered") or isinstance(value, OrderedDict):
+        return OrderedDict(items)
+    return {name: items[name] for name in sorted(items)}
+
+
+def _conform_collection(shape: Shape, value: Any) -> Any:
+    if isinstance(value, str):
+        value = [item.strip() for item in value.split(",")] if value else []
+    elif isinstance(value, set):
+        value = decode(encode(value)["set"])
+    elif not isinstance(value, list):
+        value = [value]
+    items = [_conform(shape["of"], item) for item in value]
+    if shape["kind"] == "list":
+        return items
+    return decode({"set": encode(items)})
+
+
+def _conform_scalar(kind: str, value: Any, *, strict: bool) -> Any:
+    """A declared type takes only that type. A default also takes what converts to its type without loss."""
+    wanted, description = _TYPES[kind]
+    if kind == "str" and isinstance(value, Reference | Path):
+        return _id_of(value) if isinstance(value, Reference) else str(value)
+    if kind == "path" and isinstance(value, str | Path):
+        return Path(value)
+    if type(value) is wanted:
+        return value
+    if (not strict and isinstance(value, str | int | float)) or (kind == "float" and type(value) is int):
+        try:
+            return _convert(kind, value)
+        except (ValueError, KeyError, ArithmeticError):
+            pass
+    raise _wrong(description, value)
+
+
+def _convert(kind: str, value: str | int | float) -> Any:
+    if kind == "bool":
+        return _BOOLEANS[str(value).strip().lower()]
+    if kind == "str" and not isinstance(value, bool):
+        return str(value)
+    if kind == "decimal":
+        return Decimal(str(value))
+    if kind in ("int", "float"):
+        converted = _TYPES[kind][0](value)
+        if isinstance(value, str) or converted == value:
+            return converted
+    raise ValueError(value)
+
+
+def _input(kind: str, value: Any, *, is_list: bool) -> Any:
+    if is_list:
+        items = value if isinstance(value, list) else [value] if value else []
+        return [_input(kind, item, is_list=False) for item in items]
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value is None or value == "" or value == []:
+        return None
+    if not isinstance(value, str | Reference):
+        raise _wrong(f"one {kind}", value)
+    job, name = split_dataset_id(value if isinstance(value, str) else value.id)
+    return Reference(kind, job if kind == "job" else f"{job}/{name}")
+
+
+def _id_of(reference: Reference) -> str:
+    return reference.id.removesuffix("/default")
+
+
+def _wrong(wanted: str, value: Any) -> OptionError:
+    shown = f"the {value.kind} {_id_of(value)}" if isinstance(value, Reference) else repr(value)
+    return OptionError(f"must be {wanted}, not {shown[:200]}.")

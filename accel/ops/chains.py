@@ -1,0 +1,48 @@
+"""The chain rule that the standard methods share."""
+
+from typing import Any, cast
+
+from accel.base.errors import DatasetUsageError
+from accel.datasets.dataset import Dataset
+from accel.datasets.repeating import check_files, check_first_link
+
+
+def given_source(source: Any) -> Dataset:
+    if not source:
+        raise DatasetUsageError("No source was given. Pass source=JOB.")
+    return cast(Dataset, source)
+
+
+def new_links(source: Any, previous: Any, length: int = -1) -> list[Dataset]:
+    """The links of `source` that the job behind `previous` has not processed: with no `previous`, all of them."""
+    source = given_source(source)
+    done = _processed(source, previous)
+    links: list[Dataset] = source.chain(length=length, stop_ds=done)
+    if links:
+        refuse_repeats(links[0], previous)
+    if done and len(links) != length:
+        check_files(links, done, previous)
+    return links
+
+
+def refuse_repeats(first: Dataset, previous: Any) -> None:
+    """`first` is the oldest link that is about to be added to `previous`."""
+    for done in () if first.previous else _sources(previous):
+        check_first_link(first, done, previous)
+
+
+def _sources(previous: Any) -> list[Dataset]:
+    """What `previous`, a dataset or a job, was built from."""
+    if not previous:
+        return []
+    given = (previous.job if isinstance(previous, Dataset) else previous).params.datasets.get("source")
+    return [done for done in (given if isinstance(given, list) else [given]) if done and isinstance(done, Dataset)]
+
+
+def _processed(source: Dataset, previous: Any) -> Dataset | None:
+    """The source of `previous`. Of several, the newest that `source` continues."""
+    done = _sources(previous)
+    if len(done) > 1:
+        digests = {dataset.digest for dataset in done}
+        return next((link for link in source.chain(reverse=True) if link.digest in digests), None)
+    return done[0] if done else None

@@ -1,0 +1,164 @@
+"""Checking the new links of a chain against rules: the rows that are kept, and a record of each broken rule."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from accel.base.errors import InputError
+from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Manifest, null_run, pack_columns, unpack_columns
+from accel.datasets.parts import Part, columns_over
+from accel.identity.hashing import hash_record
+from accel.ops.checks import Check, make_check
+from accel.ops.links import Links, Share, end_to_end
+from accel.ops.row_blocks import Piece, Span, Workbench
+from accel.ops.rules import Rule
+from accel.sql.expressions import RowFailure, described, place_of, readable
+from accel.sql.views import Source
+
+# `bad` has a row for each rule that a row breaks: these columns, and then the row as it was.
+_RULE_TYPES = {"rule": "unicode", "action": "unicode"}
+_RECORD_TYPES = PLACE_TYPES | _RULE_TYPES | CAUSE_TYPES
+_EXAMPLES = 3
+
+
+class RejectedError(InputError):
+    """More rows of one link break a rule than its `reject_above` allows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """`broken` has the number of offenders for each rule's name."""
+
+    kept: Manifest
+    bad: Manifest
+    rows: int
+    broken: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class _Checked:
+    kept: Part
+    spans: Sequence[Span]
+    bad: Part
+    counts: Mapping[str, int]
+    examples: Mapping[str, Sequence[tuple[int, str]]]
+
+
+def control_links(bench: Workbench, links: Links, rules: Sequence[Rule], previous: Dataset | None = None) -> Outcome:
+    """Each link is memoised on its content, and with a `unique` rule on the rows before it too."""
+    checks = cache(lambda: [make_check(bench, rule, links, previous) for rule in rules])
+
+    def compute(link: Dataset, source: Source, start: int) -> dict[str, Any]:
+        return _LinkControl(bench, checks(), link, source, start).run()
+
+    looks_back = any(rule.kind == "unique" for rule in rules)
+    earlier = previous.digest if previous else None
+    found, start = [], 0
+    for link, source in zip(links.datasets, links.sources, strict=True):
+        origin = [link.filename, link.manifest.lines, earlier if looks_back else None]
+        content = [pack_columns(source.columns), origin, [rule.content for rule in rules]]
+        found.append(bench.job.memoise("control", content, partial(compute, link, source, start)))
+        _refuse_too_many(rules, link, source.rows, found[-1])
+        earlier, start = hash_record("chain", [link.manifest.link_digest, earlier]), start + source.rows
+    bad = end_to_end([unpack_columns(own["bad"]) for own in found])
+    return Outcome(
+        kept=links.manifest([Share.unpacked(own["kept"]) for own in found]),
+        bad=Manifest(columns=bad, rows=bad[0].rows),
+        rows=start,
+        broken={rule.name: sum(own["counts"].get(rule.name, 0) for own in found) for rule in rules},
+    )
+
+
+def _refuse_too_many(rules: Sequence[Rule], link: Dataset, rows: int, found: Mapping[str, Any]) -> None:
+    lines = []
+    for rule in rules:
+        if rule.rejects(count := found["counts"].get(rule.name, 0), rows):
+            lines.append(
+                f"{link.filename or link} is rejected: {count:,} of {rows:,} rows ({count / rows:.2%}) break the rule "
+                f"{rule.name!r}, which allows {rule.reject_above}."
+            )
+            lines += [f"  {place_of(link, row)}: {why}" for row, why in found["examples"][rule.name]]
+    if lines:
+        raise RejectedError("\n".join([*lines, "Correct the data, or raise reject_above to see them all in 'bad'."]))
+
+
+@dataclass(frozen=True)
+class _LinkControl:
+    """`start` is the link's first row, counted over all the new links."""
+
+    bench: Workbench
+    checks: Sequence[Check]
+    link: Dataset
+    source: Source
+    start: int
+
+    @cached_property
+    def bad_types(self) -> dict[str, str]:
+        types = self.source.types
+        return _RECORD_TYPES | dict(zip(names_in_bad(list(types), list(_RULE_TYPES)), types.values(), strict=True))
+
+    def run(self) -> dict[str, Any]:
+        needed = {name for check in self.checks for name in check.reads}
+        done = self.bench.each(self._check, self.source, needed)
+        counts = sum((Counter(piece.counts) for piece in done), Counter[str]())
+        kept = Share(self.source.columns, [(0, self.source.rows)])
+        if any(check.rule.excludes for check in self.checks):
+            columns = columns_over([piece.kept for piece in done], self.source.types)
+            kept = Share(columns, [span for piece in done for span in piece.spans])
+        examples = {name: [own for piece in done for own in piece.examples.get(name, ())] for name in counts}
+        return {
+            "kept": kept.packed(),
+            "bad": pack_columns(columns_over([piece.bad for piece in done], self.bad_types)),
+            "counts": counts,
+            "examples": {name: own[:_EXAMPLES] for name, own in examples.items()},
+        }
+
+    def _check(self, piece: Piece) -> _Checked:
+        try:
+            masks = [(check, check.offenders(piece, self.start)) for check in self.checks]
+        except RowFailure as failure:
+            raise RowFailure(piece.first_row + failure.row, str(failure)).located(self.link) from None
+        broken = {check.rule.name: (check, mask) for check, mask in masks if mask.true_count}
+        bad = dict.fromkeys(self.bad_types, null_run(0))
+        if broken:
+            records = pa.concat_tables(self._records(check, mask, piece) for check, mask in broken.values())
+            # The sort is stable, so a row's rules keep their order.
+            bad = self.bench.job.write_part(records.take(pc.sort_indices(records["row"])))
+        kept, spans = {}, []
+        if excluding := [mask for check, mask in masks if check.rule.excludes]:
+            keep = pc.invert(reduce(pc.or_, excluding))
+            kept, spans = piece.kept(keep, self.bench.job.write_part), piece.spans(keep)
+        counts = {name: mask.true_count for name, (_, mask) in broken.items()}
+        examples = {name: _examples(check, mask, piece) for name, (check, mask) in broken.items()}
+        return _Checked(kept, spans, bad, counts, examples)
+
+    def _records(self, check: Check, mask: pa.Array, piece: Piece) -> pa.Table:
+        rows = piece.table.filter(mask)
+        numbers = pc.add(pc.indices_nonzero(mask).cast(pa.int64()), piece.first_row)
+        places = Origin(self.link.filename or "", self.link.manifest.lines).places(numbers)
+        values = [rows[name] for name in check.reads]
+
+        def same(text: str | None) -> pa.Array:
+            return pa.repeat(pa.scalar(text, pa.string()), len(rows))
+
+        rule = [same(check.rule.name), same("exclude" if check.rule.excludes else "keep")]
+        value = described(check.reads, values) if len(values) > 1 else readable(values[0]) if values else same(None)
+        cause = [same(", ".join(check.reads) or None), value, same(check.reason)]
+        original = [rows[name] for name in self.source.types]
+        return pa.Table.from_arrays([*places.columns, *rule, *cause, *original], names=list(self.bad_types))
+
+
+def _examples(check: Check, mask: pa.Array, piece: Piece) -> list[tuple[int, str]]:
+    rows = pc.indices_nonzero(mask)[:_EXAMPLES]
+    values = [piece.values[name].take(rows) for name in check.reads]
+    shown = described(check.reads, values).to_pylist() if values else ["The row"] * len(rows)
+    return [
+        (piece.first_row + row, f"{text} {check.reason}") for row, text in zip(rows.to_pylist(), shown, strict=True)
+    ]

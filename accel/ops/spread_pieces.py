@@ -1,0 +1,104 @@
+"""On a cluster, reading the pieces of a large CSV file on many workers.
+
+The job cuts the file as ever, and notes where each piece lies. Other processes read those bytes again, and do
+with them what the job would have done. So the parts are the same.
+"""
+
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from typing import IO, Any, NamedTuple
+
+from accel.base.errors import AccelError, InputError
+from accel.identity.files import changed_while_read
+from accel.identity.hashing import Digest, hash_bytes
+from accel.readers.batches import Batch, Reader, Result
+from accel.readers.csv.pieces import PIECE_BYTES, Piece, count_lines
+from accel.readers.csv.reader import CsvFile
+from accel.runtime.running_job import RunningJob
+
+_PIECES_IN_A_SHARE = 3
+_LEAST_BYTES = 2 * _PIECES_IN_A_SHARE * PIECE_BYTES
+
+
+class _Place(NamedTuple):
+    offset: int
+    size: int
+    digest: Digest
+    lines_before: int
+
+
+def map_batches(job: RunningJob, reader: Reader, consume: Callable[[Batch], Result]) -> Iterator[Result]:
+    """What `reader.map` gives. Besides its value, `consume` may only write parts."""
+    if job.spread_calls and isinstance(reader, CsvFile) and reader.top.source.size >= _LEAST_BYTES:
+        with reader.top.source.open() as file:
+            is_plain = isinstance(getattr(file, "raw", None), io.FileIO) and isinstance(file.name, str)
+            if is_plain and (results := _spread(job, reader, file, consume)) is not None:
+                return iter(results)
+    return reader.map(consume, job.progress)
+
+
+def _spread(
+    job: RunningJob, reader: CsvFile, file: IO[bytes], consume: Callable[[Batch], Result]
+) -> list[Result] | None:
+    """None after any failure: reading the file in order then names its first fault."""
+    assert job.spread_calls
+    shares: list[list[_Place]] = []
+    # The results of pieces that were done here, and the numbers of shares, in file order.
+    stretches: list[list[Result] | int] = []
+    try:
+        for is_in_file, run in groupby(_placed(reader, file), lambda found: found[1] is not None):
+            if not is_in_file:
+                first, _, line = next(run)
+                pieces = chain([first], (piece for piece, _, _ in run))
+                stretches.append([*reader.map_from(pieces, line, consume, job.progress, is_top=not stretches)])
+                continue
+            places = [place for _, place, _ in run if place]
+            for start in range(0, len(places), _PIECES_IN_A_SHARE):
+                stretches.append(len(shares))
+                shares.append(places[start : start + _PIECES_IN_A_SHARE])
+    except AccelError:
+        if not shares:
+            raise
+        return None
+    size = reader.top.source.size
+    work = partial(_read_share, reader, os.path.abspath(file.name), consume)
+    done = job.spread_calls(work, shares, lambda count: job.progress(size * count // len(shares), size, "bytes"))
+    if done is None:
+        return None
+    return [result for stretch in stretches for result in (done[stretch] if isinstance(stretch, int) else stretch)]
+
+
+def _placed(reader: CsvFile, file: IO[bytes]) -> Iterator[tuple[Piece, _Place | None, int]]:
+    """Each piece, its place, and the lines before it.
+
+    A piece has no place if the file does not hold its very bytes, as after decoding, or if it has more to it than
+    those, as the first and the last have.
+    """
+    line = reader.heading.last_line
+    for index, piece in enumerate(reader.pieces()):
+        offset, place = piece.file_position - len(piece.data), None
+        if index and offset >= 0 and not (piece.endless or piece.unfinished):
+            data = os.pread(file.fileno(), piece.size, offset)
+            if len(data) == piece.size and piece.data.startswith(data):
+                place = _Place(offset, piece.size, hash_bytes(data), line)
+        yield piece, place, line
+        line += count_lines(piece.data, 0, piece.size) - 1
+
+
+def _read_share(
+    reader: CsvFile, path: str, consume: Callable[[Batch], Result], share: Sequence[Sequence[Any]]
+) -> list[Result]:
+    places = list(map(_Place._make, share))
+
+    def pieces(file: IO[bytes]) -> Iterator[Piece]:
+        for place in places:
+            data = os.pread(file.fileno(), place.size, place.offset)
+            if hash_bytes(data) != place.digest:
+                raise InputError(changed_while_read(path))
+            yield Piece(bytearray(data), place.size)
+
+    with open(path, "rb") as file:
+        return [*reader.map_from(pieces(file), places[0].lines_before, consume, is_top=False)]

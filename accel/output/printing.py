@@ -1,0 +1,170 @@
+"""Arrow tables as lines of UTF-8 text: separated fields, or a JSON object a row."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from accel.convert.texts import Values, all_as_texts, as_texts, concatenated, from_python, joined, rewritten
+from accel.datasets.arrays import contiguous
+from accel.readers.batches import empty_rows
+
+# Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
+Kinds = Mapping[str, str]
+
+# Few enough that a batch's text stays in the processor's cache.
+_BATCH_ROWS = 16_384
+_WRITER_ROWS, _WRITER_CELLS = 2048, 100_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Separated:
+    """Rows as fields with `separator` between them. A null is an empty field.
+
+    Unless `quoting` is 'never', a field that holds the separator or a line break is quoted, with its quotes
+    doubled. 'minimal' also quotes a field that starts with a quote. 'rfc4180' quotes a field with a quote
+    anywhere, a blank one that is alone on its line, and the first of an empty row, so that importers keep it.
+    'always' quotes every field.
+    """
+
+    separator: str = "\t"
+    quoting: Literal["minimal", "rfc4180", "always", "never"] = "minimal"
+    quote: str = '"'
+    line_end: str = "\n"
+
+    def header(self, names: Sequence[str]) -> pa.Buffer:
+        return self._lines([from_python([name]) for name in names])
+
+    def lines(self, table: pa.Table, kinds: Kinds | None = None) -> Iterator[pa.Buffer]:
+        """The table's rows, as buffers of whole lines."""
+        in_order = [(kinds or {}).get(name, "") for name in table.column_names]
+        for batch in _batches(table):
+            yield self._lines(all_as_texts(batch.columns, in_order))
+
+    def _lines(self, fields: list[pa.Array]) -> pa.Buffer:
+        if self.quoting == "always":
+            fields = [self._enclosed(texts) for texts in fields]
+        elif self.quoting == "rfc4180" and len(fields) == 1:
+            blank = pc.equal(pc.ascii_trim_whitespace(fields[0]), "")
+            fields = [pc.if_else(blank, self._enclosed(fields[0]), self._quoted(fields[0]))]
+        elif self.quoting == "rfc4180" and (empty := empty_rows(fields)) is not None:
+            first, *others = map(self._quoted, fields)
+            fields = [pc.if_else(empty, 2 * self.quote, first), *others]
+        elif plain := self._plain_lines(fields):
+            return plain
+        elif self.quoting != "never":
+            fields = [self._quoted(texts) for texts in fields]
+        fields[-1] = joined(fields[-1], self.line_end)
+        return concatenated(joined(*fields, separator=self.separator))
+
+    def _plain_lines(self, fields: list[pa.Array]) -> pa.Buffer | None:
+        """Arrow's writer is twice as fast as joining, but refuses fields that may need quotes."""
+        if self.line_end not in ("\n", "\r\n") or self.quote != '"' or not re.fullmatch(r"[\t !#-~]", self.separator):
+            return None
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=self.separator,
+            eol=self.line_end,
+            quoting_style="none",
+            batch_size=min(_WRITER_ROWS, _WRITER_CELLS // len(fields) + 32),
+        )
+        size = sum(len(concatenated(texts)) + len(texts) for texts in fields) + len(fields[0]) * len(self.line_end)
+        lines = pa.allocate_buffer(size)
+        sink = pa.FixedSizeBufferWriter(lines)
+        try:
+            pyarrow.csv.write_csv(pa.record_batch(fields, names=[""] * len(fields)), sink, options)
+        except pa.ArrowInvalid:
+            return None
+        return lines[: sink.tell()]
+
+    def _quoted(self, texts: pa.Array) -> pa.Array:
+        # Any one character of a longer separator, since part of it could join up with the real one.
+        breaks = {"\n", "\r", *self.separator, *self.line_end}
+        data = concatenated(texts).to_pybytes()
+        if not any(character.encode() in data for character in (self.quote, *breaks)):
+            return texts
+        quote, *others = (rf"\x{{{ord(character):x}}}" for character in (self.quote, *breaks))
+        needed = pc.match_substring_regex(
+            texts, "|".join([quote if self.quoting == "rfc4180" else f"^{quote}", *others])
+        )
+        return pc.if_else(needed, self._enclosed(texts), texts)
+
+    def _enclosed(self, texts: pa.Array) -> pa.Array:
+        return joined(self.quote, pc.replace_substring(texts, self.quote, 2 * self.quote), self.quote)
+
+
+def json_lines(table: pa.Table, kinds: Kinds | None = None, *, outer: pa.Table | None = None) -> Iterator[pa.Buffer]:
+    """An object a row, as buffers of whole lines. With `outer`, its row holds the table's under "data"."""
+    for start in range(0, table.num_rows, _BATCH_ROWS):
+        members = _json_members(table.slice(start, _BATCH_ROWS), kinds or {})
+        if outer is not None:
+            members = [*_json_members(outer.slice(start, _BATCH_ROWS), {}), ', "data": {', *members, "}"]
+        yield concatenated(joined(*_merged(["{", *members, "}\n"])))
+
+
+def _batches(table: pa.Table) -> Iterator[pa.Table]:
+    return (table.slice(start, _BATCH_ROWS) for start in range(0, table.num_rows, _BATCH_ROWS))
+
+
+def _json_members(table: pa.Table, kinds: Kinds) -> list[pa.Array | str]:
+    pieces: list[pa.Array | str] = []
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        pieces += [f'{", " if pieces else ""}"{_escaped(name)}": ', *_json_value(values, kinds.get(name, ""))]
+    return pieces
+
+
+def _merged(pieces: list[pa.Array | str]) -> list[pa.Array | str]:
+    """Neighbouring constants as one, because joining costs by the piece."""
+    merged = pieces[:1]
+    for piece in pieces[1:]:
+        if isinstance(piece, str) and isinstance(merged[-1], str):
+            merged[-1] += piece
+        else:
+            merged.append(piece)
+    return merged
+
+
+def _json_value(column: Values, kind: str) -> list[pa.Array | str]:
+    values = contiguous(column)
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    pieces = _json_present(values, kind)
+    return [pc.if_else(values.is_valid(), joined(*pieces), "null")] if values.null_count else pieces
+
+
+def _json_present(values: pa.Array, kind: str) -> list[pa.Array | str]:
+    if pa.types.is_boolean(values.type):
+        return [values.cast(pa.string())]
+    texts = as_texts(values, kind)
+    if pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):
+        return [texts]
+    if pa.types.is_floating(values.type):
+        # JSON has no number for NaN or infinity.
+        return [rewritten(texts, lambda text: f'"{text}"', where=pc.invert(pc.is_finite(values)))]
+    if kind == "json":
+        # In valid JSON a line break can only be space between tokens.
+        return [pc.replace_substring(pc.replace_substring(texts, "\n", " "), "\r", " ")]
+    return ['"', _json_escaped(texts), '"']
+
+
+def _json_escaped(texts: pa.Array) -> pa.Array:
+    data = concatenated(texts).to_pybytes()
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return rewritten(texts, _escaped, where=pc.match_substring_regex(texts.view(pa.binary()), r'[^ -~]|["\\]'))
+    for character in ("\\", '"', *map(chr, range(0x20))):
+        if ord(character) in data:
+            texts = pc.replace_substring(texts, character, _escaped(character))
+    return texts
+
+
+def _escaped(text: str) -> str:
+    """The inside of a JSON string. A byte that is not UTF-8 becomes a lone surrogate, as in Python."""
+    return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):x}", json.dumps(text, ensure_ascii=False)[1:-1])

@@ -1,0 +1,1 @@
+"""Looking at rows: grep, browse, diff and hist."""

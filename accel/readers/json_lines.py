@@ -1,0 +1,280 @@
+"""Reading one JSON object a line.
+
+A first pass finds every key and the kinds of value that it has, so that a column's type holds for the whole file.
+Arrow parses the pieces that it can read exactly, and their values wait on disk for the second pass. The json module
+parses the others, several times slower.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain, compress, repeat
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from accel.base.errors import InputError
+from accel.datasets.combining import LARGEST_EXACT_FLOAT
+from accel.datasets.spilling import Spill
+from accel.datasets.types import arrow_type
+from accel.identity.hashing import Digest, hash_bytes
+from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.readers.compression import Source
+from accel.readers.csv.pieces import Parsed, Piece
+from accel.readers.csv.top import Top, read_top
+from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
+from accel.readers.headings import MOST_COLUMNS, unique_names
+from accel.readers.json_texts import as_json
+from accel.readers.lines import Lines, lines_of
+from accel.sql.spelling import literal
+
+Kinds = dict[str, set[str]]
+
+_KINDS = {bool: "bool", float: "float", str: "text", Decimal: "exact", list: "nested", dict: "nested"}
+_ARROW_KINDS = {pa.bool_(): "bool", pa.string(): "text", pa.timestamp("s"): "text"}
+# The first that holds all of a key's kinds is its type. Failing that, it is json.
+_TYPES = {
+    "unicode": {"text"},
+    "bool": {"bool"},
+    "int64": {"small", "long"},
+    "decimal(38,0)": {"small", "long", "big"},
+    "float64": {"small", "float"},
+}
+_INTEGERS = {"small": LARGEST_EXACT_FLOAT, "long": 2**63 - 1, "big": 10**38 - 1}
+_FLOAT_DIGITS = 17
+# Numbers that a float may not hold: too many digits, or too large an exponent.
+_RISKY_NUMBER = r"[:,\[]\s*-?(?:0\.0*)?(?:[1-9][\d.]{18}|[\d.]+[eE][-+]?\d{3})"
+_REMEDY = "Each line must be one whole object."
+
+
+@dataclass(frozen=True)
+class JsonFile:
+    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys.
+
+    `surveyed` has the values that the first pass found in pieces, by their digests.
+    """
+
+    top: Top
+    key_types: Mapping[str, str]
+    allow_bad: bool
+    is_plain: bool
+    surveyed: Mapping[Digest, Spill]
+
+    @property
+    def types(self) -> dict[str, str]:
+        return dict(zip(unique_names(list(self.key_types)), self.key_types.values(), strict=True))
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {"Encoding": str(self.top.encoding)}
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return self.top.map_below(0, self._parse, consume, progress=progress)
+
+    def _parse(self, piece: Piece) -> Parsed:
+        lines = lines_of(piece, allow_bad=self.allow_bad)
+        schema = pa.schema({key: arrow_type(kind) for key, kind in self.key_types.items()})
+        nested = [key for key, kind in self.key_types.items() if kind == "json"]
+        flat = pa.schema(field for field in schema if field.name not in nested)
+        table = None
+        if self.is_plain or not nested:
+            table = self._flat_values(piece, lines, flat) if flat else pa.table({})
+        if table is not None:
+            columns = dict(zip(flat.names, table.columns, strict=True)) | _members(lines.texts, nested)
+            table = pa.table([columns[key] for key in schema.names], schema)
+        else:
+            lines, objects = _read_objects(lines)
+            table = pa.table([_column(_values(objects, key), kind) for key, kind in self.key_types.items()], schema)
+        return lines.parsed(table.rename_columns(list(self.types)))
+
+    def _flat_values(self, piece: Piece, lines: Lines, schema: pa.Schema) -> pa.Table | None:
+        """A piece is parsed again only if the whole file calls for other types than its own."""
+        if spill := self.surveyed.get(_digest(piece)):
+            (table,) = spill.read()
+            found = dict(zip(table.column_names, table.columns, strict=True))
+            columns = [found[it.name] if it.name in found else pa.nulls(len(lines.texts), it.type) for it in schema]
+            if [values.type for values in columns] == schema.types:
+                return pa.table(columns, schema)
+        return _read_with_arrow(piece, lines, schema, other_keys="ignore")
+
+
+def open_json_lines(
+    source: Source,
+    *,
+    scratch_folder: str,
+    encoding: str | None = None,
+    encodings: Sequence[str] = DEFAULT_ENCODINGS,
+    allow_bad: bool = False,
+) -> JsonFile:
+    top = read_top(source, Encoding(encoding and codec_name(encoding), encodings), lines=1)
+    if top.lines and (top.lines[0].lstrip().startswith(b"[") or top.lines[0].strip() == b"{"):
+        raise InputError(
+            f"{source.name} is one JSON document, not an object on each line. Convert it, as with: jq -c '.[]'"
+        )
+
+    plain: list[bool] = []
+    surveyed: dict[Digest, Spill] = {}
+
+    def survey(piece: Piece) -> Parsed:
+        lines = lines_of(piece, allow_bad=allow_bad)
+        table = _read_exactly(piece, lines)
+        plain.append(table is not None)
+        if table is None:
+            found = _kinds_by_python(lines)
+        else:
+            found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
+            spill = Spill(scratch_folder)
+            spill.add(table.drop_columns([key for key, kinds in found.items() if kinds <= {"nested"}]))
+            surveyed[_digest(piece)] = spill
+        return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
+
+    kinds: Kinds = {}
+    for found in top.map_below(0, survey, lambda batch: batch.table):
+        for key, (more,) in found.to_pydict().items():
+            kinds.setdefault(key, set()).update(more)
+        _check_width(source.name, len(kinds))
+    if not kinds:
+        raise InputError(f"{source.name} holds no object with a key, so it has no columns.")
+    types = {key: next((name for name in _TYPES if seen <= _TYPES[name]), "json") for key, seen in kinds.items()}
+    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types), surveyed)
+
+
+def _digest(piece: Piece) -> Digest:
+    return hash_bytes(memoryview(piece.data)[: piece.size])
+
+
+def _check_width(name: str, keys: int) -> None:
+    if keys > MOST_COLUMNS:
+        raise InputError(f"{name} has more than {MOST_COLUMNS:,} different keys, the limit for columns.")
+
+
+def _read_exactly(piece: Piece, lines: Lines) -> pa.Table | None:
+    """With the piece's own types, and its keys in the order that they appear."""
+    first = _kinds_by_python(lines.head(100))
+    # Keys that are data would have Arrow build a column for every row.
+    if len(first) >= 100 or _has_risky_number(lines):
+        return None
+    # Left to itself, Arrow takes some text for times.
+    texts = pa.schema({key: pa.string() for key, kinds in first.items() if kinds == {"text"}})
+    table = _read_with_arrow(piece, lines, texts, other_keys="infer")
+    if table is None or any(map(_may_be_rounded, table.columns)):
+        return None
+    return table.select(list(dict.fromkeys([*first, *table.column_names])))
+
+
+def _kinds_by_python(lines: Lines) -> Kinds:
+    objects = _read_objects(lines)[1]
+    keys = _keys(objects)
+    if len(keys) > MOST_COLUMNS:
+        return {key: set() for key in keys[: MOST_COLUMNS + 1]}
+    return {key: _python_kinds(_values(objects, key)) for key in keys}
+
+
+def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema, *, other_keys: str) -> pa.Table | None:
+    # Arrow reads a stream of values, wherever the lines end.
+    trimmed = pc.ascii_trim_whitespace(lines.texts)
+    braces = pc.starts_with(trimmed, "{"), pc.ends_with(trimmed, "}")
+    if lines.bad.num_rows or not all(pc.all(found).as_py() for found in braces):
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(pa.py_buffer(piece.data).slice(0, piece.size)),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=piece.size + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior=other_keys),
+        )
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+    return table if table.num_rows == len(lines.texts) else None
+
+
+def _members(objects: pa.Array, keys: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """Each key's values as JSON text, which Arrow cannot give."""
+    if not keys:
+        return {}
+    from accel.sql.connection import Connection
+
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    members = ", ".join(f"nullif(found[{place}]::VARCHAR, 'null')" for place in range(1, len(keys) + 1))
+    with Connection(threads=1) as connection:
+        connection.add_table("objects", pa.table({"text": objects}))
+        table = connection.table(
+            f"SELECT {members} FROM (SELECT json_extract(text, [{pointers}]) AS found FROM objects)"
+        )
+    return dict(zip(keys, table.columns, strict=True))
+
+
+def _has_risky_number(lines: Lines) -> bool:
+    return bool(pc.match_substring_regex(lines.texts, _RISKY_NUMBER).true_count)
+
+
+def _may_be_rounded(values: pa.ChunkedArray) -> bool:
+    return values.type == pa.float64() and not pc.max(pc.abs(values)).as_py() < LARGEST_EXACT_FLOAT
+
+
+def _arrow_kinds(values: pa.ChunkedArray) -> set[str]:
+    if values.type == pa.int64():
+        return _python_kinds(list(pc.min_max(values).as_py().values()))
+    if values.type == pa.float64():
+        return {"float"}
+    return set() if values.type == pa.null() else {_ARROW_KINDS.get(values.type, "nested")}
+
+
+def _python_kinds(values: Sequence[Any]) -> set[str]:
+    types = set(map(type, values)) - {NoneType}
+    kinds = {_KINDS[kind] for kind in types - {int}}
+    if int in types:
+        largest = max(map(abs, compress(values, map(isinstance, values, repeat(int)))))
+        kinds.add(next((kind for kind, limit in _INTEGERS.items() if largest <= limit), "exact"))
+    return kinds
+
+
+def _read_objects(lines: Lines) -> tuple[Lines, list[dict[str, Any]]]:
+    decoder = json.JSONDecoder(
+        parse_float=_exact_number if _has_risky_number(lines) else float, object_pairs_hook=_without_repeats
+    )
+    objects, faults = [], {}
+    for place, text in enumerate(lines.texts.to_pylist()):
+        try:
+            value = decoder.decode(text)
+            if not isinstance(value, dict):
+                raise ValueError("it is not an object")
+            if "\\ud" in text or "\\uD" in text:
+                as_json(value).encode()
+            objects.append(value)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            cause = f"{error.msg}, at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            faults[place] = f"the line cannot be read as JSON ({cause})"
+            if not lines.allow_bad:
+                break
+    return lines.reject(faults, _REMEDY), objects
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return members
+
+
+def _exact_number(text: str) -> float | Decimal:
+    number, exact = float(text), Decimal(text)
+    is_float = len(exact.as_tuple().digits) <= _FLOAT_DIGITS and abs(exact.adjusted()) < 308
+    return number if is_float or Decimal(repr(number)) == exact else exact
+
+
+def _keys(objects: Sequence[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(objects)))
+
+
+def _values(objects: Sequence[dict[str, Any]], key: str) -> list[Any]:
+    return list(map(dict.get, objects, repeat(key)))
+
+
+def _column(values: Sequence[Any], kind: str) -> pa.Array:
+    if kind == "json":
+        values = [None if value is None else as_json(value) for value in values]
+    return pa.array(values, arrow_type(kind))

@@ -1,0 +1,115 @@
+"""Reading other programs' Parquet files, a batch at a time, into the types that columns have."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from accel.base.errors import DatasetUsageError, InputError
+from accel.base.parallel import ordered_map
+from accel.datasets.cutting import recut
+from accel.datasets.types import arrow_type, storable_type, type_name
+from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.readers.compression import Source
+from accel.readers.headings import unique_names
+from accel.readers.json_texts import as_json
+
+_BATCH_ROWS = 1 << 14
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    source: Source
+    types: Mapping[str, str]
+    details: Mapping[str, str]
+    rows: int
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return ordered_map(lambda table: consume(Batch(table)), self._tables(progress))
+
+    def _tables(self, progress: Progress) -> Iterator[pa.Table]:
+        done = 0
+        with _opened(self.source) as file:
+            for table in recut(map(self._converted, file.iter_batches(_BATCH_ROWS))):
+                yield table
+                progress(done := done + table.num_rows, self.rows, "rows")
+
+    def _converted(self, batch: pa.RecordBatch) -> pa.Table:
+        return pa.table(list(map(_convert, batch.columns, self.types.values())), names=list(self.types))
+
+
+def open_parquet(source: Source) -> ParquetFile:
+    with _opened(source) as file:
+        schema = file.schema_arrow
+        types = {name: _type_of(file, field) for name, field in zip(unique_names(schema.names), schema, strict=True)}
+        if not types:
+            raise InputError(f"{source.name} has no columns.")
+        return ParquetFile(source, types, {"Written by": file.metadata.created_by}, file.metadata.num_rows)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[pq.ParquetFile]:
+    with source.open() as file:
+        try:
+            yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{source.name} cannot be read as Parquet, or is damaged: {error}") from None
+
+
+def _type_of(file: pq.ParquetFile, field: pa.Field) -> str:
+    kind = field.type
+    if isinstance(kind, pa.BaseExtensionType):
+        if known := {"arrow.json": "json", "arrow.uuid": "unicode"}.get(kind.extension_name):
+            return known
+        kind = kind.storage_type
+    if pa.types.is_nested(kind):
+        return "json"
+    try:
+        usual = storable_type(kind)
+    except DatasetUsageError:
+        return "unicode"
+    # These fit the usual type nearly always. Where they do not, nothing may be cut.
+    if kind == pa.uint64() or getattr(kind, "unit", None) == "ns":
+        for batch in file.iter_batches(_BATCH_ROWS, columns=[field.name]):
+            try:
+                batch.column(0).cast(usual)
+            except pa.ArrowInvalid:
+                return "decimal(20,0)" if kind == pa.uint64() else "unicode"
+    return type_name(usual)
+
+
+def _convert(values: pa.Array, name: str) -> pa.Array:
+    if isinstance(values, pa.ExtensionArray):
+        if values.type.extension_name == "arrow.uuid":
+            return _texts(values, str)
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_nested(values.type):
+        return _texts(values.cast(_python_ready(values.type)), as_json)
+    if pa.types.is_duration(values.type):
+        return pc.binary_join_element_wise(values.cast(pa.int64()).cast(pa.string()), values.type.unit, " ")
+    return values.cast(arrow_type(name))
+
+
+def _python_ready(kind: pa.DataType) -> pa.DataType:
+    """With text for nanoseconds, which Python's times cannot hold."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_python_ready(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(pa.string(), _python_ready(kind.item_type))
+    if pa.types.is_nested(kind):
+        return pa.large_list(_python_ready(kind.value_type))
+    return pa.string() if getattr(kind, "unit", None) == "ns" else kind
+
+
+def _texts(values: pa.Array, write: Callable[[Any], str]) -> pa.Array:
+    try:
+        objects = values.to_pylist(maps_as_pydicts="strict")
+    except KeyError:
+        objects = values.to_pylist()  # A map with a repeated key stays a list of pairs.
+    return pa.array([None if value is None else write(value) for value in objects], pa.string())

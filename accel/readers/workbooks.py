@@ -1,0 +1,229 @@
+"""Reading one sheet of a workbook: xlsx, xlsb, xls or ods. Cells keep the types that the sheet gives them."""
+
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from io import BufferedReader
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from accel.base.errors import InputError
+from accel.base.names import suggestion
+from accel.base.parallel import ordered_map
+from accel.datasets.combining import LARGEST_EXACT_FLOAT
+from accel.datasets.cutting import recut
+from accel.datasets.types import arrow_type
+from accel.readers.batches import Batch, Progress, Result, no_progress, set_aside
+from accel.readers.compression import Source
+from accel.readers.csv.faults import EMPTY
+from accel.readers.footers import MOST_ROWS, FooterRules
+from accel.readers.headings import HeadingOptions, Row, read_heading
+from accel.readers.zips import ZIP_DAMAGE
+
+Cells = list[list[Any]]
+
+MOST_UNPACKED_BYTES = 2 << 30
+
+_ZERO_PADDED = re.compile(r"0(?:\\?[- ]?0)+")
+_ZERO_PADDED_STYLE = re.compile(rb'formatCode="%b"' % _ZERO_PADDED.pattern.encode())
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Held in memory. Its lines are the sheet's row numbers."""
+
+    whole: Batch
+    types: Mapping[str, str]
+    details: Mapping[str, str]
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return ordered_map(consume, self._batches())
+
+    def _batches(self) -> Iterator[Batch]:
+        whole, done = self.whole, 0
+        assert whole.lines is not None
+        for table in list(recut([whole.table])) or [whole.table]:
+            batch = Batch(table, whole.lines.slice(done, table.num_rows))
+            yield batch if done else replace(batch, skipped=whole.skipped)
+            done += table.num_rows
+
+
+def open_sheet(source: Source, sheet: str | int | None, options: HeadingOptions) -> Sheet:
+    """`sheet` is a name, or a number from 1. It can be left out where only one visible sheet has cells."""
+    name, cells, first_line = _read_cells(source, sheet)
+    skip = options.skip_lines or 0
+    blank = [row.count(None) + row.count("") == len(row) for row in cells]
+    lines = [line for line, is_blank in enumerate(blank, first_line) if line > skip and not is_blank]
+    label = f"Sheet {name!r} of {source.name}"
+
+    def rows_at(numbers: Sequence[int]) -> list[Row]:
+        return [Row([*map(_text, cells[line - first_line])], line, line) for line in numbers]
+
+    def columns_at(places: Sequence[int]) -> Iterator[list[pa.Array]]:
+        yield [pa.array([_text(cells[line - first_line][place]) for line in lines]) for place in places]
+
+    heading = read_heading(label, rows_at(lines[: options.sample_lines - skip]), options)
+    if cells and len(heading.names) != len(cells[0]):
+        raise InputError(f"{label} has {len(cells[0])} columns. Give a label for each.")
+    lines = [line for line in lines if line > heading.last_line]
+    footer = FooterRules(label, heading.body, options.totals).footer(rows_at(lines[-MOST_ROWS:]), columns_at)
+    lines = lines[: len(lines) - len(footer)]
+    used = {*lines, *(row.line for row in heading.header)}
+    skipped = [
+        (line, "\t".join(map(_text, row)).rstrip("\t"), EMPTY if is_blank else heading.reason_for(line) or footer[line])
+        for line, (row, is_blank) in enumerate(zip(cells, blank, strict=True), first_line)
+        if line not in used
+    ]
+    columns = list(zip(*(cells[line - first_line] for line in lines), strict=True)) or [()] * len(heading.names)
+    kinds, arrays = zip(*map(_column, columns), strict=True)
+    whole = Batch(pa.table(list(arrays), names=heading.names), pa.array(lines, pa.int64()), set_aside(skipped))
+    return Sheet(whole, dict(zip(heading.names, kinds, strict=True)), {"Sheet": name, **heading.details})
+
+
+def _read_cells(source: Source, wanted: str | int | None) -> tuple[str, Cells, int]:
+    """The sheet's name, its rows, and the number of the first."""
+    with source.open() as file:
+        try:
+            _check_size(source.name, file)
+            with CalamineWorkbook.from_filelike(file) as workbook:
+                name = _choose(source.name, workbook, wanted)
+                sheet = workbook.get_sheet_by_name(name)
+                cells: Cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
+            top, left = sheet.start or (0, 0)
+            if _needs_second_look(file, cells):
+                _look_again(source.name, file, name, cells, top, left)
+        except (CalamineError, *ZIP_DAMAGE) as error:
+            raise InputError(
+                f"{source.name} cannot be read as a workbook ({error}). Save it as xlsx without a password, "
+                "or if it is text, import it with csvimport."
+            ) from None
+    return name, cells, top + 1
+
+
+def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -> str:
+    names = workbook.sheet_names
+    if wanted is None:
+        visible = [
+            sheet.name
+            for sheet in workbook.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+        heights = {name: len(visible) == 1 or workbook.get_sheet_by_name(name).height for name in visible}
+        filled = [name for name in visible if heights[name]]
+        if len(filled) > 1:
+            longest = max(filled, key=heights.__getitem__)
+            raise InputError(
+                f"{source} has several sheets: {', '.join(map(repr, filled))}. Choose one, as in sheet={longest!r}."
+            )
+        wanted = filled[0] if filled else 1
+    if type(wanted) is int and 0 < wanted <= len(names):
+        return names[wanted - 1]
+    for name in sorted(names, key=lambda name: name != wanted):
+        if name.strip().casefold() == str(wanted).strip().casefold():
+            return name
+    raise InputError(f"{source} has no sheet {wanted!r}.{suggestion(str(wanted), names)}")
+
+
+def _check_size(source: str, file: BufferedReader) -> None:
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MOST_UNPACKED_BYTES:
+            limit = MOST_UNPACKED_BYTES >> 30
+            raise InputError(f"{source} unpacks to more than {limit} GiB, the limit for a workbook. Save it as CSV.")
+    file.seek(0)
+
+
+def _needs_second_look(file: BufferedReader, cells: Cells) -> bool:
+    """Whether this is an xlsx file that may hold cells which the fast reader does not see rightly."""
+    if not cells or not zipfile.is_zipfile(file):
+        return False
+    # It takes a date before 1900, which is a negative number, for a time of day.
+    has_times = time in map(type, chain.from_iterable(cells))
+    in_sheets = re.compile(_UNCALCULATED + b"|<v>-" * has_times)
+    with zipfile.ZipFile(file) as archive:
+        return any(
+            pattern.search(archive.read(name))
+            for name in archive.namelist()
+            for prefix, pattern in {"xl/styles.xml": _ZERO_PADDED_STYLE, "xl/worksheets/sheet": in_sheets}.items()
+            if name.startswith(prefix) and name.endswith(".xml")
+        )
+
+
+def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, top: int, left: int) -> None:
+    """Restore early dates and the leading zeros that a format shows. Refuse formulas that have no saved value."""
+    from openpyxl import load_workbook
+
+    sheet = load_workbook(file, read_only=True)[name]
+    sheet.reset_dimensions()
+    for row in sheet.iter_rows():
+        for cell in row:
+            if cell.value is None:
+                continue
+            down, across = cell.row - 1 - top, cell.column - 1 - left
+            value: Any = cells[down][across] if 0 <= down < len(cells) and 0 <= across < len(cells[0]) else None
+            if value is None and cell.data_type == "f":
+                raise InputError(
+                    f"{source}, sheet {name!r}: the formula in {cell.coordinate} has never been calculated. "
+                    "Open the workbook in a spreadsheet program, and save it."
+                )
+            if type(value) is time and isinstance(cell.value, datetime):
+                cells[down][across] = cell.value if cell.value.time() != time() else cell.value.date()
+            if _is_whole(value) and value >= 0 and _ZERO_PADDED.fullmatch(cell.number_format):
+                cells[down][across] = _padded(int(value), cell.number_format.replace("\\", ""))
+
+
+def _padded(number: int, pattern: str) -> str:
+    places = pattern.count("0")
+    digits = str(number).zfill(places)
+    return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= LARGEST_EXACT_FLOAT and value == int(value)
+
+
+def _column(values: Sequence[Any]) -> tuple[str, pa.Array]:
+    """The type that all the cells have. Failing that, each as text."""
+    if "" in values:
+        values = [None if value == "" else value for value in values]
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds and kinds <= {int, float}:
+        whole = all(map(_is_whole, filter(None, values)))
+        numbers = pa.array(values, pa.float64())
+        return ("int64", numbers.cast(pa.int64())) if whole else ("float64", numbers)
+    if kinds == {date, datetime}:
+        values = [datetime.combine(value, time()) if type(value) is date else value for value in values]
+        kinds = {datetime}
+    if len(kinds) == 1 and (kind := next(iter(kinds))) in (bool, date, datetime, time):
+        return kind.__name__, pa.array(values, arrow_type(kind.__name__))
+    if kinds <= {str}:
+        return "unicode", pa.array(values, pa.string()).fill_null("")
+    return "unicode", pa.array(list(map(_text_among_texts, values)), pa.string())
+
+
+def _text_among_texts(value: Any) -> str:
+    """The number 1.234 gets a fourth decimal, or beside cells such as '1.000,50' it would be typed as thousands."""
+    text = _text(value)
+    return text + "0" if type(value) is float and _LIKE_THOUSANDS.fullmatch(text) else text
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, CellError):
+        return value.value
+    if isinstance(value, timedelta):
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        return f"{'-' if value < timedelta() else ''}{hours}{str(rest)[1:]}"
+    return str(int(value) if _is_whole(value) else value)

@@ -1,0 +1,150 @@
+"""Talking to the project's daemon, and starting it when there is none."""
+
+import fcntl
+import os
+import sys
+import threading
+import time
+from _socket import SHUT_WR
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any
+
+from accel.base.channel import Channel, Hangup, Message, Report
+from accel.base.errors import AccelError, ServerError
+from accel.base.project import Project, load_project
+from accel.daemon import address
+
+_PATIENCE_SECONDS = 2.0
+_CLEAN_UP_SECONDS = 10.0
+
+
+class Client:
+    """One session with the daemon. Each thread that calls gets a connection of its own."""
+
+    def __init__(self, project: Project, script: str = "", on_delay: Callable[[str], None] | None = None) -> None:
+        self._project = project
+        self._on_delay = on_delay
+        self._hello = {
+            "op": "hello",
+            "token": os.urandom(8).hex(),
+            "stamp": address.stamp(project),
+            "script": script,
+            "environment": dict(os.environ),
+        }
+        # The session lasts as long as this connection. Calls use others, since stopping one means hanging up.
+        self._first = self._open()
+        self._channels: list[Channel] = []
+        self._idle: list[Channel] = []
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, kind: type | None, *details: object) -> None:
+        self.close(complete=kind is None)
+
+    def call(self, request: Message, report: Report | None = None) -> Any:
+        """An exception from `report`, like Ctrl-C, stops the job unless another build wants it."""
+        with self._lock:
+            if not self._idle:
+                self._channels.append(self._open())
+                self._idle.append(self._channels[-1])
+            channel = self._idle.pop()
+        in_step = True
+        try:
+            return channel.call(request, report)
+        except Hangup:
+            raise ServerError("The daemon stopped during the build. Finished jobs are kept; run again.") from None
+        except BaseException as error:
+            if not (in_step := isinstance(error, AccelError)):
+                _hang_up(channel)
+            raise
+        finally:
+            if in_step:
+                self._idle.append(channel)
+
+    def close(self, *, complete: bool) -> None:
+        """Returns once the daemon has stopped and cleared any job that only this session wanted."""
+        for channel in self._channels:
+            if channel not in self._idle:
+                _hang_up(channel)
+            channel.close()
+        with suppress(Hangup), closing(self._first):
+            self._first.call({"op": "goodbye", "complete": complete})
+
+    def _open(self) -> Channel:
+        return self._greet() or self._start_daemon()
+
+    def _greet(self) -> Channel | None:
+        if channel := address.connect(self._project):
+            with suppress(Hangup):
+                if channel.call(self._hello):
+                    return channel
+            channel.close()
+        return None
+
+    def _start_daemon(self) -> Channel:
+        os.makedirs(self._project.urd, exist_ok=True)
+        if not os.access(self._project.urd, os.W_OK):
+            raise ServerError(f"This needs the daemon, but {self._project.urd} is read-only. Work in a writable copy.")
+        with open(address.log_path(self._project), "a+", errors="replace") as log:
+            # Only one client at a time starts a daemon. The others then find it running.
+            fcntl.flock(log, fcntl.LOCK_EX)
+            started, told = time.monotonic(), False
+            daemon = None
+            while not (channel := self._greet()):
+                if daemon is None or daemon.poll() == 0:
+                    # The code or the settings may have changed again since we looked.
+                    self._hello["stamp"] = address.stamp(load_project(self._project.root))
+                    log.truncate(0)
+                    daemon = _spawn(self._project)
+                elif daemon.returncode is not None:
+                    log.seek(0)
+                    raise ServerError(log.read().strip() or "The daemon died while starting. Run again.")
+                elif self._on_delay and not told and time.monotonic() - started > _PATIENCE_SECONDS:
+                    told = True
+                    self._on_delay("Waiting for the daemon. An outdated one finishes its builds first.")
+                time.sleep(0.005 if time.monotonic() - started < _PATIENCE_SECONDS else 0.1)
+            return channel
+
+
+def _spawn(project: Project) -> Any:
+    import subprocess
+
+    with open(address.log_path(project), "a") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "accel.daemon.server", project.root],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _hang_up(channel: Channel) -> None:
+    """Tell the daemon that we have stopped waiting, and let it clear up."""
+    with suppress(OSError):
+        channel.socket.shutdown(SHUT_WR)
+        channel.socket.settimeout(_CLEAN_UP_SECONDS)
+        while channel.socket.recv(1 << 16):
+            pass
+
+
+def ask_daemon(project: Project, request: Message) -> Any:
+    """Ask without starting a daemon. None if there is none."""
+    if channel := address.connect(project):
+        with suppress(Hangup), closing(channel):
+            return channel.call(request)
+    return None
+
+
+def stop_daemon(project: Project) -> bool:
+    """Returns once it has gone. False if there was none."""
+    channel = address.connect(project)
+    if channel is None:
+        return False
+    with suppress(Hangup), closing(channel):
+        channel.call({"op": "stop"})
+        channel.receive()
+    return True

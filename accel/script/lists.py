@@ -1,0 +1,155 @@
+"""The part of `urd` that files jobs in lists and finds them again."""
+
+import builtins
+from typing import Any
+
+from accel.base.errors import UrdError
+from accel.dotdict import DotDict
+from accel.jobs.job_list import JobList
+from accel.jobs.urd_specs import joblist_of
+from accel.store.store import Store
+from accel.urd import lists
+from accel.urd.database import Database
+from accel.urd.lists import Entry
+from accel.urd.timestamps import Timestamp
+
+
+class UrdEntry(DotDict):
+    """What a lookup gives. A miss is false, and has the timestamp '0' and no jobs."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return bool(self["joblist"])
+
+
+class _OpenEntry:
+    def __init__(self, path: str, timestamp: Timestamp | None, caption: str | None, update: bool) -> None:
+        self.path, self.timestamp, self.caption, self.update = path, timestamp, caption, update
+        self.deps: dict[str, dict[str, Any]] = {}
+        self.last_fetched: UrdEntry | None = None
+
+
+class UrdLists:
+    def __init__(self, store: Store, script: str, horizon: str | None) -> None:
+        self._store = store
+        self._script = script
+        self._horizon = horizon
+        self._database = Database.open(store.project.urd)
+        self._open: _OpenEntry | None = None
+        self.joblist = JobList()
+        self.used_lists: set[str] = set()
+        self.warnings: builtins.list[str] = []
+
+    def warn(self, line: object = "") -> None:
+        """Add a line to those that are shown when the script ends."""
+        self.warnings.append(str(line))
+
+    def begin(self, path: str, timestamp: Any = None, caption: str | None = None, update: bool = False) -> None:
+        """Open an entry. It will hold the jobs that are built until `finish`."""
+        if self._open:
+            raise UrdError(f"An entry of {self._open.path} is still open. Call urd.finish or urd.abort first.")
+        checked = None if timestamp is None else lists.storable(timestamp)
+        self._open = _OpenEntry(self._use(path), checked, caption, update)
+        self.joblist = JobList()
+
+    def finish(self, path: str, timestamp: Any = None, caption: str | None = None) -> DotDict:
+        """Store the open entry, and say whether it is `new`, `changed` or `is_ghost`."""
+        opened = self._opened("finish")
+        if path != opened.path:
+            raise UrdError(f"urd.finish names the list {path!r}, but the open entry is in {opened.path!r}.")
+        if timestamp is None and opened.timestamp is None:
+            raise UrdError(f"The entry of {path} has no timestamp. Give one to urd.begin or urd.finish.")
+        if not self.joblist:
+            raise UrdError(f"The entry of {path} has no jobs. Build one before urd.finish, or call urd.abort.")
+        entry = Entry(
+            path=opened.path,
+            timestamp=lists.storable(opened.timestamp if timestamp is None else timestamp),
+            joblist=named_ids(self.joblist),
+            caption=str((opened.caption if caption is None else caption) or ""),
+            deps=opened.deps,
+            script=self._script,
+        )
+        self._open = None
+        with self._database.writing() as transaction:
+            filed = lists.add(transaction, entry, update=opened.update)
+        if filed.is_ghost:
+            self.warn(f"{entry.label} is not in its list: an entry that it was built on changed meanwhile. Run again.")
+        return DotDict(filed._asdict())
+
+    def abort(self) -> None:
+        """Drop the open entry, if there is one. Its jobs stay."""
+        self._open = None
+
+    def get(self, path: str, timestamp: Any) -> UrdEntry:
+        """Look up an entry, and record it as a dependency of the open one."""
+        opened = self._opened("get, latest or first", " To look without recording a dependency, use urd.peek.")
+        entry = self._find(path, timestamp)
+        if entry and opened.deps.setdefault(entry.path, entry.summary) != entry.summary:
+            raise UrdError(
+                f"The open entry already depends on {path}/{opened.deps[path]['timestamp']}, and can depend on "
+                f"only one entry of a list. Use urd.peek for {entry.label}."
+            )
+        opened.last_fetched = self._shown(entry)
+        return opened.last_fetched
+
+    def latest(self, path: str) -> UrdEntry:
+        return self.get(path, "latest")
+
+    def first(self, path: str) -> UrdEntry:
+        return self.get(path, "first")
+
+    def peek(self, path: str, timestamp: Any) -> UrdEntry:
+        """Look up an entry, and record nothing."""
+        return self._shown(self._find(path, timestamp))
+
+    def peek_latest(self, path: str) -> UrdEntry:
+        return self.peek(path, "latest")
+
+    def peek_first(self, path: str) -> UrdEntry:
+        return self.peek(path, "first")
+
+    def since(self, path: str, timestamp: Any) -> builtins.list[Timestamp]:
+        """The timestamps after this one, in order. 0 gives all."""
+        with self._database.reading() as transaction:
+            return [entry.timestamp for entry in lists.since(transaction, self._use(path), timestamp)]
+
+    def truncate(self, path: str, timestamp: Any) -> DotDict:
+        """Hide the entries from this timestamp on (`count`), and all that were built on them (`deps`)."""
+        with self._database.writing() as transaction:
+            count, deps = lists.truncate(transaction, self._use(path), timestamp)
+        return DotDict(count=count, deps=deps)
+
+    def list(self) -> builtins.list[str]:
+        with self._database.reading() as transaction:
+            return lists.names(transaction)
+
+    def _opened(self, call: str, hint: str = "") -> _OpenEntry:
+        if not self._open:
+            raise UrdError(f"urd.{call} needs an open entry: call urd.begin first.{hint}")
+        return self._open
+
+    def _use(self, path: str) -> str:
+        self.used_lists.add(name := lists.check_name(path))
+        return name
+
+    def _find(self, path: str, timestamp: Any) -> Entry | None:
+        if self._horizon and timestamp == "latest":
+            timestamp = f"<={self._horizon}"
+        with self._database.reading() as transaction:
+            return lists.find(transaction, self._use(path), timestamp)
+
+    def _shown(self, entry: Entry | None) -> UrdEntry:
+        def revived(summary: dict[str, Any]) -> UrdEntry:
+            joblist = joblist_of(self._store, summary["joblist"])
+            return UrdEntry(timestamp=Timestamp(summary["timestamp"]), joblist=joblist, caption=summary["caption"])
+
+        shown = revived(entry.summary if entry else {"timestamp": 0, "joblist": [], "caption": ""})
+        user, _, build = (entry.path if entry else "").rpartition("/")
+        deps = DotDict({path: revived(summary) for path, summary in (entry.deps if entry else {}).items()})
+        shown.update(deps=deps, user=user, build=build, build_job=None, script=entry.script if entry else "")
+        return shown
+
+
+def named_ids(joblist: JobList) -> list[list[str]]:
+    return [[str(job.method), str(job)] for job in joblist]

@@ -1,0 +1,206 @@
+"""The `urd` that a build script receives."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Protocol, cast
+
+from accel.base.channel import Message
+from accel.base.errors import BuildError, JobError, UrdError
+from accel.datasets.dataset import Dataset
+from accel.dotdict import DotDict
+from accel.identity.values import encode
+from accel.jobs.job import Job
+from accel.jobs.job_list import JobList
+from accel.runtime.calls import build_request
+from accel.script.client import Client
+from accel.script.lists import UrdLists, named_ids
+from accel.script.tables import SeenTables
+from accel.store.store import Store
+from accel.urd import lists
+from accel.urd.timestamps import Timestamp
+
+
+class Display(Protocol):
+    """How a front end follows a build. `running` may come from any thread."""
+
+    def running(self, name: str, state: Message) -> None: ...
+
+    def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None: ...
+
+    def failed(self, name: str) -> None: ...
+
+
+class RunSettings(NamedTuple):
+    """What `ax run` was told. In `concurrency`, the method '' stands for all that are not named."""
+
+    flags: frozenset[str] = frozenset()
+    workdir: str | None = None
+    concurrency: Mapping[str, int] = {}
+    horizon: str | None = None
+
+
+class WouldBuild(BaseException):
+    """Ends a run with the flag why_build at its first new job. A script's `except Exception` must not stop it."""
+
+    def __init__(self, method: str, near_matches: Mapping[str, list[str]]) -> None:
+        self.method = method
+        self.near_matches = near_matches
+
+
+class Urd(UrdLists):
+    def __init__(
+        self, store: Store, client: Client, display: Display, *, script: str = "", settings: RunSettings | None = None
+    ) -> None:
+        self._settings = settings or RunSettings()
+        super().__init__(store, script, self._settings.horizon)
+        self._client = client
+        self._display = display
+        self._tables = SeenTables(store)
+        self._started = datetime.now(UTC)
+        self.flags = set(self._settings.flags)
+        self.joblist_all = JobList()
+        self.set_workdir(self._settings.workdir)
+
+    @property
+    def store(self) -> Store:
+        return self._store
+
+    @property
+    def info(self) -> DotDict:
+        project = self._store.project
+        return DotDict(
+            slices=project.slices,
+            input_directory=project.input,
+            result_directory=project.results,
+            started=self._started,
+        )
+
+    def set_workdir(self, workdir: str | None) -> None:
+        """Where later builds put their new jobs. None is the project's first workdir."""
+        if workdir is not None:
+            self._store.workdir_path(workdir)
+        self._workdir = workdir
+
+    def build(
+        self,
+        method: str,
+        /,
+        options: Mapping[str, Any] | None = None,
+        datasets: Mapping[str, Any] | None = None,
+        jobs: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        why_build: bool = False,
+        **keywords: Any,
+    ) -> Any:
+        """The job for this call: an existing one if it is what running the method would give, else a new one.
+
+        `why_build` builds nothing, and gives the nearest jobs with their differences: none for the one to reuse.
+        """
+        request = self._request(method, {"options": options, "datasets": datasets, "jobs": jobs, **keywords})
+        if why_build:
+            return self._near_matches(request)
+        self._stop_if_only_asking(request)
+        name = name or method
+        try:
+            answer = self._client.call(request, lambda message: self._display.running(name, message["running"]))
+        except BaseException:
+            self._display.failed(name)
+            raise
+        return self._accept(name, answer)
+
+    def build_many(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> JobList:
+        """Build independent (method, keywords) pairs side by side. The jobs come in the same order."""
+        return JobList(cast(list[Job], self._build_side_by_side(calls, keep_going=False)))
+
+    def try_many(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Job | JobError]:
+        """Like `build_many`, but a job that fails stops no other, and its error stands in its place."""
+        return self._build_side_by_side(calls, keep_going=True)
+
+    def _build_side_by_side(
+        self, calls: Iterable[tuple[str, Mapping[str, Any]]], *, keep_going: bool
+    ) -> list[Job | JobError]:
+        from accel.script.batch import call_side_by_side
+
+        names, requests = [], []
+        for call in calls:
+            if not (isinstance(call, tuple | list) and len(call) == 2 and isinstance(call[1], Mapping)):
+                raise BuildError(
+                    f"build_many takes pairs such as ('csvimport', {{'filename': 'a.csv'}}), not {call!r}."
+                )
+            keywords = dict(call[1])
+            names.append(keywords.pop("name", None) or call[0])
+            requests.append(self._request(call[0], keywords))
+            self._stop_if_only_asking(requests[-1])
+        built: list[Job | JobError] = []
+
+        def note_error(index: int, error: JobError) -> None:
+            self._display.failed(names[index])
+            built.append(error)
+
+        call_side_by_side(
+            self._client,
+            requests,
+            on_progress=lambda index, message: self._display.running(names[index], message["running"]),
+            on_answer=lambda index, answer: built.append(self._accept(names[index], answer)),
+            on_failure=lambda index: self._display.failed(names[index]),
+            on_job_error=note_error if keep_going else None,
+        )
+        return built
+
+    def build_chained(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """`build`, with `previous` set to the job of the same name in the entry that was fetched last."""
+        entry = self._opened("build_chained").last_fetched
+        if entry is None:
+            raise UrdError("urd.build_chained continues the entry that was fetched last: call urd.latest first.")
+        name = keywords.get("name") or method
+        previous = entry.joblist.get(name)
+        if entry and not previous:
+            self.warn(f"A new chain of {name} starts here: the entry {entry.timestamp} has no such job.")
+        return self.build(method, *arguments, previous=previous, **keywords)
+
+    def table(self, name: str) -> Dataset | None:
+        """The dataset that a table points at now, or None."""
+        return self._tables.read(name)
+
+    def publish(self, name: str, dataset: Any, *, why: str | None = None) -> int:
+        """Point a table at a dataset or a job's default one, and return the table's version.
+
+        Raises UrdConflictError if that would discard what another build has published meanwhile.
+        """
+        notes = {"who": self._script, "why": why}
+        return self._tables.publish(name, dataset, {key: note for key, note in notes.items() if note})
+
+    def conclude(self) -> None:
+        """Called when the script has succeeded."""
+        if self._open:
+            self.warn(f"The open entry of {self._open.path} was not stored: the script never called urd.finish.")
+        with self._database.writing() as transaction:
+            lists.file_automatically(transaction, self._script, Timestamp(self._started), named_ids(self.joblist_all))
+
+    def _request(self, method: str, keywords: Mapping[str, Any]) -> Message:
+        request = build_request(method, keywords)
+        limits = self._settings.concurrency
+        return request | {
+            "started": encode(self._started),
+            "force_build": request["force_build"] or "force_build" in self.flags,
+            "workdir": request["workdir"] or self._workdir,
+            "concurrency": request["concurrency"] or limits.get(method, limits.get("")),
+        }
+
+    def _near_matches(self, request: Message) -> dict[str, list[str]]:
+        found = self._client.call(request | {"op": "explain"})
+        return {Job(job, store=self._store): differences for job, differences in found.items()}
+
+    def _stop_if_only_asking(self, request: Message) -> None:
+        if "why_build" in self.flags:
+            near_matches = self._near_matches(request)
+            if request["force_build"] or all(near_matches.values()):
+                raise WouldBuild(request["method"], near_matches)
+
+    def _accept(self, name: str, answer: Message) -> Job:
+        job = Job(answer["job"], name, store=self._store)
+        self._store.stand_ins[job] = answer["moved"]
+        self._display.finished(name, job, made=answer["made"], seconds=answer["seconds"])
+        self.joblist.append(job)
+        self.joblist_all.append(job)
+        return job

@@ -1,0 +1,71 @@
+"""A database's rows, streamed to disk once and then read like a file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from accel.base.errors import InputError
+from accel.base.names import suggestion
+from accel.base.parallel import ordered_map
+from accel.datasets.cutting import recut
+from accel.datasets.types import arrow_type
+from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.sql.sorting import Order, sorted_tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    """A Reader. The file may hold a column as text that `types` has as a decimal."""
+
+    path: str
+    rows: int
+    types: Mapping[str, str]
+    details: Mapping[str, str]
+    # Set if the rows came in no dependable order. They are then sorted here, by all columns.
+    sort_folder: str | None = None
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return ordered_map(lambda table: consume(Batch(table)), self._parts(progress))
+
+    def _parts(self, progress: Progress) -> Iterator[pa.Table]:
+        schema, done = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()}), 0
+        with pa.OSFile(self.path) as file:
+            tables: Iterable[pa.Table] = (
+                pa.table(batch.columns, names=schema.names).cast(schema) for batch in pa.ipc.open_stream(file) if batch
+            )
+            if self.sort_folder:
+                tables = sorted_tables(tables, Order(schema.names), self.sort_folder)
+            for table in recut(tables):
+                yield table
+                progress(done := done + table.num_rows, self.rows, "rows")
+
+
+class Database(Protocol):
+    """An open, read-only database. All that is copied from it comes from one snapshot."""
+
+    def tables(self) -> list[str]:
+        """The names of its tables, without views. Call it before copying anything."""
+
+    def copy_table(self, name: str, path: str, progress: Progress) -> Copy: ...
+
+    def copy_query(self, query: str, path: str, progress: Progress) -> Copy: ...
+
+
+def write_batches(path: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], progress: Progress) -> int:
+    """Returns the number of rows."""
+    rows = 0
+    with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            progress(rows := rows + batch.num_rows, 0, "rows")
+    return rows
+
+
+def match_table(typed: str, names: Sequence[str], database: str) -> str:
+    """As for columns, case counts only where it has to."""
+    found = [typed] if typed in names else [name for name in names if name.casefold() == typed.strip().casefold()]
+    if len(found) != 1:
+        raise InputError(f"{database} has no table {typed!r}.{suggestion(typed, found or names)}")
+    return found[0]

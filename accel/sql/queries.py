@@ -1,0 +1,129 @@
+"""A user's SELECT over named datasets: for printing, or for making a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from accel.base.names import suggestion
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Column
+from accel.sql import syntax
+from accel.sql.casts import checked_text_cast, has_checked_casts
+from accel.sql.connection import READING_REMEDY, Connection, SqlError
+from accel.sql.result_types import printed_as, stored_as
+from accel.sql.rewriting import Rewriter
+from accel.sql.spelling import Spelling, mentioned, unmarked
+from accel.sql.views import Source, add_view
+
+# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from accel.datasets.parts import Part
+
+# The links behind a table's name.
+Resolve = Callable[[str], Sequence[Dataset]]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Checked, and bound to its tables. `columns` has each result's name and SQL type."""
+
+    connection: Connection
+    select: str
+    columns: Sequence[tuple[str, str]]
+
+    @property
+    def printed_types(self) -> dict[str, str]:
+        types: dict[str, str] = {}
+        for name, sql_type in self.columns:
+            column_type = printed_as(sql_type, "")[0]
+            types[name] = column_type if types.get(name, column_type) == column_type else "unicode"
+        return types
+
+    def printable(self, *, meanwhile: Callable[[], object] | None = None) -> Iterator[pa.Table]:
+        """The rows as they come, in types that `accel.output.printing` takes. At least one table."""
+        names = [name for name, _ in self.columns]
+        outputs = [printed_as(kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
+        batches = self.connection.batches(self.select, outputs=outputs, meanwhile=meanwhile)
+        first = next(batches, None)
+
+        import pyarrow as pa
+
+        from accel.sql.infinities import with_infinities_spelled
+
+        if first is None:
+            first = pa.record_batch([pa.nulls(0)] * len(names), names=names)
+        for batch in chain([first], batches):
+            yield pa.Table.from_arrays(list(map(with_infinities_spelled, batch.columns)), names=names)
+
+    def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
+        """Write the rows as parts."""
+        from accel.sql.results import stored
+
+        types: dict[str, str] = {}
+        outputs = []
+        for place, (name, sql_type) in enumerate(self.columns, 1):
+            if name in types:
+                raise SqlError(f"The result has two columns named {name!r}. Rename one with AS, or leave it out.")
+            types[name], output = stored_as(name, sql_type, f"#{place}")
+            outputs.append(output)
+        return stored(self.connection.batches(self.select, outputs=outputs), types, write_part)
+
+
+def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repeatable: bool) -> Query:
+    """The connection must be new. With `repeatable`, the clock and chance are refused."""
+    tree = connection.syntax(Spelling().respelled(query))
+    tables = {name: resolve(unmarked(name)) for name in syntax.table_names(tree)}
+    names = {
+        table: list(dict.fromkeys(name for link in links for name in link.manifest.by_name))
+        for table, links in tables.items()
+    }
+    connection.known_columns = [name for own in names.values() for name in own]
+    if repeatable:
+        syntax.refuse_unrepeatable(tree, connection.known_columns)
+    spelling = Spelling(*names.values())
+    everything = syntax.takes_unnamed_columns(tree, tables)
+    viewed: dict[str, Sequence[Dataset]] = {}
+    for table, links in tables.items():
+        if (earlier := viewed.setdefault(table.lower(), links)) is links:
+            wanted = names[table] if everything else mentioned(query, names[table])
+            source, fields = Source.of(links, wanted), list(map(spelling.of, wanted))
+            add_view(connection, spelling.name(table), source, fields, lazy=syntax.may_stop_early(tree))
+        elif earlier != links:
+            raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
+    select = spelling.respelled(query)
+    columns = connection.describe(select)
+    if any(node.get("class") == "CAST" for node in syntax.nodes(tree)) and not has_checked_casts(tree):
+        # DuckDB takes no condition around unnest, or among the values of a PIVOT.
+        with suppress(SqlError):
+            checked = Rewriter(connection, checked_text_cast).text_of(connection.syntax(select))
+            if checked and [kind for _, kind in connection.describe(checked)] == [kind for _, kind in columns]:
+                select = checked
+    return Query(connection, select, columns)
+
+
+def given_dataset(label: str, value: object) -> Dataset:
+    """A job or a dataset inside an option. An id as plain text would not be keyed by its content."""
+    from accel.jobs.job import Job
+
+    if not isinstance(value, Job | Dataset):
+        raise SqlError(f"{label} must be a job or a dataset, such as urd.build and urd.table give, not {value!r}.")
+    return Dataset(value)
+
+
+def among(inputs: Mapping[str, Dataset]) -> Resolve:
+    """Table names that stand for the whole chains of `inputs`."""
+
+    def resolve(table: str) -> list[Dataset]:
+        for name in [table] if table in inputs else inputs:
+            if name.lower() == table.lower():
+                return inputs[name].chain()
+        remedy = READING_REMEDY if "." in table else f"Add it: inputs={{{table!r}: JOB}}."
+        raise SqlError(f"The query reads {table!r}, which is not in inputs.{suggestion(table, inputs)} {remedy}")
+
+    return resolve

@@ -1,0 +1,122 @@
+"""What a query's syntax tree tells: which tables it reads, and whether it gives the same answer every time."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from accel.sql.connection import READING_REMEDY, SqlError
+from accel.sql.spelling import unmarked
+
+Node = dict[str, Any]
+
+# They compute their rows from their arguments. The others read files, run text as SQL, or show DuckDB's state.
+_TABLE_FUNCTIONS = frozenset({"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"})
+_CLOCK_WORDS = frozenset({"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"})
+_CLOCK = "reads the clock", "Write the date into the SQL, from the build script."
+_CHANCE = "is random", "Use a hash of the row's key, such as md5(id::text)."
+_SESSION = "depends on the running process", "Write the value into the SQL."
+_UNREPEATABLE = {
+    **dict.fromkeys(_CLOCK_WORDS, _CLOCK),
+    **dict.fromkeys(("now", "today", "ago", "transaction_timestamp", "get_current_time"), _CLOCK),
+    **dict.fromkeys(("get_current_timestamp", "current_localtime", "current_localtimestamp"), _CLOCK),
+    **dict.fromkeys(("pg_conf_load_time", "pg_postmaster_start_time"), _CLOCK),
+    **dict.fromkeys(("random", "setseed", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"), _CHANCE),
+    "reservoir_quantile": ("is random", "Use quantile_cont."),
+    **dict.fromkeys(("current_setting", "current_query", "current_query_id", "current_connection_id"), _SESSION),
+    **dict.fromkeys(("current_transaction_id", "txid_current", "getenv", "stats", "vector_type"), _SESSION),
+}
+
+
+def nodes(tree: Any) -> Iterator[Node]:
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            pending.extend(reversed(item.values()))
+        elif isinstance(item, list):
+            pending.extend(reversed(item))
+
+
+def table_names(tree: Node) -> list[str]:
+    """The tables that the query reads, other than those that its own WITH clauses define."""
+    found: dict[str, None] = {}
+    pending: list[tuple[Any, frozenset[str]]] = [(tree, frozenset())]
+    while pending:
+        item, defined = pending.pop()
+        if isinstance(item, list):
+            pending.extend((child, defined) for child in item)
+        elif isinstance(item, dict):
+            if "cte_name" in item:
+                defined |= {item["cte_name"].lower()}
+            for entry in item.get("cte_map", {}).get("map", ()):
+                pending.append((entry["value"], defined))
+                defined |= {entry["key"].lower()}
+            pending.extend((child, defined) for key, child in item.items() if key != "cte_map")
+            if (name := _table_name(item)) and name.lower() not in defined:
+                found[name] = None
+    return list(found)
+
+
+def _table_name(node: Node) -> str | None:
+    if node.get("type") == "TABLE_FUNCTION":
+        function = node["function"].get("function_name", "")
+        if function.lower() not in _TABLE_FUNCTIONS:
+            raise SqlError(f"{function}() is not available. {READING_REMEDY}")
+    if node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
+        raise SqlError("SHOW is not available. DESCRIBE lists a table's columns.")
+    if node.get("type") in ("BASE_TABLE", "SHOW_REF"):
+        return ".".join(node.get("qualified_name", {}).get("path", ()))
+    return None
+
+
+def takes_unnamed_columns(tree: Node, tables: Collection[str]) -> bool:
+    """Whether the query can use a column without naming it, as `*` does."""
+    rows = {name.lower() for name in tables}
+    rows.update(node["alias"].lower() for node in nodes(tree) if "alias" in node and "class" not in node)
+    return any(
+        node.get("type") in ("STAR", "POSITIONAL_REFERENCE", "PIVOT", "SHOW_REF")
+        or node.get("ref_type") == "NATURAL"
+        or "column_name_alias" in node
+        # A table's name stands for its whole row, also before a method call.
+        or (node.get("type") == "COLUMN_REF" and node["column_names"][-1].lower() in rows)
+        or (node.get("class") == "FUNCTION" and any(word.lower() in rows for word in _path(node)[:-1]))
+        for node in nodes(tree)
+    )
+
+
+def may_stop_early(tree: Node) -> bool:
+    """Whether the query looks like a glance at a table: a bare LIMIT, a DESCRIBE, or all of it for `head` to cut."""
+    node = tree["node"]
+    origin = node.get("from_table", {})
+    if origin.get("type") != "BASE_TABLE" or "group_sets" in node or node["aggregate_handling"] != "STANDARD_HANDLING":
+        return bool(origin.get("show_type") == "DESCRIBE")
+    modifiers = [modifier["type"] for modifier in node.get("modifiers", ())]
+    is_whole = "where_clause" not in node and [item["type"] for item in node["select_list"]] == ["STAR"]
+    return modifiers == ["LIMIT_MODIFIER"] or (is_whole and not modifiers)
+
+
+def refuse_unrepeatable(tree: Node, columns: Collection[str]) -> None:
+    """A job is reused for as long as its inputs are the same, so its answer may depend on nothing else."""
+    for node in nodes(tree):
+        if found := _unrepeatable(node, columns):
+            what, (problem, remedy) = found
+            raise SqlError(f"{what} {problem}, so a reused result would be wrong. {remedy}")
+
+
+def _unrepeatable(node: Node, columns: Collection[str]) -> tuple[str, tuple[str, str]] | None:
+    function = node.get("function_name", "").lower()
+    if function in _UNREPEATABLE:
+        return f"{function}()", _UNREPEATABLE[function]
+    if function == "age":
+        receivers = [word for word in _path(node)[:-1] if word.lower() not in ("main", "system")]
+        if len(node.get("arguments", ())) + bool(receivers) < 2:
+            return "age() with one argument", _CLOCK
+    if node.get("type") == "COLUMN_REF" and (word := unmarked(node["column_names"][-1]).lower()) in _CLOCK_WORDS:
+        return None if word in map(str.lower, columns) else (word, _CLOCK)
+    if "sample_size" in node and node.get("seed", -1) < 0:
+        return "A sample without a seed", ("is random", "Add REPEATABLE (1).")
+    return None
+
+
+def _path(node: Node) -> list[str]:
+    return list(node.get("qualified_name", {}).get("path", ()))

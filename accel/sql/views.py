@@ -1,0 +1,183 @@
+"""Datasets as SQL: straight from their Parquet parts where the columns line up, and through Arrow elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, count, groupby
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from accel.base.parallel import ordered_map
+from accel.datasets.combining import concatenated
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Column, Run
+from accel.datasets.sound_parts import sound_path_and_layout
+from accel.sql.connection import Connection
+from accel.sql.spelling import literal, quoted
+from accel.store.store import Store
+
+# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
+if TYPE_CHECKING:
+    from accel.datasets.gathering import Gathered
+    from accel.datasets.reading import Block
+
+_MOST_SCANS = 32
+_TINY_ROWS, _MOST_TINY_PARTS = 500, 50
+_GLOB_CHARACTERS = frozenset("*?[\\")
+_SQL_TYPES = {
+    "unicode": "VARCHAR",
+    "ascii": "VARCHAR",
+    "json": "JSON",
+    "bytes": "BLOB",
+    "pickle": "BLOB",
+    "bool": "BOOLEAN",
+    "int32": "INTEGER",
+    "int64": "BIGINT",
+    "float32": "FLOAT",
+    "float64": "DOUBLE",
+    "datetime": "TIMESTAMP",
+    "datetimetz": "TIMESTAMPTZ",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Columns of equal length. With `spans`, only the rows from each start up to its stop."""
+
+    store: Store
+    columns: Sequence[Column]
+    rows: int
+    spans: Sequence[tuple[int, int]] | None = None
+
+    @classmethod
+    def of(cls, links: Sequence[Dataset], names: Sequence[str] | None = None) -> Self:
+        """The links end to end. There must be at least one."""
+        return cls(links[0].store, concatenated(links, names), sum(link.manifest.rows for link in links))
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {column.name: column.type for column in self.columns}
+
+    def select(self, names: Sequence[str]) -> Self:
+        by_name = {column.name: column for column in self.columns}
+        return replace(self, columns=[by_name[name] for name in names])
+
+    @property
+    def row_spans(self) -> Sequence[tuple[int, int]]:
+        return [(0, self.rows)] if self.spans is None else self.spans
+
+    def blocks(self) -> list[Block]:
+        from accel.datasets.reading import blocks
+
+        return [block for start, stop in self.row_spans for block in blocks(self.store, self.columns, start, stop)]
+
+    def gathered_blocks(self) -> Iterator[Block | Gathered]:
+        """With tiny neighbours as one."""
+        from accel.datasets.gathering import gathered
+
+        blocks = ((span, block) for span in self.row_spans for block in replace(self, spans=[span]).blocks())
+        return (block for _, block in gathered(blocks, lambda span: span))
+
+
+def sql_type(column_type: str) -> str:
+    return _SQL_TYPES.get(column_type) or column_type.upper()
+
+
+def add_view(
+    connection: Connection,
+    name: str,
+    source: Source,
+    names: Sequence[str],
+    *,
+    row_number: str | None = None,
+    lazy: bool = False,
+) -> None:
+    """A view of the source's rows in order, with its columns called `names`. `row_number` adds one, from 0.
+
+    DuckDB checks no digests, so all that it may read is checked first. With `lazy`, Arrow reads and checks a part
+    only when the query comes to it.
+    """
+    if not source.columns and not row_number:
+        select = f'SELECT NULL AS " " FROM range({sum(stop - start for start, stop in source.row_spans)})'
+    elif row_number or lazy or not (select := _from_parts(connection, source, names)):
+        select = _from_stream(connection, source, names, row_number)
+    connection.add_view(name, select)
+
+
+def _from_parts(connection: Connection, source: Source, names: Sequence[str]) -> str:
+    """Empty unless DuckDB can read the parts as they are."""
+    parts, scans, paths = _whole_parts(source), list[str](), list[str]()
+    # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
+    if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
+        return ""
+    # One scan reads every file as if it were like the first, so only parts that are alike can share one.
+    files = (_file_of(source.store, runs) for runs in parts)
+    for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):
+        members = list(group)
+        own = [file.path for file in members if file.path]
+        if len(scans) == _MOST_SCANS or _GLOB_CHARACTERS.intersection("".join(own)):
+            return ""
+        origin = f"read_parquet([{', '.join(map(literal, own))}], hive_partitioning = false)"
+        nulls = f"range({sum(file.rows for file in members)})"
+        scans.append(f"SELECT {_outputs(source, fields, names)} FROM {origin if own else nulls}")
+        paths += own
+    connection.allow_files(paths)
+    return " UNION ALL ".join(scans)
+
+
+def _whole_parts(source: Source) -> list[tuple[Run, ...]]:
+    """The columns' runs side by side. Empty unless those side by side share a part, and no span cuts one."""
+    found = list(zip(*(column.runs for column in source.columns), strict=False))
+    places = dict(zip(accumulate((runs[0].rows for runs in found), initial=0), count()))
+    if any(edge not in places for span in source.row_spans for edge in span):
+        return []
+    if any(len({run.rows for run in runs}) > 1 or len({run.part for run in runs if run.part}) > 1 for runs in found):
+        return []
+    return [runs for start, stop in source.row_spans for runs in found[places[start] : places[stop]] if runs[0].rows]
+
+
+class _File(NamedTuple):
+    """`fields` are the columns in SQL: by their places, since DuckDB renames fields that clash. Nulls have no path."""
+
+    path: str
+    rows: int
+    fields: list[str]
+    schema: object
+
+
+def _file_of(store: Store, runs: Sequence[Run]) -> _File:
+    if not (stored := [run for run in runs if run.part]):
+        return _File("", runs[0].rows, ["NULL"] * len(runs), None)
+    path, layout = sound_path_and_layout(store, str(stored[0].part), [run.field for run in stored])
+    places = dict(zip(layout.names, count(1)))
+    fields = [f"#{places[run.field]}" if run.part else "NULL" for run in runs]
+    return _File(path, runs[0].rows, fields, (layout.names, layout.types))
+
+
+def _from_stream(connection: Connection, source: Source, names: Sequence[str], row_number: str | None) -> str:
+    import pyarrow as pa
+
+    from accel.datasets.types import arrow_type
+
+    fields = [f"c{place}" for place in range(len(names))]
+    schema = pa.schema(zip(fields, (arrow_type(column.type) for column in source.columns), strict=True))
+    outputs = [_outputs(source, fields, names)] if names else []
+    if row_number:
+        schema = schema.append(pa.field("n", pa.int64()))
+        outputs.append(f"n AS {quoted(row_number)}")
+
+    def read(block: Block | Gathered) -> pa.Table:
+        numbers = [pa.arange(block.first_row, block.first_row + block.rows)] if row_number else []
+        return pa.Table.from_arrays([*block.read().columns, *numbers], schema=schema)
+
+    def tables() -> Iterator[pa.Table]:
+        return ordered_map(read, source.gathered_blocks())
+
+    return f"SELECT {', '.join(outputs)} FROM {connection.add_stream(schema, tables)}"
+
+
+def _outputs(source: Source, fields: Sequence[str], names: Sequence[str]) -> str:
+    return ", ".join(
+        f"CAST({field} AS {sql_type(column.type)}) AS {quoted(name)}"
+        for field, column, name in zip(fields, source.columns, names, strict=True)
+    )

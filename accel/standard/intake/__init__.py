@@ -1,1 +1,0 @@
-"""What the intake methods share. accel.intake decides which of them to build."""

@@ -1,1 +1,0 @@
-"""What runs inside the jobs of a load. `accel.loads` builds those jobs."""

@@ -1,0 +1,233 @@
+"""The board's pages and its guards, by plain HTTP against the real command."""
+
+import html
+import io
+import re
+import shutil
+import threading
+from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import urlopen
+
+import pytest
+from board_shop import MARKUP, stock
+from boards import running_board
+from flask import render_template_string
+
+from accel.base.errors import UserError
+from accel.board import tasks, uploads
+from accel.board.app import make_app
+from accel.jobs.lineage import Lineage
+from accel.urd import builds
+from accel.urd.database import Database
+
+
+@pytest.fixture(scope="module")
+def shop(module_project):
+    stock(module_project)
+    module_project.script(f"raise ValueError({MARKUP!r})", "build_broken")
+    module_project.ax("run", "broken", code=1)
+    with running_board(module_project) as board:
+        yield board
+
+
+def ids(board, **parameters):
+    return [int(row[0]) for row in board.get("/job/dev-2/rows", **parameters).rows]
+
+
+def test_every_link_works_and_users_text_stays_text(shop):
+    pending, marked = [f"{shop.prefix}/"], 0
+    for path in pending:
+        answer = shop.get(path)
+        if "sandbox" in answer.headers["Content-Security-Policy"] or "html" not in answer.headers["Content-Type"]:
+            continue
+        assert MARKUP not in answer.body, path
+        marked += MARKUP in answer.text
+        for link in re.findall(r'(?:href|src|data-load)="([^"#]+)"', answer.body):
+            if (link := urljoin(path, html.unescape(link))) not in pending and "sort=" not in link:
+                assert link.startswith(f"{shop.prefix}/")
+                pending.append(link)
+    assert len(pending) > 100 and marked > 5
+
+
+def test_home_shows_builds_failures_tables_and_results(shop):
+    home = shop.get("/")
+    assert [row[:4] for row in home.rows if row[0] == "builds.build"] == [["builds.build", "succeeded", "6", "0"]]
+    assert f"ValueError: {MARKUP}" in home.text
+    assert "sales 3 120 rows" in home.text and "Sales by shop dev-3" in home.text
+
+
+def test_a_job_shows_what_it_was_given_and_made(shop):
+    text = shop.get("/go", spec="report").text
+    for fact in f"title '{MARKUP}'", "source dev-2", "chart.svg", "Reporting on", "def synthesis(job)", "total":
+        assert fact in text
+    assert "option filename changed" in shop.get("/job/dev-5/why").text
+    graph = shop.get("/job/dev-2/lineage").text
+    assert all(label in graph for label in ("sales_03.csv", "2 earlier links", "@sales", "report"))
+    assert "Did you mean" in shop.get("/job/dev-999", status=404).text
+
+
+def test_the_grid_pages_searches_filters_and_sorts(shop):
+    assert [n for page in (1, 2, 3, 4) for n in ids(shop, page=page)] == list(range(120))
+    assert ids(shop, alone=1) == list(range(80, 120))
+    assert ids(shop, search="MALMÖ") == list(range(1, 120, 3))
+    assert ids(shop, where="id % 2 = 0", page=2) == list(range(100, 120, 2))
+    assert ids(shop, sort="shop", page=2) == sorted(range(120), key=lambda n: n % 3)[50:100]
+    assert ids(shop, search="oslo", where="id < 10", sort="id", descending=1) == [8, 5, 2]
+    mistaken = shop.get("/job/dev-2/rows", where="prise > 1")
+    assert "Did you mean 'price'" in mistaken.text and 'value="prise &gt; 1"' in mistaken.body
+
+
+def test_columns_rejects_and_download(shop):
+    columns = shop.get("/job/dev-2/columns")
+    assert columns.rows[0][:5] == ["id", "int64", "0", "0", "119"] and "Rejected rows 3" in columns.text
+    assert "Lund: 40" in shop.get("/job/dev-2/histogram", column="shop").text
+    assert "surplus" in shop.get("/job/dev-2/rows", name="bad").text
+    lines = shop.get("/job/dev-2/rows.csv").body.splitlines()
+    assert len(lines) == 121 and lines[:2] == ["id,shop,price,note", "0,Lund,0.5,"]
+
+
+def test_a_table_is_compared_and_reverted(shop):
+    found = shop.get("/table/difference", name="prices", before=1, after=2, key="item")
+    assert found.rows == [["tea", "10 11"], ["bun", "5"], ["jam", "20"]]
+    assert "now at version 3" in shop.post("/table/revert", name="prices", version="1").text
+    assert [row["item"] for row in shop.project.rows("@prices")] == ["tea", "jam"]
+    assert "no version 9" in shop.post("/table/revert", name="prices", version="9", status=404).text
+
+
+def test_the_token_opens_any_page_with_no_cookie(shop):
+    address = f"{shop.origin}/jobs?token={shop.address.partition('token=')[2]}&method=x"
+    for url in shop.address, address:
+        with urlopen(url) as answer:
+            assert answer.status == 200 and f"Path={shop.prefix};" in answer.headers["Set-Cookie"]
+    moved = shop.request("GET", address.removeprefix(shop.origin), headers={"Cookie": "", "Accept": "text/html"})
+    assert moved.headers["Location"] == f"{shop.prefix}/jobs?method=x"
+
+
+def test_only_the_holder_of_the_token_gets_in(shop):
+    assert shop.origin.startswith("http://127.0.0.1:")
+    for path in "/", "/?token=wrong", "/?token=%C3%A5", "/job/dev-3/file/report.html", "/static/board.js", "/nowhere":
+        refusal = shop.request("GET", path, headers={"Cookie": ""})
+        assert refusal.status == 403 and shop.prefix not in f"{refusal.headers}{refusal.body}"
+    for headers in {"Host": "other.example"}, {"Origin": "http://other.example"}, {"Origin": "null"}:
+        assert shop.request("GET", "/", headers=headers).status == 403
+    assert "HttpOnly" in shop.request("GET", shop.address.removeprefix(shop.origin)).headers["Set-Cookie"]
+
+
+def test_changes_need_a_post_from_the_boards_own_page(shop):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    change = "name=sales&version=1&csrf="
+    assert shop.request("GET", f"/table/revert?{change}{shop.csrf}").status == 405
+    assert shop.request("POST", "/table/revert", change, form).status == 403
+    elsewhere = form | {"Origin": "http://127.0.0.1:1"}
+    assert shop.request("POST", "/table/revert", change + shop.csrf, elsewhere).status == 403
+    assert len(shop.get("/table", name="sales").rows) == 3
+    assert shop.request("POST", "/table/revert", headers={"Content-Length": uploads.UPLOAD_LIMIT + 1}).status == 413
+
+
+def test_no_path_or_query_leaves_jobs_and_results(shop):
+    private = shop.project.write("private.txt", "top secret")
+    (shop.project.root / "results/out.txt").symlink_to(private)
+    try:
+        for name in "out.txt", "../private.txt", "%2e%2e/private.txt", f"%2F{str(private)[1:]}", "a%00":
+            assert "top secret" not in shop.get(f"/result/{name}", status=404).body
+    finally:
+        (shop.project.root / "results/out.txt").unlink()
+    shop.project.write("results/a/b/c&d.txt", "12345")
+    folder = shop.get("/result/a/b")
+    assert folder.rows == [["c&d.txt", "5 Bytes", "Download"]] and "In Results / a" in folder.text
+    assert shop.get(html.unescape(re.search(r'href="(\S+)" download', folder.body)[1])).body == "12345"
+    for name in "../../../private.txt", ".accel-job.json":
+        shop.get(f"/job/dev-3/file/{name}", status=404)
+    answer = shop.get("/job/dev-2/rows", where=f"(SELECT content FROM read_text('{private}')) LIKE 'top%'")
+    assert not answer.rows and 'role="alert"' in answer.body
+
+
+def test_a_port_that_is_taken_is_named(shop):
+    assert (
+        "Choose another with --port" in shop.project.ax("board", "--port", shop.origin.rpartition(":")[2], code=1).err
+    )
+
+
+def test_nothing_outdated_is_shown(project):
+    source = "def synthesis(job):\n    job.datasetwriter(columns={'n': 'int64'}).get_split_write()(%d)"
+    with running_board(project) as board:
+        assert "No builds yet" in board.get("/").text
+        project.method("one", source % 1)
+        project.build("urd.build('one')")
+        assert board.get("/job/dev-0/rows").rows == [["1"]] and "up to date" in board.get("/job/dev-0/freshness").text
+        project.method("one", source % 22)
+        assert "module methods.a_one changed" in board.get("/job/dev-0/freshness").text
+        project.build()
+        assert "Compared with dev-0" in board.get("/job/dev-1/why").text
+        project.ax("gc", "--delete")
+        board.get("/job/dev-0/rows", status=404)
+        assert "no earlier job" in board.get("/job/dev-1/why").text
+        project.ax("server", "stop")
+        shutil.rmtree(project.root / "workdirs")
+        project.build()
+        assert board.get("/job/dev-0/rows").rows == [["22"]] and len(board.get("/builds").rows) == 1
+
+
+def test_a_long_chain_and_many_users_are_folded(warm_project):
+    warm_project.method(
+        "folded", "options = {'n': 0}\njobs = ('previous', 'source')\ndef synthesis(): return options.n"
+    )
+    first = last = warm_project.urd.build("folded")
+    for n in range(1, 13):
+        last = warm_project.urd.build("folded", n=n, previous=last, source=first)
+    assert [(node.kind, node.count) for node in Lineage(warm_project.store, last).levels if node.count] == [
+        ("links", 12)
+    ]
+    assert ("users", 8) in [(node.kind, node.count) for node in Lineage(warm_project.store, first).levels]
+
+
+def test_the_log_of_builds_is_bounded_and_a_success_clears_a_failure(tmp_path):
+    facts = {"started": 0, "ended": 1, "made": 0, "reused": 0, "jobs": [], "failure": "x" * 100_000}
+    with Database.open(str(tmp_path)).writing() as transaction:
+        for _ in range(builds.KEPT_BUILDS + 5):
+            builds.add(transaction, builds.Build(script="a", outcome=builds.FAILED, **facts))
+        assert len(list(builds.recent(transaction))) == builds.KEPT_BUILDS
+        (failure,) = builds.unresolved_failures(transaction)
+        assert len(failure.failure) < 30_000
+        builds.add(transaction, builds.Build(script="a", outcome=builds.SUCCEEDED, **facts))
+        assert not builds.unresolved_failures(transaction)
+
+
+def test_an_upload_is_worked_on_in_the_background(project, wait_until):
+    app, may_end, seen = make_app(str(project.root), "token", ""), threading.Event(), []
+
+    @app.get("/form")
+    def form():
+        return render_template_string(
+            "{% import 'macros.html' as ui %}{% call ui.form('/send', upload=true) %}{{ ui.file_field() }}{% endcall %}"
+        )
+
+    @app.post("/send")
+    def send():
+        upload = uploads.receive()
+
+        def work(task):
+            with upload as paths:
+                may_end.wait()
+                seen.extend(map(Path, paths))
+                if not (text := seen[-1].read_text()):
+                    raise UserError("It is empty.")
+                return text
+
+        return tasks.start("Reading", work, then="/lists")
+
+    client = app.test_client()
+    client.get("/?token=token")
+    body = client.get("/form").text
+    assert "up to 4.0 GB" in body
+    csrf = re.search(r'name="csrf" value="(.*?)"', body)[1]
+    task = client.post("/send", data={"csrf": csrf, "files": (io.BytesIO(b"All read"), "../å b.csv")}).location
+    assert "<progress" in client.get(task).text and "Reading" in client.get("/").text
+    may_end.set()
+    wait_until(lambda: "data-follow" in client.get(f"{task}/progress").text)
+    assert "All read" in client.get(task, follow_redirects=True).text
+    assert seen[0].name == "å b.csv" and not seen[0].parent.exists()
+    task = client.post("/send", data={"csrf": csrf, "files": (io.BytesIO(), "empty.csv")}).location
+    wait_until(lambda: "It is empty." in client.get(task).text)
+    assert "Choose a file" in client.post("/send", data={"csrf": csrf}).text

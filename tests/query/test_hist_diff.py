@@ -1,0 +1,119 @@
+"""`ax hist` and `ax diff`."""
+
+import json
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pytest
+from sql_tables import make
+
+from accel.base.errors import DatasetUsageError
+from accel.cli.text import aligned
+from accel.query.comparing import compare
+from accel.query.differences import ChangedRow, SchemaChange
+from accel.query.histogram import histogram
+from accel.sql.views import Source
+
+
+def source(job, *names):
+    return Source.of(job.dataset().chain(), names or None)
+
+
+def counts(job, name, **options):
+    found = histogram(source(job, name), **options)
+    return list(zip(found.values[name].to_pylist(), found.counts, strict=True))
+
+
+def test_numbers_come_in_order_and_in_bins_when_there_are_many(warm_project):
+    job = make(warm_project, {"i": [9, 0, 1, 1, 5, None], "f": [0.0, 0.5, 0.75, 1.0, float("nan"), None]})
+    assert counts(job, "i", most=9) == [(0, 1), (1, 2), (5, 1), (9, 1), (None, 1)]
+    assert counts(job, "i", most=2) == [("0 - 4", 3), ("5 - 9", 2), (None, 1)]
+    assert counts(job, "i", most=2, toplist=True) == [(1, 2), (0, 1)]
+    assert counts(job, "f", most=2) == [("0.0 - 0.5", 1), ("0.5 - 1.0", 3), ("nan", 1), (None, 1)]
+    assert counts(job, "f", most=1)[0] == ("0.0 - 1.0", 4)
+
+
+def test_ax_hist_takes_any_column_name_chains_and_slices(warm_project):
+    name = 'x") FROM t; --'
+    job = make(warm_project, {name: list("abbb"), "n": [1] * 4}, previous=make(warm_project, {name: list("aaac")}))
+    assert warm_project.ax("hist", job, name).out == "b\t3\na\t1\n"
+    assert warm_project.ax("hist", job, name, "n", "-s", 0, "-f", "ssv").out == "a;1;1\nb;1;1\n"
+    cut = warm_project.ax("hist", "-c", job, name, "-m", 2, "-f", "bars")
+    assert [line[:7] for line in cut.out.splitlines()] == ["a  4  █", "b  3  █"]
+    assert cut.err == "3 total found\n"
+    assert "Did you mean 'n'?" in warm_project.ax("hist", job, "nn", code=1).err
+
+
+def test_wide_characters_keep_columns_straight():
+    assert aligned([["日本", "1"], ["abc", "2"]]) == ["日本  1", "abc   2"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_without_a_key_rows_are_a_multiset(warm_project, seed):
+    dice = random.Random(seed)
+    old = [(dice.choice([1, 2, None]), dice.choice(["a", "", None])) for _ in range(30)]
+    new = old[:10] + dice.choices(old, k=15) + old[:10]
+    schema = pa.schema({"n": pa.int64(), "N": pa.string()})
+    tables = [pa.table(list(zip(*rows, strict=True)), schema=schema) for rows in (old, new)]
+    found = compare(*(source(make(warm_project, table, cuts=[10, 25])) for table in tables))
+    assert found.removed.count == (Counter(old) - Counter(new)).total()
+    assert found.added.count == (Counter(new) - Counter(old)).total()
+    assert found.shared_rows == 10
+
+
+def test_a_key_pairs_rows_and_faulty_keys_are_reported(warm_project):
+    old = make(warm_project, {"id": [7, 1, 2, 3, None], "v": [0, 10, None, 30, 1], "gone": [0] * 5}, cuts=[1])
+    new = make(warm_project, {"id": [7, 2, 1, 4, None, 7], "v": [0.0, 20, 10, 40, 2, 1]}, cuts=[1])
+    found = compare(source(old), source(new), keys=["ID"])
+    assert found.schema == [SchemaChange("v", "int64", "float64"), SchemaChange("gone", "int64", None)]
+    assert (found.changed.by_column, found.changed.samples) == (
+        {"v": 1},
+        [ChangedRow({"id": 2}, {"v": None}, {"v": 20})],
+    )
+    assert [row["id"] for row in found.removed.samples] == [3, None]
+    assert [row["id"] for row in found.added.samples] == [4, 7, None]
+    faults = [(fault.side, fault.problem, fault.rows.count) for fault in found.key_faults]
+    assert faults == [("before", "null", 1), ("after", "null", 1), ("after", "repeated", 2)]
+    with pytest.raises(DatasetUsageError, match="no column 'gone'"):
+        compare(source(old), source(new), keys=["gone"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_by_key_agree_with_python(warm_project, seed):
+    dice = random.Random(seed)
+    old, new = (
+        [(dice.choice([None, *range(60)]), dice.randrange(2), dice.choice(["a", None])) for _ in range(60)]
+        for _ in "ab"
+    )
+    sides = [source(make(warm_project, dict(zip("kjv", zip(*rows, strict=True), strict=True)))) for rows in (old, new)]
+    found = compare(*sides, keys=["k", "j"], samples=seed)
+    once = [{key for key, count in Counter(row[:2] for row in rows).items() if count == 1} for rows in (old, new)]
+    changed = sorted(row[:2] for row in set(old) - set(new) if row[0] is not None and row[:2] in once[0] & once[1])
+    assert found.changed.count == len(changed) > 0
+    assert [tuple(row.key.values()) for row in found.changed.samples] == changed[:seed]
+    assert found.removed.count == (Counter(old) - Counter(new)).total() - len(changed)
+    assert found.added.count == (Counter(new) - Counter(old)).total() - len(changed)
+    assert len(found.added.samples) == seed
+
+
+def test_a_column_in_the_same_part_still_counts_if_the_keys_have_moved(warm_project):
+    shared = make(warm_project, {"v": ["x", "y"]})
+    old, new = (source(make(warm_project, {"id": ids}, parent=shared)) for ids in ([1, 2], [2, 1]))
+    assert compare(old, new, keys=["id"]).changed.by_column == {"v": 2}
+    assert compare(old, new, keys=["v"]).changed.by_column == {"id": 2}
+
+
+def test_ax_diff_exits_with_1_only_if_they_differ(warm_project):
+    old = make(warm_project, {"id": [1, 2], "v": ["a", "b"]})
+    shuffled = make(warm_project, {"id": [1], "v": ["a"]}, previous=make(warm_project, {"id": [2], "v": ["b"]}))
+    new = make(warm_project, {"id": [1, 2, 3], "v": ["a", "B\x1b", "c"]})
+    assert "No differences." in warm_project.ax("diff", old, shuffled).out
+    assert warm_project.ax("diff", old, new, "--key", "id", code=1).out.splitlines()[1:] == [
+        "1 row added:",
+        "  + id=3 v='c'",
+        "1 row changed:",
+        "    v  1 row",
+        "  ~ id=2  v: 'b' -> 'B\\x1b'",
+    ]
+    assert json.loads(warm_project.ax("diff", old, new, "--json", code=1).out)["added"]["count"] == 2

@@ -1,0 +1,94 @@
+"""Workdirs and urd after loss, damage and upgrades."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from accel.base.errors import StoreError
+from accel.store import staging
+from accel.urd.caches import Caches
+from accel.urd.database import TABLES, Database
+
+TWO_IMPORTS = "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
+
+
+@pytest.fixture
+def built(project):
+    project.write("input/a.csv", "n,m\n1,x\n")
+    project.write("input/b.csv", "n,m\n2,x\n")
+    project.build(TWO_IMPORTS)
+    return project
+
+
+def test_the_index_is_rebuilt_from_the_job_directories(built):
+    shutil.rmtree(built.root / "workdirs/urd.db")
+    result = built.build()
+    assert (result.executed, result.jobs) == ([], ["dev-0", "dev-1"])
+    assert "used by:\n    dev-1" in built.ax("job", "dev-0").out
+
+
+def test_removing_all_workdirs_starts_afresh(built):
+    shutil.rmtree(built.root / "workdirs")
+    assert built.build().lines == [("csvimport", "MAKE", "dev-0"), ("csvimport", "MAKE", "dev-1")]
+
+
+@pytest.mark.parametrize("removed", ["workdirs/dev", "workdirs/dev/dev-0"])
+def test_a_removed_job_is_remade_under_a_new_number(built, removed):
+    shutil.rmtree(built.root / removed)
+    assert built.build().jobs == ["dev-2", "dev-3"]
+    assert [row["n"] for row in built.rows("-c", "dev-3")] == ["1", "2"]
+
+
+def test_a_newer_store_or_urd_is_refused_by_name(built):
+    built.ax("server", "stop")
+    for name, command in ("dev/format.json", ["run"]), ("dev/dev-1/.accel-job.json", ["ds", "dev-1"]):
+        path = built.root / "workdirs" / name
+        whole = path.read_text()
+        path.write_text(json.dumps(json.loads(whole) | {"format": 99}))
+        assert f"{path} is in format 99" in built.ax(*command, code=1).err
+        path.write_text(whole)
+    with Database.open(built.store.project.urd).writing() as transaction:
+        transaction.put("meta", b"format", 99)
+    assert "urd.db is in format 99" in built.build(code=1).err
+
+
+def test_publishing_syncs_before_it_renames_and_after(project, monkeypatch):
+    project.method("one", "def synthesis(): return 1")
+    project.build("urd.build('one')")
+    store, steps = project.store, []
+    workdir = store.workdir_path("dev")
+    attempt = staging.begin(workdir, "dev-1")
+    digest = staging.stage_object(store, attempt.objects, b"part", ".parquet")
+    rename = os.rename
+    monkeypatch.setattr(os, "fsync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "rename", lambda source, target: (steps.append(target), rename(source, target)))
+    staging.publish(attempt, replace(store.record("dev-0"), id="dev-1"))
+
+    def position(path):
+        return steps.index(os.stat(path).st_ino)
+
+    appears = steps.index(attempt.path)
+    assert steps.index(f"{workdir}/objects/{digest}.parquet") < position(f"{workdir}/objects") < appears
+    assert position(f"{attempt.path}/.accel-job.json") < position(attempt.path) < appears < position(workdir)
+
+
+def test_a_read_only_copy_of_urd_can_be_read(tmp_path, monkeypatch):
+    with Database.open(str(tmp_path / "urd")).writing() as transaction:
+        transaction.put("meta", b"answer", 42)
+    copy = shutil.copytree(tmp_path / "urd", tmp_path / "copy", ignore=shutil.ignore_patterns("lock.mdb"))
+    monkeypatch.setattr("accel.urd.database.TABLES", (*TABLES, "newer"))
+    # Permissions would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    database = Database.open(str(copy))
+    with database.reading() as transaction:
+        assert transaction.get("meta", b"answer") == 42
+        assert (transaction.get("newer", b"answer"), list(transaction.scan("newer"))) == (None, [])
+    caches = Caches(database)
+    caches.syntax_of(b"")
+    caches.flush()
+    with pytest.raises(StoreError, match="read-only"), database.writing():
+        pass
+    assert os.listdir(copy) == ["data.mdb"]
