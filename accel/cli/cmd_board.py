@@ -4,7 +4,6 @@ import sys
 import click
 
 from accel.base.project import find_project
-from accel.datasets.lean_arrow import import_arrow_without
 
 
 @click.command()
@@ -17,7 +16,6 @@ def command(port: int | None) -> None:
     Open the address that it prints. It holds a token, which is new at each start. Only this machine can connect.
     """
     project = find_project()
-    import_arrow_without("numpy", "pandas")
     from accel.board.serving import serve
 
     # An orderly exit removes the uploads that forms still hold.

@@ -6,7 +6,6 @@ import click
 
 from accel.cli.row_arguments import datasets_and_columns
 from accel.cli.row_options import RowOptions, row_options
-from accel.datasets.lean_arrow import import_arrow_for_command
 
 
 @click.command("cat")
@@ -19,7 +18,6 @@ def command(words: tuple[str, ...], **given: Any) -> None:
     """
     options = RowOptions(**given)
     named = datasets_and_columns(words, options)
-    import_arrow_for_command()
     from accel.cli.row_output import print_rows
     from accel.query.selecting import Selection
 

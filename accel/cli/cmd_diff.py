@@ -13,9 +13,7 @@ import click
 from accel.base.wording import counted
 from accel.cli.row_options import COUNT, flag, repeatable
 from accel.cli.text import aligned, printable
-from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.jobs.specs import resolve_dataset
-from accel.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -35,8 +33,6 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
 
     Each stands for its whole chain. The order of rows does not count. Exits with 1 if they differ.
     """
-    import_arrow_for_command()
-    import_duckdb_for_command()
     from accel.query.comparing import compare
     from accel.sql.views import Source
 

@@ -9,7 +9,6 @@ import click
 from accel.base.errors import AccelError, UserError
 from accel.cli.row_arguments import datasets_and_columns
 from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
-from accel.datasets.lean_arrow import import_arrow_for_command
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60
@@ -77,7 +76,6 @@ def _grep(
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
     options = RowOptions(**shared)
     named = datasets_and_columns(words, options)
-    import_arrow_for_command()
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.query.searching import NumberRange, Regex, Search
     from accel.query.selecting import Selection

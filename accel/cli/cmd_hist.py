@@ -16,9 +16,7 @@ from accel.cli.row_arguments import check_slices, links_of
 from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
 from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
-from accel.datasets.lean_arrow import import_arrow_for_command
 from accel.jobs.specs import resolve_dataset
-from accel.sql.lean_duckdb import import_duckdb_for_command
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -55,8 +53,6 @@ def command(
     **chain: Any,
 ) -> None:
     """Count the values of a column, or of several together."""
-    import_arrow_for_command()
-    import_duckdb_for_command()
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables

@@ -3,12 +3,15 @@
 import importlib
 import os
 import sys
+from typing import Any
 
 import click
 
+from accel.base.errors import AccelError
 from accel.base.names import suggestion
 
 _PREFIX = "cmd_"
+_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -26,6 +29,19 @@ class _Commands(click.Group):
             return None
         raise click.UsageError(f"There is no command {cmd_name!r}.{suggestion(cmd_name, known)}", ctx)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has all that it wants, as with `| head`. What is still buffered goes nowhere.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except KeyboardInterrupt:
+            print("\nInterrupted." if sys.stderr.isatty() else "Interrupted.", file=sys.stderr)
+            ctx.exit(_INTERRUPTED)
+        except (AccelError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="accel-build", message="Accel %(version)s")
@@ -33,20 +49,19 @@ def ax() -> None:
     """Accel, a build system for data. Start with 'ax init DIR'."""
 
 
-def run() -> int:
-    """Do what the command line asks, and return the exit code."""
+def main() -> None:
+    _open_closed_streams()
     if instruction := os.environ.get("_AX_COMPLETE"):
         from accel.cli.completion import complete
 
-        return complete(ax, instruction)
-    try:
-        with ax.make_context("ax", sys.argv[1:]) as context:
-            ax.invoke(context)
-    except click.exceptions.Exit as done:
-        return done.exit_code
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except click.Abort:
-        raise KeyboardInterrupt from None
-    return 0
+        sys.exit(complete(ax, instruction))
+    ax.main(prog_name="ax")
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would take the stream's number, and receive what is printed."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)

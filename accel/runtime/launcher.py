@@ -13,12 +13,10 @@ import tempfile
 from contextlib import suppress
 
 from accel.base.channel import Channel, Hangup
-from accel.datasets.lean_arrow import import_arrow_without
 from accel.runtime import worker
 from accel.runtime.bytes_comparisons import refuse_bytes_comparisons
 from accel.runtime.forking import fork
-from accel.runtime.rehearsal import rehearse
-from accel.runtime.workers import ARROW_ONLY, PLAIN, REPLY_SIZE
+from accel.runtime.workers import REPLY_SIZE
 
 
 def main() -> None:
@@ -28,9 +26,6 @@ def main() -> None:
     refuse_bytes_comparisons()
     # Much sets something up on its first call, which every worker would otherwise repeat.
     tempfile.gettempdir()
-    rehearse()
-    if sys.argv[2] != PLAIN:
-        import_arrow_without(*["pandas"] if sys.argv[2] == ARROW_ONLY else [])
     workers: set[int] = set()
     try:
         while True:

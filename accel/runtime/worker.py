@@ -19,7 +19,6 @@ from accel.methods.declarations import describe_method
 from accel.methods.loader import import_from_source
 from accel.runtime.analysis import StageFailed
 from accel.runtime.failure import describe_failure
-from accel.runtime.rehearsal import rehearse
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import Stages
 from accel.store.record import MEMOS_NAME, Setup, dump_document
@@ -38,7 +37,6 @@ def serve(daemon: Channel) -> None:
     # Not one for each job, since a hook would keep its job in memory.
     os.register_at_fork(after_in_child=_strand_writers)
     environment = dict(os.environ)
-    rehearse(until=lambda: daemon.wait(0))
     for tasks_left in reversed(range(_MOST_TASKS)):
         task = daemon.receive()
         _adopt_environment(task["environment"], environment)

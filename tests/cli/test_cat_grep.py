@@ -8,8 +8,6 @@ import pickle
 import pty
 import random
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -213,14 +211,6 @@ def test_a_terminal_never_gets_the_data_s_control_characters(built):
     as_json = on_terminal(built, "cat", "-f", "json", HOSTILE)
     assert all(map(str.isprintable, as_json))
     assert list(map(json.loads, as_json)) == built.rows(HOSTILE)
-
-
-def test_numpy_and_pandas_are_not_loaded(built, tmp_path):
-    for name in "numpy", "pandas":
-        (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
-    command = [sys.executable, "-m", "accel", "grep", "fig", FRUIT]
-    done = subprocess.run(command, cwd=built.root, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_context_count_and_uniqueness_hold_across_blocks_and_slices(built):

@@ -121,7 +121,7 @@ def test_the_daemon_is_replaced_when_the_installed_code_changes(project, tmp_pat
     installed = tmp_path / "installed"
     shutil.copytree(Path(accel.__file__).parent, installed / "accel")
     project.environment["PYTHONPATH"] = str(installed)
-    project.method("version", "from accel import names\ndef synthesis(): return getattr(names, 'VERSION', 1)")
+    project.method("version", "from accel.base import names\ndef synthesis(): return getattr(names, 'VERSION', 1)")
     assert project.build("print(urd.build('version', force_build=True).load())").printed == ["1"]
     first = daemon_pid(project)
     project.build()

@@ -3,8 +3,6 @@
 import json
 import random
 import signal
-import subprocess
-import sys
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
@@ -148,18 +146,6 @@ def test_ax_sql_prints_any_type_in_utc(warm_project, layered, monkeypatch):
     assert warm_project.ax("sql", "-H", f'SELECT b, b, c FROM "{layered}" WHERE a = 3').out == "b\tb\tc\nd\td\t1.5\n"
     assert warm_project.ax("sql", "-H", f'SELECT b FROM "{layered}" WHERE false').out == "b\n"
     assert f'double quotes: "{layered}"' in warm_project.ax("sql", f"FROM {layered}", code=1).err
-
-
-def test_a_command_imports_arrow_without_the_slow_parts():
-    script = """
-import sys
-from accel.datasets.lean_arrow import import_arrow_for_command
-import_arrow_for_command()
-import pyarrow.compute as pc
-assert not {"numpy", "pandas", "pydoc"} & sys.modules.keys() and "and_" not in vars(pc)
-assert pc.and_([True], [True]).to_pylist() == [True] and not hasattr(pc, "no_such_kernel")
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_ax_sql_stops_when_its_reader_has_enough(warm_project, layered):
