@@ -149,3 +149,15 @@ class DatasetUsageError(DatasetError):
 
 class NoSuchDatasetError(DatasetError):
     pass
+
+
+def missing_extra(extra: str, what: str) -> UserError:
+    """The command names the extra's libraries, since Accel itself is not on PyPI."""
+    import shlex
+    import sys
+    from importlib.metadata import requires
+
+    requirements = (requirement.partition(";") for requirement in requires("accel-build") or ())
+    libraries = [library for library, _, marker in requirements if extra in marker]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+    return UserError(f"{what} is not installed.", remedy=f"Run: {command}")

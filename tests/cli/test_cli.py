@@ -3,9 +3,11 @@
 import os
 import pty
 import shutil
+import subprocess
 from contextlib import suppress
 
 import pytest
+from conftest import AX
 
 from accel.cli.main import ax
 
@@ -148,3 +150,12 @@ def test_every_command_has_help_and_is_in_the_manual(request):
     for name in ax.list_commands(context):
         assert ax.get_command(context, name).help
         assert f"`ax {name}" in manual
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_commands_work_with_their_streams_closed(warm_project, closing):
+    warm_project.write("input/closed.csv", "n\n1\n")
+    warm_project.script("print(urd.build('csvimport', filename='closed.csv'))", "build_closed")
+    for command in "run closed", "cat csvimport":
+        done = subprocess.run(f"{AX} {command} {closing}", shell=True, cwd=warm_project.root, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
