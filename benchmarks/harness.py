@@ -57,6 +57,7 @@ class Bench(ExitStack):
         peers: Timed | Mapping[str, Timed],
         *,
         floor: float = 0,
+        allowance: float = 0,
         goal: float = 0,
         input: str = "",
         answer: Answer = answer_lines,
@@ -65,7 +66,8 @@ class Bench(ExitStack):
     ) -> Timing:
         """Round 0 warms up, checks the answers and finds the fastest peer; the others time it and us.
 
-        A peer without a name is the Accelerator. `prepare` runs before each round, untimed.
+        A peer without a name is the Accelerator. `prepare` runs before each round, untimed. An `allowance` is a floor
+        in seconds: how much longer than the peer we may take.
         """
         print(f"{work} {input} ... ", end="", file=sys.stderr, flush=True)
         prepare(0)
@@ -80,7 +82,9 @@ class Bench(ExitStack):
                 # Neither side should pay for writing out the files that were just made, by us or by the other.
                 os.sync()
                 times.append(command.run())
-        timing = Timing(work, peer_name, median(our_times), median(peer_times), floor, goal, input)
+        theirs = median(peer_times)
+        floor = theirs / (theirs + allowance) if allowance else floor
+        timing = Timing(work, peer_name, median(our_times), theirs, floor, goal, input)
         print(f"{timing.ours:.2f} s, {timing.ratio:.2f}x {peer_name}", file=sys.stderr)
         self.timings.append(timing)
         return timing

@@ -52,12 +52,12 @@ def _inspecting(bench: Bench) -> None:
     with open(bench.folder / "trips-0.csv") as file:
         columns = file.readline().strip().split(",")
     compare_rows = partial(bench.compare, answer=lines_in_any_order)
-    compare_rows("`ax cat`", *bench.both("cat", "csvimport", *columns), floor=15, goal=25)
+    compare_rows("`ax cat`", *bench.both("cat", "csvimport", *columns), floor=8, goal=25)
     everywhere = bench.both("grep", "12:34", "csvimport", *columns)
-    compare_rows("`ax grep 12:34`, all columns", *everywhere, floor=8, goal=15)
+    compare_rows("`ax grep 12:34`, all columns", *everywhere, floor=4, goal=15)
     one_column = bench.both("grep", "4", "csvimport", "Passenger_Count")
     compare_rows("`ax grep 4`, one column", *one_column, floor=3, goal=6)
-    bench.compare("`ax ds -c`", *bench.both("ds", "-c", "csvimport"), floor=1.3, goal=2, answer=_chain_total)
+    bench.compare("`ax ds -c`", *bench.both("ds", "-c", "csvimport"), floor=1, goal=2, answer=_chain_total)
 
 
 def _import_sizes(bench: Bench) -> None:

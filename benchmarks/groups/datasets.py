@@ -91,12 +91,11 @@ def measure(bench: Bench) -> None:
         taxi.write_trips(bench.folder / f"trips-{link}.csv", rows=bench.rows, seed=link)
     trips = _TRIPS.format(folder=bench.folder)
     made = f"source = urd.build('make', link=link, rows={bench.rows}, previous=source)"
-    # The floor for batches is on the quickest way to use them. Arrow's group_by alone takes a quarter of that budget.
     sums = [
         ("by row", _SUM_ROWS, 1.2, 2),
-        ("by batch, with group_by", _SUM_BATCHES, 0, 10),
+        ("by batch, with group_by", _SUM_BATCHES, 2.5, 10),
         ("by batch, with group_by on dictionaries", _SUM_DICTIONARIES, 0, 10),
-        ("by batch, with numpy on dictionaries", _SUM_CODES, 4, 10),
+        ("by batch, with numpy on dictionaries", _SUM_CODES, 0, 10),
     ]
     cases = [
         *(

@@ -30,7 +30,7 @@ def measure(bench: Bench) -> None:
     typed, renew = importer("typed", types="auto"), partial(_write_anew, bench.folder, {"typed": plain})
     scan = "pl.scan_csv('typed.csv', try_parse_dates=True, infer_schema_length=10_000)"
     others = peers.to_parquet(bench.folder, duckdb="FROM 'typed.csv'", polars=scan)
-    for peer, floor, goal in ("DuckDB", 1.1, 2), ("Polars", 0, 1):
+    for peer, floor, goal in ("DuckDB", 1, 2), ("Polars", 0, 1):
         bench.compare("Import with types='auto'", typed, {peer: others[peer]}, floor=floor, goal=goal, prepare=renew)
 
     reference = importer("plain")

@@ -29,7 +29,7 @@ def measure(bench: Bench) -> None:
     for work, query in _QUERIES.items():
         ours = bench.accel.ax("sql", query.format('"@trips"'))
         peer = {"DuckDB": peers.duckdb_rows(bench.folder, query.format(f"read_parquet({parts!r})"))}
-        bench.compare(f"`ax sql`, {work}", ours, peer, floor=1 / 1.3, goal=1, answer=lines_in_any_order)
+        bench.compare(f"`ax sql`, {work}", ours, peer, allowance=0.15, goal=1, answer=lines_in_any_order)
     _map(bench, names[0])
 
 
