@@ -1,12 +1,21 @@
-"""Putting the links of a chain end to end, without reading their rows."""
+"""Putting stored columns end to end and cutting them apart, without reading their rows."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column, match_column
-from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, null_run
+from accel.datasets.origins import Origin
+
+if TYPE_CHECKING:
+    from accel.datasets.dataset import Dataset
+
+# Of equal length.
+Columns = Sequence[Column]
 
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _INTEGER_DIGITS = {"int32": 10, "int64": 19}
@@ -22,8 +31,37 @@ _WIDER = {
 }
 LARGEST_EXACT_FLOAT = 2**53
 
-# A column of a whole chain, and each link's share of its runs.
-_Joined = tuple[Column, list[Sequence[Run]]]
+
+class Link(NamedTuple):
+    origin: Origin
+    columns: Columns
+    rows: int
+
+
+def rows_in(columns: Columns) -> int:
+    return columns[0].rows if columns else 0
+
+
+def split(columns: Columns, sizes: Sequence[int]) -> list[Columns] | None:
+    """Consecutive shares with so many rows each, or None if that would cut through a part."""
+    edges = list(accumulate(sizes, initial=0))
+    shares: list[list[Column]] = [[] for _ in sizes]
+    for column in columns:
+        runs_before = {row: count for count, row in enumerate(accumulate((run.rows for run in column.runs), initial=0))}
+        if not all(edge in runs_before for edge in edges):
+            return None
+        for share, (start, stop) in zip(shares, pairwise(edges), strict=True):
+            runs = column.runs[runs_before[start] : runs_before[stop]]
+            share.append(Column(column.name, column.type, runs, column.none_support))
+    return list(shares)
+
+
+def stacked(shares: Sequence[Columns], like: Columns) -> Columns:
+    """The shares end to end. They have the columns of `like`, in its order."""
+    return [
+        replace(column, runs=[run for share in shares for run in share[index].runs])
+        for index, column in enumerate(like)
+    ]
 
 
 def common_type(first: str, second: str) -> str | None:
@@ -45,39 +83,41 @@ def _digits(name: str) -> tuple[int, int] | None:
     return (_INTEGER_DIGITS[name], 0) if name in _INTEGER_DIGITS else None
 
 
-def concatenated(links: Sequence[Dataset], names: Sequence[str] | None = None) -> list[Column]:
+def concatenated(links: Sequence["Dataset"], names: Sequence[str] | None = None) -> list[Column]:
+    """The columns of `StoredRows.of`, for callers that read no rows and so need not load Arrow."""
+    own = [Link(Origin(link.filename, dataset=link), link.manifest.columns, link.manifest.rows) for link in links]
+    return joined_columns(own, names)
+
+
+def aligned(links: Sequence["Dataset"], names: Sequence[str] | None = None) -> list[list[Column]]:
+    """For each link, its share of what `concatenated` gives."""
+    shares = split(concatenated(links, names), [link.manifest.rows for link in links])
+    assert shares is not None, "No part lies in two links."
+    return list(map(list, shares))
+
+
+def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) -> list[Column]:
     """Columns that hold all the links' rows. A column that a link lacks is null there, and types are widened.
 
     Without `names`, every column, in order of first appearance.
     """
-    return [column for column, _ in _joined(links, names)]
-
-
-def aligned(links: Sequence[Dataset], names: Sequence[str] | None = None) -> list[list[Column]]:
-    """For each link, its share of what `concatenated` gives."""
-    joined = _joined(links, names)
-    return [
-        [Column(column.name, column.type, shares[index], column.none_support) for column, shares in joined]
-        for index in range(len(links))
-    ]
-
-
-def _joined(links: Sequence[Dataset], names: Sequence[str] | None) -> list[_Joined]:
     known: dict[str, dict[int, Column]] = {}
     for index, link in enumerate(links):
-        for name, column in link.manifest.by_name.items():
-            if name not in known:
+        own = {column.name: column for column in link.columns}
+        for name, column in own.items():
+            if index and name not in known:
                 # Files of one series often differ in the case of a name.
-                free = [other for other in known if other not in link.manifest.by_name and index not in known[other]]
+                free = [other for other in known if other not in own and index not in known[other]]
                 name = find_column(name, free) or name
             known.setdefault(name, {})[index] = column
     if names is not None and links:
-        owner = links[0].full_id if len(links) == 1 else f"The chain from {links[0]} to {links[-1]}"
+        first, last = links[0].origin, links[-1].origin
+        owner = first.owner if len(links) == 1 else f"The chain from {first.dataset} to {last.dataset}"
         known = {found: known[found] for found in (match_column(name, known, owner) for name in names)}
     return [_joined_column(links, name, present) for name, present in known.items()]
 
 
-def _joined_column(links: Sequence[Dataset], name: str, present: Mapping[int, Column]) -> _Joined:
+def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Column]) -> Column:
     # A link that holds only nulls says nothing about the type.
     filled = {index: column for index, column in present.items() if _has_values(column)}
     kind = next(iter(filled.values()), present[max(present)]).type
@@ -90,7 +130,7 @@ def _joined_column(links: Sequence[Dataset], name: str, present: Mapping[int, Co
                 "Give it one type throughout."
             )
         kind = wider
-    shares: list[Sequence[Run]] = []
+    runs: list[Run] = []
     for index, link in enumerate(links):
         if own := filled.get(index):
             if kind == "float64" and own.type == "int64" and max(-own.min, own.max) > LARGEST_EXACT_FLOAT:
@@ -98,12 +138,11 @@ def _joined_column(links: Sequence[Dataset], name: str, present: Mapping[int, Co
                     f"Column {name!r} has integers in {_origin(link)} that would lose digits as {kind}, "
                     "which it is elsewhere in the chain. Give it one type throughout."
                 )
-            shares.append(own.runs if own.type == kind else [_widened(run, kind) for run in own.runs])
-        else:
-            shares.append([null_run(run.rows) for run in link.manifest.columns[0].runs] if link.manifest.rows else [])
-    runs = [run for share in shares for run in share]
+            runs += own.runs if own.type == kind else [_widened(run, kind) for run in own.runs]
+        elif link.rows:
+            runs += [null_run(run.rows) for run in link.columns[0].runs]
     nulls = any(column.none_support for column in present.values()) or any(run.nulls for run in runs)
-    return Column(name, kind, runs, nulls), shares
+    return Column(name, kind, runs, nulls)
 
 
 def _has_values(column: Column) -> bool:
@@ -121,5 +160,6 @@ def _widened(run: Run, kind: str) -> Run:
     return run._replace(low=low, high=high)
 
 
-def _origin(link: Dataset) -> str:
-    return f"{link.full_id} ({link.filename})" if link.filename else link.full_id
+def _origin(link: Link) -> str:
+    origin = link.origin
+    return f"{origin.owner} ({origin.filename})" if origin.filename and origin.dataset else origin.name

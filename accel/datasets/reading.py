@@ -1,10 +1,11 @@
-"""Reading a dataset's rows as Arrow tables, a bounded block at a time."""
+"""Reading stored columns as Arrow tables, a bounded block at a time, from parts that have been found undamaged."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -18,7 +19,11 @@ from accel.datasets.types import arrow_type
 from accel.identity.hashing import Digest
 from accel.store.store import Store
 
+Owner = TypeVar("Owner")
+
 _TINY_ROWS = 100
+# Blocks with fewer rows are gathered, up to so many of them or so many bytes.
+_FEW_ROWS, _MOST_BLOCKS, _MOST_BYTES = 500, 128, 1 << 20
 
 _Decode = Callable[[Digest, tuple[str, ...], bool], pa.Table]
 
@@ -33,6 +38,10 @@ class Block:
     offsets: Sequence[int]
     _columns: Sequence[Column]
     _decode: _Decode
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self._columns]
 
     def read(self, *, keep_dictionaries: bool = False) -> pa.Table:
         """Safe from any thread. `keep_dictionaries` lets repetitive text stay dictionary encoded."""
@@ -49,7 +58,7 @@ class Block:
                 # Arrow refuses any large integer as a float. Whoever widened the column has checked that these fit.
                 values = values.cast(stored).cast(wanted, safe=wanted != pa.float64())
             arrays.append(values)
-        return pa.Table.from_arrays(arrays, names=[column.name for column in self._columns])
+        return pa.Table.from_arrays(arrays, names=self.names)
 
     def select(self, indexes: Iterable[int]) -> "Block":
         """The same rows of only some columns."""
@@ -82,6 +91,39 @@ def read_all(found: Sequence[Block], read: Callable[[Block], pa.Table] = Block.r
     """In order, and on every core. Tiny blocks are mostly Python's work, which threads only slow down."""
     is_tiny = sum(block.rows for block in found) < _TINY_ROWS * len(found)
     return map(read, found) if is_tiny else ordered_map(read, found)
+
+
+class Gathered(NamedTuple):
+    """Stands for a block. `first_row` is that of the first one in it."""
+
+    first_row: int
+    rows: int
+    table: pa.Table
+
+    def read(self, *, keep_dictionaries: bool = False) -> pa.Table:
+        return self.table
+
+
+def gathered(
+    blocks: Iterable[tuple[Owner, Block]], key: Callable[[Owner], object]
+) -> Iterator[tuple[Owner, Block | Gathered]]:
+    """Neighbouring small blocks as one, since each costs as much Python as a large one does.
+
+    Blocks whose owners have equal keys must have the same columns. They go under the first one's owner.
+    They are read on this thread: others would only fight it for the interpreter.
+    """
+    for (is_tiny, _), group in groupby(blocks, lambda pair: (pair[1].rows < _FEW_ROWS, key(pair[0]))):
+        yield from _joined(group) if is_tiny else group  # noqa: B031 - only one branch runs
+
+
+def _joined(blocks: Iterator[tuple[Owner, Block]]) -> Iterator[tuple[Owner, Gathered]]:
+    for owner, first in blocks:
+        tables, rows = [first.read()], first.rows
+        size = tables[0].get_total_buffer_size()
+        while len(tables) < _MOST_BLOCKS and size < _MOST_BYTES and (following := next(blocks, None)):
+            tables.append(following[1].read())
+            rows, size = rows + following[1].rows, size + tables[-1].get_total_buffer_size()
+        yield owner, Gathered(first.first_row, rows, pa.concat_tables(tables).combine_chunks())
 
 
 def _decode(store: Store, part: Digest, fields: tuple[str, ...], keep_dictionaries: bool) -> pa.Table:

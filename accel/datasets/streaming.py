@@ -1,20 +1,23 @@
 """Datasets as a stream of Arrow batches with one schema."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from accel.datasets.combining import aligned
-from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.datasets.ranges import Range
 from accel.datasets.reading import Block, read_all
 from accel.datasets.slicing import check_sliceno, slice_blocks
 from accel.datasets.types import arrow_type
 
+if TYPE_CHECKING:
+    from accel.datasets.dataset import Dataset
+
 
 def stream(
-    links: Sequence[Dataset],
+    links: Sequence["Dataset"],
     sliceno: int | None,
     names: Sequence[str] | None,
     within: Range | None,
@@ -50,7 +53,7 @@ def _batch_type(column: Column, dictionaries: bool) -> pa.DataType:
     return pa.dictionary(pa.int32(), kind) if dictionaries and kind in (pa.string(), pa.binary()) else kind
 
 
-def _blocks(link: Dataset, columns: Sequence[Column], sliceno: int | None, within: Range | None) -> list[Block]:
+def _blocks(link: "Dataset", columns: Sequence[Column], sliceno: int | None, within: Range | None) -> list[Block]:
     if within and not within.touches(columns[-1]):
         return []
     return [block for block in slice_blocks(link, columns, sliceno) if not within or within.touches_run(block.runs[-1])]

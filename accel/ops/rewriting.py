@@ -12,13 +12,14 @@ from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column, match_column
 from accel.base.parallel import ordered_map
 from accel.datasets.combining import concatenated
+from accel.datasets.combining import split as cut
 from accel.datasets.cutting import PART_BYTES, recut, scale_for
 from accel.datasets.dataset import Dataset
 from accel.datasets.grouping import gathered, grouped, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.pieces import Piece, cut, rows_in, stacked
+from accel.datasets.pieces import Piece, rows_in, stacked
 from accel.datasets.reading import blocks, read_all
 from accel.ops.chains import new_links
 from accel.ops.counting import RowCounter

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate, count, groupby
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple
 
 from accel.base.parallel import ordered_map
-from accel.datasets.combining import concatenated
-from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Column, Run
+from accel.datasets.manifest import Run
+from accel.datasets.reading import Block, Gathered, gathered
+from accel.datasets.rows import StoredRows
 from accel.datasets.sound_parts import sound_path_and_layout
 from accel.sql.connection import Connection
 from accel.sql.spelling import literal, quoted
 from accel.store.store import Store
-
-# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
-if TYPE_CHECKING:
-    from accel.datasets.gathering import Gathered
-    from accel.datasets.reading import Block
 
 _MOST_SCANS = 32
 _TINY_ROWS, _MOST_TINY_PARTS = 500, 50
@@ -40,43 +34,18 @@ _SQL_TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Source:
-    """Columns of equal length. With `spans`, only the rows from each start up to its stop."""
-
-    store: Store
-    columns: Sequence[Column]
-    rows: int
-    spans: Sequence[tuple[int, int]] | None = None
-
-    @classmethod
-    def of(cls, links: Sequence[Dataset], names: Sequence[str] | None = None) -> Self:
-        """The links end to end. There must be at least one."""
-        return cls(links[0].store, concatenated(links, names), sum(link.manifest.rows for link in links))
-
+class Source(StoredRows):  # OLD: use accel.datasets.rows.StoredRows, whose `rows` is `count`
     @property
-    def types(self) -> dict[str, str]:
-        return {column.name: column.type for column in self.columns}
-
-    def select(self, names: Sequence[str]) -> Self:
-        by_name = {column.name: column for column in self.columns}
-        return replace(self, columns=[by_name[name] for name in names])
-
-    @property
-    def row_spans(self) -> Sequence[tuple[int, int]]:
-        return [(0, self.rows)] if self.spans is None else self.spans
-
-    def blocks(self) -> list[Block]:
-        from accel.datasets.reading import blocks
-
-        return [block for start, stop in self.row_spans for block in blocks(self.store, self.columns, start, stop)]
+    def rows(self) -> int:
+        return self.count
 
     def gathered_blocks(self) -> Iterator[Block | Gathered]:
-        """With tiny neighbours as one."""
-        from accel.datasets.gathering import gathered
+        return _gathered_blocks(self)
 
-        blocks = ((span, block) for span in self.row_spans for block in replace(self, spans=[span]).blocks())
-        return (block for _, block in gathered(blocks, lambda span: span))
+
+def _gathered_blocks(source: StoredRows) -> Iterator[Block | Gathered]:
+    blocks = ((span, block) for span in source.row_spans for block in source.within([span]).blocks())
+    return (block for _, block in gathered(blocks, lambda span: span))
 
 
 def sql_type(column_type: str) -> str:
@@ -86,7 +55,7 @@ def sql_type(column_type: str) -> str:
 def add_view(
     connection: Connection,
     name: str,
-    source: Source,
+    source: StoredRows,
     names: Sequence[str],
     *,
     row_number: str | None = None,
@@ -104,7 +73,7 @@ def add_view(
     connection.add_view(name, select)
 
 
-def _from_parts(connection: Connection, source: Source, names: Sequence[str]) -> str:
+def _from_parts(connection: Connection, source: StoredRows, names: Sequence[str]) -> str:
     """Empty unless DuckDB can read the parts as they are."""
     parts, scans, paths = _whole_parts(source), list[str](), list[str]()
     # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
@@ -125,7 +94,7 @@ def _from_parts(connection: Connection, source: Source, names: Sequence[str]) ->
     return " UNION ALL ".join(scans)
 
 
-def _whole_parts(source: Source) -> list[tuple[Run, ...]]:
+def _whole_parts(source: StoredRows) -> list[tuple[Run, ...]]:
     """The columns' runs side by side. Empty unless those side by side share a part, and no span cuts one."""
     found = list(zip(*(column.runs for column in source.columns), strict=False))
     places = dict(zip(accumulate((runs[0].rows for runs in found), initial=0), count()))
@@ -154,7 +123,7 @@ def _file_of(store: Store, runs: Sequence[Run]) -> _File:
     return _File(path, runs[0].rows, fields, (layout.names, layout.types))
 
 
-def _from_stream(connection: Connection, source: Source, names: Sequence[str], row_number: str | None) -> str:
+def _from_stream(connection: Connection, source: StoredRows, names: Sequence[str], row_number: str | None) -> str:
     import pyarrow as pa
 
     from accel.datasets.types import arrow_type
@@ -171,12 +140,12 @@ def _from_stream(connection: Connection, source: Source, names: Sequence[str], r
         return pa.Table.from_arrays([*block.read().columns, *numbers], schema=schema)
 
     def tables() -> Iterator[pa.Table]:
-        return ordered_map(read, source.gathered_blocks())
+        return ordered_map(read, _gathered_blocks(source))
 
     return f"SELECT {', '.join(outputs)} FROM {connection.add_stream(schema, tables)}"
 
 
-def _outputs(source: Source, fields: Sequence[str], names: Sequence[str]) -> str:
+def _outputs(source: StoredRows, fields: Sequence[str], names: Sequence[str]) -> str:
     return ", ".join(
         f"CAST({field} AS {sql_type(column.type)}) AS {quoted(name)}"
         for field, column, name in zip(fields, source.columns, names, strict=True)
