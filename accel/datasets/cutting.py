@@ -1,9 +1,12 @@
-"""Cutting a stream of rows into tables of the size of a part."""
+"""Reshaping a stream of rows: into parts, into tables that fit in memory, and by value."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from accel.base.parallel import Item
+from accel.datasets.arrays import contiguous
 
 PART_BYTES = 8 << 20
 _MOST_ROWS = 1 << 18
@@ -65,3 +68,32 @@ def _rows_within(table: pa.Table, room: int) -> tuple[int, int]:
     running = pc.cumulative_sum(sizes)
     last = pc.index(pc.greater_equal(running, room), True).as_py()
     return last + 1, running[last].as_py()
+
+
+def grouped(items: Iterable[Item], size_of: Callable[[Item], int], size: int) -> Iterator[list[Item]]:
+    """Consecutive items, in lists that end as soon as they reach `size`."""
+    group: list[Item] = []
+    held = 0
+    for item in items:
+        group.append(item)
+        held += size_of(item)
+        if held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
+
+
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows in tables of about `size` bytes, or more where one table already has more."""
+    return map(pa.concat_tables, grouped(filter(len, tables), lambda table: table.nbytes, size))
+
+
+def split_by(table: pa.Table, values: pa.Array | pa.ChunkedArray) -> Iterator[tuple[pa.Scalar, pa.Table]]:
+    """Each distinct value, null too, with its rows in their order. Values come as they first appear."""
+    encoded = contiguous(values).dictionary_encode(null_encoding="encode")
+    ordered = table.take(pc.sort_indices(encoded.indices)) if len(encoded.dictionary) > 1 else table
+    start = 0
+    for value, count in zip(encoded.dictionary, pc.value_counts(encoded.indices).field(1).to_pylist(), strict=True):
+        yield value, ordered.slice(start, count)
+        start += count

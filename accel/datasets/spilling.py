@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.parallel import ordered_map
-from accel.datasets.grouping import gathered, split_by
+from accel.datasets.cutting import gathered, split_by
 
 _DEALT_BYTES = 8 << 20
 _MOST_AT_ONCE = 128

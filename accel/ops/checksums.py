@@ -1,18 +1,46 @@
 """Checksums of rows that depend on their values alone, not on parts, column names or the widths of types."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.texts import as_texts, concatenated, joined
 from accel.datasets.arrays import contiguous
 from accel.datasets.cutting import recut
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Column, null_run, pack_columns
+from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
 from accel.identity.hashing import hash_bytes, hash_record
-from accel.sql.sorting import RUN_BYTES, Order, sorted_tables
+from accel.ops.rewriting import Rewriter
+from accel.runtime.running_job import RunningJob
 
 _HEX_DIGITS = 32
+
+
+def link_sums(
+    job: RunningJob, links: Sequence[Dataset], columns: Collection[str], *, sort: bool
+) -> tuple[list[int], list[str]]:
+    """Each link's checksum, and the names of the columns in them. A named column that a link lacks is null there."""
+    known = {name for link in links for name in link.manifest.by_name}
+    chosen = sorted({match_column(name, known, links[-1].full_id) for name in columns}) if links else []
+    rewriter = Rewriter(job, sum(link.manifest.rows for link in links))
+
+    def link_sum(link: Dataset) -> int:
+        own = link.manifest.by_name
+        piece = [own.get(name) or _nulls_beside(link.manifest.columns[0], name) for name in chosen or sorted(own)]
+        folder = job.scratch_folder() if sort else None
+        inputs = [pack_columns(piece), sort]
+        return int(job.memoise("checksum", inputs, lambda: str(checksum(rewriter.read(piece), sort_in=folder))))
+
+    return [link_sum(link) for link in links], chosen or sorted(known)
+
+
+def _nulls_beside(column: Column, name: str) -> Column:
+    return replace(column, name=name, runs=[null_run(run.rows) for run in column.runs])
 
 
 def checksum(tables: Iterable[pa.Table], *, sort_in: str | None, run_bytes: int = RUN_BYTES) -> int:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from accel.base.errors import DatasetUsageError, InputError
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
-from accel.datasets.grouping import gathered
+from accel.datasets.cutting import gathered
 from accel.datasets.manifest import Column, Run
 from accel.datasets.pieces import rows_in
 from accel.datasets.reading import Block, blocks

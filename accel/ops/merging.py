@@ -18,9 +18,8 @@ from accel.base.names import find_column
 from accel.base.parallel import Item, Result, ordered_map
 from accel.datasets.arrays import contiguous
 from accel.datasets.combining import aligned
-from accel.datasets.cutting import recut
+from accel.datasets.cutting import grouped, recut
 from accel.datasets.dataset import Dataset
-from accel.datasets.grouping import grouped
 from accel.datasets.manifest import Column, Manifest, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.pieces import Piece, rows_in, stacked

@@ -4,7 +4,7 @@ from typing import Any
 
 from accel.dotdict import DotDict
 from accel.ops.chains import given_source
-from accel.ops.summing import link_sums
+from accel.ops.checksums import link_sums
 from accel.runtime.running_job import RunningJob
 
 options: Any = {

@@ -8,10 +8,10 @@ from itertools import accumulate
 import pyarrow as pa
 import pytest
 
-from accel.datasets.grouping import sizes_keeping_runs
+from accel.datasets import sorting
+from accel.datasets.sorting import Order, sorted_tables
 from accel.ops.checksums import checksum
-from accel.sql import sorting
-from accel.sql.sorting import Order, sorted_tables
+from accel.ops.ordering import sizes_keeping_runs
 
 POOLS = {
     "float": [None, math.nan, -math.inf, math.inf, -0.0, 0.0, 1.5, -2.0],
