@@ -1,11 +1,11 @@
 """What the importers share: finding the file, the memo, choosing and typing columns, and the side datasets.
 
-A method of your own can import any `Source` with `store_rows` and `add_datasets`.
+A method of your own can import any `InputFile` with `store_rows` and `add_datasets`.
 """
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -27,11 +27,10 @@ from accel.dotdict import DotDict
 from accel.methods.option_types import OptionString
 from accel.ops.spread_pieces import map_batches
 from accel.readers.batches import Batch, Reader
-from accel.readers.compression import Source
-from accel.readers.headings import HeadingOptions
+from accel.readers.files import InputFile
+from accel.readers.formats import from_options as from_options  # MOVED
 from accel.runtime.running_job import RunningJob
 
-Record = TypeVar("Record")
 Written = TypeVar("Written")
 
 FILE_OPTIONS: dict[str, Any] = {
@@ -104,21 +103,12 @@ class Imported:
         return Manifest(columns=self.columns, rows=rows, filename=filename, details=self.details, lines=self.lines)
 
 
-def from_options(kind: type[Record], options: Mapping[str, Any]) -> Record:
-    """A record of options, such as CsvOptions, filled from a method's."""
-    names = {member.name for member in fields(kind)}  # type: ignore[arg-type]
-    given = {name: options[name] for name in names if options.get(name) is not None}
-    if "heading" in names:
-        given["heading"] = from_options(HeadingOptions, options)
-    return kind(**given)
-
-
 def import_file(
-    job: RunningJob, options: Mapping[str, Any], previous: Any, open_reader: Callable[[Source], Reader], *inputs: Any
+    job: RunningJob, options: Mapping[str, Any], previous: Any, open_reader: Callable[[InputFile], Reader], *inputs: Any
 ) -> DotDict:
     """All that an importing method does. `inputs` is what `open_reader` depends on, besides the options."""
     path, filename = find_file(job, options["filename"])
-    source = Source.of_file(path)
+    source = InputFile.at(path)
     content = [job.file_digest(path), {**options, "filename": None}, *inputs]
     imported = store_rows(
         job, source.name, lambda: open_reader(source), content, from_options(Shaping, options), previous

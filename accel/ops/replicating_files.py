@@ -11,15 +11,14 @@ from accel.identity.hashing import hash_file, hash_secret
 from accel.identity.values import encode
 from accel.ops.importing import Imported, Shaping, add_datasets, encodings_for, from_options, store_rows
 from accel.readers.batches import Reader
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.reader import open_csv
+from accel.readers.files import InputFile, open_zip
 from accel.readers.fixed_width import FixedOptions, open_fixed
 from accel.readers.headings import HeadingOptions
 from accel.readers.json_lines import open_json_lines
 from accel.readers.parquet_files import open_parquet
 from accel.readers.workbooks import open_sheet
-from accel.readers.zips import open_zip
 from accel.runtime.running_job import RunningJob
 from accel.sources.answers import doubt_about, format_of, stated_charset
 from accel.sources.web import Request, download
@@ -54,7 +53,7 @@ def replicate_file(job: RunningJob, options: Mapping[str, Any], previous: Any) -
             return add_datasets(job, _import(job, request.name, None, note, options, previous), request.name, previous)
         fetched = download(request, path, known={}, progress=job.progress)
         assert fetched
-    source = Source.of_file(path, request.name)
+    source = InputFile.at(path, request.name)
     kind = format_of(source, fetched, options)
     note = {"version": fetched.version, "digest": hash_file(path), "format": kind, "charset": stated_charset(fetched)}
     imported = _import(job, source.name, source, note, options, previous)
@@ -87,7 +86,7 @@ def _feed(request: Request) -> str:
 def _import(
     job: RunningJob,
     name: str,
-    source: Source | None,
+    source: InputFile | None,
     note: Mapping[str, Any],
     options: Mapping[str, Any],
     previous: Any,
@@ -113,7 +112,7 @@ def _not_stored() -> NoReturn:
     raise _NotStored
 
 
-def _open(job: RunningJob, kind: str, source: Source, options: Mapping[str, Any], encodings: list[str]) -> Reader:
+def _open(job: RunningJob, kind: str, source: InputFile, options: Mapping[str, Any], encodings: list[str]) -> Reader:
     if kind == "excel":
         return open_sheet(source, options["sheet"], from_options(HeadingOptions, options))
     if kind == "parquet":
@@ -131,7 +130,7 @@ def _open(job: RunningJob, kind: str, source: Source, options: Mapping[str, Any]
     return open_csv(source, from_options(CsvOptions, options), encodings)
 
 
-def _member(name: str, members: Mapping[str, Source], wanted: str | None) -> Source:
+def _member(name: str, members: Mapping[str, InputFile], wanted: str | None) -> InputFile:
     if wanted is None and len(members) == 1:
         return next(iter(members.values()))
     if wanted is None:

@@ -12,9 +12,8 @@ from functools import partial
 from typing import IO
 
 from accel.base.errors import InputError
-from accel.readers.compression import Source
+from accel.readers.files import InputFile, open_zip
 from accel.readers.signatures import is_workbook
-from accel.readers.zips import open_zip
 
 MOST_MEMBERS = 10_000
 MOST_BYTES = 16 << 30
@@ -33,7 +32,7 @@ Member = tuple[str, Iterator[bytes] | None]
 
 
 class _Allowance:
-    def __init__(self, source: Source, file: IO[bytes]) -> None:
+    def __init__(self, source: InputFile, file: IO[bytes]) -> None:
         self._source, self._name, self._file = source, source.name, file
         self._bytes = self._members = 0
 
@@ -51,7 +50,7 @@ class _Allowance:
             )
 
 
-def members_of(source: Source) -> Iterator[Member]:
+def members_of(source: InputFile) -> Iterator[Member]:
     """A workbook is a plain file, and so is an archive within an archive."""
     with source.open() as file:
         allowance = _Allowance(source, file)
@@ -76,8 +75,8 @@ def members_of(source: Source) -> Iterator[Member]:
             raise _damaged(source.name, error) from None
 
 
-def _zip_members(source: Source, allowance: _Allowance) -> Iterator[Member]:
-    def chunks(member: Source) -> Iterator[bytes]:
+def _zip_members(source: InputFile, allowance: _Allowance) -> Iterator[Member]:
+    def chunks(member: InputFile) -> Iterator[bytes]:
         with member.open() as file:
             yield from _chunks(member.name, file)
 

@@ -12,16 +12,18 @@ from contextlib import contextmanager
 from charset_normalizer import from_bytes
 
 from accel.base.errors import InputError, UserError
-from accel.readers.compression import Content, Source, open_content
+from accel.readers.files import Content, InputFile
 from accel.readers.signatures import refuse_other_formats
 
 RAW = "bytes"
+MOST_RECORD_BYTES = 32 << 20
 DEFAULT_ENCODINGS = ("utf_8", "utf_16", "cp1252")
 
 # Each character to replace, and what stands in for it.
 StandIns = Sequence[tuple[bytes, bytes]]
 
 _SAMPLE_BYTES = 2560
+_LINES_BYTES = 1 << 16
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 # Steps of four bytes up to a separator or a space split no character, in any encoding. The rest splits none in UTF-8.
 _WHOLE_CHARACTERS = re.compile(rb"(?:.{4}){0,600}?.{3}[\0-,]|[\x80-\xbf]{0,3}", re.DOTALL)
@@ -33,10 +35,11 @@ class Encoding:
     """One file's encoding: the one given, or else the one chosen when reading first needs it.
 
     ASCII needs none. So the choice is made from the first bytes that are not ASCII, however late they come, and
-    without a pass over the file to look for them.
+    without a pass over the file to look for them. A file that fits none is refused, unless there is a `fallback`.
     """
 
-    def __init__(self, given: str | None, candidates: Sequence[str] = DEFAULT_ENCODINGS) -> None:
+    def __init__(self, given: str | None, candidates: Sequence[str] = DEFAULT_ENCODINGS, *, fallback: str = "") -> None:
+        self._fallback = fallback
         self.name = given and (RAW if given == RAW else codec_name(given))
         self._candidates = [codec_name(candidate) for candidate in candidates]
         self._example = ""
@@ -59,6 +62,9 @@ class Encoding:
         )
         certain = [match for match in matches if match.bom or match.encoding == "utf_8"]
         fitting = certain or [match for match in matches if match.chaos - match.coherence < _MOST_MESS]
+        if not fitting and self._fallback:
+            self.name = codec_name(self._fallback)
+            return
         if not fitting:
             raise InputError(
                 f"{source} fits none of the project's encodings ({', '.join(self._candidates)}). "
@@ -138,6 +144,28 @@ class Text:
 
 
 @contextmanager
-def open_text(source: Source, encoding: Encoding, stand_ins: StandIns = ()) -> Iterator[Text]:
-    with open_content(source) as content:
+def open_text(source: InputFile, encoding: Encoding, stand_ins: StandIns = ()) -> Iterator[Text]:
+    with source.content() as content:
         yield Text(source.name, content, encoding, stand_ins)
+
+
+def text_lines(source: InputFile, encoding: Encoding) -> Iterator[bytearray]:
+    """For readers that go line by line. Without their ends, which may be LF, CRLF or CR."""
+    with source.content() as content:
+        yield from lines_in(source.name, _Unchecked(source.name, content, encoding, ()))
+
+
+class _Unchecked(Text):  # OLD
+    def _check_start(self, head: bytearray) -> None:
+        pass
+
+
+def lines_in(name: str, text: Text) -> Iterator[bytearray]:
+    """Without their ends, which may be LF, CRLF or CR."""
+    rest = bytearray()
+    while not text.ended:
+        if len(rest) > MOST_RECORD_BYTES:
+            raise InputError(f"{name} has a line of more than {MOST_RECORD_BYTES >> 20} MiB, the limit.")
+        lines = text.read(max(_LINES_BYTES, len(rest)), after=rest).splitlines(keepends=True)
+        rest = lines.pop() if lines and not text.ended else bytearray()
+        yield from (line.rstrip(b"\r\n") for line in lines)

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from accel.base.errors import InputError, UserError
 from accel.readers.batches import Batch, Progress, Result, no_progress
-from accel.readers.compression import Source
 from accel.readers.csv.faults import readable
 from accel.readers.csv.pieces import Parsed, Piece
 from accel.readers.csv.top import Top, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
+from accel.readers.files import InputFile
 from accel.readers.headings import Heading, HeadingOptions, Row, read_heading
 from accel.readers.lines import lines_of
 from accel.readers.trimming import Trimmer
@@ -35,7 +35,7 @@ class FixedOptions:
     allow_bad: bool = False
     heading: HeadingOptions = field(default_factory=HeadingOptions)
 
-    def spans(self) -> Spans:
+    def __post_init__(self) -> None:
         if bool(self.widths) == bool(self.positions):
             raise UserError("Give either 'widths', such as [4, 10], or 'positions', such as [(1, 4), (5, 14)].")
         for pair in self.positions:
@@ -43,10 +43,12 @@ class FixedOptions:
                 raise UserError(f"'positions' cannot hold {pair!r}. Give the first and last character, from 1.")
         if any(width < 1 for width in self.widths):
             raise UserError("Each of 'widths' must be 1 or more.")
-        spans = [(first - 1, last) for first, last in self.positions] or [*pairwise(accumulate([0, *self.widths]))]
+        spans = self.spans()
         if (labels := self.heading.labels) and len(labels) != len(spans):
             raise UserError(f"There are {len(labels)} labels for {len(spans)} columns. Give one for each.")
-        return spans
+
+    def spans(self) -> Spans:
+        return [(first - 1, last) for first, last in self.positions] or [*pairwise(accumulate([0, *self.widths]))]
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _record_bytes(lines: Sequence[bytes], spans: Spans) -> int | None:
     return len(lines[0]) if is_even and len(lines[0]) >= max(map(max, spans)) else None
 
 
-def open_fixed(source: Source, options: FixedOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> FixedFile:
+def open_fixed(source: InputFile, options: FixedOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> FixedFile:
     spans, skip = options.spans(), options.heading.skip_lines or 0
     encoding = Encoding(options.encoding and codec_name(options.encoding), encodings)
     top = read_top(source, encoding, lines=options.heading.sample_lines, at_least=skip)

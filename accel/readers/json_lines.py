@@ -23,10 +23,10 @@ from accel.datasets.spilling import Spill
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import Digest, hash_bytes
 from accel.readers.batches import Batch, Progress, Result, no_progress
-from accel.readers.compression import Source
 from accel.readers.csv.pieces import Parsed, Piece
 from accel.readers.csv.top import Top, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
+from accel.readers.files import InputFile
 from accel.readers.headings import MOST_COLUMNS, unique_names
 from accel.readers.json_texts import as_json
 from accel.readers.lines import Lines, lines_of
@@ -103,7 +103,7 @@ class JsonFile:
 
 
 def open_json_lines(
-    source: Source,
+    source: InputFile,
     *,
     scratch_folder: str,
     encoding: str | None = None,

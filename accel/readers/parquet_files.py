@@ -14,7 +14,7 @@ from accel.base.parallel import ordered_map
 from accel.datasets.cutting import recut
 from accel.datasets.types import arrow_type, storable_type, type_name
 from accel.readers.batches import Batch, Progress, Result, no_progress
-from accel.readers.compression import Source
+from accel.readers.files import InputFile
 from accel.readers.headings import unique_names
 from accel.readers.json_texts import as_json
 
@@ -23,7 +23,7 @@ _BATCH_ROWS = 1 << 14
 
 @dataclass(frozen=True)
 class ParquetFile:
-    source: Source
+    source: InputFile
     types: Mapping[str, str]
     details: Mapping[str, str]
     rows: int
@@ -42,7 +42,7 @@ class ParquetFile:
         return pa.table(list(map(_convert, batch.columns, self.types.values())), names=list(self.types))
 
 
-def open_parquet(source: Source) -> ParquetFile:
+def open_parquet(source: InputFile) -> ParquetFile:
     with _opened(source) as file:
         schema = file.schema_arrow
         types = {name: _type_of(file, field) for name, field in zip(unique_names(schema.names), schema, strict=True)}
@@ -52,7 +52,7 @@ def open_parquet(source: Source) -> ParquetFile:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[pq.ParquetFile]:
+def _opened(source: InputFile) -> Iterator[pq.ParquetFile]:
     with source.open() as file:
         try:
             yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True)

@@ -20,11 +20,10 @@ from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.cutting import recut
 from accel.datasets.types import arrow_type
 from accel.readers.batches import Batch, Progress, Result, no_progress, set_aside
-from accel.readers.compression import Source
 from accel.readers.csv.faults import EMPTY
+from accel.readers.files import ZIP_DAMAGE, InputFile
 from accel.readers.footers import MOST_ROWS, FooterRules
 from accel.readers.headings import HeadingOptions, Row, read_heading
-from accel.readers.zips import ZIP_DAMAGE
 
 Cells = list[list[Any]]
 
@@ -56,7 +55,7 @@ class Sheet:
             done += table.num_rows
 
 
-def open_sheet(source: Source, sheet: str | int | None, options: HeadingOptions) -> Sheet:
+def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptions) -> Sheet:
     """`sheet` is a name, or a number from 1. It can be left out where only one visible sheet has cells."""
     name, cells, first_line = _read_cells(source, sheet)
     skip = options.skip_lines or 0
@@ -88,7 +87,7 @@ def open_sheet(source: Source, sheet: str | int | None, options: HeadingOptions)
     return Sheet(whole, dict(zip(heading.names, kinds, strict=True)), {"Sheet": name, **heading.details})
 
 
-def _read_cells(source: Source, wanted: str | int | None) -> tuple[str, Cells, int]:
+def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells, int]:
     """The sheet's name, its rows, and the number of the first."""
     with source.open() as file:
         try:

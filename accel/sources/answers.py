@@ -9,7 +9,7 @@ from typing import Any
 
 from accel.base.errors import InputError
 from accel.base.names import find_column
-from accel.readers.compression import Source, open_content
+from accel.readers.files import InputFile
 from accel.readers.signatures import is_workbook
 from accel.sources.web import Download
 
@@ -44,8 +44,8 @@ def doubt_about(columns: Sequence[str], rows: int, known: Sequence[str], *, is_w
     return None
 
 
-def format_of(source: Source, fetched: Download, options: Mapping[str, Any]) -> str:
-    with open_content(source) as content:
+def format_of(source: InputFile, fetched: Download, options: Mapping[str, Any]) -> str:
+    with source.content() as content:
         head = content.read(1 << 12)
     if _PAGE.match(head) or ("html" in fetched.content_type and not options["format"]):
         remedy = "Check the address and the login." + " If it is data, give 'format'." * (not _PAGE.match(head))

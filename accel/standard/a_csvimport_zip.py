@@ -27,10 +27,9 @@ from accel.ops.importing import (
     stacked,
     store_rows,
 )
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.reader import open_csv
-from accel.readers.zips import open_zip
+from accel.readers.files import InputFile, open_zip
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -50,7 +49,7 @@ def synthesis(job: RunningJob) -> DotDict:
     content = [job.file_digest(path), {name: options[name] for name in CSV_OPTIONS if name != "filename"}, encodings]
     shaping, previous = from_options(Shaping, options), datasets.previous
     files: dict[str, Imported] = {}
-    with open_zip(Source.of_file(path)) as members:
+    with open_zip(InputFile.at(path)) as members:
         names = _dataset_names(path, list(members))
         for member, name in names.items():
             source = members[member]

@@ -12,7 +12,6 @@ from seeds import SEEDS
 
 from accel.base.errors import AccelError, InputError, UserError
 from accel.ops.importing import from_options
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.pieces import PIECE_BYTES
 from accel.readers.csv.reader import open_csv

@@ -11,10 +11,10 @@ from seeds import SEEDS
 
 from accel.base.errors import InputError, UserError
 from accel.ops.importing import from_options
-from accel.readers.compression import Source
 from accel.readers.csv import grammar, pieces
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.reader import open_csv
+from accel.readers.files import InputFile
 
 COMPRESSORS = {
     "gzip": gzip.compress,
@@ -28,7 +28,7 @@ def rows_of(batch):
 
 
 def opened(path, **options):
-    return open_csv(Source.of_file(str(path)), from_options(CsvOptions, options))
+    return open_csv(InputFile.at(str(path)), from_options(CsvOptions, options))
 
 
 @pytest.fixture

@@ -17,15 +17,15 @@ import pyarrow.compute as pc
 from accel.base.errors import InputError
 from accel.base.parallel import ordered_map, piece_threads
 from accel.readers.batches import NOTHING_ASIDE, Batch, Progress, Result, in_line_order, no_progress
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import Dialect
 from accel.readers.csv.grammar import LINE_ENDS, Bytes, as_one_value, grammar_of
+from accel.readers.decoding import MOST_RECORD_BYTES as MOST_RECORD_BYTES
 from accel.readers.decoding import Text
+from accel.readers.files import InputFile
 
 PIECE_BYTES = 8 << 20
 # Each column of a piece has a fixed cost, here and for whoever reads the parts.
 WIDE_PIECE_BYTES, WIDE_COLUMNS = 11 << 20, 100
-MOST_RECORD_BYTES = 32 << 20
 # For formats in which every line is a record.
 LINES = Dialect(quotes="")
 
@@ -107,7 +107,7 @@ class BadLine(Exception):
 
 
 def map_pieces(
-    source: Source,
+    source: InputFile,
     pieces: Iterable[Piece],
     parse: Callable[[Piece], Parsed],
     consume: Callable[[Batch], Result],

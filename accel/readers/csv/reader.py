@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.readers.batches import NOTHING_ASIDE, Batch, Progress, Result, no_progress
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import CsvOptions, Layout
 from accel.readers.csv.faults import readable
 from accel.readers.csv.header import describe, read_layout
@@ -17,6 +16,7 @@ from accel.readers.csv.parsing import parse
 from accel.readers.csv.pieces import PIECE_BYTES, WIDE_COLUMNS, WIDE_PIECE_BYTES, Piece, map_pieces
 from accel.readers.csv.top import Top, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, RAW, Encoding
+from accel.readers.files import InputFile
 from accel.readers.headings import Heading
 from accel.readers.trimming import Trimmer
 
@@ -92,7 +92,7 @@ class CsvFile:
         return Batch(tables[0], batch.lines, *tables[1:])
 
 
-def open_csv(source: Source, options: CsvOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> CsvFile:
+def open_csv(source: InputFile, options: CsvOptions, encodings: Sequence[str] = DEFAULT_ENCODINGS) -> CsvFile:
     """Learn the layout. The file is not kept open."""
     heading, encoding = options.heading, Encoding(options.encoding, encodings)
     top = read_top(source, encoding, options.stand_ins(), lines=heading.sample_lines, at_least=heading.skip_lines or 0)

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from accel.base.errors import InputError
 from accel.readers.batches import NOTHING_ASIDE, Batch, Progress, Result, no_progress, set_aside
-from accel.readers.compression import Source
 from accel.readers.csv import pieces
 from accel.readers.csv.dialect import Dialect
 from accel.readers.csv.faults import EMPTY, readable, refusal, too_long
 from accel.readers.csv.grammar import LINE_ENDS
 from accel.readers.csv.pieces import BadLine, Parsed, Piece, cut, map_pieces
 from accel.readers.decoding import Encoding, StandIns, open_text
+from accel.readers.files import InputFile
 from accel.readers.headings import Heading
 
 _FIRST_READ = 1 << 16
@@ -26,7 +26,7 @@ _ENOUGH_BYTES = 1 << 20
 class Top:
     """`lines` keep their line ends. They are `complete` if they are the whole file."""
 
-    source: Source
+    source: InputFile
     encoding: Encoding
     stand_ins: StandIns
     lines: Sequence[bytes]
@@ -75,7 +75,7 @@ class Top:
             )
 
 
-def read_top(source: Source, encoding: Encoding, stand_ins: StandIns = (), *, lines: int, at_least: int = 0) -> Top:
+def read_top(source: InputFile, encoding: Encoding, stand_ins: StandIns = (), *, lines: int, at_least: int = 0) -> Top:
     """About that many whole lines, and not fewer than `at_least` and a few."""
     with open_text(source, encoding, stand_ins) as text:
         data = text.read(_FIRST_READ)

@@ -1,0 +1,183 @@
+"""A file to read: on disk or in a zip archive, and perhaps compressed.
+
+Its first bytes say how it is compressed; its name plays no part. A member's name is only ever a label, never a path.
+"""
+
+import bz2
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from io import BufferedReader
+from typing import Any
+
+import pyarrow as pa
+from isal import igzip, isal_zlib
+
+from accel.base.errors import InputError
+from accel.base.names import suggestion
+
+MOST_ZIP_MEMBERS = 100_000
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
+
+_SIGNATURES = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bz2": re.compile(rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)"),
+}
+_PACKED_BYTES = 1 << 16
+_ENCRYPTED = 1
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """It can be read any number of times. `name` is what messages call it."""
+
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[BufferedReader]]
+
+    @classmethod
+    def at(cls, path: str, name: str | None = None) -> "InputFile":
+        # Python's own `open`, because that is how a job's reads are seen.
+        return cls(name or path, os.path.getsize(path), lambda: open(path, "rb"))
+
+    of_file = at  # OLD: use at
+
+    @contextmanager
+    def content(self) -> Iterator["Content"]:
+        with self.open() as file:
+            yield Content(self.name, file)
+
+    def head(self, size: int = 1024) -> bytes:
+        """The first bytes of the content."""
+        with self.content() as content:
+            return bytes(content.read(size))
+
+
+class Content:
+    """A file's bytes, decompressed, from first to last."""
+
+    def __init__(self, path: str, file: BufferedReader) -> None:
+        head = file.peek(16)
+        self._codec = next((codec for codec, signature in _SIGNATURES.items() if signature.match(head)), None)
+        self._path = path
+        self._file = file
+        self._stream = _decompressed(file, self._codec)
+
+    @property
+    def file_position(self) -> int:
+        """How much of the file on disk has been read."""
+        return self._file.tell()
+
+    def read(self, size: int, *, after: bytes | bytearray = b"") -> bytearray:
+        """`after`, followed by the next `size` bytes. There are fewer only at the end of the file."""
+        data = bytearray(len(after) + size)
+        data[: len(after)] = after
+        try:
+            count = self._stream.readinto(memoryview(data)[len(after) :])
+        except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+            if not self._codec:
+                raise
+            raise InputError(
+                f"{self._path}: the {self._codec} archive is damaged or cut short ({error}). Get a new copy."
+            ) from None
+        return data if count == size else data[: len(after) + count]
+
+
+class _Bz2Stream:
+    """Arrow's reader fails on some sound files of several members, and `bz2.open` takes a damaged member for
+    the end of the file.
+    """
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        self._member = bz2.BZ2Decompressor()
+
+    def readinto(self, target: memoryview) -> int:
+        filled = 0
+        while filled < len(target):
+            packed = b""
+            if self._member.eof:
+                packed = self._member.unused_data or self._file.read(_PACKED_BYTES)
+                if not packed:
+                    break
+                self._member = bz2.BZ2Decompressor()
+            elif self._member.needs_input and not (packed := self._file.read(_PACKED_BYTES)):
+                raise OSError("Truncated compressed stream")
+            data = self._member.decompress(packed, len(target) - filled)
+            target[filled : filled + len(data)] = data
+            filled += len(data)
+        return filled
+
+
+def _decompressed(
+    file: BufferedReader, codec: str | None
+) -> "BufferedReader | _Bz2Stream | igzip.IGzipFile | pa.NativeFile":
+    if codec == "bz2":
+        return _Bz2Stream(file)
+    if codec == "gzip":
+        # ISA-L inflates more than twice as fast as zlib, and nothing else can go on until it has.
+        return igzip.IGzipFile(fileobj=file)
+    return pa.CompressedInputStream(file, codec) if codec else file
+
+
+@contextmanager
+def open_zip(source: InputFile) -> Iterator[dict[str, InputFile]]:
+    """The members by name, in the archive's order, without folders and what macOS adds. Read them in the block."""
+    with source.open() as file, _reporting_damage(source.name), zipfile.ZipFile(file) as archive:
+        if len(archive.infolist()) > MOST_ZIP_MEMBERS:
+            raise InputError(f"{source.name} has more than {MOST_ZIP_MEMBERS:,} members, the limit. Split it.")
+        members: dict[str, InputFile] = {}
+        for member in archive.infolist():
+            name = member.filename
+            if not name or member.is_dir() or name.startswith("__MACOSX/") or name.split("/")[-1] == ".DS_Store":
+                continue
+            if name in members:
+                raise InputError(f"{source.name} has two members named {name!r}. Make the archive again.")
+            label = f"{source.name}, member {name!r}"
+            members[name] = InputFile(label, member.file_size, partial(_open_member, archive, member, label))
+        yield members
+
+
+def zip_member(source: InputFile, wanted: str | None) -> InputFile:
+    """The one of that name, or the only one. The archive is open only while the member is."""
+    with open_zip(source) as members:
+        if wanted is None and len(members) != 1:
+            raise InputError(
+                f"{source.name} has {len(members):,} members. Name one with 'member'.{suggestion('', members)}"
+            )
+        name = next(iter(members)) if wanted is None else wanted
+        if name not in members:
+            raise InputError(f"{source.name} has no member {name!r}.{suggestion(name, members)}")
+
+    @contextmanager
+    def open_member() -> Iterator[BufferedReader]:
+        with open_zip(source) as again, again[name].open() as file:
+            yield file
+
+    return InputFile(members[name].name, members[name].size, open_member)
+
+
+@contextmanager
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) -> Iterator[Any]:
+    if member.flag_bits & _ENCRYPTED:
+        raise InputError(f"{label} has a password. Unpack it first.")
+    with _reporting_damage(label), archive.open(member) as file:
+        yield file
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*ZIP_DAMAGE, OSError) as error:
+        # bzip2 reports damage as an OSError with no number.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise InputError(f"{name} cannot be read as zip ({error}). Get a new copy, or unpack it first.") from None
