@@ -13,10 +13,9 @@ from accel.board.context import current_store
 from accel.board.formatting import address_with
 from accel.board.intake import asked_sandbox, problems_of
 from accel.board.text_lists import asked_listing
-from accel.intake.editing import stages
 from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables
-from accel.intake.editing.norms import Norms, Rulesets
+from accel.intake.editing.norms import BY_STAGE, Map, Norms, Rulesets
 from accel.intake.editing.sheets import Files, RejectedError, Sheet
 
 pages = Blueprint("intake_rules", __name__, url_prefix="/intake")
@@ -82,10 +81,10 @@ def norm(draft: Draft) -> _Page:
 def ruleset(draft: Draft) -> _Page:
     owner = _asked("norm", draft.rules.norms)
     found = _asked("ruleset", {str(it.place.key[-1]): it for it in owner.rulesets})
-    sheet = _asked("stage", stages.BY_STAGE)(draft, owner, found)
+    sheet = _asked("stage", BY_STAGE)(draft, owner, found)
     box = asked_sandbox()
     loaded = {"sandbox": box.name, "columns": box.loaded_columns(owner.name)}
-    return _Page([sheet], {"norm": owner, "ruleset": found, "stages": list(stages.BY_STAGE), **loaded})
+    return _Page([sheet], {"norm": owner, "ruleset": found, "stages": list(BY_STAGE), **loaded})
 
 
 @_page("/file")
@@ -148,7 +147,7 @@ def _apply(sheet: Sheet, action: str, entry: str | None, typed: Mapping[str, str
     if action == "delete":
         sheet.delete(entry or "")
         return f"Deleted the {sheet.noun}."
-    if action == "generate" and isinstance(sheet, stages.Mapping):
+    if action == "generate" and isinstance(sheet, Map):
         sheet.generate()
         return "Generated a blank mapping."
     sheet.save(entry if sheet.columns else "", typed)

@@ -8,9 +8,8 @@ from accel.base.errors import UserError
 from accel.intake import check
 from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables
-from accel.intake.editing.norms import Norms, Rulesets
+from accel.intake.editing.norms import BY_STAGE, Norms, Rulesets
 from accel.intake.editing.sheets import RejectedError
-from accel.intake.editing.stages import BY_STAGE
 
 RULES = """\
 # The zoo's rules.
@@ -151,6 +150,38 @@ def test_comments_outlast_many_edits(edit):
     assert edit.ruleset(1)["map"] == {"name": "upper({v_name})", "keeper": {"surname": "upper({v_name})"}}
     assert edit.ruleset(2) == {"version": "later", "active": False, "sandboxes": ["a", "b"]}
     assert edit("load").entries[""]["paths"] == '{who = "A/B"}'
+
+
+def test_a_comment_outlasts_the_line_that_it_stood_on(edit):
+    edit.path.write_text(RULES.replace("valid_to = 2020-12-31", 'sandboxes = [\n"a", # ours\n"b",\n] # for now'))
+    edit(Rulesets).save("0", {"sandboxes": "c", "valid_to": "2020-12-31"})
+    edit(Rulesets).save("0", {"sandboxes": ""})
+    edit(Fields).save("animal.name", {"table": "biome"})
+    assert all(edit.text.count(comment) == 1 for comment in [*COMMENTS, "# ours", "# for now"])
+    assert "sandboxes" not in edit.ruleset()
+
+
+def test_a_new_name_touches_nothing_else_that_is_spelt_like_the_old(edit):
+    text = """
+[models.old.old]  # old = 1
+{0} = "text"
+last = {{ type = "text", comment = "old.old = [old]" }}
+[norms.old]
+model = "old"
+match = '''
+SELECT 1 WHERE 'old' = 'old''''
+validity = "SELECT '2020-01-01'"
+[[norms.old.rulesets]]
+valid_to = 2020-01-01
+[norms.old.rulesets.map]
+old.{1} = "'old'"
+[[norms.old.rulesets]]
+valid_from = 2021-01-01
+map = {{ {2} = "1" }}
+"""
+    edit.path.write_text(text.format("old", '"old"', "'old'"))
+    edit(Fields).save("old.old", {"name": "new"})
+    assert edit.text == text.format("new", "new", "new")
 
 
 def test_deleting_takes_only_the_entrys_own_comments(edit):

@@ -12,7 +12,7 @@ from typing import Any
 
 from accel.base.errors import UserError
 from accel.identity.hashing import hash_record
-from accel.intake.editing.toml_edits import with_name, with_value
+from accel.intake.editing.toml_edits import with_name, with_value, without
 from accel.intake.reading import read_rules, rule_files
 from accel.intake.rules import FOLDER, Place, RulesError
 from accel.intake.vetting import check
@@ -61,9 +61,14 @@ class Draft:
         return found
 
     def put(self, place: Place, value: Any) -> None:
-        """None removes it."""
+        """None removes it. Every comment stays."""
         self._parsed(place.file)
         self.replace(place.file, with_value(self.text(place.file), place.key, value))
+
+    def delete(self, place: Place) -> None:
+        """Its own comments go with it."""
+        self._parsed(place.file)
+        self.replace(place.file, without(self.text(place.file), place.key))
 
     def rename(self, place: Place, name: str) -> None:
         if place.key[-1] != name and self.get(place) is not None:

@@ -1,10 +1,15 @@
-"""Editing norms, and their calendars and rulesets."""
+"""Editing norms, their rulesets, and the rules of each stage of a ruleset."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from accel.intake.editing.drafts import Draft
-from accel.intake.editing.sheets import ACTIVE, COMMENT, Input, Sheet, Texts
-from accel.intake.rules import FOLDER, Norm, Place
+from accel.intake.editing.sheets import ACTIVE, COMMENT, Input, RejectedError, Sheet, Texts, flag
+from accel.intake.rules import FOLDER, Norm, Place, Ruleset
+from accel.intake.shapes import LOAD
+from accel.ops.rules import KINDS
 
 _NEW_NORMS = Place(f"{FOLDER}/norms.toml", ("norms",))
 
@@ -68,3 +73,201 @@ class Rulesets(Sheet):
     def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
         end = self._rulesets / len(self.draft.get(self._rulesets, ()))
         return self._merge(end if entry is None else self.places[entry], changes)
+
+
+_LOAD_OPTIONS = (
+    Input("separator", "Separator", "characters", r"Such as ; or \t"),
+    Input("encoding", "Encoding", suggestions=("UTF-8", "ISO-8859-1", "Windows-1252", "UTF-16")),
+    Input("widths", "Widths", "value", "Such as [3, 10, 8]"),
+    Input("positions", "Positions", "value", "Such as [[1, 3], [4, 13]]"),
+    Input("sheet", "Sheet", hint="Its name or number"),
+    Input("quotes", "Quotes", "characters", "false for none"),
+    Input("escape", "Escape", "characters"),
+    Input("newline", "Newline", "characters"),
+    Input("comment", "Comments start with", "characters"),
+    Input("skip_lines", "Lines to skip", "value", "A number"),
+    Input("label_lines", "Header lines", "value", "A number"),
+    Input("labels", "Column names", "names", "With commas"),
+    Input("totals", "Last row is totals", "value", "true or false"),
+    Input("optional", "Optional columns", "names", "Null if the file lacks them"),
+    Input("paths", "Paths", "value", 'Such as { who = "Person/Name" }'),
+    Input("hierarchy", "Hierarchy", "value", 'Such as { site = ["code", "town"] }'),
+    flag("skip_empty_lines", "Skip empty lines"),
+    flag("allow_extra_empty", "Allow extra empty cells"),
+    flag("allow_bad", "Set bad lines aside"),
+)
+
+
+class Load(Sheet):
+    noun = "load rule"
+    inputs = (
+        Input("format", "Format", default="csv", choices=list(LOAD)),
+        *(replace(it, formats=[name for name in LOAD if it.key in LOAD[name]]) for it in _LOAD_OPTIONS),
+    )
+
+    def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
+        super().__init__(draft)
+        self._list("", ruleset.place / "load", ruleset.load)
+
+    def _inputs_for(self, typed: Texts) -> Sequence[Input]:
+        chosen = typed.get("format", self.entries[""]["format"])
+        return [it for it in self.inputs if not it.formats or chosen in it.formats]
+
+    def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
+        if (changes.get("sheet") or "").isdecimal():
+            changes["sheet"] = int(changes["sheet"])
+        if chosen := changes.get("format"):
+            changes |= {it.key: None for it in self.inputs if it.formats and chosen not in it.formats}
+        return self._merge(self.places[""], changes)
+
+
+class Columns(Sheet):
+    noun = "column"
+    columns: ClassVar[Texts] = {"name": "Column", "sql": "Expression"}
+    inputs = (
+        Input("name", "Name", required=True, hint="Such as v_era"),
+        Input("sql", "Expression", "sql", "Such as upper({v_name})", required=True),
+    )
+    main_input = "sql"
+
+    def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
+        super().__init__(draft)
+        self._parent = ruleset.place / "restructure" / "columns"
+        for name, sql in ruleset.restructure.items():
+            self._list(name, sql.place, {"name": name, "sql": sql.text})
+
+    def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
+        place = self._named(entry, changes.get("name"), self._parent)
+        if "sql" in changes:
+            self.draft.put(place, changes["sql"])
+        return place
+
+    def _remove(self, entry: str) -> None:
+        restructure = Place(self._parent.file, self._parent.key[:-1])
+        self.draft.delete(self.places[entry] if len(self.entries) > 1 else restructure)
+
+
+_ARGUMENT = Input(
+    "argument",
+    "Must fit",
+    "sql",
+    "check: a condition. pattern: a regex. values: a list, with commas. values_from: a @table. length: 5 or [1, 9]. "
+    "number and date: a pattern, or blank. required and unique: blank.",
+)
+_COLUMN = Input("column", "Columns", "names", "Such as v_cost; not for check")
+_ARGUMENTS = {"values": replace(_ARGUMENT, kind="names"), "length": replace(_ARGUMENT, kind="value")}
+
+
+class Controls(Sheet):
+    """An entry is called by its index. Its kind and argument are one key and value in the file."""
+
+    noun = "rule"
+    columns: ClassVar[Texts] = {
+        "name": "Rule",
+        "kind": "Kind",
+        "column": "Columns",
+        "argument": "Must fit",
+        "action": "Failing rows",
+    }
+    inputs = (
+        Input("name", "Name"),
+        Input("kind", "Kind", required=True, choices=KINDS),
+        _COLUMN,
+        _ARGUMENT,
+        Input("action", "Failing rows", default="keep", choices=("keep", "exclude")),
+        Input("reject_above", "Reject the file above", hint="Such as 5%, or a number of rows"),
+        Input("values_column", "Column to look in", hint="For values_from"),
+    )
+    main_input = "argument"
+
+    def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
+        super().__init__(draft)
+        self._parent = ruleset.place / "control"
+        for index, rule in enumerate(ruleset.control):
+            kind = next((kind for kind in KINDS if kind in rule), KINDS[0])
+            argument, column = rule.get(kind), rule.get("column")
+            if kind in ("required", "unique") and argument is not True:
+                argument, column = None, argument
+            shown = "" if argument is True else _ARGUMENTS.get(kind, _ARGUMENT).shown(argument)
+            self._list(str(index), self._parent / index, {**rule, "kind": kind, "column": column, "argument": shown})
+
+    def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
+        before = {} if entry is None else self.entries[entry]
+        if changes.keys() & {"kind", "argument", "column"}:
+            kind = changes.pop("kind", before.get("kind"))
+            argument = _ARGUMENTS.get(kind, _ARGUMENT).read(changes.pop("argument", before.get("argument")) or "")
+            names = changes.get("column", _COLUMN.read(before.get("column", ""))) or []
+            if kind in ("required", "unique") and argument:
+                raise RejectedError({"argument": f"Leave this blank for {kind}, and name the columns."})
+            if kind != "check" and not names:
+                raise RejectedError({"column": "Name a column."})
+            if argument is None and kind not in ("required", "unique", "number", "date"):
+                raise RejectedError({"argument": "Fill this in."})
+            changes |= {other: None for other in KINDS if other != kind}
+            changes |= {"column": names[0] if len(names) == 1 else names or None}
+            changes[kind] = True if argument is None else argument
+        return self._merge(self._parent / len(self.entries) if entry is None else self.places[entry], changes)
+
+
+class Filter(Sheet):
+    noun = "filter"
+    inputs = (Input("filter", "Keep the rows where", "sql", "Such as {v_animal} <> 'Test'. Blank keeps all."),)
+
+    def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
+        super().__init__(draft)
+        self._list("", ruleset.place, {"filter": ruleset.filter and ruleset.filter.text})
+
+    def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
+        return self._merge(self.places[""], changes)
+
+
+class Map(Sheet):
+    """An input for each field, and TABLE.FIELD where tables share one. `fields` describes each input."""
+
+    noun = "mapping"
+
+    def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
+        super().__init__(draft)
+        self._blank, tables = draft.rules.blank_mapping(norm.name), draft.rules.model_of(norm.name).tables.values()
+        written: dict[str, Any] = {}
+        for name, value in draft.get(place := ruleset.place / "map", {}).items():
+            written |= (
+                {f"{name}.{key}": sql for key, sql in value.items()} if isinstance(value, dict) else {name: value}
+            )
+        owners = Counter(name for table in tables for name in table.columns)
+        self.fields: dict[str, dict[str, str]] = {}
+        for table in tables:
+            for name in table.columns:
+                field, own = table.fields.get(name), f"{table.name}.{name}"
+                kind = field.type if field else "text" if name == "id_source" else "bigint"
+                about = {"type": kind, "comment": field.comment if field else "", "automatic": self._blank[name]}
+                is_shared = owners[name] > 1 and name not in table.automatic
+                for key in (name, own) if is_shared or own in written else (name,):
+                    self.fields.setdefault(key, {"name": key, **about})
+        for key in written:
+            self.fields.setdefault(key, {"name": key, "type": "", "comment": "Not in the model", "automatic": ""})
+        self.inputs = [Input(key, key, "sql") for key in self.fields]
+        self.is_started = bool(written)
+        self._list("", place, written)
+
+    def generate(self) -> None:
+        """Adds the fields that are not written yet."""
+        place = self.places[self._existing("")]
+        written = self.draft.get(place, {})
+        self._commit(self._merge(place, {name: sql for name, sql in self._blank.items() if name not in written}))
+
+    def _write(self, entry: str | None, changes: dict[str, Any]) -> Place:
+        place = self.places[""]
+        for key, sql in changes.items():
+            at = Place(place.file, (*place.key, *key.split(".", 1)))
+            self.draft.put(at, sql or ("" if key in self._blank else None))
+        return place
+
+
+BY_STAGE: dict[str, Callable[[Draft, Norm, Ruleset], Sheet]] = {
+    "load": Load,
+    "restructure": Columns,
+    "control": Controls,
+    "filter": Filter,
+    "map": Map,
+}

@@ -145,7 +145,7 @@ class Sheet(ABC):
         """Gives the entry's place afterwards."""
 
     def _remove(self, entry: str) -> None:
-        self.draft.put(self.places[entry], None)
+        self.draft.delete(self.places[entry])
 
     def _inputs_for(self, typed: Texts) -> Sequence[Input]:
         return self.inputs

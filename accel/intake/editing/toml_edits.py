@@ -1,53 +1,105 @@
-"""Changing one thing in a TOML text, and leaving its comments and layout as they are.
+"""Changing one thing in a TOML text, and keeping its comments and the rest of its layout.
 
 Each result is read back, and must mean exactly what was asked for.
 """
 
+import os
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial, reduce
-from operator import getitem
+from functools import reduce
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import InvalidStringError, TOMLKitError
-from tomlkit.items import AoT, Array, InlineTable, SingleKey, Table
+from tomlkit.items import Array, InlineTable
 
 from accel.base.errors import UserError
+from accel.intake.rules import toml_key
 
 Key = Sequence[str | int]
+Span = tuple[int, int]
 
+_TOKEN = re.compile(
+    r"""(?P<comment>\#[^\n]*) | "{3}(?:\\.|[^\\])*?"{3,5} | '{3}.*?'{3,5}
+    | (?:"(?:\\.|[^"\\])*" | '[^']*' | [\w-]+) (?P<ends_key>(?=[ \t]*[.=\]]))?""",
+    re.VERBOSE | re.DOTALL,
+)
 _GAP_AND_HEADER = re.compile(r"(?m)(?<=\S)([ \t]*)\n((?:[ \t]*(?:#.*)?\n)+)([ \t]*\[.*\][ \t]*(?:#.*)?)$")
 _MARK = " #\ue000"
 _MARKED_HEADER = re.compile(rf"(?m)(?:^\n)*^(.*){_MARK}(\d+)$")
 _LEADING_COMMENTS = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
 
+_DISTURBING = "This edit would disturb how the file is laid out. Edit the file as text."
+
 
 def with_value(text: str, key: Key, value: Any) -> str:
-    """None removes the key. Missing tables are made, and the index after a list's last appends to it."""
-    old = tomllib.loads(text)
-    if (new := _put(old, key, value)) == old:
-        return text
-    return _edited(text, new, [partial(_update, old=old, new=new, plain=plain) for plain in (False, True)])
+    """None removes the key. Missing tables are made, and the index after a list's last appends to it.
+
+    A comment that loses its line gets one of its own.
+    """
+    edited = _changed(text, key, value)
+    if not (lost := _comments(text) - _comments(edited)):
+        return edited
+    lines = "".join(f"{comment}\n" for comment in lost.elements())
+    start = os.path.commonprefix([text, edited]).rfind("\n") + 1
+    in_place = edited[:start] + lines + edited[start:]
+    return in_place if _means(in_place, tomllib.loads(edited)) else edited + lines
+
+
+def without(text: str, key: Key) -> str:
+    """Removes the key together with its own comments."""
+    return _changed(text, key, None)
 
 
 def with_name(text: str, key: Key, name: str) -> str:
-    """Renames a key where it stands."""
+    """Renames a key where it stands, which tomlkit cannot do. The order of fields and columns has a meaning."""
     old = tomllib.loads(text)
-    new = _put(_put(old, key, None), [*key[:-1], name], reduce(getitem, key, old))  # type: ignore[arg-type]
-    return _edited(text, new, [partial(_rename, key=key, name=name)])
+    wanted = _put(_put(old, key, None), [*key[:-1], name], _get(old, key))
+    with suppress(tomllib.TOMLDecodeError):
+        if _means(edited := _replaced(text, dict.fromkeys(_spans_of(text, key), toml_key(name))), wanted):
+            return edited
+    raise UserError(_DISTURBING)
 
 
-def _edited(text: str, wanted: dict[str, Any], ways: Sequence[Callable[[Any], None]]) -> str:
+def _spans_of(text: str, key: Key) -> list[Span]:
+    """Where the key's last step is written. Each key of that name is named after its span, to see where it lands."""
+    name, parent = key[-1], key[:-1]
+    outer = [span for end, step in enumerate(parent, 1) if step == name for span in _spans_of(text, key[:end])]
+    keys = (token for token in _TOKEN.finditer(text) if token["ends_key"] is not None and token.span() not in outer)
+    spans = [token.span() for token in keys if _means(f"{token[0]} = 0", {str(name): 0})]
+    landed = _get(tomllib.loads(_replaced(text, {span: f'"{span}"' for span in spans})), parent)
+    return [span for span in spans if str(span) in landed]
+
+
+def _replaced(text: str, words: Mapping[Span, str]) -> str:
+    return _TOKEN.sub(lambda token: words.get(token.span(), token[0]), text)
+
+
+def _comments(text: str) -> Counter[str]:
+    return Counter(token[0].rstrip() for token in _TOKEN.finditer(text) if token["comment"])
+
+
+def _means(text: str, wanted: Mapping[str, Any]) -> bool:
+    try:
+        return tomllib.loads(text) == wanted
+    except tomllib.TOMLDecodeError:
+        return False
+
+
+def _changed(text: str, key: Key, value: Any) -> str:
+    old = tomllib.loads(text)
+    if (new := _put(old, key, value)) == old:
+        return text
     bare, gaps = _without_gaps(text if text.endswith("\n") or not text else f"{text}\n")
-    for change in ways:
+    for plain in False, True:
         with suppress(TOMLKitError, ValueError):
-            change(document := tomlkit.parse(bare))
-            if tomllib.loads(edited := _with_gaps(document.as_string(), gaps)) == wanted:
+            _update(document := tomlkit.parse(bare), old, new, plain=plain)
+            if _means(edited := _with_gaps(tomlkit.dumps(document), gaps), new):
                 return edited
-    raise UserError("This edit would disturb how the file is laid out. Edit the file as text.")
+    raise UserError(_DISTURBING)
 
 
 def _without_gaps(text: str) -> tuple[str, list[str]]:
@@ -72,6 +124,10 @@ def _with_gaps(text: str, gaps: list[str]) -> str:
         elif "#" in (apart := gap.rpartition("\n\n")[0]):
             loose += f"{apart}\n"
     return _MARKED_HEADER.sub(lambda found: restored[int(found[2])] + found[1], text) + loose
+
+
+def _get(data: Any, key: Key) -> Any:
+    return reduce(lambda node, step: node[step], key, data)
 
 
 def _put(data: Any, key: Key, value: Any) -> Any:
@@ -128,27 +184,3 @@ def _item(value: Any, path: Key, *, plain: bool) -> Any:
             literal = "\\" in value
             return tomlkit.string(value, literal=literal, multiline="\n" in value or (literal and "'" in value))
     return tomlkit.item(value)
-
-
-def _rename(document: Any, key: Key, name: str) -> None:
-    parents = [document]
-    for step in key[:-1]:
-        if isinstance(step, int):
-            parents = [[item for rows in parents for item in rows][step]]
-        else:
-            parents = [item for _, _, item in _entries(parents, step)]
-    for body, index, item in _entries(parents, str(key[-1])):
-        renamed = SingleKey(name, sep=body[index][0].sep)
-        renamed._dotted = body[index][0].is_dotted()
-        if not isinstance(item, Table | AoT):
-            renamed.sep = " = "
-        else:
-            item.invalidate_display_name()
-        body[index] = renamed, item
-
-
-def _entries(parents: Sequence[Any], name: str) -> Iterator[tuple[Any, int, Any]]:
-    """A table that is written in several stretches has an entry for each."""
-    for parent in parents:
-        body = (parent.value if isinstance(parent, Table | InlineTable) else parent).body
-        yield from ((body, index, item) for index, (key, item) in enumerate(body) if key and key.key == name)
