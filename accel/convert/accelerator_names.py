@@ -9,11 +9,9 @@ import pyarrow.compute as pc
 from accel.base.errors import UserError
 from accel.convert.cells import Text, each_distinct, whole
 from accel.convert.dates import DateReading
-from accel.convert.driver import Typing
 from accel.convert.numbers import NumberReading
-from accel.convert.readings import Parsed, Reading
-from accel.convert.targets import Target, date_reading, target_of, text_reading, zone_of
-from accel.convert.words import BoolReading, BytesReading, TextReading
+from accel.convert.readings import BoolReading, BytesReading, Parsed, Reading, TextReading
+from accel.convert.targets import Target, Typing, date_reading, target_of, text_reading, zone_of
 
 _NAME = re.compile(
     r"(?P<name>int32|int64|float32|float64|floatbool|number|strbool|datetime|date|time|unicode|ascii|bytes|json)"

@@ -10,12 +10,10 @@ import pyarrow.compute as pc
 
 from accel.base.errors import InputError, UserError
 from accel.convert.cells import Text, cells_of
-from accel.convert.choices import Choice
 from accel.convert.numbers import NumberReading
-from accel.convert.readings import Parsed, Reading
+from accel.convert.readings import Parsed, Reading, TextReading
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
-from accel.convert.verdicts import Fit, Survey, Verdict, decide
-from accel.convert.words import TextReading
+from accel.convert.verdicts import Choice, Fit, Survey, Verdict, decide
 from accel.datasets.arrays import contiguous, is_text, value_type
 from accel.datasets.types import arrow_type
 

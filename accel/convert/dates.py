@@ -1,31 +1,33 @@
 """Reading dates and times.
 
 Cells of one shape have their fields at the same places. Their digits are copied, a whole column of bytes at a
-time, into ISO order, and Arrow's ISO cast does the calendar.
+time, into ISO order, and Arrow's ISO cast does the calendar. Python's zoneinfo gives the offsets of zones, because
+Arrow knows no summer time after 2037.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import tzinfo
-from functools import cached_property
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cached_property, lru_cache, partial
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.convert.cells import SPACE, Text, escaped, null_unless, shape_of, whole
-from accel.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, field_order, fields_of
+from accel.base.errors import Setting
+from accel.convert.cells import SPACE, Text, each_distinct, escaped, null_unless, shape_of, whole
 from accel.convert.numbers import NumberReading
+from accel.convert.patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, field_order, fields_of
 from accel.convert.readings import Parsed, Reading, Traits, Unfit
 from accel.convert.texts import concatenated
-from accel.convert.zones import to_utc, zone_in_cell
 from accel.datasets.extremes import extremes
 from accel.datasets.types import arrow_type
 
-MINUTE = 60_000_000
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-_FIRST, _END = -719_162 * DAY, 2_932_897 * DAY  # The years 1 to 9999.
+_MINUTE = 60_000_000
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+_FIRST, _END = -719_162 * _DAY, 2_932_897 * _DAY  # The years 1 to 9999.
 _FIRST_DOUBTFUL_YEAR = 50
 _TEMPLATE = b"1970-01-01 00:00:00.000000"
 # Where each field ends in the template.
@@ -56,6 +58,7 @@ _CLOCK = rb"(?P<hour>99?):(?P<minute>99)(?::(?P<second>99)(?:[.,](?P<fraction>9+
 _ANY_TIME = rb"(?P<tail>(?:T|,?%s+)%s(?:%s?(?P<offset>%s))?)?" % (SPACE, _CLOCK, SPACE, _WORDS["offset"])
 _TAIL_LETTERS = {"hour": "HH", "minute": "mm", "second": "ss", "half": "a", "offset": "XXX"}
 _TAIL = "tail "
+_SOME_ZONE = Setting("timezone", "Europe/Paris")
 
 
 @dataclass(frozen=True)
@@ -129,25 +132,25 @@ class DateReading(Reading):
         if "either century" in marks:
             return Unfit(
                 f"a two-digit year from {_FIRST_DOUBTFUL_YEAR} to 68 could be in either century",
-                f"If they are after 2000, give the pattern {self.pattern(traits)}; if not, keep the column as text",
+                f"If they are after 2000, give the pattern {self.pattern(traits)}; if not, keep the column as text.",
             )
         if wanted in ("date", "time") and "zoned" in marks:
-            return Unfit("its values have a zone", "Make it a datetime")
+            return Unfit("its values have a zone", "Make it a datetime.")
         if wanted in ("date", "time"):
             return wanted
         if "zoned" in marks and "local" in marks and not self.zone:
-            return Unfit("only some of its times have a zone", "Pass timezone= for the others")
+            return Unfit("only some of its times have a zone", ("Give that of the others, as in ", _SOME_ZONE, "."))
         if wanted == "datetimetz" and "local" in marks and not self.zone:
-            return Unfit("its times have no zone", "Pass timezone=")
+            return Unfit("its times have no zone", ("Give one, as in ", _SOME_ZONE, "."))
         names_zone = {"offset", "zone"} & set(fields_of(date_tokens(self.source))) and "local" not in marks
         return "datetimetz" if self.zone or names_zone or "zoned" in marks else wanted
 
     def typed(self, parsed: Parsed, kind: str) -> pa.Array:
         values = parsed.values
         if kind == "date" and self.open_ended and "clock" in parsed.traits.marks:
-            values = null_unless(pc.equal(pc.multiply(pc.divide(values, whole(DAY)), whole(DAY)), values), values)
+            values = null_unless(pc.equal(pc.multiply(pc.divide(values, whole(_DAY)), whole(_DAY)), values), values)
         if kind == "datetimetz" and self.zone and parsed.local is not None:
-            values = _in_range(pc.if_else(parsed.local, to_utc(null_unless(parsed.local, values), self.zone), values))
+            values = _in_range(pc.if_else(parsed.local, _to_utc(null_unless(parsed.local, values), self.zone), values))
         return _as_type(values, kind)
 
     def _read_iso(self, text: Text) -> Parsed | None:
@@ -176,7 +179,7 @@ class DateReading(Reading):
             if name.startswith("literal"):
                 values = null_unless(pc.equal(group.field(name), self._literals[name]), values)
         if "day_of_year" in group.spans:
-            later = pc.add(values, pc.multiply(pc.subtract(group.number("day_of_year"), whole(1)), whole(DAY)))
+            later = pc.add(values, pc.multiply(pc.subtract(group.number("day_of_year"), whole(1)), whole(_DAY)))
             values = null_unless(pc.equal(pc.year(_stamps(later)), pc.year(_stamps(values))), later)
         if "weekday" in group.spans:
             weekday = whole(_WEEKDAY_NUMBERS[found["weekday"][:3].lower()])
@@ -186,8 +189,8 @@ class DateReading(Reading):
         if "offset" in group.spans:
             return pc.subtract(values, group.offset())
         if "zone" in group.spans:
-            zone = zone_in_cell(found["zone"].decode())
-            return to_utc(_in_range(values), zone) if zone else pa.nulls(len(cells), pa.int64())
+            zone = _zone_in_cell(found["zone"].decode())
+            return _to_utc(_in_range(values), zone) if zone else pa.nulls(len(cells), pa.int64())
         return values
 
     def _marks(self, found: re.Match[bytes]) -> Iterator[str]:
@@ -290,8 +293,8 @@ class _Group:
         """What AM or PM adds to each hour. Under HH, 22:12 PM is as good as 10:12 PM."""
         field = "hour12" if "hour12" in self.spans else "hour"
         is_pm = self._found["half"][:1] in b"pP"
-        shifts: dict[int, int] = dict.fromkeys(range(1, 12), 12 * HOUR if is_pm else 0)
-        shifts[12] = 0 if is_pm else -12 * HOUR
+        shifts: dict[int, int] = dict.fromkeys(range(1, 12), 12 * _HOUR if is_pm else 0)
+        shifts[12] = 0 if is_pm else -12 * _HOUR
         if field == "hour":
             shifts |= dict.fromkeys(range(13, 24) if is_pm else [0], 0)
         return pa.array([shifts.get(hour) for hour in range(100)], pa.int64()).take(self.number(field))
@@ -308,7 +311,7 @@ class _Group:
             more = self.number("offset_minutes")
             minutes = pc.add(minutes, null_unless(pc.less(more, whole(60)), more))
         minutes = null_unless(pc.less_equal(minutes, whole(18 * 60)), minutes)
-        return pc.multiply(minutes, whole(-MINUTE if b"-" in written else MINUTE))
+        return pc.multiply(minutes, whole(-_MINUTE if b"-" in written else _MINUTE))
 
     def _in_iso_order(self) -> pa.Array:
         # For each place in the template, the place in a cell that fills it.
@@ -392,3 +395,46 @@ def _in_range(values: pa.Array) -> pa.Array:
 def _as_type(values: pa.Array, kind: str) -> pa.Array:
     wanted = arrow_type(kind)
     return values.view(wanted) if pa.types.is_timestamp(wanted) else _stamps(values).cast(wanted)
+
+
+_MICROSECOND = timedelta(microseconds=1)
+# Abbreviations with one meaning. CST, IST and BST have several.
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_SPANS = {"day": timedelta(days=1), "minute": timedelta(minutes=1), "second": timedelta(seconds=1)}
+
+
+@lru_cache(maxsize=1024)
+def zone_named(name: str) -> tzinfo | None:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def _zone_in_cell(name: str) -> tzinfo | None:
+    """CET after a time is an offset, while the zone of that name has summer time."""
+    if name.upper() in _ZONE_HOURS:
+        return timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
+    return zone_named(name) if "/" in name else None
+
+
+def _to_utc(local: pa.Array, zone: tzinfo) -> pa.Array:
+    """Both are int64 microseconds. A time that the clocks skipped, or showed twice, becomes null."""
+    if (fixed := zone.utcoffset(None)) is not None:
+        return pc.subtract(local, whole(fixed // _MICROSECOND))
+    offsets = pa.nulls(len(local), pa.int64())
+    # Most days have one offset. Only the others are looked at more closely.
+    for unit, span in _SPANS.items():
+        open_rows = pc.and_(local.is_valid(), offsets.is_null())
+        if open_rows.true_count:
+            starts = pc.floor_temporal(local.filter(open_rows).view(pa.timestamp("us")), unit=unit)
+            found = each_distinct(starts, partial(_only_offset, zone, span), pa.int64())
+            offsets = pc.replace_with_mask(offsets, open_rows, found)
+    return pc.subtract(local, offsets)
+
+
+def _only_offset(zone: tzinfo, span: timedelta, start: datetime) -> int | None:
+    ends = (start, start + (span - _MICROSECOND))
+    offset, *others = {zone.utcoffset(end.replace(fold=fold)) for end in ends for fold in (0, 1)}
+    return None if others or offset is None else offset // _MICROSECOND

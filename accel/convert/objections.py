@@ -3,21 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from accel.base.errors import InputError
-from accel.convert.choices import Choice
+from accel.base.errors import InputError, Remedy, Setting
 from accel.convert.columns import ambiguity
-from accel.convert.rejects import Origin
-from accel.convert.targets import AUTO, Target
-from accel.convert.verdicts import Verdict
+from accel.convert.targets import AUTO, OTHERS, Target
+from accel.convert.verdicts import Choice, Verdict
 from accel.datasets.combining import common_type
 from accel.datasets.manifest import Column
-
-# In `types`, the name for all the columns that are not named.
-OTHERS = "*"
+from accel.datasets.origins import Origin
 
 
 class AmbiguousError(InputError):
     """Two readings fit a column and give different values."""
+
+
+class BadCellsError(InputError):
+    """Cells do not fit their columns' types. The place is that of the first, and each further column adds a line."""
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,21 @@ class Objections:
 
     def check_verdict(self, name: str, verdict: Verdict, example: tuple[int, str] | None) -> None:
         if verdict.rivals:
-            place = self.origin.place(example[0]) if example else self.origin.name
             raise AmbiguousError(
-                f"{place}, column {name!r}: {ambiguity(example, verdict)} "
-                f"Say which, as in {self._types_option(name, verdict.rivals[0])}."
+                ambiguity(example, verdict),
+                place=self._place(name, example[0] if example else None),
+                remedy=["Say which, as in ", self._types(name, verdict.rivals[0]), "."],
             )
         wanted = self.targets[name].kind
         if verdict.obstacle and (wanted != AUTO or name in self.earlier):
-            remedy = "Give another type"
+            remedy: str | Remedy = "Give another type."
             if wanted == AUTO:
                 wanted = f"{self.earlier[name].kind}, as it is earlier in the chain"
-                remedy = f"Give it one type in every file, as in {self._types_option(name, 'text')}"
+                remedy = ["Give it one type in every file, as in ", self._types(name, "text"), "."]
             raise InputError(
-                f"{self.origin.name}, column {name!r} cannot be {wanted}, because {verdict.obstacle.reason}. "
-                f"{verdict.obstacle.remedy or remedy}."
+                f"It cannot be {wanted}, because {verdict.obstacle.reason}.",
+                place=self._place(name),
+                remedy=verdict.obstacle.remedy or remedy,
             )
 
     def check_type(self, column: Column) -> None:
@@ -58,8 +59,9 @@ class Objections:
         is_known = column.name in self.targets and column.nulls < column.rows
         if before and is_known and not common_type(before, column.type):
             raise InputError(
-                f"{self.origin.name}, column {column.name!r} is {column.type}, but {before} earlier in the chain. "
-                "Give it one type in every file."
+                f"It is {column.type}, but {before} earlier in the chain.",
+                place=self._place(column.name),
+                remedy="Give it one type in every file.",
             )
 
     def check_cells(
@@ -68,12 +70,19 @@ class Objections:
         found: dict[str, Failure] = {}
         for start, failures in zip(starts, by_piece, strict=False):
             for name, failure in failures.items():
-                first = found.get(name, Failure(start + failure.row, failure.value, 0))
-                found[name] = replace(first, count=first.count + failure.count)
-        if names := sorted(found, key=lambda name: found[name].row):
-            remedies = f"filter_bad=True, defaults={ {names[0]: None} } or {self._types_option(names[0], 'text')}"
-            lines = [self._complaint(name, found[name], verdicts[name]) for name in names]
-            raise InputError("\n".join([*lines, f"Correct the data, or pass {remedies}."]))
+                known = found.get(name, Failure(start + failure.row, failure.value, 0))
+                found[name] = replace(known, count=known.count + failure.count)
+        if not found:
+            return
+        first, *others = sorted(found, key=lambda name: found[name].row)
+        places = {name: self._place(name, failure.row) for name, failure in found.items()}
+        complaints = {name: self._complaint(name, failure, verdicts[name]) for name, failure in found.items()}
+        filter_bad, default = Setting("filter_bad", True), Setting("defaults", {first: None})
+        raise BadCellsError(
+            "\n".join([complaints[first], *(f"{places[name]}: {complaints[name]}" for name in others)]),
+            place=places[first],
+            remedy=["Correct the data, or pass ", filter_bad, ", ", default, " or ", self._types(first, "text"), "."],
+        )
 
     def _complaint(self, name: str, failure: Failure, verdict: Verdict) -> str:
         target, more = self.targets[name], failure.count - 1
@@ -83,7 +92,10 @@ class Objections:
         if zone := getattr(target.readings[min(verdict.reading or 0, len(target.readings) - 1)], "zone", None):
             problem += f", or is a time that the clocks in {zone} skipped or showed twice"
         count = f"{more:,} more such value{'s' * (more > 1)}" if more else "no more such values"
-        return f"{self.origin.place(failure.row)}, column {name!r}: {problem}. The column has {count}."
+        return f"{problem}. The column has {count}."
 
-    def _types_option(self, name: str, spec: str) -> str:
-        return f"types={ {OTHERS: AUTO, name: spec} if self.targets[name].kind == AUTO else {name: spec} }"
+    def _place(self, name: str, row: int | None = None) -> str:
+        return f"{self.origin.name if row is None else self.origin.place(row)}, column {name!r}"
+
+    def _types(self, name: str, spec: str) -> Setting:
+        return Setting("types", {OTHERS: AUTO, name: spec} if self.targets[name].kind == AUTO else {name: spec})

@@ -1,95 +1,130 @@
-"""Saying where a bad cell is: in an error, or in the rows of a `bad` dataset."""
+"""Collecting the rows that a step sets aside, with where each was and why, as the columns of a dataset.
 
-from collections.abc import Mapping, Sequence
+    bad = Rejects(job.write_part, PLACE_TYPES | CAUSE_TYPES, row_types)
+    bad.add(places(filename, lines, numbers), {"column": "price", "reason": "is negative"}, rows=offenders)
+    job.add_dataset(bad.manifest(), "bad")
+
+Each batch is stored at once, so memory does not grow with the number of rows. Where the order matters and the work
+is on other threads or in other processes, `write` there and `keep` the parts here.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.convert.cells import Text, whole
-from accel.convert.columns import Outcome
-from accel.convert.words import TextReading
-from accel.datasets.arrays import without_dictionary
-from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs, line_in
+from accel.datasets.manifest import Column, Manifest, null_run
+from accel.datasets.parts import Part, columns_over
+from accel.datasets.types import arrow_type
 
 PLACE_TYPES = {"filename": "unicode", "lineno": "int64", "row": "int64"}
 CAUSE_TYPES = {"column": "unicode", "value": "unicode", "reason": "unicode"}
 
-
-@dataclass(frozen=True)
-class Origin:
-    """A file or a dataset, and its manifest's `lines`."""
-
-    name: str
-    lines: Sequence[Sequence[int]] = ()
-    # A dataset's id is shown in errors, but is no content.
-    is_file: bool = True
-
-    def place(self, row: int) -> str:
-        line = line_in(self.lines, row)
-        return f"{self.name}, line {line}" if line else f"{self.name}, row {row + 1}"
-
-    def places(self, rows: pa.Array) -> pa.Table:
-        """`rows` count from 0 and ascend."""
-        lines = pa.nulls(len(rows), pa.int64())
-        first, last = rows[0].as_py(), rows[-1].as_py()
-        for (start, line, step), (stop, *_) in pairwise([*self.lines, (last + 1, 0, 0)]):
-            if line and start <= last and first < stop:
-                inside = pc.and_(pc.greater_equal(rows, whole(start)), pc.less(rows, whole(stop)))
-                lines = pc.if_else(inside, pc.add(pc.multiply(rows, whole(step)), whole(line - start * step)), lines)
-        return pa.table(
-            [
-                pa.repeat(pa.scalar(self.name if self.is_file else None, pa.string()), len(rows)),
-                lines,
-                pc.add(rows, whole(1)),
-            ],
-            names=list(PLACE_TYPES),
-        )
-
-    def lines_without(self, removed: pa.ChunkedArray) -> list[LineRun]:
-        """The lines of the rows that remain."""
-        gone = removed[: MOST_RUNS + 1].to_pylist()
-        known_until = gone[-1] if len(removed) > len(gone) else None
-        skipped, runs = set(gone), list[LineRun]()
-        for row in sorted({run[0] for run in self.lines} | {row + 1 for row in gone}):
-            if row not in skipped and (known_until is None or row < known_until):
-                line, following = line_in(self.lines, row), [run for run in self.lines if run[0] <= row]
-                new_row = row - sum(other < row for other in gone)
-                extend_runs(runs, [LineRun(new_row, line or 0, following[-1][2] if line else 0)])
-        if known_until is not None:
-            extend_runs(runs, [LineRun(known_until - MOST_RUNS, 0, 0)])
-        return runs if self.lines else []
+# Some of the columns that say where or why. In a mapping, a text or None stands for every row.
+Fields = pa.Table | Mapping[str, Any]
 
 
-def rejected_rows(table: pa.Table, bad: pa.Array, outcomes: Mapping[str, Outcome]) -> pa.Table:
-    """Each bad row's first bad cell, then the row as it was."""
-    rows = table.filter(bad)
-    causes = dict.fromkeys(CAUSE_TYPES, pa.nulls(len(rows), pa.string()))
-    for name, outcome in reversed(list(outcomes.items())):
-        if outcome.bad.true_count:
-            reason = f"expected {outcome.spec}".encode(errors="backslashreplace").decode()
-            found = {"column": name, "value": _as_text(rows[name]), "reason": reason}
-            here = outcome.bad.filter(bad)
-            causes = {key: pc.if_else(here, found[key], causes[key]) for key in causes}
-    return pa.table([*causes.values(), *rows.columns], names=[*causes, *names_in_bad(table.column_names)])
+class Rejects:
+    """The dataset has the columns in `about`, and then those of the rows as they were, if any. Both give types.
+
+    A column that a batch lacks is null there, and takes no room.
+    """
+
+    def __init__(
+        self,
+        write_part: Callable[[pa.Table], Part],
+        about: Mapping[str, str],
+        row_types: Mapping[str, str] | None = None,
+    ) -> None:
+        row_types = row_types or {}
+        self._write_part = write_part
+        self._stored_names = dict(zip(row_types, names_in_bad(list(row_types), about), strict=True))
+        self._types = {**about, **{self._stored_names[name]: kind for name, kind in row_types.items()}}
+        self._parts: list[Part] = []
+
+    @property
+    def count(self) -> int:
+        return sum(map(_rows_in, self._parts))
+
+    def add(self, *fields: Fields, rows: pa.Table | None = None) -> None:
+        """Safe from any thread."""
+        self.keep(self.write(self.records(*fields, rows=rows)))
+
+    def records(self, *fields: Fields, rows: pa.Table | None = None) -> pa.Table:
+        """A batch with the dataset's names, in its order. There is one record if no field has several."""
+        given: dict[str, Any] = {}
+        for some in fields:
+            given |= dict(zip(some.column_names, some.columns, strict=True)) if isinstance(some, pa.Table) else some
+        if rows is not None:
+            given |= {stored: rows[name] for name, stored in self._stored_names.items()}
+        count = next((len(it) for it in given.values() if not isinstance(it, str | None)), 1)
+        names = sorted(given, key={name: place for place, name in enumerate(self._types)}.__getitem__)
+        return pa.table([_array(given[name], self._types[name], count) for name in names], names=names)
+
+    def write(self, records: pa.Table) -> Part:
+        return self._write_part(records) if len(records) else {}
+
+    def keep(self, part: Part) -> None:
+        if part:
+            self._parts.append(part)
+
+    def keep_stored(self, columns: Sequence[Column]) -> None:
+        """Take over what another collector's `columns` gave, without reading it. New names become new columns."""
+        self._types |= {column.name: column.type for column in columns}
+        for runs in zip(*(column.runs for column in columns), strict=True):
+            self.keep({column.name: run for column, run in zip(columns, runs, strict=True)})
+
+    def columns(self) -> list[Column]:
+        filled = (dict.fromkeys(self._types, null_run(_rows_in(part))) | part for part in self._parts)
+        return columns_over(filled, self._types)
+
+    def manifest(self, filename: str | None = None) -> Manifest:
+        return Manifest(columns=self.columns(), rows=self.count, filename=filename)
 
 
-def names_in_bad(names: Sequence[str], also_taken: Sequence[str] = ()) -> list[str]:
+def places(filename: str | None, lines: Sequence[Sequence[int]], rows: pa.Array) -> pa.Table:
+    """The columns in PLACE_TYPES. `lines` are an origin's, and `rows` count from 0 and ascend."""
+    rows, numbers = rows.cast(pa.int64()), pa.nulls(len(rows), pa.int64())
+    first, last = (rows[0].as_py(), rows[-1].as_py()) if len(rows) else (0, -1)
+    for (start, line, step), (stop, *_) in pairwise([*lines, (last + 1, 0, 0)]):
+        if line and start <= last and first < stop:
+            inside = pc.and_(pc.greater_equal(rows, start), pc.less(rows, stop))
+            numbers = pc.if_else(inside, pc.add(pc.multiply(rows, step), line - start * step), numbers)
+    return pa.table([_array(filename, "unicode", len(rows)), numbers, pc.add(rows, 1)], names=list(PLACE_TYPES))
+
+
+def names_in_bad(names: Sequence[str], also_taken: Collection[str] = ()) -> list[str]:
     """A column that is named like one that says where or why gets an underscore after its name."""
-    taken = {*PLACE_TYPES, *CAUSE_TYPES, *also_taken, *names}
-    renamed = []
+    reserved = {*PLACE_TYPES, *CAUSE_TYPES, *also_taken}
+    taken, renamed = {*reserved, *names}, []
     for name in names:
-        if name in PLACE_TYPES or name in CAUSE_TYPES or name in also_taken:
+        if name in reserved:
             while name in taken:
                 name += "_"
         renamed.append(name)
     return renamed
 
 
-def _as_text(values: pa.ChunkedArray) -> pa.Array:
-    values = without_dictionary(values)
-    if values.type != pa.binary():
-        return values.cast(pa.string())
-    escaping = TextReading(lambda cell: cell.decode(errors="backslashreplace"))
-    return escaping.read(Text(values.fill_null(b"").view(pa.string()))).values
+def _array(values: Any, kind: str, count: int) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, str | None):
+        return pa.repeat(pa.scalar(values, arrow_type(kind)), count)
+    return pa.array(values, arrow_type(kind))
+
+
+def _rows_in(part: Part) -> int:
+    return next(iter(part.values())).rows
+
+
+@dataclass(frozen=True)
+class Origin:  # OLD: use accel.datasets.origins.Origin, and `places`
+    name: str
+    lines: Sequence[Sequence[int]] = ()
+    is_file: bool = True
+
+    def places(self, rows: pa.Array) -> pa.Table:
+        return places(self.name if self.is_file else None, self.lines, rows)

@@ -2,30 +2,33 @@
 
 import codecs
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import lru_cache, partial
+from typing import Any
 
 import pyarrow as pa
 
-from accel.base.errors import UserError
-from accel.convert.date_patterns import (
+from accel.base.errors import AccelError, UserError
+from accel.base.names import match_column
+from accel.convert.dates import DateReading, EpochReading, zone_named
+from accel.convert.numbers import NumberReading
+from accel.convert.patterns import (
     EPOCHS,
     LETTERS_HINT,
     check_letters,
+    date_refusal,
     date_tokens,
     fields_of,
-    refusal,
+    number_pattern,
 )
-from accel.convert.dates import DateReading, EpochReading
-from accel.convert.number_patterns import number_pattern
-from accel.convert.numbers import NumberReading
-from accel.convert.readings import Reading
-from accel.convert.words import BoolReading, BytesReading, TextReading, checked_json
-from accel.convert.zones import zone_named
+from accel.convert.readings import BoolReading, BytesReading, Reading, TextReading, checked_json
 from accel.datasets.types import arrow_type
 
 AUTO = "auto"
+# In `types`, the name for all the columns that are not named.
+OTHERS = "*"
 TEXT_TYPES = ("unicode", "ascii", "bytes")
 DATE_TYPES = ("date", "datetime", "datetimetz")
 _ALIASES = {
@@ -50,6 +53,33 @@ class Target:
     verbatim: bool = False
     # Whether an empty cell takes the column's default, and is a bad one under filter_bad.
     empty_is_bad: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Typing:
+    """`types` is 'auto', or a type for each column, where the name '*' stands for all the others."""
+
+    types: str | Mapping[str, str] = AUTO
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    filter_bad: bool = False
+    timezone: str | None = None
+
+    def targets(self, names: Sequence[str], owner: str) -> dict[str, Target]:
+        types = {OTHERS: self.types} if isinstance(self.types, str) else self.types
+        if not isinstance(types, Mapping) or not all(isinstance(it, str) for pair in types.items() for it in pair):
+            raise UserError(f"types={self.types!r}: give 'auto', or a dict such as {{'price': 'decimal(12,2)'}}.")
+        specs = dict.fromkeys(names, types[OTHERS]) if OTHERS in types else {}
+        specs |= {match_column(name, names, owner): spec for name, spec in types.items() if name != OTHERS}
+        targets = {}
+        for name in filter(specs.__contains__, names):
+            try:
+                targets[name] = self.target(specs[name])
+            except AccelError as error:
+                raise UserError(error.cause, place=f"The type of column {name!r}", remedy=error.remedy) from None
+        return targets
+
+    def target(self, spec: str) -> Target:
+        return target_of(spec, self.timezone)
 
 
 @lru_cache(maxsize=1024)
@@ -105,7 +135,7 @@ def date_reading(pattern: str, kind: str, zone: tzinfo | None, *, partial_dates:
     check_letters(pattern)
     fields = fields_of(date_tokens(pattern))
     alike = {"short_year": "year", "month_name": "month", "hour12": "hour", "zone": "offset", "day_of_year": "day"}
-    meant = [alike.get(field, field) for field in fields]
+    meant = [alike.get(name, name) for name in fields]
     problems = {
         f"has a field twice: {LETTERS_HINT}": len(set(meant)) < len(meant),
         "has AM/PM without an hour": "half" in fields and "hour" not in meant,
@@ -114,7 +144,7 @@ def date_reading(pattern: str, kind: str, zone: tzinfo | None, *, partial_dates:
     }
     for problem, found in problems.items():
         if found:
-            raise refusal(pattern, problem)
+            raise date_refusal(pattern, problem)
     # Cells that end in a literal Z are in UTC, whatever the zone of the file's other times.
     literals = "".join(token.text if token.field == "text" else "0" for token in date_tokens(pattern))
     return DateReading(pattern, zone_of("UTC") if zone and re.search(r"0 ?(Z|UTC|GMT)$", literals) else zone)

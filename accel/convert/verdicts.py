@@ -1,13 +1,84 @@
-"""Choosing a column's reading and type from what each reading made of its cells."""
+"""Choosing a column's reading and type from what each reading made of its cells, and from the chain's earlier links.
 
+A link records each Choice in its manifest's details, and the next link is held to it.
+"""
+
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
-from accel.convert.choices import Choice
+from accel.base.names import find_column
+from accel.convert.patterns import EPOCHS, field_order, number_pattern
 from accel.convert.readings import Reading, Traits, Unfit
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
 from accel.datasets.combining import common_type
+from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import Manifest
+
+_RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
+
+
+class Choice(NamedTuple):
+    """`unit` is the currency sign or other word that was dropped from numbers. All are empty if nothing is known."""
+
+    kind: str = ""
+    pattern: str = ""
+    unit: str = ""
+
+    def __str__(self) -> str:
+        return self.kind + f":{self.pattern}" * bool(self.pattern) + f" (amounts in {self.unit})" * bool(self.unit)
+
+    @property
+    def convention(self) -> str:
+        """The decimal mark, or the order of a date's fields."""
+        kind, pattern = self.kind, self.pattern
+        if kind in DATE_TYPES:
+            return field_order(pattern) if pattern and pattern not in EPOCHS else ""
+        if not (kind and is_number(kind)):
+            return ""
+        return number_pattern(pattern).point if pattern else "" if kind.startswith("int") else "."
+
+
+@lru_cache(maxsize=1024)
+def choice_from(recorded: str) -> Choice:
+    """The reverse of `str`."""
+    found = _RECORDED.fullmatch(recorded)
+    return Choice(*found.groups("")) if found else Choice()
+
+
+# In a manifest's details, this and a column's name lead to its Choice.
+READ_AS = "read "
+# The same for the reason why a column of mostly numbers or dates stayed text.
+KEPT_AS_TEXT = "text "
+
+
+def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
+    """For each of `names` that has had values in the chain, its latest Choice, as text."""
+    wanted, choices = list(names), dict[str, str]()
+    link = previous or None
+    while link and len(choices) < len(wanted):
+        found = choices_in(link.manifest, wanted)
+        if found.keys() - choices.keys():
+            # Equal rows can have been read by different patterns.
+            link.store.observer.looked(link.job_id, "details")
+        choices, link = found | choices, link.previous
+    return choices
+
+
+def choices_in(manifest: Manifest, names: Iterable[str]) -> dict[str, str]:
+    """The same for one link."""
+    names = list(names)
+    # Files of one series often differ in the case of a name.
+    free = manifest.by_name.keys() - names
+    choices = {}
+    for name in names:
+        column = manifest.by_name.get(name) or manifest.by_name.get(find_column(name, free) or name)
+        if column and column.nulls < column.rows:
+            choices[name] = str(choice_from(manifest.details.get(READ_AS + column.name, ""))._replace(kind=column.type))
+    return choices
+
 
 # Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
 _FEWEST_FOR_STRAYS = 4
@@ -129,7 +200,7 @@ def _mixed(units: Sequence[str], earlier: Choice) -> Unfit:
     problem = f"it mixes amounts in {' and '.join(units)}"
     if earlier.unit:
         problem = f"it has amounts in {' and '.join(units[1:])}, and earlier ones are in {units[0]}"
-    return Unfit(problem, "Correct the data or, to drop the signs, give a pattern with ¤, such as #,##0.00 ¤")
+    return Unfit(problem, "Correct the data or, to drop the signs, give a pattern with ¤, such as #,##0.00 ¤.")
 
 
 def _is_typed(reading: Reading, fitting: int, filled: int, has_default: bool) -> bool:

@@ -6,16 +6,15 @@ from typing import Any
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column, match_column
-from accel.base.parallel import ordered_map, piece_threads
-from accel.convert import Converted, Converter, Origin, Piece, Typing, earlier_choices
-from accel.convert.chaining import choices_in
-from accel.convert.converted import remembered
-from accel.convert.objections import OTHERS, AmbiguousError
+from accel.convert.converter import Converted, convert_rows, remembered
+from accel.convert.objections import AmbiguousError
+from accel.convert.targets import OTHERS, Typing
+from accel.convert.verdicts import choices_in, earlier_choices
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Manifest, pack_columns
 from accel.datasets.pieces import rows_in
-from accel.datasets.reading import Block, blocks
+from accel.datasets.rows import StoredRows
 from accel.ops.counting import RowCounter
 from accel.ops.rewriting import NewRows, add_partitioned
 from accel.runtime.running_job import RunningJob
@@ -140,30 +139,10 @@ class _LinkTyper:
         return Converted.unpacked(packed)
 
     def _convert(self, earlier: Mapping[str, str]) -> Converted:
-        link, columns = self._link, self._columns
-        names = [column.name for column in columns]
-        converter = Converter(
-            self._typing,
-            names,
-            write_part=self._job.write_part,
-            earlier=earlier,
-            owner=link.full_id,
-            source_types={column.name: column.type for column in columns},
-        )
-        found = blocks(link.store, columns, 0, rows_in(columns))
-
-        def piece(block: Block) -> Piece:
-            runs = zip(columns, block.runs, strict=True)
-            stored = {column.name: run for column, run in runs if run.rows == block.rows}
-            needed = [place for place, name in enumerate(names) if name in converter.wanted or name not in stored]
-            return Piece(block.select(needed or range(len(names))).read(keep_dictionaries=True), stored, block.read)
-
-        drafts = []
-        for draft in ordered_map(lambda block: converter.draft(piece(block)), found, threads=piece_threads()):
-            drafts.append(draft)
-            self._counter.count(draft.rows)
-        origin = Origin(link.filename or link.full_id, link.manifest.lines, is_file=bool(link.filename))
-        return converter.finish(drafts, again=lambda indexes: (piece(found[at]) for at in indexes), origin=origin)
+        rows = replace(StoredRows.of_link(self._link), columns=self._columns, count=rows_in(self._columns))
+        converted = convert_rows(rows, self._typing, self._job.write_part, earlier=earlier, lend=True)
+        self._counter.count(rows.count)
+        return converted
 
 
 def _with_manifest(link: Dataset, manifest: Manifest) -> Dataset:

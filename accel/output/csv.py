@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from accel.base.errors import UserError
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
-from accel.convert import format_values
+from accel.convert.formatting import format_values
 from accel.convert.texts import all_as_texts, as_texts, from_python, joined
 from accel.datasets.arrays import contiguous
 from accel.datasets.dataset import Dataset
@@ -145,7 +145,7 @@ class CsvExport:
         try:
             return format_values(values, self._formats[name])
         except UserError as error:
-            raise UserError(f"Column {name!r}: {error}") from None
+            raise error.within(f"Column {name!r}") from None
 
     def _packed(self, buffers: list[pa.Buffer]) -> list[pa.Buffer]:
         """Each block is a gzip member of its own, so that all cores can compress."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from accel.convert import Typing
+from accel.convert.targets import Typing
 from accel.methods.option_types import OptionDefault
 from accel.ops.chains import new_links
 from accel.ops.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from accel.convert import format_values
+from accel.convert.formatting import format_values
 from benchmarks import taxi
 from benchmarks.harness import Bench
 

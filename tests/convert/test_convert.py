@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 from accel.base.errors import AccelError, InputError, UserError
-from accel.convert import convert_values, format_values
+from accel.convert.columns import convert_values
+from accel.convert.formatting import format_values
 
 BAD = "bad"
 

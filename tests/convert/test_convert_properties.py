@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,9 +14,13 @@ import pytest
 from seeds import SEEDS
 
 from accel.base.errors import AccelError, InputError
-from accel.convert import Converter, Origin, Typing, convert_values, format_values
 from accel.convert.accelerator_names import AcceleratorTyping
+from accel.convert.columns import convert_values
+from accel.convert.converter import convert_rows
+from accel.convert.formatting import format_values
+from accel.convert.targets import Typing
 from accel.convert.texts import as_texts
+from accel.datasets.origins import Origin
 from accel.datasets.parts import write_part
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_bytes
@@ -144,6 +149,13 @@ FAMILIES = [
 ]
 
 
+def stream(tables):
+    def each(consume, progress=None):
+        return (consume(SimpleNamespace(table=table)) for table in tables)
+
+    return SimpleNamespace(types=dict.fromkeys(tables[0].column_names, "unicode"), origin=Origin("f"), map=each)
+
+
 def typed_in_pieces(cells, cuts, spec):
     """The type and the values."""
     parts = {}
@@ -152,11 +164,10 @@ def typed_in_pieces(cells, cuts, spec):
         parts[digest := hash_bytes(data)] = pa.BufferReader(data)
         return digest
 
-    converter = Converter(Typing(types={"a": spec}), ["a"], write_part=lambda table: write_part(table, stage))
     pieces = [pa.table({"a": cells[start:stop]}) for start, stop in pairwise([0, *cuts, len(cells)])]
     try:
-        drafts = list(map(converter.draft, pieces))
-        (column,) = converter.finish(drafts, again=lambda at: map(pieces.__getitem__, at), origin=Origin("f")).columns
+        rows = stream(pieces)
+        (column,) = convert_rows(rows, Typing(types={"a": spec}), lambda table: write_part(table, stage)).columns
     except InputError:
         return "refused", []
     values = []
@@ -197,8 +208,7 @@ def test_any_type_pattern_and_text_give_a_result_or_one_of_our_errors(dice):
         return "".join(dice.choices(bits, k=dice.randint(0, most)))
 
     def converted(typing, table):
-        converter = Converter(typing, ["a"], write_part=lambda table: write_part(table, hash_bytes))
-        converter.finish([converter.draft(table)], again=lambda _: [table], origin=Origin("f"))
+        convert_rows(stream([table]), typing, lambda table: write_part(table, hash_bytes))
 
     typed = [pa.array(it) for it in ([-1.5, None], [Decimal("1.25")], [7], [True], [date.max], [time(1)])]
     typed.append(pa.array([datetime(2024, 3, 5, tzinfo=UTC)]))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from accel.convert import convert_values
 from accel.convert.cells import Text, cells_of
+from accel.convert.columns import convert_values
 from accel.convert.numbers import NumberReading
 
 

@@ -1,7 +1,12 @@
-"""Joda/Java and strptime patterns, both as one list of tokens."""
+"""Patterns as users write them, for reading and for output.
+
+A date pattern is Joda/Java or strptime style, and either becomes one list of tokens. A number pattern is in the
+style of Java's DecimalFormat, with the marks written as the data has them.
+"""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,7 +17,7 @@ MONTHS = tuple(
 )
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 LETTERS_HINT = "months are MM or %m, minutes mm or %M, and days dd or %d"
-_LONGEST = 200
+_LONGEST_DATE = 200
 _IN_AN_HOUR = {"minute", "second", "fraction"}
 
 _LETTERS = {
@@ -53,8 +58,8 @@ class Token(NamedTuple):
 
 @lru_cache(maxsize=256)
 def date_tokens(source: str) -> tuple[Token, ...]:
-    if len(source) > _LONGEST:
-        raise refusal(source[:40], f"is longer than {_LONGEST} characters")
+    if len(source) > _LONGEST_DATE:
+        raise date_refusal(source[:40], f"is longer than {_LONGEST_DATE} characters")
     text = re.sub("^(joda|java):", "", source)
     is_strptime = text == source and "%" in re.sub("'[^']*'", "", text)
     tokens = tuple(_strptime(text, source) if is_strptime else _java(text, source))
@@ -64,9 +69,9 @@ def date_tokens(source: str) -> tuple[Token, ...]:
         if depth < 0:
             break
     if depth:
-        raise refusal(source, "has brackets that do not pair up")
+        raise date_refusal(source, "has brackets that do not pair up")
     if not fields_of(tokens):
-        raise refusal(source, "has no date or time fields")
+        raise date_refusal(source, "has no date or time fields")
     return tokens
 
 
@@ -89,7 +94,7 @@ def check_letters(source: str) -> None:
     }
     for problem, found in problems.items():
         if found:
-            raise refusal(source, problem)
+            raise date_refusal(source, problem)
 
 
 def field_order(source: str) -> str:
@@ -99,7 +104,7 @@ def field_order(source: str) -> str:
     return order[:1] + order[1:].lower()
 
 
-def refusal(source: str, problem: str) -> UserError:
+def date_refusal(source: str, problem: str) -> UserError:
     return UserError(f"The pattern {source!r} {problem}. Write one like yyyy-MM-dd HH:mm:ss or %Y-%m-%d %H:%M:%S.")
 
 
@@ -109,13 +114,13 @@ def _java(text: str, source: str) -> Iterator[Token]:
         if quoted is not None:
             yield Token("text", quoted.replace("''", "'") or "'")
         elif written == "'":
-            raise refusal(source, "has a quote that is not closed")
+            raise date_refusal(source, "has a quote that is not closed")
         elif written in ("[", "]"):
             yield Token(written, written)
         elif not letter or written == "T":
             yield Token("text", written)
         elif letter not in _LETTERS:
-            raise refusal(source, f"has the unknown field {written!r}: put literal text in single quotes")
+            raise date_refusal(source, f"has the unknown field {written!r}: put literal text in single quotes")
         else:
             yield Token(_field(written), written)
 
@@ -136,4 +141,80 @@ def _strptime(text: str, source: str) -> Iterator[Token]:
         elif written[1:] in _DIRECTIVES:
             yield from _java(_DIRECTIVES[written[1:]], source)
         else:
-            raise refusal(source, f"has the unknown directive {written!r}")
+            raise date_refusal(source, f"has the unknown directive {written!r}")
+
+
+_AFFIX = r"(?:'[^']*'|[^#0-9';])*"
+_FORM = re.compile(
+    rf"(?P<prefix>{_AFFIX}?)(?P<body>[.,]?[#0]+(?:[.,'\u2019 \xa0\u202f][#0]+)*)(?P<exponent>E\+?0+)?"
+    rf"(?P<suffix>{_AFFIX})"
+)
+_LONGEST_NUMBER = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberPattern:
+    source: str
+    point: str
+    group: str
+    # From the point leftward. The last size repeats.
+    group_sizes: tuple[int, int]
+    least_whole: int
+    least_fraction: int
+    most_fraction: int
+    exponent: bool
+    percent: bool
+    # The text before and after the digits.
+    positive: tuple[str, str]
+    negative: tuple[str, str]
+
+
+@lru_cache(maxsize=256)
+def number_pattern(source: str) -> NumberPattern:
+    # Brackets around a whole pattern only quote it: a negative form comes after a semicolon.
+    text = source[1:-1] if source.startswith("(") and source.endswith(")") and ";" not in source else source
+    found = [_FORM.fullmatch(form) for form in text.split(";")] if len(text) <= _LONGEST_NUMBER else []
+    forms = [form for form in found if form]
+    if not 1 <= len(forms) == len(found) <= 2:
+        raise _number_refusal(source, "is not a number pattern")
+    body = forms[0]["body"]
+    point = _point(body)
+    whole, _, fraction = body.partition(point)
+    groups = set(re.sub("[#0]", "", whole))
+    if len(groups) > 1 or not re.fullmatch("0*#*", fraction):
+        raise _number_refusal(source, "has its marks or its zeros out of order")
+    sizes = [len(digits) for digits in re.split("[^#0]", whole)[:0:-1]] or [3]
+    affixes = [(_unquoted(form["prefix"]), _unquoted(form["suffix"])) for form in forms]
+    prefix, suffix = affixes[0]
+    return NumberPattern(
+        source=source,
+        point=point,
+        group="".join(groups),
+        group_sizes=(sizes[0], sizes[:2][-1]),
+        least_whole=whole.count("0"),
+        least_fraction=fraction.count("0"),
+        most_fraction=len(fraction),
+        exponent=bool(forms[0]["exponent"]),
+        percent="%" in re.sub("'[^']*'", "", forms[0]["prefix"] + forms[0]["suffix"]),
+        positive=affixes[0],
+        negative=affixes[-1] if affixes[-1] != affixes[0] else ("-" + prefix, suffix),
+    )
+
+
+def _point(body: str) -> str:
+    """The last mark, unless that one plainly groups thousands."""
+    marks = re.sub("[#0]", "", body)
+    if not marks or marks[-1] not in ".,":
+        return "."
+    last = marks[-1]
+    after = body.rpartition(last)[2]
+    groups = marks.count(last) > 1 or "#0" in after or (marks == "," and len(after) == 3 and body[0] == "#")
+    return {".": ",", ",": "."}[last] if groups else last
+
+
+def _unquoted(affix: str) -> str:
+    return re.sub("'([^']*)'", lambda quoted: quoted[1] or "'", affix)
+
+
+def _number_refusal(source: str, problem: str) -> UserError:
+    return UserError(f"{source!r} {problem}. Write one like #.##, #,##0.00 or #.##0,00.")

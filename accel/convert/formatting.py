@@ -5,10 +5,19 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import UserError
+from accel.base.errors import Setting, UserError
 from accel.convert.cells import each_distinct, split_work, whole
-from accel.convert.date_patterns import EPOCHS, MONTHS, WEEKDAYS, Token, check_letters, date_tokens, fields_of
-from accel.convert.number_patterns import NumberPattern, number_pattern
+from accel.convert.patterns import (
+    EPOCHS,
+    MONTHS,
+    WEEKDAYS,
+    NumberPattern,
+    Token,
+    check_letters,
+    date_tokens,
+    fields_of,
+    number_pattern,
+)
 from accel.datasets.arrays import without_dictionary
 
 # Where each field is in Arrow's own text for a timestamp.
@@ -62,7 +71,8 @@ def _format_dates(values: pa.Array, pattern: str) -> pa.Array:
     if is_time and fields - _CLOCK_FIELDS:
         raise UserError(f"The pattern {pattern!r} has more than a time of day. Use fields such as HH:mm:ss.")
     if fields & {"offset", "zone"} and not is_zoned:
-        raise UserError(f"The pattern {pattern!r} has a zone, but the values have none. Type them with timezone=.")
+        remedy = ["Type them with one, as in ", Setting("timezone", "Europe/Paris"), "."]
+        raise UserError(f"The pattern {pattern!r} has a zone, but the values have none.", remedy=remedy)
     iso = stamps.cast(pa.string())
     if pc.not_equal(pc.binary_length(iso), whole(26)).true_count:
         raise UserError(f"The pattern {pattern!r} cannot show a year outside 0 to 9999. Filter such rows out.")
