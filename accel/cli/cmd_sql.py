@@ -46,7 +46,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
             prepared = prepare_query(connection, text, links, repeatable=False)
         except SqlError as error:
             if bare := _BARE_SPEC.search(text):
-                raise SqlError(f'{error}\nA spec needs double quotes: "{bare[1]}".') from None
+                error.remedy = [f'A spec needs double quotes: "{bare[1]}".']
             raise
         tables = prepared.printable()
         first = next(tables)

@@ -19,7 +19,7 @@ from accel.datasets.arrays import without_dictionary
 from accel.datasets.combining import Columns, Link, joined_columns, rows_in, split, stacked
 from accel.datasets.manifest import Manifest, Run, null_run
 from accel.datasets.origins import MOST_RUNS, Origin, Span
-from accel.datasets.reading import Block, blocks, read_all
+from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -156,6 +156,11 @@ class StoredRows:
 
     def blocks(self, *, cut_at: Sequence[int] = ()) -> list[Block]:
         return [block for span in self.row_spans for block in blocks(self.store, self.columns, *span, cut_at=cut_at)]
+
+    def gathered_blocks(self) -> Iterator[Block | Gathered]:
+        """With small neighbours as one."""
+        found = ((span, block) for span in self.row_spans for block in blocks(self.store, self.columns, *span))
+        return (block for _, block in gathered(found, lambda span: span))
 
     def tables(self) -> Iterator[pa.Table]:
         """In order, read ahead on every core."""

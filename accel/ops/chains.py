@@ -1,10 +1,12 @@
-"""The chain rule that the standard methods share."""
+"""What the standard methods share: the rule for which links of a chain are new, and counting their rows."""
 
 from typing import Any, cast
 
 from accel.base.errors import DatasetUsageError
 from accel.datasets.dataset import Dataset
 from accel.datasets.repeating import check_files, check_first_link
+from accel.datasets.rows import StoredRows
+from accel.runtime.running_job import RunningJob
 
 
 def given_source(source: Any) -> Dataset:
@@ -23,6 +25,12 @@ def new_links(source: Any, previous: Any, length: int = -1) -> list[Dataset]:
     if done and len(links) != length:
         check_files(links, done, previous)
     return links
+
+
+def new_rows(source: Any, previous: Any, length: int = -1) -> StoredRows:
+    """The rows of `new_links`. If there are none, the source's columns, so that the result still has columns."""
+    links = new_links(source, previous, length)
+    return StoredRows.of(links) if links else StoredRows.of_link(source).emptied()
 
 
 def refuse_repeats(first: Dataset, previous: Any) -> None:
@@ -46,3 +54,16 @@ def _processed(source: Dataset, previous: Any) -> Dataset | None:
         digests = {dataset.digest for dataset in done}
         return next((link for link in source.chain(reverse=True) if link.digest in digests), None)
     return done[0] if done else None
+
+
+class RowCounter:
+    """The bar is full when `total` rows have been counted."""
+
+    def __init__(self, job: RunningJob, total: int) -> None:
+        self.job = job
+        self._done = 0
+        self._total = total
+
+    def count(self, rows: int) -> None:
+        self._done += rows
+        self.job.progress(min(self._done, self._total), self._total)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
 from typing import Any
 
@@ -12,15 +12,14 @@ import pyarrow.compute as pc
 from accel.base.errors import InputError
 from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Manifest, null_run, pack_columns, unpack_columns
+from accel.datasets.manifest import null_run, pack_columns, unpack_columns
+from accel.datasets.origins import Span
 from accel.datasets.parts import Part, columns_over
+from accel.datasets.rows import Piece, StoredRows
 from accel.identity.hashing import hash_record
-from accel.ops.checks import Check, make_check
-from accel.ops.links import Links, Share, end_to_end
-from accel.ops.row_blocks import Piece, Span, Workbench
-from accel.ops.rules import Rule
-from accel.sql.expressions import RowFailure, described, place_of, readable
-from accel.sql.views import Source
+from accel.ops.rules import Check, Rule, make_check
+from accel.ops.workbench import Share, Workbench, end_to_end, rows_from
+from accel.sql.expressions import described, readable
 
 # `bad` has a row for each rule that a row breaks: these columns, and then the row as it was.
 _RULE_TYPES = {"rule": "unicode", "action": "unicode"}
@@ -36,8 +35,8 @@ class RejectedError(InputError):
 class Outcome:
     """`broken` has the number of offenders for each rule's name."""
 
-    kept: Manifest
-    bad: Manifest
+    kept: StoredRows
+    bad: StoredRows
     rows: int
     broken: Mapping[str, int]
 
@@ -51,42 +50,53 @@ class _Checked:
     examples: Mapping[str, Sequence[tuple[int, str]]]
 
 
-def control_links(bench: Workbench, links: Links, rules: Sequence[Rule], previous: Dataset | None = None) -> Outcome:
-    """Each link is memoised on its content, and with a `unique` rule on the rows before it too."""
-    checks = cache(lambda: [make_check(bench, rule, links, previous) for rule in rules])
+def control_rows(
+    bench: Workbench, rows: StoredRows, rules: Sequence[Rule], previous: Dataset | None = None, *, remember: bool = True
+) -> Outcome:
+    """With `remember`, each link is memoised on its content, and with a `unique` rule on the rows before it too."""
+    checks = cache(lambda: [make_check(bench, rule, rows, previous) for rule in rules])
 
-    def compute(link: Dataset, source: Source, start: int) -> dict[str, Any]:
-        return _LinkControl(bench, checks(), link, source, start).run()
+    def compute(link: StoredRows, start: int) -> dict[str, Any]:
+        return _LinkControl(bench, checks(), link, start).run()
 
     looks_back = any(rule.kind == "unique" for rule in rules)
-    earlier = previous.digest if previous else None
+    earlier = ""
+    for done in previous.chain() if previous and looks_back else ():
+        earlier = hash_record("rows", [earlier, pack_columns(done.manifest.columns)])
     found, start = [], 0
-    for link, source in zip(links.datasets, links.sources, strict=True):
-        origin = [link.filename, link.manifest.lines, earlier if looks_back else None]
-        content = [pack_columns(source.columns), origin, [rule.content for rule in rules]]
-        found.append(bench.job.memoise("control", content, partial(compute, link, source, start)))
-        _refuse_too_many(rules, link, source.rows, found[-1])
-        earlier, start = hash_record("chain", [link.manifest.link_digest, earlier]), start + source.rows
-    bad = end_to_end([unpack_columns(own["bad"]) for own in found])
+    for link in rows.links:
+        packed, run = pack_columns(link.columns), partial(compute, link, start)
+        content = [packed, link.origin.filename, link.origin.lines, earlier, [rule.content for rule in rules]]
+        found.append(bench.job.memoise("control", content, run) if remember else run())
+        _refuse_too_many(rules, link, found[-1])
+        earlier, start = hash_record("rows", [earlier, packed]) if looks_back else "", start + link.count
     return Outcome(
-        kept=links.manifest([Share.unpacked(own["kept"]) for own in found]),
-        bad=Manifest(columns=bad, rows=bad[0].rows),
-        rows=start,
+        kept=rows_from(rows, [Share.unpacked(own["kept"]) for own in found]),
+        bad=StoredRows.over(rows.store, end_to_end([unpack_columns(own["bad"]) for own in found])),
+        rows=rows.count,
         broken={rule.name: sum(own["counts"].get(rule.name, 0) for own in found) for rule in rules},
     )
 
 
-def _refuse_too_many(rules: Sequence[Rule], link: Dataset, rows: int, found: Mapping[str, Any]) -> None:
+def control_links(bench: Workbench, links: Any, rules: Sequence[Rule]) -> Any:  # OLD: use control_rows
+    outcome: Any = control_rows(bench, links.rows, rules)
+    return replace(outcome, kept=outcome.kept.manifest(), bad=outcome.bad.manifest())
+
+
+def _refuse_too_many(rules: Sequence[Rule], link: StoredRows, found: Mapping[str, Any]) -> None:
+    rows, name = link.count, link.origin.filename or link.origin.dataset
     lines = []
     for rule in rules:
         if rule.rejects(count := found["counts"].get(rule.name, 0), rows):
             lines.append(
-                f"{link.filename or link} is rejected: {count:,} of {rows:,} rows ({count / rows:.2%}) break the rule "
+                f"{name} is rejected: {count:,} of {rows:,} rows ({count / rows:.2%}) break the rule "
                 f"{rule.name!r}, which allows {rule.reject_above}."
             )
-            lines += [f"  {place_of(link, row)}: {why}" for row, why in found["examples"][rule.name]]
+            lines += [f"  {link.place(row)}: {why}" for row, why in found["examples"][rule.name]]
     if lines:
-        raise RejectedError("\n".join([*lines, "Correct the data, or raise reject_above to see them all in 'bad'."]))
+        raise RejectedError(
+            "\n".join(lines), remedy="Correct the data, or raise reject_above to see them all in 'bad'."
+        )
 
 
 @dataclass(frozen=True)
@@ -95,22 +105,21 @@ class _LinkControl:
 
     bench: Workbench
     checks: Sequence[Check]
-    link: Dataset
-    source: Source
+    link: StoredRows
     start: int
 
     @cached_property
     def bad_types(self) -> dict[str, str]:
-        types = self.source.types
+        types = self.link.types
         return _RECORD_TYPES | dict(zip(names_in_bad(list(types), list(_RULE_TYPES)), types.values(), strict=True))
 
     def run(self) -> dict[str, Any]:
         needed = {name for check in self.checks for name in check.reads}
-        done = self.bench.each(self._check, self.source, needed)
+        done = self.bench.map(self._check, self.link, needed)
         counts = sum((Counter(piece.counts) for piece in done), Counter[str]())
-        kept = Share(self.source.columns, [(0, self.source.rows)])
+        kept = Share(self.link.columns, [(0, self.link.count)])
         if any(check.rule.excludes for check in self.checks):
-            columns = columns_over([piece.kept for piece in done], self.source.types)
+            columns = columns_over([piece.kept for piece in done], self.link.types)
             kept = Share(columns, [span for piece in done for span in piece.spans])
         examples = {name: [own for piece in done for own in piece.examples.get(name, ())] for name in counts}
         return {
@@ -121,10 +130,7 @@ class _LinkControl:
         }
 
     def _check(self, piece: Piece) -> _Checked:
-        try:
-            masks = [(check, check.offenders(piece, self.start)) for check in self.checks]
-        except RowFailure as failure:
-            raise RowFailure(piece.first_row + failure.row, str(failure)).located(self.link) from None
+        masks = [(check, check.offenders(piece, self.start)) for check in self.checks]
         broken = {check.rule.name: (check, mask) for check, mask in masks if mask.true_count}
         bad = dict.fromkeys(self.bad_types, null_run(0))
         if broken:
@@ -142,7 +148,7 @@ class _LinkControl:
     def _records(self, check: Check, mask: pa.Array, piece: Piece) -> pa.Table:
         rows = piece.table.filter(mask)
         numbers = pc.add(pc.indices_nonzero(mask).cast(pa.int64()), piece.first_row)
-        places = Origin(self.link.filename or "", self.link.manifest.lines).places(numbers)
+        places = Origin(self.link.origin.filename or "", self.link.origin.lines).places(numbers)
         values = [rows[name] for name in check.reads]
 
         def same(text: str | None) -> pa.Array:
@@ -151,7 +157,7 @@ class _LinkControl:
         rule = [same(check.rule.name), same("exclude" if check.rule.excludes else "keep")]
         value = described(check.reads, values) if len(values) > 1 else readable(values[0]) if values else same(None)
         cause = [same(", ".join(check.reads) or None), value, same(check.reason)]
-        original = [rows[name] for name in self.source.types]
+        original = [rows[name] for name in self.link.types]
         return pa.Table.from_arrays([*places.columns, *rule, *cause, *original], names=list(self.bad_types))
 
 

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.names import find_column
-from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Manifest, null_run, pack_columns
+from accel.datasets.manifest import null_run, pack_columns
+from accel.datasets.origins import Span
 from accel.datasets.parts import Part, columns_over
-from accel.ops.links import Links, Share
-from accel.ops.row_blocks import Piece, Span, Workbench
+from accel.datasets.rows import Piece, StoredRows
+from accel.ops.workbench import Share, Workbench, rows_from
 from accel.sql import results
 from accel.sql.connection import SqlError
 from accel.sql.expressions import Expression, RowFailure
 from accel.sql.spelling import only_name
-from accel.sql.views import Source
 
 
 @dataclass(frozen=True)
@@ -74,25 +72,24 @@ def plan_map(bench: Workbench, source: Mapping[str, str], columns: Mapping[str, 
     return MapPlan(steps=steps, where=condition, steps_before_where=before, types=types, lent=lent)
 
 
-def map_links(bench: Workbench, links: Links, columns: Mapping[str, str], where: str | None) -> Manifest:
-    """The links' rows as one dataset. Each link is memoised on its own content."""
-    plan = cache(lambda: plan_map(bench, links.sources[0].types, columns, where))
+def map_rows(bench: Workbench, rows: StoredRows, columns: Mapping[str, str], where: str | None) -> StoredRows:
+    """Each link is memoised on its own content."""
+    plan = cache(lambda: plan_map(bench, rows.types, columns, where))
 
-    def compute(link: Dataset, source: Source) -> dict[str, Any]:
-        try:
-            return run_map(bench, plan(), source).packed()
-        except RowFailure as failure:
-            raise failure.located(link) from None
+    def share_of(link: StoredRows) -> Share:
+        content = [pack_columns(link.columns), list(columns.items()), where]
+        return Share.unpacked(bench.job.memoise("map", content, lambda: _mapped(bench, plan(), link).packed()))
 
-    shares = []
-    for link, source in zip(links.datasets, links.sources, strict=True):
-        content = [pack_columns(source.columns), list(columns.items()), where]
-        shares.append(Share.unpacked(bench.job.memoise("map", content, partial(compute, link, source))))
-    return links.manifest(shares, changed={find_column(name, links.sources[0].types) for name in columns})
+    changed = {find_column(name, rows.types) for name in columns}
+    return rows_from(rows, list(map(share_of, rows.links)), changed=changed)
 
 
-def run_map(bench: Workbench, plan: MapPlan, source: Source) -> Share:
-    """A RowFailure counts rows from the start of the source."""
+def run_map(bench: Workbench, plan: MapPlan, rows: StoredRows) -> StoredRows:
+    """Nothing is memoised."""
+    return rows_from(rows, [_mapped(bench, plan, rows)], changed={step.column for step in plan.steps})
+
+
+def _mapped(bench: Workbench, plan: MapPlan, source: StoredRows) -> Share:
     needed = {name for expression in plan.expressions for name in expression.reads}
     for step in reversed(plan.steps):
         if isinstance(step.value, str) and step.column in needed:
@@ -107,9 +104,9 @@ def run_map(bench: Workbench, plan: MapPlan, source: Source) -> Share:
         new = bench.job.write_part(table) if table.num_rows else dict.fromkeys(computed, null_run(0))
         return (new, {}, []) if mask is None else (new, piece.kept(mask, bench.job.write_part), piece.spans(mask))
 
-    done = bench.each(work, source, needed) if plan.expressions else []
+    done = bench.map(work, source, needed) if plan.expressions else []
     kept = columns_over([old for _, old, _ in done], source.types) if plan.where else source.columns
-    spans = [span for _, _, own in done for span in own] if plan.where else [(0, source.rows)]
+    spans = [span for _, _, own in done for span in own] if plan.where else [(0, source.count)]
     old = {column.name: column for column in kept}
     new = {column.name: column for column in results.result_columns([new for new, _, _ in done], computed.items())}
     return Share([new[name] if name in new else replace(old[plan.lent[name]], name=name) for name in plan.types], spans)
@@ -130,5 +127,5 @@ def _computed(bench: Workbench, plan: MapPlan, piece: Piece) -> tuple[dict[str, 
                     values[step.column] = values[str(step.value)]
         except RowFailure as failure:
             row = failure.row if mask is None else pc.indices_nonzero(mask)[failure.row].as_py()
-            raise RowFailure(piece.first_row + row, str(failure)) from None
+            raise RowFailure(row, failure.cause) from None
     return values, mask

@@ -1,7 +1,7 @@
 """What the methods that move rows share: reading with progress, and dealing rows out to slices or by value."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any, Self
@@ -9,20 +9,18 @@ from typing import Any, Self
 import pyarrow as pa
 
 from accel.base.errors import DatasetUsageError
-from accel.base.names import find_column, match_column
+from accel.base.names import find_column
 from accel.base.parallel import ordered_map
-from accel.datasets.combining import concatenated
-from accel.datasets.combining import split as cut
+from accel.datasets.combining import Columns, concatenated, rows_in, split, stacked
 from accel.datasets.cutting import PART_BYTES, recut, scale_for
 from accel.datasets.dataset import Dataset
 from accel.datasets.grouping import gathered, grouped, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
+from accel.datasets.origins import Origin
 from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.pieces import Piece, rows_in, stacked
-from accel.datasets.reading import blocks, read_all
-from accel.ops.chains import new_links
-from accel.ops.counting import RowCounter
+from accel.datasets.rows import StoredRows
+from accel.ops.chains import RowCounter, new_links
 from accel.runtime.running_job import RunningJob
 
 Split = Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]]
@@ -33,13 +31,33 @@ _MOST_HASHED = 64 << 20
 _FEW_ROWS = 1 << 12
 
 
-@dataclass(frozen=True)
-class NewRows:
-    """The links that a method has to process, end to end. With no new links, no rows in the source's columns."""
+def comparable(rows: StoredRows, typed: str, purpose: str) -> str:
+    """The column that a user means, which must store equal values alike."""
+    name = rows.name(typed)
+    if (kind := rows.types[name]) in ("json", "pickle"):
+        raise DatasetUsageError(f"Cannot {purpose} {name!r}, which is a {kind} column.", remedy="Choose another.")
+    return name
 
+
+def manifest_of(rows: StoredRows, shares: Sequence[Columns], hashlabel: str | None = None, **fields: Any) -> Manifest:
+    """For `rows` after they have been moved into `shares`. With a hashlabel, each share is a slice."""
+    sizes = list(map(rows_in, shares))
+    moved = StoredRows(rows.store, stacked(shares, rows.columns), sum(sizes), Origin(rows.origin.filename))
+    return moved.manifest(**{"hashlabel": hashlabel, "slice_rows": None if hashlabel is None else sizes} | fields)
+
+
+def columns_of(parts: Iterable[Part], like: Columns) -> Columns:
+    return columns_over(parts, {column.name: column.type for column in like})
+
+
+piece_of = columns_of  # OLD: use columns_of
+
+
+@dataclass(frozen=True)
+class NewRows:  # OLD: use ops.chains.new_rows and StoredRows
     source: Dataset
     links: Sequence[Dataset]
-    columns: Piece
+    columns: Columns
 
     @classmethod
     def of(cls, source: Any, previous: Any, length: int = -1) -> Self:
@@ -47,45 +65,38 @@ class NewRows:
         return cls(source, links, concatenated(links) if links else stacked([], source.manifest.columns))
 
     @property
+    def stored(self) -> StoredRows:
+        rows = StoredRows.of(self.links) if self.links else StoredRows.of_link(self.source).emptied()
+        return replace(rows, columns=self.columns)
+
+    @property
     def hashlabel(self) -> str | None:
-        """The column that all the rows are partitioned on, if there is one."""
-        labels = {link.manifest.hashlabel for link in self.links if link.manifest.rows}
-        return next(iter(labels), self.source.manifest.hashlabel) if len(labels) < 2 else None
+        return self.stored.hashlabel
 
     def name(self, typed: str) -> str:
-        return match_column(typed, [column.name for column in self.columns], self.source.full_id)
+        return self.stored.name(typed)
 
     def comparable(self, typed: str, purpose: str) -> str:
-        """Like `name`, but equal values must be stored alike."""
-        name = self.name(typed)
-        if (kind := next(column.type for column in self.columns if column.name == name)) in ("json", "pickle"):
-            raise DatasetUsageError(f"Cannot {purpose} {name!r}, which is a {kind} column. Choose another.")
-        return name
+        return comparable(self.stored, typed, purpose)
 
-    def manifest(self, pieces: Sequence[Piece], hashlabel: str | None = None, **fields: Any) -> Manifest:
-        """The rows of `pieces`. With a hashlabel, each piece is a slice."""
-        sizes = [rows_in(piece) for piece in pieces]
-        usual: dict[str, Any] = {
-            "slice_rows": sizes if hashlabel is not None else None,
-            "filename": self.links[0].filename if len(self.links) == 1 else None,
-        }
-        return Manifest(columns=stacked(pieces, self.columns), rows=sum(sizes), hashlabel=hashlabel, **usual | fields)
+    def manifest(self, pieces: Sequence[Columns], hashlabel: str | None = None, **fields: Any) -> Manifest:
+        return manifest_of(self.stored, pieces, hashlabel, **fields)
 
 
 class Rewriter(RowCounter):
-    """Reads and writes pieces for a job, and counts the rows that it reads."""
+    """Reads and writes stored columns for a job, and counts the rows that it reads."""
 
     def counted(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for table in tables:
             self.count(table.num_rows)
             yield table
 
-    def read(self, piece: Piece) -> Iterator[pa.Table]:
-        return self.counted(read_all(blocks(self.job.store, piece, 0, rows_in(piece))))
+    def read(self, share: Columns) -> Iterator[pa.Table]:
+        return self.counted(StoredRows.over(self.job.store, share).tables())
 
-    def memoise(self, step: str, inputs: Any, compute: Callable[[], Iterable[Piece]]) -> list[Piece]:
-        packed = self.job.memoise(step, inputs, lambda: [pack_columns(piece) for piece in compute()])
-        return [unpack_columns(piece) for piece in packed]
+    def memoise(self, step: str, inputs: Any, compute: Callable[[], Iterable[Columns]]) -> list[Columns]:
+        packed = self.job.memoise(step, inputs, lambda: [pack_columns(share) for share in compute()])
+        return [unpack_columns(share) for share in packed]
 
     def deal(self, tables: Iterable[pa.Table], split: Split) -> dict[Any, list[Part]]:
         """For each label that `split` gives to rows, parts with those rows in their order."""
@@ -99,79 +110,71 @@ class Rewriter(RowCounter):
                 dealt.setdefault(label, []).append(part)
         return dealt
 
-    def partition(self, rows: NewRows, hashlabel: str, *, memoise: bool = True) -> list[Piece]:
-        """A piece for each slice. Links that are partitioned so already are not read.
+    def partition(self, rows: StoredRows | NewRows, hashlabel: str, *, memoise: bool = True) -> list[Columns]:
+        """A share for each slice. Links that are partitioned so already are not read.
 
-        Pass `memoise=False` if the pieces will not end up in a dataset.
+        Pass `memoise=False` if the shares will not end up in a dataset.
         """
-        slices = self.job.store.slices
-        by_link = cut(rows.columns, [link.manifest.rows for link in rows.links])
-        assert by_link is not None
+        rows = rows.stored if isinstance(rows, NewRows) else rows  # OLD
+        slices, like = self.job.store.slices, rows.columns
 
-        def as_it_is(link: Manifest, piece: Piece) -> list[Piece] | None:
+        def as_it_is(link: StoredRows) -> list[Columns] | None:
             sizes = link.slice_rows or ()
-            return cut(piece, sizes) if link.hashlabel == hashlabel and len(sizes) == slices else None
+            return split(link.columns, sizes) if link.hashlabel == hashlabel and len(sizes) == slices else None
 
-        def hashed(pieces: Sequence[Piece]) -> list[Piece]:
-            piece = stacked(pieces, rows.columns)
-            compute = partial(self._hashed, piece, hashlabel, slices)
-            return (
-                self.memoise("partition", [pack_columns(piece), hashlabel, slices], compute) if memoise else compute()
-            )
+        def hashed(shares: Sequence[Columns]) -> list[Columns]:
+            columns = stacked(shares, like)
+            compute = partial(self._hashed, columns, hashlabel, slices)
+            content = [pack_columns(columns), hashlabel, slices]
+            return self.memoise("partition", content, compute) if memoise else compute()
 
-        done: list[list[Piece]] = []
-        links = ((piece, as_it_is(link.manifest, piece)) for link, piece in zip(rows.links, by_link, strict=True))
+        done: list[list[Columns]] = []
+        links = ((link.columns, as_it_is(link)) for link in rows.links)
         for is_small, run in groupby(links, lambda link: not link[1] and rows_in(link[0]) < _FEW_ROWS):
             if is_small:
-                done += map(hashed, grouped((piece for piece, _ in run), rows_in, 16 * _FEW_ROWS))
+                done += map(hashed, grouped((columns for columns, _ in run), rows_in, 16 * _FEW_ROWS))
             else:
-                done += (placed or hashed([piece]) for piece, placed in run)
-        return [stacked([pieces[sliceno] for pieces in done], rows.columns) for sliceno in range(slices)]
+                done += (placed or hashed([columns]) for columns, placed in run)
+        return [stacked([shares[sliceno] for shares in done], like) for sliceno in range(slices)]
 
-    def _hashed(self, piece: Piece, hashlabel: str, slices: int) -> list[Piece]:
-        def split(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    def _hashed(self, share: Columns, hashlabel: str, slices: int) -> list[Columns]:
+        def by_slice(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
             return ((sliceno.as_py(), rows) for sliceno, rows in split_by(table, slice_of(table[hashlabel], slices)))
 
         # Enough for most of a part in each slice.
-        size = min(slices * PART_BYTES * scale_for(len(piece)) * 2 // 3, _MOST_HASHED)
-        dealt = self.deal(gathered(self.read(piece), size), split)
-        return [piece_of(dealt.get(sliceno, []), piece) for sliceno in range(slices)]
+        size = min(slices * PART_BYTES * scale_for(len(share)) * 2 // 3, _MOST_HASHED)
+        dealt = self.deal(gathered(self.read(share), size), by_slice)
+        return [columns_of(dealt.get(sliceno, []), share) for sliceno in range(slices)]
 
 
 def add_partitioned(
-    job: RunningJob, rows: NewRows, hashlabel: str, previous: Any, *, chain_slices: bool, **fields: Any
+    job: RunningJob, rows: StoredRows | NewRows, hashlabel: str, previous: Any, *, chain_slices: bool, **fields: Any
 ) -> None:
     """Finish the job's dataset or, with `chain_slices`, a chain with one dataset for each slice."""
-    hashlabel = rows.comparable(hashlabel, "partition on")
-    slices = Rewriter(job, rows_in(rows.columns)).partition(rows, hashlabel)
+    rows = rows.stored if isinstance(rows, NewRows) else rows  # OLD
+    hashlabel = comparable(rows, hashlabel, "partition on")
+    slices = Rewriter(job, rows.count).partition(rows, hashlabel)
     if not chain_slices:
-        job.add_dataset(rows.manifest(slices, hashlabel, **fields), previous=previous)
+        job.add_dataset(manifest_of(rows, slices, hashlabel, **fields), previous=previous)
         return
     nothing = stacked([], rows.columns)
     for sliceno in range(len(slices)):
-        alone = [piece if other == sliceno else nothing for other, piece in enumerate(slices)]
+        alone = [share if other == sliceno else nothing for other, share in enumerate(slices)]
         name = DEFAULT if sliceno == len(slices) - 1 else str(sliceno)
-        previous = job.add_dataset(rows.manifest(alone, hashlabel, **fields), name, previous=previous)
+        previous = job.add_dataset(manifest_of(rows, alone, hashlabel, **fields), name, previous=previous)
 
 
 def add_partitioned_like(
-    job: RunningJob, manifest: Manifest, links: Sequence[Dataset], previous: Any, *, changed: Iterable[str] = ()
+    job: RunningJob, made: StoredRows, source: StoredRows, previous: Any, *, changed: Iterable[str] = ()
 ) -> None:
-    """Finish a dataset made from the rows of `links`. It is partitioned as they are, unless that column `changed`."""
-    hashlabel = NewRows(links[-1], links, manifest.columns).hashlabel
-    replaced = {find_column(name, manifest.by_name) for name in changed}
-    if hashlabel is None or hashlabel in replaced or hashlabel == manifest.hashlabel:
-        job.add_dataset(manifest, previous=previous)
-        return
-    made = Dataset(links[-1])
-    made.manifest = manifest
-    add_partitioned(job, NewRows(made, [made], manifest.columns), hashlabel, previous, chain_slices=False)
+    """Finish a dataset `made` from `source`. It is partitioned as that is, unless that column `changed`."""
+    replaced = {find_column(name, made.types) for name in changed}
+    if source.hashlabel is None or source.hashlabel in replaced or source.hashlabel == made.hashlabel:
+        job.add_dataset(made.manifest(), previous=previous)
+    else:
+        add_partitioned(job, made, source.hashlabel, previous, chain_slices=False)
 
 
 def _as_parts(table: pa.Table) -> Iterable[pa.Table]:
     """One large part is better than a full one and a crumb."""
     return recut([table]) if table.nbytes > 2 * PART_BYTES * scale_for(table.num_columns) else [table]
-
-
-def piece_of(parts: Iterable[Part], like: Piece) -> Piece:
-    return columns_over(parts, {column.name: column.type for column in like})

@@ -1,58 +1,81 @@
-"""Casts that fail where DuckDB's would misread a value or drop part of it without a word."""
+"""Casts that fail where DuckDB's would misread a value or drop part of it without a word.
 
-from accel.sql.connection import OWN_MESSAGE
-from accel.sql.rewriting import Rewriter
+A cast becomes `CASE WHEN <the value is unfit> THEN <fail> ELSE <the cast> END`. One to a list, an array, a struct, a
+map or a union does that to each value inside.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from accel.sql.connection import failing
 from accel.sql.spelling import literal
-from accel.sql.syntax import Node, nodes
-
-# A condition on the value _0 and its cast _1, and what is then wrong.
-Guard = tuple[str, str]
+from accel.sql.syntax import Node, Rewriter, nodes
 
 FINE_DECIMAL = 38, 10
 
-_INTEGERS = ("tinyint", "smallint", "integer", "int", "int2", "int4", "int8", "bigint", "hugeint")
 _WHOLE = r"^\s*[-+]?\d+(\.0*)?\s*$"
 _YEAR_FIRST = r"(?i)^\s*(\d{4}|-?infinity|epoch)"
 _OFFSET = r":[\d.]+\s*[-+][0:]*[1-9]"
+# DuckDB's names for them, aliases included.
+_INTEGERS = (
+    *(f"{sign}{name}" for sign in ("", "u") for name in ("tinyint", "smallint", "integer", "bigint", "hugeint")),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)),
+    *("int", "int1", "int2", "int4", "integral", "signed", "short", "long", "oid"),
+)
+_TIMESTAMPS = ("timestamp", "datetime", *(f"timestamp_{unit}" for unit in ("s", "ms", "us", "ns")))
+_DECIMALS = ("decimal", "numeric", "dec")
+_NESTED = ("list", "array", "struct", "tuple", "map", "union")
 
 
-def _if_text(test: str, pattern: str) -> str:
-    return f"typeof(_0) = 'VARCHAR' AND {test}(_0::VARCHAR, {literal(pattern)})"
+@dataclass(frozen=True)
+class _TextRule:
+    """Text is unfit if whether it has `pattern` equals `is_fault`."""
+
+    pattern: str
+    is_fault: bool
+    problem: str
 
 
-_NOT_WHOLE = _if_text("NOT regexp_matches", _WHOLE), "is not a whole number"
-_NOT_ISO = _if_text("NOT regexp_matches", _YEAR_FIRST), "is not a date that starts with its year. Give its pattern"
-_ZONED = _if_text("regexp_matches", _OFFSET), "would lose its time zone. Use ::timestamptz"
-_GUARDS = {
-    **{name: [_NOT_WHOLE] for name in _INTEGERS},
-    "date": [_NOT_ISO],
-    **{name: [_NOT_ISO, _ZONED] for name in ("timestamp", "datetime")},
+_NOT_WHOLE = _TextRule(_WHOLE, False, "is not a whole number")
+_NOT_ISO = _TextRule(_YEAR_FIRST, False, "is not a date that starts with its year. Give its pattern")
+_ZONED = _TextRule(_OFFSET, True, "would lose its time zone. Use ::timestamptz")
+_TEXT_RULES = {
+    **dict.fromkeys(_INTEGERS, (_NOT_WHOLE,)),
+    "date": (_NOT_ISO,),
+    **dict.fromkeys(_TIMESTAMPS, (_NOT_ISO, _ZONED)),
 }
 
 
-def checked_cast(rewriter: Rewriter, node: Node, within: frozenset[str], *, decimal: tuple[int, int] = (18, 3)) -> Node:
-    """Any other node is left as it is. `decimal` is the precision and scale of a decimal that names none."""
+def checked_cast(
+    rewriter: Rewriter, node: Node, within: frozenset[str], *, decimal: tuple[int, int] | None = (18, 3)
+) -> Node:
+    """Any other node is left as it is. `decimal` is the size of a decimal that names none, or None to let it round."""
     if node.get("class") != "CAST":
         return node
-    value, guards = node["child"], _GUARDS.get(type_of(node), [])
-    is_lenient = node["try_cast"] or "operator_try" in within
-    if type_of(node) in ("decimal", "numeric") and "children" not in node["type_expr"]:
-        is_rounded = bool(within & {"round", "trunc"})
+    target, is_rounded = node["type_expr"], bool(within & {"round", "trunc"})
+    guard = _Guard(node["try_cast"], None if is_rounded or not decimal else decimal[1])
+    if decimal and any(map(_is_bare_decimal, _leaves(target))):
         # With few decimals it would be rounded twice.
-        decimal = FINE_DECIMAL if is_rounded else decimal
-        guards = [] if is_rounded else [_too_fine(decimal[1])]
-        node = rewriter.filled(f"{'TRY_CAST' if node['try_cast'] else 'CAST'}(_0 AS DECIMAL{decimal})", [value], node)
-    if not guards:
+        sized = _type_called(rewriter, f"DECIMAL{FINE_DECIMAL if is_rounded else decimal}")
+        node = node | {"type_expr": _with_leaves(target, _is_bare_decimal, sized)}
+    if not guard.covers(target):
         return node
-    cases = (f"WHEN {test} THEN {'NULL' if is_lenient else _error(problem)}" for test, problem in guards)
-    bare = {key: child for key, child in node.items() if key != "alias"}
-    return rewriter.filled(f"CASE {' '.join(cases)} ELSE _1 END", [value, bare], node)
+    cast = {key: child for key, child in node.items() if key != "alias"}
+    if _name(target) not in _NESTED:
+        return rewriter.filled(guard.single(target, "_0", "_1"), [node["child"], cast], node)
+    # A VARIANT keeps its own type, so this has the shape of the result with the values as they were given.
+    shape = _with_leaves(target, guard.covers, _type_called(rewriter, "VARIANT"))
+    sources = node["child"], rewriter.filled("_0::VARIANT", [node["child"]], {})
+    shaped = [cast | {"type_expr": shape, "try_cast": True, "child": source} for source in sources]
+    # JSON takes that shape only by way of a VARIANT.
+    given = rewriter.filled("CASE WHEN typeof(_0) LIKE '%JSON%' THEN _2 ELSE _1 END", [node["child"], *shaped], {})
+    return node | {"child": rewriter.filled(guard.inside(target, "_0", "_1"), [given, cast], cast)}
 
 
 def checked_text_cast(rewriter: Rewriter, node: Node, within: frozenset[str]) -> Node:
     """For whole queries. There a decimal mostly rounds a computed number, and DESCRIBE shows the SQL as a name."""
-    is_checked = node.get("class") == "CAST" and type_of(node) in _GUARDS and "show_ref" not in within
-    return checked_cast(rewriter, node, within) if is_checked else node
+    return node if "show_ref" in within else checked_cast(rewriter, node, within, decimal=None)
 
 
 def has_checked_casts(tree: Node) -> bool:
@@ -61,18 +84,101 @@ def has_checked_casts(tree: Node) -> bool:
 
 
 def type_of(cast: Node) -> str:
-    return str(cast["type_expr"].get("type_name", "")).lower()
+    return _name(cast["type_expr"])
 
 
-def _too_fine(decimals: int) -> Guard:
-    return (
-        rf"regexp_matches(_0::VARCHAR, '\.\d{{{decimals}}}\d*[1-9]|e-')"
-        " AND abs(TRY_CAST(_0 AS DOUBLE) - _1::DOUBLE) > 1e-15 * abs(_1::DOUBLE)",
-        f"has more than {decimals} decimals. Use numeric(P,S) or double precision",
-    )
+class _Guard:
+    """Writes the SQL that checks a cast, from SQL for the `value` that was given and for its unchecked `result`.
+
+    `decimals` is the most that a bare decimal may have. A lenient guard gives NULL in place of failing.
+    """
+
+    def __init__(self, is_lenient: bool, decimals: int | None) -> None:
+        self._is_lenient, self._decimals = is_lenient, decimals
+        self._numbers = count()
+
+    def covers(self, target: Node) -> bool:
+        return any(
+            _name(leaf) in _TEXT_RULES or (self._decimals is not None and _is_bare_decimal(leaf))
+            for leaf in _leaves(target)
+        )
+
+    def single(self, target: Node, value: str, result: str, *, is_variant: bool = False) -> str:
+        type_of_value, text = f"{'variant_typeof' if is_variant else 'typeof'}({value})", f"({value})::VARCHAR"
+        problems = {}
+        for rule in _TEXT_RULES.get(_name(target), ()):
+            is_unfit = f"regexp_matches({text}, {literal(rule.pattern)}) = {rule.is_fault}"
+            problems[rf"{type_of_value} SIMILAR TO 'VARCHAR|ENUM\(.*' AND {is_unfit}"] = rule.problem
+        if _is_bare_decimal(target):
+            is_long = rf"regexp_matches({text}, '\.\d{{{self._decimals}}}\d*[1-9]|e-')"
+            is_changed = f"abs(TRY_CAST({value} AS DOUBLE) - ({result})::DOUBLE) > 1e-15 * abs(({result})::DOUBLE)"
+            problem = f"has more than {self._decimals} decimals. Use numeric(P,S) or double precision"
+            problems[f"{is_long} AND {is_changed}"] = problem
+        cases = (f"WHEN {test} THEN {self._refusal(text, problem)}" for test, problem in problems.items())
+        return f"CASE {' '.join(cases)} ELSE {result} END"
+
+    def inside(self, target: Node, value: str, result: str) -> str:
+        """`value` has the shape of `result`, with a VARIANT wherever there is something to check."""
+        kind, members = _name(target), _members(target)
+
+        def member(own: Node, function: str, key: object) -> str:
+            return self.inside(own, f"{function}({value}, {key})", f"{function}({result}, {key})")
+
+        if not self.covers(target):
+            return result
+        if kind not in _NESTED:
+            return self.single(target, value, result, is_variant=True)
+        is_sound = [f"{result} IS NOT NULL"]
+        if kind == "union":
+            rebuilt = result
+            for own in members:
+                tag = literal(own["alias"])
+                checked = member(own, "union_extract", tag)
+                is_sound.append(f"({checked} IS NOT DISTINCT FROM union_extract({result}, {tag}))")
+        elif kind == "map":
+            keys = self._each(members[0], f"map_keys({value})", f"map_keys({result})")
+            # A key cannot be NULL, so the whole map is.
+            is_sound.append(f"({keys} IS NOT DISTINCT FROM map_keys({result}))")
+            values = self._each(members[1], f"map_values({value})", f"map_values({result})")
+            rebuilt = f"map(map_keys({result}), {values})"
+        elif kind in ("list", "array"):
+            rebuilt = self._each(members[0], value, result)
+        else:
+            rebuilt = f"row({', '.join(member(own, 'struct_extract_at', at) for at, own in enumerate(members, 1))})"
+        return f"CASE WHEN {' AND '.join(is_sound)} THEN {rebuilt} END"
+
+    def _each(self, target: Node, values: str, results: str) -> str:
+        pair = f"accel_pair_{next(self._numbers)}"
+        checked = self.inside(target, f"{pair}[1]", f"{pair}[2]")
+        return f"list_transform(list_zip({values}, {results}), lambda {pair}: {checked})"
+
+    def _refusal(self, text: str, problem: str) -> str:
+        return "NULL" if self._is_lenient else failing(f"{literal(chr(39))} || {text} || " + literal(f"' {problem}."))
 
 
-def _error(problem: str) -> str:
-    """A cast that fails. DuckDB takes error() for a side effect, and then refuses to refer to the result by name."""
-    message = f"{literal(OWN_MESSAGE + chr(39))} || _0::VARCHAR || {literal(f'{chr(39)} {problem}.{OWN_MESSAGE}')}"
-    return f"CASE WHEN ({message})::BOOLEAN THEN NULL END"
+def _name(target: Node) -> str:
+    return str(target.get("type_name", "")).lower()
+
+
+def _is_bare_decimal(target: Node) -> bool:
+    return _name(target) in _DECIMALS and "children" not in target
+
+
+def _members(target: Node) -> list[Node]:
+    return [child for child in target.get("children", ()) if child.get("class") == "TYPE"]
+
+
+def _leaves(target: Node) -> list[Node]:
+    return [leaf for own in _members(target) for leaf in _leaves(own)] if _name(target) in _NESTED else [target]
+
+
+def _with_leaves(target: Node, chosen: Callable[[Node], bool], leaf: Node) -> Node:
+    """The type with `leaf` in place of the chosen ones."""
+    if _name(target) in _NESTED:
+        return target | {"children": [_with_leaves(own, chosen, leaf) for own in target.get("children", ())]}
+    return leaf | {key: target[key] for key in target.keys() & {"alias"}} if chosen(target) else target
+
+
+def _type_called(rewriter: Rewriter, name: str) -> Node:
+    target: Node = rewriter.filled(f"NULL::{name}", [], {})["type_expr"]
+    return target

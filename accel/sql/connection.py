@@ -1,12 +1,9 @@
 """The one place that opens DuckDB: the same settings everywhere, and no file but those that views are made of."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
 import re
-import sys
 import tempfile
 import threading
 import time
@@ -15,25 +12,20 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import duckdb
+import pyarrow as pa
 
-from accel.base.errors import AccelError, UserError
+from accel.base.errors import AccelError, Remedy, Spelling, UserError, as_keyword
 from accel.base.names import suggestion
 from accel.base.parallel import core_count
 from accel.sql.spelling import literal, quoted, unmarked, without_semicolons
 from accel.store.private import private_folder
 
-# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 MEMORY_MB = 1024
 MB_PER_THREAD = 256
 READING_REMEDY = "SQL reads only datasets: import the file first, and query the job."
-# Around a text of ours that DuckDB quotes in its message.
-OWN_MESSAGE = "<accel>"
 TOO_DEEP = "The SQL is nested too deeply. Compute it in several steps."
 
 _BATCH_ROWS = 1 << 16
@@ -53,18 +45,47 @@ _LATER_SETTINGS = """
     SET enable_progress_bar = false;
 """
 _POLL_SECONDS = 0.05
+# Around a text of ours that DuckDB quotes in its message.
+_FENCE = "<accel>"
+_CROSS_ROW_SIGNS = ("cannot contain aggregates", "cannot contain window", "UNNEST not supported")
 _MISSING_COLUMN = re.compile(
     r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not| does| in|\n|$)'
 )
 
 
 class SqlError(UserError):
-    """A query or an expression is wrong, or failed on a value."""
+    """A query or an expression is wrong, or failed on a value. `excerpt` is the SQL that DuckDB points at."""
+
+    def __init__(self, *cause: object, place: str = "", remedy: str | Remedy = (), excerpt: str = "") -> None:
+        super().__init__(*cause, place=place, remedy=remedy)
+        self.excerpt = excerpt
+
+    def worded(self, spell: Spelling = as_keyword) -> str:
+        return "\n\n".join(filter(None, [super().worded(spell), self.excerpt]))
+
+    def unplaced(self, spell: Spelling = as_keyword) -> str:
+        """The cause and the remedy, for a front end that shows the SQL and says where it is."""
+        return AccelError(self.cause, remedy=self.remedy).worded(spell)
 
     @property
-    def brief(self) -> str:
-        """The message without the excerpt of SQL that DuckDB may add."""
-        return str(self).partition("\n\n ")[0]
+    def brief(self) -> str:  # OLD: use unplaced() or cause
+        return self.unplaced()
+
+
+class ShortageError(SqlError):
+    """DuckDB ran out of memory or of disk, which says nothing about the SQL or the rows."""
+
+
+class CrossRowError(SqlError):
+    """An aggregate, a window or `unnest` stands where one value for each row is needed."""
+
+
+def failing(message: str) -> str:
+    """SQL that raises a SqlError, with the text that the SQL `message` gives as its cause.
+
+    It is a cast, since DuckDB takes error() for a side effect and then refuses to refer to the result by name.
+    """
+    return f"CASE WHEN ({literal(_FENCE)} || {message} || {literal(_FENCE)})::BOOLEAN THEN NULL END"
 
 
 @dataclass(frozen=True)
@@ -78,8 +99,6 @@ class _Stream:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        import pyarrow as pa
-
         return pa.RecordBatchReader.from_batches(self.schema, self.batches()).__arrow_c_stream__()
 
 
@@ -184,30 +203,23 @@ class Connection(contextlib.ExitStack):
         with self._our_errors():
             return self._interruptible(self._relation(select).to_arrow_table)
 
-    def batches(
-        self, select: str, *, outputs: Sequence[str] = (), meanwhile: Callable[[], object] | None = None
-    ) -> Iterator[pa.RecordBatch]:
-        """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on.
-
-        `meanwhile` is work for the main thread to do until the first rows are there.
-        """
+    def batches(self, select: str, *, outputs: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+        """The result as it comes. `outputs` are expressions over its columns, which are #1, #2 and so on."""
         with self._our_errors():
             relation = self._relation(select)
             if outputs:
                 relation = relation.project(", ".join(outputs))
             start = partial(relation.to_arrow_reader, min(_BATCH_ROWS, _BATCH_CELLS // (len(outputs) or 1)))
-            with self._interruptible(start, meanwhile) as reader, self._stopping():
+            with self._interruptible(start) as reader, self._stopping():
                 while (batch := self._interruptible(partial(next, reader, None))) is not None:
                     yield batch
 
-    def _interruptible(self, call: Callable[[], Any], meanwhile: Callable[[], object] | None = None) -> Any:
+    def _interruptible(self, call: Callable[[], Any]) -> Any:
         """DuckDB may never notice Ctrl-C, so the main thread only waits for it."""
         if threading.current_thread() is not threading.main_thread():
             return call()
         with ThreadPoolExecutor(1) as pool, self._stopping():
             future = pool.submit(call)
-            if meanwhile:
-                meanwhile()
             # A signal that lands on another thread does not end an unlimited wait.
             while not wait([future], _POLL_SECONDS).done:
                 pass
@@ -258,8 +270,8 @@ class Connection(contextlib.ExitStack):
         try:
             yield
         # Arrow's reader raises what DuckDB reports in the middle of a result.
-        except (duckdb.Error, OSError, getattr(sys.modules.get("pyarrow"), "ArrowException", OSError)) as error:
-            raise self._stream_error or SqlError(self._message(unmarked(str(error)))) from None
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            raise self._stream_error or self._error_from(unmarked(str(error))) from None
         except RecursionError:
             raise SqlError(TOO_DEEP) from None
         except RuntimeError as error:
@@ -267,16 +279,24 @@ class Connection(contextlib.ExitStack):
                 raise KeyboardInterrupt from None
             raise
 
-    def _message(self, text: str) -> str:
-        if "convert string '" + OWN_MESSAGE in text:
-            return text.split(OWN_MESSAGE)[1]
+    def _error_from(self, text: str) -> SqlError:
+        """Errors in the middle of a result come through Arrow as plain text, so the text is all there is to go by."""
+        if f"convert string '{_FENCE}" in text:
+            return SqlError(text.split(_FENCE)[1])
         missing = _MISSING_COLUMN.search(text) if text.startswith("Binder") else None
         if missing and missing[1] not in self.known_columns and (hint := suggestion(missing[1], self.known_columns)):
-            return f"There is no column {missing[1]!r}.{hint}"
+            return SqlError(f"There is no column {missing[1]!r}.{hint}")
         if text.startswith("Permission"):
-            return f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}. {READING_REMEDY}"
+            return SqlError(f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}.", remedy=READING_REMEDY)
         if text.startswith("Out of Memory"):
-            return f"{text.splitlines()[0]}\nAllow more with the option memory_mb, or --memory-mb."
+            return ShortageError(text.splitlines()[0], remedy="Allow more with the option memory_mb, or --memory-mb.")
         # DuckDB numbers the lines of a statement that it has put around the query.
-        text = re.sub(r"(?m)^LINE \d+:", lambda label: " " * len(label[0]), text)
-        return re.sub(r"^[A-Za-z ]+ Error: ", "", text)
+        unnumbered = re.sub(r"(?m)^LINE \d+:", lambda label: " " * len(label[0]), text)
+        cause, *excerpt = re.split(r"\n\n(?= )", re.sub(r"^[A-Za-z ]+ Error: ", "", unnumbered), maxsplit=1)
+        kind = SqlError
+        if text.startswith("IO Error"):
+            kind = ShortageError
+        elif text.startswith("Binder") and any(sign in cause for sign in _CROSS_ROW_SIGNS):
+            kind = CrossRowError
+        # The name may be one of ours, and the excerpt shows the cast anyway.
+        return kind(cause.partition(" when casting from source column")[0], excerpt="".join(excerpt))

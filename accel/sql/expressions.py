@@ -1,45 +1,59 @@
 """SQL expressions that are computed row by row, so that any block of rows can be computed alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from accel.base import errors
 from accel.convert.texts import as_texts, python_strings
-from accel.datasets.dataset import Dataset
-from accel.datasets.origins import line_of
+from accel.datasets.arrays import contiguous
+from accel.datasets.rows import StoredRows, plain
 from accel.datasets.types import arrow_type
 from accel.sql import results, syntax
 from accel.sql.casts import checked_cast, has_checked_casts
-from accel.sql.connection import Connection, SqlError
-from accel.sql.result_types import WIDE_INTEGER, stored_as
-from accel.sql.rewriting import Rewriter, bracketed
+from accel.sql.connection import Connection, CrossRowError, ShortageError, SqlError
+from accel.sql.results import WIDE_INTEGER, stored_as
 from accel.sql.spelling import Spelling, mentioned, quoted
+from accel.sql.syntax import Rewriter, bracketed
 
 _ROWS, _NUMBER = "accel rows", "accel row number"
 _LONGEST_SHOWN = 200
-_OTHER_ROWS = "needs other rows, and is computed one row at a time here. Use the sql method for it."
-_CROSS_ROW_SIGNS = ("cannot contain aggregates", "cannot contain window", "UNNEST not supported")
+_MOST_REMEMBERED = 1024
+_OTHER_ROWS = "needs other rows, and is computed one row at a time here."
+_USE_SQL = "Use the sql method for it."
+
+
+class ExpressionError(SqlError):
+    """An expression cannot be computed on any row. `place` ends with its SQL, so the cause has a line of its own."""
+
+    def worded(self, spell: errors.Spelling = errors.as_keyword) -> str:
+        return f"{self.place}\n{self.unplaced(spell)}"
 
 
 class RowFailure(SqlError):
     """An expression failed on one row. `row` counts from 0 in whatever the raiser was given."""
 
-    def __init__(self, row: int, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, row: int, cause: str, *, place: str = "", remedy: str = "") -> None:
+        super().__init__(cause, place=place, remedy=remedy)
         self.row = row
 
-    def located(self, link: Dataset) -> "RowFailure":
-        """With the file and the line in its message, for a row of `link`."""
-        remedy = "Correct the value, or write try(...) to get NULL."
-        return RowFailure(self.row, f"{place_of(link, self.row)}: {self}\n{remedy}")
+    def worded(self, spell: errors.Spelling = errors.as_keyword) -> str:
+        problem = f"{self.place}: {self.cause}" if self.place else self.cause
+        return "\n".join(filter(None, [problem, self.advice(spell)]))
 
+    def among(self, rows: StoredRows, first_row: int = 0) -> "RowFailure":
+        """With its file and line, for a failure that was counted from `first_row` of `rows`."""
+        row = first_row + self.row
+        return RowFailure(
+            row, self.cause, place=rows.place(row), remedy="Correct the value, or write try(...) to get NULL."
+        )
 
-def place_of(link: Dataset, row: int) -> str:
-    line = line_of(link.manifest, row)
-    file = f"{link.filename}, " if link.filename else ""
-    return f"{file}{f'line {line:,}, ' if line else ''}row {row + 1:,} of {link}"
+    def located(self, link: Any) -> "RowFailure":  # OLD: Workbench.map does it
+        return self.among(StoredRows.of_link(link))
 
 
 @dataclass(frozen=True)
@@ -53,22 +67,50 @@ class Expression:
     select: str
     # A subquery runs as a join, which may give the rows in any order.
     needs_numbers: bool
+    # By a column's Arrow type: values, and their results. Replaced whole, so that threads can share it.
+    _known: dict[pa.DataType, tuple[pa.Array, pa.Array]] = field(default_factory=dict, compare=False)
 
     def evaluate(self, connection: Connection, columns: Mapping[str, pa.ChunkedArray], rows: int) -> pa.ChunkedArray:
-        """Raises RowFailure for the first row that fails."""
-        arrays = [columns[name] for name in self.reads] or [pa.repeat(False, rows)]
+        """The columns may be dictionary encoded. Raises RowFailure for the first row that fails."""
+        if rows and len(self.reads) == 1 and pa.types.is_dictionary((only := columns[self.reads[0]]).type):
+            # A dictionary may hold values that no row has. Only the rows can tell whether one of them fails.
+            with suppress(SqlError):
+                return pa.chunked_array([self._by_dictionary(connection, contiguous(only))])
+        arrays = [plain(columns[name]) for name in self.reads] or [pa.repeat(False, rows)]
         table = pa.Table.from_arrays(arrays, names=list(self.fields))
         try:
             return self._values(connection, table)
+        except ShortageError:
+            raise
         except SqlError as error:
             raise self._first_failure(connection, table, error) from None
+
+    def _by_dictionary(self, connection: Connection, coded: pa.DictionaryArray) -> pa.Array:
+        """Once for each different value."""
+        values, places = coded.dictionary, coded.indices
+        if coded.null_count:
+            values, places = pa.concat_arrays([values, pa.nulls(1, values.type)]), places.fill_null(len(values))
+        return self._results(connection, values).take(places)
+
+    def _results(self, connection: Connection, values: pa.Array) -> pa.Array:
+        """Piece after piece has the same few values, and a query costs more than looking them up."""
+        known = self._known.get(values.type)
+        if known and not (found := pc.index_in(values, known[0])).null_count:
+            return known[1].take(found)
+        asked = values
+        if known and len(known[0]) + len(values) <= _MOST_REMEMBERED:
+            asked = pa.concat_arrays([values, known[0].filter(pc.invert(pc.is_in(known[0], values)))])
+        results = contiguous(self._values(connection, pa.table([asked], names=list(self.fields))))
+        if len(asked) <= _MOST_REMEMBERED:
+            self._known[values.type] = asked, results
+        return results[: len(values)]
 
     def _values(self, connection: Connection, table: pa.Table) -> pa.ChunkedArray:
         if self.needs_numbers:
             table = table.append_column(_NUMBER, pa.arange(0, table.num_rows))
         connection.add_table(_ROWS, table)
         values = connection.table(self.select).column(0)
-        results.refuse_infinities(self.label, values)
+        results.refuse_infinities("The result", values)
         return values
 
     def _first_failure(self, connection: Connection, table: pa.Table, error: SqlError) -> SqlError:
@@ -81,8 +123,9 @@ class Expression:
             except SqlError as narrower:
                 if middle - start == 1:
                     shown = described(self.reads, table[start:middle].columns)[0].as_py()
-                    cause = narrower.brief.partition(" when casting from source")[0]
-                    return RowFailure(start, f"{self.label} fails{' on ' if shown else ''}{shown}: {cause}")
+                    return RowFailure(
+                        start, f"{self.label} fails{' on ' if shown else ''}{shown}: {narrower.unplaced()}"
+                    )
                 stop = middle
         return error
 
@@ -94,11 +137,11 @@ def compile_expression(
     try:
         return _compiled(connection, label, sql, types, condition)
     except SqlError as error:
-        # The line that DuckDB shows is our statement around the expression.
-        cause = error.brief
-        if any(sign in cause for sign in _CROSS_ROW_SIGNS):
-            cause = f"It {_OTHER_ROWS}"
-        raise SqlError(f"In {label}, {sql}\n{cause}") from None
+        # Without the excerpt, which is of our statement around the expression.
+        cause, remedy = (
+            (f"It {_OTHER_ROWS}", [_USE_SQL]) if isinstance(error, CrossRowError) else (error.cause, error.remedy)
+        )
+        raise ExpressionError(cause, place=f"In {label}, {sql}", remedy=remedy) from None
 
 
 def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, str], condition: bool) -> Expression:
@@ -107,7 +150,7 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
     tree = connection.syntax(f"SELECT {body}")
     syntax.refuse_unrepeatable(tree, types)
     if syntax.table_names(tree):
-        raise SqlError(f"A subquery over a table {_OTHER_ROWS}")
+        raise SqlError(f"A subquery over a table {_OTHER_ROWS}", remedy=_USE_SQL)
     if any(node.get("type") in ("STAR", "POSITIONAL_REFERENCE") for node in syntax.nodes(tree)):
         raise SqlError("Name each column: *, COLUMNS and #1 are not available here.")
     reads = mentioned(sql, types)
@@ -121,7 +164,7 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
         checked = Rewriter(connection, checked_cast).text_of(tree)
         body = bracketed(checked.removeprefix("SELECT ")) if checked else body
     if not condition:
-        column_type, output = stored_as(label, sql_type, body)
+        column_type, output = stored_as("It", sql_type, body)
     elif sql_type in ("BOOLEAN", '"NULL"'):
         column_type, output = "bool", f"{body} IS TRUE"
     else:

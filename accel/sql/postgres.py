@@ -4,9 +4,8 @@ import re
 
 from accel.sql.casts import FINE_DECIMAL, checked_cast, type_of
 from accel.sql.connection import Connection, SqlError
-from accel.sql.rewriting import Rewriter, bracketed
 from accel.sql.spelling import literal
-from accel.sql.syntax import Node
+from accel.sql.syntax import Node, Rewriter, bracketed
 
 # By name and number of arguments. _0 is the first argument.
 _FUNCTIONS = {

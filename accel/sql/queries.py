@@ -1,29 +1,25 @@
 """A user's SELECT over named datasets: for printing, or for making a dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from accel.base.names import suggestion
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
+from accel.datasets.parts import Part
+from accel.datasets.rows import StoredRows
+from accel.jobs.job import Job
 from accel.sql import syntax
 from accel.sql.casts import checked_text_cast, has_checked_casts
 from accel.sql.connection import READING_REMEDY, Connection, SqlError
-from accel.sql.result_types import printed_as, stored_as
-from accel.sql.rewriting import Rewriter
+from accel.sql.results import printed_as, stored, stored_as, with_infinities_spelled
 from accel.sql.spelling import Spelling, mentioned, unmarked
-from accel.sql.views import Source, add_view
-
-# Arrow is loaded only where it is used, so that `ax sql` can start its query first.
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from accel.datasets.parts import Part
+from accel.sql.syntax import Rewriter
+from accel.sql.views import add_view
 
 # The links behind a table's name.
 Resolve = Callable[[str], Sequence[Dataset]]
@@ -45,32 +41,23 @@ class Query:
             types[name] = column_type if types.get(name, column_type) == column_type else "unicode"
         return types
 
-    def printable(self, *, meanwhile: Callable[[], object] | None = None) -> Iterator[pa.Table]:
+    def printable(self) -> Iterator[pa.Table]:
         """The rows as they come, in types that `accel.output.printing` takes. At least one table."""
         names = [name for name, _ in self.columns]
         outputs = [printed_as(kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
-        batches = self.connection.batches(self.select, outputs=outputs, meanwhile=meanwhile)
-        first = next(batches, None)
-
-        import pyarrow as pa
-
-        from accel.sql.infinities import with_infinities_spelled
-
-        if first is None:
-            first = pa.record_batch([pa.nulls(0)] * len(names), names=names)
+        batches = self.connection.batches(self.select, outputs=outputs)
+        first = next(batches, None) or pa.record_batch([pa.nulls(0)] * len(names), names=names)
         for batch in chain([first], batches):
             yield pa.Table.from_arrays(list(map(with_infinities_spelled, batch.columns)), names=names)
 
     def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
         """Write the rows as parts."""
-        from accel.sql.results import stored
-
         types: dict[str, str] = {}
         outputs = []
         for place, (name, sql_type) in enumerate(self.columns, 1):
             if name in types:
                 raise SqlError(f"The result has two columns named {name!r}. Rename one with AS, or leave it out.")
-            types[name], output = stored_as(name, sql_type, f"#{place}")
+            types[name], output = stored_as(f"Column {name!r}", sql_type, f"#{place}")
             outputs.append(output)
         return stored(self.connection.batches(self.select, outputs=outputs), types, write_part)
 
@@ -92,8 +79,8 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
     for table, links in tables.items():
         if (earlier := viewed.setdefault(table.lower(), links)) is links:
             wanted = names[table] if everything else mentioned(query, names[table])
-            source, fields = Source.of(links, wanted), list(map(spelling.of, wanted))
-            add_view(connection, spelling.name(table), source, fields, lazy=syntax.may_stop_early(tree))
+            rows, fields = StoredRows.of(links, wanted), list(map(spelling.of, wanted))
+            add_view(connection, spelling.name(table), rows, fields, lazy=syntax.may_stop_early(tree))
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
     select = spelling.respelled(query)
@@ -109,8 +96,6 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
 
 def given_dataset(label: str, value: object) -> Dataset:
     """A job or a dataset inside an option. An id as plain text would not be keyed by its content."""
-    from accel.jobs.job import Job
-
     if not isinstance(value, Job | Dataset):
         raise SqlError(f"{label} must be a job or a dataset, such as urd.build and urd.table give, not {value!r}.")
     return Dataset(value)
@@ -124,6 +109,6 @@ def among(inputs: Mapping[str, Dataset]) -> Resolve:
             if name.lower() == table.lower():
                 return inputs[name].chain()
         remedy = READING_REMEDY if "." in table else f"Add it: inputs={{{table!r}: JOB}}."
-        raise SqlError(f"The query reads {table!r}, which is not in inputs.{suggestion(table, inputs)} {remedy}")
+        raise SqlError(f"The query reads {table!r}, which is not in inputs.{suggestion(table, inputs)}", remedy=remedy)
 
     return resolve

@@ -1,13 +1,22 @@
-"""What a query's syntax tree tells: which tables it reads, and whether it gives the same answer every time."""
+"""A query's syntax tree: which tables it reads, whether it gives the same answer every time, and rewriting it."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from accel.sql.connection import READING_REMEDY, SqlError
-from accel.sql.spelling import unmarked
+from accel.sql.connection import READING_REMEDY, TOO_DEEP, Connection, SqlError
+from accel.sql.spelling import is_balanced, unmarked
 
 Node = dict[str, Any]
+# Given a node whose children are done, and the names of the functions and operators around it.
+Rewrite = Callable[["Rewriter", Node, frozenset[str]], Node]
 
+# A template repeats its arguments, so each level of nesting multiplies the size.
+_MOST_NODES = 100_000
+# In the order of writing. Limits come last.
+_MODIFIERS = {"DISTINCT_MODIFIER": 0, "ORDER_MODIFIER": 1}
 # They compute their rows from their arguments. The others read files, run text as SQL, or show DuckDB's state.
 _TABLE_FUNCTIONS = frozenset({"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"})
 _CLOCK_WORDS = frozenset({"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"})
@@ -61,7 +70,7 @@ def _table_name(node: Node) -> str | None:
     if node.get("type") == "TABLE_FUNCTION":
         function = node["function"].get("function_name", "")
         if function.lower() not in _TABLE_FUNCTIONS:
-            raise SqlError(f"{function}() is not available. {READING_REMEDY}")
+            raise SqlError(f"{function}() is not available.", remedy=READING_REMEDY)
     if node.get("type") == "SHOW_REF" and node.get("show_type") not in ("DESCRIBE", "SUMMARY"):
         raise SqlError("SHOW is not available. DESCRIBE lists a table's columns.")
     if node.get("type") in ("BASE_TABLE", "SHOW_REF"):
@@ -100,7 +109,7 @@ def refuse_unrepeatable(tree: Node, columns: Collection[str]) -> None:
     for node in nodes(tree):
         if found := _unrepeatable(node, columns):
             what, (problem, remedy) = found
-            raise SqlError(f"{what} {problem}, so a reused result would be wrong. {remedy}")
+            raise SqlError(f"{what} {problem}, so a reused result would be wrong.", remedy=remedy)
 
 
 def _unrepeatable(node: Node, columns: Collection[str]) -> tuple[str, tuple[str, str]] | None:
@@ -120,3 +129,61 @@ def _unrepeatable(node: Node, columns: Collection[str]) -> tuple[str, tuple[str,
 
 def _path(node: Node) -> list[str]:
     return list(node.get("qualified_name", {}).get("path", ()))
+
+
+def bracketed(expression: str) -> str:
+    if not expression.strip() or not is_balanced(expression):
+        raise SqlError("Give one expression, with its brackets in pairs.")
+    # The line break ends a comment.
+    return f"({expression}\n)"
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    connection: Connection
+    rewrite: Rewrite
+
+    def text_of(self, tree: Node) -> str | None:
+        """The rewritten statement, or None if nothing changes."""
+        try:
+            rewritten = self._rewritten(tree, frozenset())
+            return None if rewritten == tree else self.connection.text_of(rewritten)
+        except RecursionError:
+            raise SqlError(TOO_DEEP) from None
+
+    def filled(self, template: str, arguments: Sequence[Node], replaced: Node) -> Node:
+        """An expression in which _0 stands for the first argument, and so on."""
+
+        def fill(item: Any) -> Any:
+            if isinstance(item, list):
+                return list(map(fill, item))
+            if not isinstance(item, dict):
+                return item
+            if found := re.fullmatch(r"_(\d)", item.get("column_names", [""])[0]):
+                return arguments[int(found[1])]
+            return {key: fill(child) for key, child in item.items()}
+
+        node: Node = fill(self.connection.syntax(f"SELECT {template}")["node"]["select_list"][0])
+        if next(islice(nodes(node), _MOST_NODES, None), None) is not None:
+            raise SqlError(TOO_DEEP)
+        return node | ({"alias": replaced["alias"]} if "alias" in replaced else {})
+
+    def _rewritten(self, item: Any, within: frozenset[str]) -> Any:
+        if isinstance(item, list):
+            return [self._rewritten(child, within) for child in item]
+        if not isinstance(item, dict):
+            return item
+        inner = within | {str(item.get("function_name", item.get("type"))).lower()}
+        node = {key: self._rewritten(child, inner) for key, child in item.items()}
+        return self._nested(node) if "modifiers" in node else self.rewrite(self, node, within)
+
+    def _nested(self, query: Node) -> Node:
+        """DuckDB would write `(... LIMIT 2) OFFSET 1` without its brackets, so they become a subquery."""
+        modifiers = query["modifiers"]
+        ranks = [_MODIFIERS.get(modifier["type"], len(_MODIFIERS)) for modifier in modifiers]
+        cut = max((place for place in range(1, len(ranks)) if ranks[place] <= ranks[place - 1]), default=0)
+        if not cut:
+            return query
+        outer: Node = self.connection.syntax("SELECT * FROM (SELECT 1)")["node"]
+        outer["from_table"]["subquery"]["node"] = self._nested(query | {"modifiers": modifiers[:cut]})
+        return outer | {"modifiers": modifiers[cut:]}

@@ -1,16 +1,17 @@
 """Datasets as SQL: straight from their Parquet parts where the columns line up, and through Arrow elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, groupby
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from accel.base.parallel import ordered_map
 from accel.datasets.manifest import Run
-from accel.datasets.reading import Block, Gathered, gathered
+from accel.datasets.reading import Block, Gathered
 from accel.datasets.rows import StoredRows
 from accel.datasets.sound_parts import sound_path_and_layout
+from accel.datasets.types import arrow_type
 from accel.sql.connection import Connection
 from accel.sql.spelling import literal, quoted
 from accel.store.store import Store
@@ -39,14 +40,6 @@ class Source(StoredRows):  # OLD: use accel.datasets.rows.StoredRows, whose `row
     def rows(self) -> int:
         return self.count
 
-    def gathered_blocks(self) -> Iterator[Block | Gathered]:
-        return _gathered_blocks(self)
-
-
-def _gathered_blocks(source: StoredRows) -> Iterator[Block | Gathered]:
-    blocks = ((span, block) for span in source.row_spans for block in source.within([span]).blocks())
-    return (block for _, block in gathered(blocks, lambda span: span))
-
 
 def sql_type(column_type: str) -> str:
     return _SQL_TYPES.get(column_type) or column_type.upper()
@@ -55,32 +48,32 @@ def sql_type(column_type: str) -> str:
 def add_view(
     connection: Connection,
     name: str,
-    source: StoredRows,
+    rows: StoredRows,
     names: Sequence[str],
     *,
     row_number: str | None = None,
     lazy: bool = False,
 ) -> None:
-    """A view of the source's rows in order, with its columns called `names`. `row_number` adds one, from 0.
+    """A view of the rows in order, with their columns called `names`. `row_number` adds one, from 0.
 
     DuckDB checks no digests, so all that it may read is checked first. With `lazy`, Arrow reads and checks a part
     only when the query comes to it.
     """
-    if not source.columns and not row_number:
-        select = f'SELECT NULL AS " " FROM range({sum(stop - start for start, stop in source.row_spans)})'
-    elif row_number or lazy or not (select := _from_parts(connection, source, names)):
-        select = _from_stream(connection, source, names, row_number)
+    if not rows.columns and not row_number:
+        select = f'SELECT NULL AS " " FROM range({sum(stop - start for start, stop in rows.row_spans)})'
+    elif row_number or lazy or not (select := _from_parts(connection, rows, names)):
+        select = _from_stream(connection, rows, names, row_number)
     connection.add_view(name, select)
 
 
-def _from_parts(connection: Connection, source: StoredRows, names: Sequence[str]) -> str:
+def _from_parts(connection: Connection, rows: StoredRows, names: Sequence[str]) -> str:
     """Empty unless DuckDB can read the parts as they are."""
-    parts, scans, paths = _whole_parts(source), list[str](), list[str]()
+    parts, scans, paths = _whole_parts(rows), list[str](), list[str]()
     # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
     if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
         return ""
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.
-    files = (_file_of(source.store, runs) for runs in parts)
+    files = (_file_of(rows.store, runs) for runs in parts)
     for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):
         members = list(group)
         own = [file.path for file in members if file.path]
@@ -88,21 +81,21 @@ def _from_parts(connection: Connection, source: StoredRows, names: Sequence[str]
             return ""
         origin = f"read_parquet([{', '.join(map(literal, own))}], hive_partitioning = false)"
         nulls = f"range({sum(file.rows for file in members)})"
-        scans.append(f"SELECT {_outputs(source, fields, names)} FROM {origin if own else nulls}")
+        scans.append(f"SELECT {_outputs(rows, fields, names)} FROM {origin if own else nulls}")
         paths += own
     connection.allow_files(paths)
     return " UNION ALL ".join(scans)
 
 
-def _whole_parts(source: StoredRows) -> list[tuple[Run, ...]]:
+def _whole_parts(rows: StoredRows) -> list[tuple[Run, ...]]:
     """The columns' runs side by side. Empty unless those side by side share a part, and no span cuts one."""
-    found = list(zip(*(column.runs for column in source.columns), strict=False))
+    found = list(zip(*(column.runs for column in rows.columns), strict=False))
     places = dict(zip(accumulate((runs[0].rows for runs in found), initial=0), count()))
-    if any(edge not in places for span in source.row_spans for edge in span):
+    if any(edge not in places for span in rows.row_spans for edge in span):
         return []
     if any(len({run.rows for run in runs}) > 1 or len({run.part for run in runs if run.part}) > 1 for runs in found):
         return []
-    return [runs for start, stop in source.row_spans for runs in found[places[start] : places[stop]] if runs[0].rows]
+    return [runs for start, stop in rows.row_spans for runs in found[places[start] : places[stop]] if runs[0].rows]
 
 
 class _File(NamedTuple):
@@ -123,14 +116,10 @@ def _file_of(store: Store, runs: Sequence[Run]) -> _File:
     return _File(path, runs[0].rows, fields, (layout.names, layout.types))
 
 
-def _from_stream(connection: Connection, source: StoredRows, names: Sequence[str], row_number: str | None) -> str:
-    import pyarrow as pa
-
-    from accel.datasets.types import arrow_type
-
+def _from_stream(connection: Connection, rows: StoredRows, names: Sequence[str], row_number: str | None) -> str:
     fields = [f"c{place}" for place in range(len(names))]
-    schema = pa.schema(zip(fields, (arrow_type(column.type) for column in source.columns), strict=True))
-    outputs = [_outputs(source, fields, names)] if names else []
+    schema = pa.schema(zip(fields, (arrow_type(column.type) for column in rows.columns), strict=True))
+    outputs = [_outputs(rows, fields, names)] if names else []
     if row_number:
         schema = schema.append(pa.field("n", pa.int64()))
         outputs.append(f"n AS {quoted(row_number)}")
@@ -140,13 +129,13 @@ def _from_stream(connection: Connection, source: StoredRows, names: Sequence[str
         return pa.Table.from_arrays([*block.read().columns, *numbers], schema=schema)
 
     def tables() -> Iterator[pa.Table]:
-        return ordered_map(read, _gathered_blocks(source))
+        return ordered_map(read, rows.gathered_blocks())
 
     return f"SELECT {', '.join(outputs)} FROM {connection.add_stream(schema, tables)}"
 
 
-def _outputs(source: StoredRows, fields: Sequence[str], names: Sequence[str]) -> str:
+def _outputs(rows: StoredRows, fields: Sequence[str], names: Sequence[str]) -> str:
     return ", ".join(
         f"CAST({field} AS {sql_type(column.type)}) AS {quoted(name)}"
-        for field, column, name in zip(fields, source.columns, names, strict=True)
+        for field, column, name in zip(fields, rows.columns, names, strict=True)
     )

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from accel.datasets.pieces import rows_in
-from accel.ops.rewriting import NewRows, Rewriter
+from accel.ops.chains import new_rows
+from accel.ops.rewriting import Rewriter, manifest_of
 from accel.runtime.running_job import RunningJob
 
 datasets: Any = ("source", "previous")
 
 
 def synthesis(job: RunningJob) -> None:
-    rows = NewRows.of(datasets.source, datasets.previous)
+    rows = new_rows(datasets.source, datasets.previous)
     hashlabel = rows.hashlabel
-    pieces = [rows.columns] if hashlabel is None else Rewriter(job, rows_in(rows.columns)).partition(rows, hashlabel)
-    job.add_dataset(rows.manifest(pieces, hashlabel), previous=datasets.previous)
+    shares = [rows.columns] if hashlabel is None else Rewriter(job, rows.count).partition(rows, hashlabel)
+    job.add_dataset(manifest_of(rows, shares, hashlabel), previous=datasets.previous)

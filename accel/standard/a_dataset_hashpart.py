@@ -3,7 +3,8 @@
 from typing import Any
 
 from accel.methods.option_types import OptionString
-from accel.ops.rewriting import NewRows, add_partitioned
+from accel.ops.chains import new_rows
+from accel.ops.rewriting import add_partitioned
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -16,7 +17,7 @@ datasets: Any = ("source", "previous")
 
 
 def synthesis(job: RunningJob) -> None:
-    rows = NewRows.of(datasets.source, datasets.previous, options.length)
+    rows = new_rows(datasets.source, datasets.previous, options.length)
     add_partitioned(
         job, rows, options.hashlabel, datasets.previous, chain_slices=options.chain_slices, caption=options.caption
     )

@@ -4,11 +4,10 @@ from collections import OrderedDict
 from typing import Any
 
 from accel.base.errors import UserError
-from accel.ops.chains import new_links
-from accel.ops.links import Links
-from accel.ops.mapping import map_links
+from accel.ops.chains import new_rows
+from accel.ops.mapping import map_rows
 from accel.ops.rewriting import add_partitioned_like
-from accel.ops.row_blocks import Workbench
+from accel.ops.workbench import Workbench
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -19,9 +18,9 @@ datasets: Any = ("source", "previous")
 
 
 def synthesis(job: RunningJob) -> None:
-    links = Links.of(new_links(datasets.source, datasets.previous), datasets.source)
+    rows = new_rows(datasets.source, datasets.previous)
     if not (options.columns or options.where):
         raise UserError("There is nothing to do. Pass columns={NAME: EXPRESSION}, where=CONDITION, or both.")
     with Workbench(job) as bench:
-        manifest = map_links(bench, links, options.columns or {}, options.where)
-    add_partitioned_like(job, manifest, links.datasets, datasets.previous, changed=options.columns or {})
+        mapped = map_rows(bench, rows, options.columns or {}, options.where)
+    add_partitioned_like(job, mapped, rows, datasets.previous, changed=options.columns or {})

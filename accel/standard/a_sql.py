@@ -3,8 +3,9 @@
 from typing import Any
 
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Manifest, pack_columns, unpack_columns
+from accel.datasets.manifest import pack_columns, unpack_columns
 from accel.datasets.repeating import check_result
+from accel.datasets.rows import StoredRows
 from accel.methods.option_types import OptionString
 from accel.runtime.running_job import RunningJob
 from accel.sql.connection import MEMORY_MB, Connection
@@ -22,7 +23,7 @@ def synthesis(job: RunningJob) -> None:
     inputs = {name: given_dataset(f"inputs[{name!r}]", value) for name, value in options.inputs.items()}
     content = [options.query, {name: dataset.digest for name, dataset in inputs.items()}, options.memory_mb]
     columns = unpack_columns(job.memoise("query", content, lambda: _run(job, inputs)))
-    result = job.add_dataset(Manifest(columns=columns, rows=columns[0].rows), previous=datasets.previous)
+    result = job.add_dataset(StoredRows.over(job.store, columns).manifest(), previous=datasets.previous)
     check_result(result, of_whole_chains=True)
 
 

@@ -8,11 +8,10 @@ import pytest
 from sql_tables import make
 
 from accel.base.errors import AccelError
+from accel.datasets.rows import StoredRows
 from accel.intake.steps.references import without_braces
-from accel.ops.checks import make_check
-from accel.ops.links import Links
-from accel.ops.row_blocks import Workbench
-from accel.ops.rules import KINDS, read_rules
+from accel.ops.rules import KINDS, make_check, read_rules
+from accel.ops.workbench import Workbench
 from accel.query.searching import NumberRange, Regex, Search
 from accel.sql.connection import Connection, SqlError
 from accel.sql.expressions import compile_expression
@@ -59,7 +58,7 @@ def test_deep_nesting_is_refused(sql):
 def test_rules(warm_project, tmp_path):
     dice, accepted = random.Random(2), 0
     dataset = make(warm_project, {"a": ["1"], "b": [2]}).dataset()
-    links = Links.of([dataset], dataset)
+    rows = StoredRows.of_link(dataset)
 
     class Host:
         def scratch_folder(self):
@@ -74,7 +73,7 @@ def test_rules(warm_project, tmp_path):
             fields = {"column": dice.choice("ab"), dice.choice(KINDS): value(), other: value()}
             with suppress(AccelError):
                 (rule,) = read_rules([fields], ["a", "b"])
-                accepted += rule.kind == "unique" or bool(make_check(bench, rule, links, None))
+                accepted += rule.kind == "unique" or bool(make_check(bench, rule, rows, None))
     assert accepted > _ROUNDS // 10
 
 

@@ -3,15 +3,14 @@ import random
 import pyarrow as pa
 import pytest
 
-from accel.sql import distinct_values
+from accel.sql import expressions
 from accel.sql.connection import Connection
-from accel.sql.distinct_values import CodedExpression
 from accel.sql.expressions import RowFailure, compile_expression
 
 
 @pytest.mark.parametrize("sql", ["coalesce(a || '!', 'none')", "a::int", "a IN (SELECT '1' UNION SELECT '4')"])
 def test_coded_values_give_what_plain_ones_do(monkeypatch, sql):
-    monkeypatch.setattr(distinct_values, "_MOST_REMEMBERED", 6)
+    monkeypatch.setattr(expressions, "_MOST_REMEMBERED", 6)
     chance = random.Random(sql)
 
     def outcome(expression, values):
@@ -22,7 +21,7 @@ def test_coded_values_give_what_plain_ones_do(monkeypatch, sql):
 
     with Connection(threads=1) as connection:
         plain = compile_expression(connection, "it", sql, {"a": "unicode"})
-        coded = CodedExpression(**vars(plain))
+        coded = compile_expression(connection, "it", sql, {"a": "unicode"})
         for _ in range(25):
             values = pa.array(chance.choices([*"1112223456x", None], k=chance.randint(2, 8)), pa.string())
             # Without the first row, the dictionary may hold a value that no row has.
