@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Manifest
@@ -7,14 +6,11 @@ from accel.datasets.rows import StoredRows
 from accel.sql.views import Source
 
 
-@dataclass(frozen=True)
 class Links:  # OLD: use StoredRows
-    datasets: Sequence[Dataset]
-    sources: Sequence[Source]
-
-    @property
-    def rows(self) -> StoredRows:
-        return StoredRows.of(self.datasets) if self.datasets else self.sources[0]
+    def __init__(self, datasets: Sequence[Dataset], sources: Sequence[Source]) -> None:
+        self.datasets = datasets
+        self.sources = [Source.of_link(link) for link in datasets] or sources
+        self.rows = self.sources[0]
 
     def manifest(self, shares: Sequence[StoredRows]) -> Manifest:
         return shares[0].manifest()
