@@ -1,18 +1,69 @@
-"""Accel, a build system for data."""
+"""Accel, a build system for data. These are the names that methods, build scripts and notebooks import."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from accel import blob as blob
+from accel import colour as colour
+from accel import dataset as dataset
+from accel import error as error
+from accel import extras as extras
+from accel import job as job
+from accel import subjobs as subjobs
+from accel.base.errors import (
+    AcceleratorError,
+    AccelError,
+    BuildError,
+    DatasetError,
+    DatasetUsageError,
+    InputError,
+    JobError,
+    NoSuchDatasetError,
+    NoSuchJobError,
+    NoSuchWorkdirError,
+    ServerError,
+    UrdConflictError,
+    UrdError,
+    UrdPermissionError,
+    UserError,
+)
+from accel.datasets.dataset import Dataset, DatasetChain, DatasetList
+from accel.datasets.skipping import SkipDataset, SkipSlice
+from accel.dotdict import DotDict
+from accel.jobs.job import Job, JobList, JobWithFile
+from accel.jobs.specs import open_dataset
+from accel.methods.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
+from accel.runtime.status import dummy_status, status
+from accel.subjobs import build
 
-if TYPE_CHECKING:
-    from accel.api import *  # noqa: F403
-
-
-def __getattr__(name: str) -> Any:
-    # The public names and modules load on first use, so that commands start quickly.
-    from importlib.util import find_spec
-
-    if find_spec(f"{__name__}.{name}"):
-        return import_module(f"{__name__}.{name}")
-    if name.startswith("__") and name != "__all__":
-        raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.api"), name)
+__all__ = [
+    "AccelError",
+    "AcceleratorError",
+    "BuildError",
+    "Dataset",
+    "DatasetChain",
+    "DatasetError",
+    "DatasetList",
+    "DatasetUsageError",
+    "DotDict",
+    "InputError",
+    "Job",
+    "JobError",
+    "JobList",
+    "JobWithFile",
+    "NoSuchDatasetError",
+    "NoSuchJobError",
+    "NoSuchWorkdirError",
+    "OptionDefault",
+    "OptionEnum",
+    "OptionString",
+    "RequiredOption",
+    "ServerError",
+    "SkipDataset",
+    "SkipSlice",
+    "UrdConflictError",
+    "UrdError",
+    "UrdPermissionError",
+    "UserError",
+    "build",
+    "dummy_status",
+    "open_dataset",
+    "status",
+]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from accel.jobs.job import NO_DEFAULT, RESULT, Job
-from accel.runtime.job_files import SavedFile
+from accel.datasets.dataset import NO_DEFAULT
+from accel.jobs.job import RESULT, Job, SavedFile
 from accel.runtime.running_job import RunningJob
 
 

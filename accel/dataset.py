@@ -1,7 +1,32 @@
-"""Datasets, under the import path that the Accelerator has."""
+"""Datasets, under the import path that the Accelerator has. Pickles name these classes by this module."""
 
-from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
-from accel.datasets.lists import DatasetChain, DatasetList
-from accel.runtime.writer import DatasetWriter
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Dataset", "DatasetChain", "DatasetList", "DatasetWriter", "SkipDataset", "SkipSlice"]
+from accel.datasets.dataset import Dataset, DatasetChain, DatasetList
+from accel.datasets.manifest import Column, Run
+from accel.datasets.skipping import SkipDataset, SkipSlice
+from accel.jobs.specs import OpenDataset
+
+if TYPE_CHECKING:
+    from accel.runtime.writer import DatasetWriter
+
+__all__ = [
+    "Column",
+    "Dataset",
+    "DatasetChain",
+    "DatasetList",
+    "DatasetWriter",
+    "OpenDataset",
+    "Run",
+    "SkipDataset",
+    "SkipSlice",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The writer needs Arrow, which most commands do without."""
+    if name != "DatasetWriter":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from accel.runtime.writer import DatasetWriter
+
+    return DatasetWriter

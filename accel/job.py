@@ -1,6 +1,5 @@
-"""Jobs, under the import path that the Accelerator has."""
+"""Jobs, under the import path that the Accelerator has. Pickles name these classes by this module."""
 
-from accel.jobs.job import Job, JobWithFile
-from accel.jobs.job_list import JobList
+from accel.jobs.job import Job, JobList, JobWithFile, SavedFile
 
-__all__ = ["Job", "JobList", "JobWithFile"]
+__all__ = ["Job", "JobList", "JobWithFile", "SavedFile"]

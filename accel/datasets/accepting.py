@@ -18,8 +18,9 @@ import pyarrow.compute as pc
 
 from accel.base.errors import DatasetUsageError
 from accel.datasets.arrays import contiguous
+from accel.datasets.dataset import NO_DEFAULT
+from accel.datasets.pickles import PROTOCOL
 from accel.datasets.types import arrow_type, storable_categories, storable_type
-from accel.jobs.job import NO_DEFAULT
 
 # A `number` column's type is known only at its end. Until then each value is in one of these fields.
 NUMBER = pa.struct([("whole", pa.int64()), ("real", pa.float64())])
@@ -44,7 +45,7 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
 }
 _ENCODERS: dict[str, Callable[[Any], Any]] = {
     "json": json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode,
-    "pickle": lambda value: pickle.dumps(value, 5),
+    "pickle": lambda value: pickle.dumps(value, PROTOCOL),
 }
 
 

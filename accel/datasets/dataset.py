@@ -1,17 +1,22 @@
-"""The Dataset handle."""
+"""The handles that users hold: a dataset, and a list or chain of them. They import Arrow only to read rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from enum import Enum
 from functools import cached_property
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self
 
-from accel.base.errors import DatasetUsageError, UserError
-from accel.base.names import match_column
+from accel.base.callers import callers
+from accel.base.errors import AccelError, DatasetUsageError, UserError
+from accel.base.names import find_column, match_column
+from accel.datasets.linking import Host, linked, merged
 from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
-from accel.datasets.misreading import TAKES_STREAM, refuse_callers
+from accel.datasets.repeating import check_files, check_first_link, check_result
+from accel.datasets.skipping import Range
 from accel.identity.hashing import Digest
 from accel.identity.values import Reference
 from accel.store.store import Store
@@ -19,26 +24,36 @@ from accel.store.store import Store
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from accel.datasets.linking import Host
-    from accel.datasets.lists import DatasetChain, DatasetList
     from accel.datasets.reading import Block
     from accel.jobs.job import Job
 
-_UNCHANGED: Any = object()
+# The functions that test for a str or a list before they look for an Arrow stream, by package and name.
+_TAKE_A_STREAM = {("polars", "from_arrow")}
+_TAKE_A_LIST = {("polars", "sequence_to_pydf"), ("pandas", "DataFrame.__init__")}
 
 
-class SkipDataset(Exception):
-    """Raise it in a `pre_callback` to pass over the dataset."""
+class _Omitted(Enum):
+    """For arguments to which None means something."""
+
+    NO_DEFAULT = 1
+    UNCHANGED = 2
 
 
-class SkipSlice(Exception):
-    """Raise it in a `pre_callback` to pass over the slice."""
+NO_DEFAULT: Any = _Omitted.NO_DEFAULT
+_UNCHANGED: Any = _Omitted.UNCHANGED
+
+
+class OpenJob(Protocol):
+    def __call__(self, job: str, *, store: Store | None) -> Job: ...
 
 
 class Dataset(str):
     """A dataset, equal to its id: 'dev-2/bad', or just 'dev-2' for the one named default."""
 
-    # The running job, in its own process.
+    __module__ = "accel.dataset"
+
+    # What this layer needs of those above: how to make a Job, and the running job, in its own process.
+    open_job: ClassVar[OpenJob]
     host: ClassVar[Host | None] = None
 
     store: Store
@@ -77,7 +92,7 @@ class Dataset(str):
     @property
     def __arrow_c_stream__(self) -> Callable[..., object]:
         """The whole chain."""
-        refuse_callers(TAKES_STREAM, depth=3, remedy="dataset.to_arrow(chain=True)")
+        _refuse_callers(_TAKE_A_STREAM, depth=3, instead="dataset.to_arrow(chain=True)")
         return lambda requested_schema=None: self.chain().arrow_stream(requested_schema)
 
     @cached_property
@@ -98,9 +113,7 @@ class Dataset(str):
 
     @property
     def job(self) -> Job:
-        from accel.jobs.job import Job
-
-        return Job(self.job_id, store=self.store)
+        return Dataset.open_job(self.job_id, store=self.store)
 
     @property
     def digest(self) -> Digest:
@@ -174,8 +187,6 @@ class Dataset(str):
 
     def chain(self, length: int = -1, reverse: bool = False, stop_ds: Any = None) -> DatasetChain:
         """Oldest first: the newest `length` links, back to but without the one whose content is `stop_ds`'s."""
-        from accel.datasets.lists import DatasetChain
-
         done = _given_dataset(stop_ds, self.store) if isinstance(stop_ds, Mapping) else stop_ds
         stop = Dataset(done, store=self.store).digest if done else None
         links: list[Dataset] = []
@@ -184,8 +195,6 @@ class Dataset(str):
             links.append(link)
             link = link.previous
         if done and links and link is None and isinstance(stop_ds, Mapping):
-            from accel.datasets.repeating import check_files, check_first_link
-
             # This form asks for what a job has not processed, and the chain has turned out not to continue that.
             (previous,) = stop_ds
             check_first_link(links[-1], done, previous)
@@ -235,8 +244,6 @@ class Dataset(str):
         return self._links(chain).to_arrow(columns, range=range)
 
     def _links(self, chain: bool) -> DatasetList:
-        from accel.datasets.lists import DatasetList
-
         return self.chain() if chain else DatasetList([self])
 
     def blocks(self, columns: Iterable[str] | None = None, sliceno: int | None = None) -> list[Block]:
@@ -244,12 +251,12 @@ class Dataset(str):
 
         With no `sliceno` that is the stored order, which lines up with the manifest's columns for any slice count.
         """
-        from accel.datasets.reading import blocks
+        from accel.datasets.rows import StoredRows
         from accel.datasets.slicing import slice_blocks
 
         chosen = self.manifest.columns if columns is None else [self.column(name) for name in columns]
         if sliceno is None:
-            return blocks(self.store, chosen, 0, self.manifest.rows)
+            return StoredRows(self.store, chosen, self.manifest.rows).blocks()
         return slice_blocks(self, chosen, sliceno)
 
     def link_to_here(
@@ -261,36 +268,163 @@ class Dataset(str):
         filename: str | None = None,
     ) -> Dataset:
         """Publish this dataset in the running job, without copying its rows."""
-        from accel.datasets.linking import linked
-        from accel.datasets.repeating import check_result
-
         manifest = replace(linked(self, column_filter, rename or {}), filename=filename or self.filename)
         previous = self.previous if override_previous is _UNCHANGED else override_previous
-        return check_result(_host("link_to_here").add_dataset(manifest, name, previous=previous))
+        return check_result(running_job("link_to_here").add_dataset(manifest, name, previous=previous))
 
     def merge(self, other: Any, name: str = DEFAULT, previous: Any = None, allow_unrelated: bool = False) -> Dataset:
         """Publish the columns of both in the running job. Where they share a name, `other` wins."""
-        from accel.datasets.linking import merged
-        from accel.datasets.repeating import check_result
-
-        host = _host("merge")
+        host = running_job("merge")
         manifest = merged(self, Dataset(other, store=self.store), host, allow_unrelated=allow_unrelated)
         return check_result(host.add_dataset(manifest, name, previous=previous))
 
 
-def _host(purpose: str) -> Host:
+class DatasetList(list[Dataset]):
+    """Datasets that are read one after another."""
+
+    __module__ = "accel.dataset"
+
+    def __getitem__(self, item: Any) -> Any:
+        chosen = super().__getitem__(item)
+        return type(self)(chosen) if isinstance(item, slice) else chosen
+
+    def __len__(self) -> int:
+        _refuse_callers(_TAKE_A_LIST, depth=1, instead="chain.to_arrow()")
+        return super().__len__()
+
+    @property
+    def __arrow_c_stream__(self) -> Callable[..., object]:
+        _refuse_callers(_TAKE_A_STREAM, depth=3, instead="chain.to_arrow()")
+        return self.arrow_stream
+
+    def arrow_stream(self, requested_schema: object = None) -> object:
+        import pyarrow as pa
+
+        return pa.RecordBatchReader.from_batches(*self._stream(None, None, None)).__arrow_c_stream__(requested_schema)
+
+    def iterate(self, sliceno: int | str | None, columns: Any = None, **options: Any) -> Iterator[Any]:
+        return Dataset.iterate_list(sliceno, columns, self, **options)
+
+    def batches(
+        self, sliceno: int | None = None, columns: Any = None, *, range: Any = None, dictionaries: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """All have one schema: types are widened, and a column that a member lacks is null there."""
+        return self._stream(sliceno, columns, range, dictionaries)[1]
+
+    def to_arrow(self, columns: Any = None, *, range: Any = None) -> pa.Table:
+        import pyarrow as pa
+
+        schema, batches = self._stream(None, columns, range)
+        return pa.Table.from_batches(batches, schema)
+
+    def _stream(
+        self, sliceno: Any, columns: Any, within: Any, dictionaries: bool = False
+    ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        from accel.datasets.streaming import stream
+
+        names = [columns] if isinstance(columns, str) else list(columns or ()) or None
+        return stream(
+            list(self),
+            None if sliceno == "roundrobin" else sliceno,
+            names,
+            Range.parse(within),
+            dictionaries=dictionaries,
+        )
+
+    def lines(self, sliceno: int | None = None) -> int:
+        return sum(link.manifest.rows if sliceno is None else link.lines[sliceno] for link in self)
+
+    def min(self, column: str) -> Any:
+        return min((own.min for own in self._columns(column) if own.min is not None), default=None)
+
+    def max(self, column: str) -> Any:
+        return max((own.max for own in self._columns(column) if own.max is not None), default=None)
+
+    def column_counts(self) -> Counter[str]:
+        """For each column, how many members have it."""
+        return Counter(name for link in self for name in link.columns)
+
+    def column_count(self, column: str, types: Any = None, none_support: bool | None = None) -> int:
+        return len(self.with_column(column, types, none_support))
+
+    def with_column(self, column: str, types: Any = None, none_support: bool | None = None) -> Self:
+        """The members that have the column, with one of those types and that none_support if they are given."""
+        wanted = [types] if isinstance(types, str) else types
+
+        def has_it(link: Dataset) -> bool:
+            own = _column_of(link, column)
+            return own is not None and (not wanted or own.type in wanted) and none_support in (None, own.none_support)
+
+        return self.filter(has_it)
+
+    def none_support(self, column: str) -> bool:
+        return any(own.none_support for own in self._columns(column))
+
+    def filter(self, predicate: Callable[[Dataset], Any]) -> Self:
+        return type(self)(filter(predicate, self))
+
+    def range(self, column: str, start: Any = None, stop: Any = None) -> Self:
+        """The members whose bounds allow a value from `start` up to `stop`."""
+        within = Range(column, start, stop)
+        return self.with_column(column).filter(lambda link: within.touches(link.column(column)))
+
+    def _columns(self, name: str) -> list[Column]:
+        return [own for link in self if (own := _column_of(link, name))]
+
+
+class DatasetChain(DatasetList):
+    """What `Dataset.chain` gives."""
+
+    __module__ = "accel.dataset"
+
+
+def chain_rows(dataset: Dataset, known: dict[Digest, int]) -> int | None:
+    """None if a link is missing. `known` has the rows of chains by their content, and grows.
+
+    It is for counting many chains that share most of their links, as a table's versions do.
+    """
+    links = []
+    link: Dataset | None = dataset
+    try:
+        while link and link.digest not in known:
+            links.append(link)
+            link = link.previous
+    except AccelError:
+        return None
+    total = known[link.digest] if link else 0
+    for link in reversed(links):
+        total = known[link.digest] = total + link.manifest.rows
+    return total
+
+
+def running_job(purpose: str) -> Host:
     if Dataset.host is None:
         raise UserError(f"{purpose} works only inside a running method.")
     return Dataset.host
 
 
 def _given_dataset(spec: Mapping[Any, str], store: Store | None) -> Any:
-    from accel.jobs.job import Job
-
     if len(spec) != 1:
         raise DatasetUsageError(f"{spec!r} must have one entry: a job, and the name of one of its inputs.")
     ((source, input_name),) = spec.items()
     if not source:
         return None
-    job = Job(str(source).partition("/")[0], store=store or getattr(source, "store", None))
+    job = Dataset.open_job(str(source).partition("/")[0], store=store or getattr(source, "store", None))
     return getattr(job.params.datasets, input_name)
+
+
+def _column_of(link: Dataset, name: str) -> Column | None:
+    found = find_column(name, link.manifest.by_name)
+    return None if found is None else link.manifest.by_name[found]
+
+
+def _refuse_callers(functions: Collection[tuple[str, str]], *, depth: int, instead: str) -> None:
+    """Raises if one of `functions` has called the handle's method, through fewer than `depth` others.
+
+    They would make a table of the ids, and do nothing to the handle that users' own code does not do too.
+    """
+    for caller in islice(callers(), 1, 1 + depth):
+        if (caller.package, caller.function) in functions:
+            raise TypeError(
+                f"{caller.package} would take the ids of datasets for their rows. Give it {instead} instead."
+            )

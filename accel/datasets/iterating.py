@@ -1,23 +1,37 @@
 """Reading rows as Python values. The work is done a block at a time, and the rows are chained in C."""
 
+from __future__ import annotations
+
 import builtins
 import inspect
+import json
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import date, datetime, time
+from decimal import Decimal
 from itertools import chain, compress, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column, match_column, suggestion
+from accel.datasets import pickles
 from accel.datasets.column_order import check_unpacking, latest_read
-from accel.datasets.dataset import Dataset, SkipDataset, SkipSlice
 from accel.datasets.manifest import Column
-from accel.datasets.python_values import python_values
-from accel.datasets.ranges import Range
 from accel.datasets.reading import Block
+from accel.datasets.skipping import Range, SkipDataset, SkipSlice
 from accel.datasets.slicing import check_sliceno, slice_blocks
 
+if TYPE_CHECKING:
+    from accel.datasets.dataset import Dataset
+
 Function = Callable[..., Any]
+
+_ARRAY_CODES = {pa.int32(): "i", pa.int64(): "q", pa.float32(): "f", pa.float64(): "d"}
+_DECODERS: dict[str, Function] = {"json": json.loads, "pickle": pickles.loads}
+_EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +143,8 @@ class _Iteration:
         self._report(None)
 
     def _report(self, text: str | None) -> None:
-        if self._options.status_reporting:
-            self._links[0].store.observer.reading(text)
+        if self._options.status_reporting and (host := self._links[0].host):
+            host.report_reading(text)
 
     def _blocks(self, link: Dataset, sliceno: int | None) -> list[Block]:
         if not link.manifest.rows:
@@ -203,3 +217,44 @@ class _Callback:
 
 def _on_position(keep: Function, position: int | None) -> Function:
     return keep if position is None else lambda row: keep(row[position])
+
+
+def python_values(values: pa.ChunkedArray, type_name: str) -> Iterable[Any]:
+    """No Python code is run for each row where that can be avoided."""
+    chunks = [_values(chunk) for chunk in values.chunks if len(chunk)]
+    found = chunks[0] if len(chunks) == 1 else chain.from_iterable(chunks)
+    # Decoded for each row, even from a dictionary: the caller may change what it gets.
+    return _mapped(_DECODERS[type_name], found, values.null_count) if type_name in _DECODERS else found
+
+
+def _values(values: pa.Array) -> Iterable[Any]:
+    kind, nulls = values.type, values.null_count
+    if pa.types.is_dictionary(kind):
+        if len(values.dictionary) > len(values):
+            return _values(values.dictionary_decode())
+        distinct = [*_values(values.dictionary), None]
+        return map(distinct.__getitem__, _values(values.indices.fill_null(-1) if nulls else values.indices))
+    if kind in _ARRAY_CODES and not nulls:
+        width = kind.byte_width
+        numbers = array(_ARRAY_CODES[kind])
+        numbers.frombytes(values.buffers()[1].slice(values.offset * width, len(values) * width))
+        return numbers
+    # Arrow's own conversion of the types below is five to twenty times slower.
+    if pa.types.is_date(kind):
+        import pyarrow.compute as pc
+
+        return _mapped(date.fromordinal, _values(pc.add(values.view(pa.int32()), _EPOCH_ORDINAL)), nulls)
+    if pa.types.is_timestamp(kind):
+        import pyarrow.compute as pc
+
+        texts = values.view(pa.timestamp("us")).cast(pa.string())
+        texts = pc.binary_join_element_wise(texts, "Z", "") if kind.tz else texts
+        return _mapped(datetime.fromisoformat, texts.to_pylist(), nulls)
+    if pa.types.is_time(kind) or pa.types.is_decimal(kind):
+        parse = time.fromisoformat if pa.types.is_time(kind) else Decimal
+        return _mapped(parse, values.cast(pa.string()).to_pylist(), nulls)
+    return list(values.to_pylist())
+
+
+def _mapped(function: Callable[[Any], Any], values: Iterable[Any], nulls: int) -> Iterable[Any]:
+    return (None if value is None else function(value) for value in values) if nulls else map(function, values)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import match_column
-from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Manifest
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from accel.datasets.dataset import Dataset
     from accel.datasets.parts import Part
 
 
@@ -23,6 +23,9 @@ class Host(Protocol):
     def add_dataset(self, manifest: Manifest, name: str, *, previous: Any) -> Dataset: ...
 
     def write_parts(self, tables: Iterable[pa.Table]) -> list[Part]: ...
+
+    def report_reading(self, text: str | None) -> None:
+        """What an iteration has come to, for the progress display. None when it is over."""
 
 
 def linked(source: Dataset, keep: Iterable[str] | None, rename: Mapping[str, str | None]) -> Manifest:
@@ -107,7 +110,7 @@ def _ancestry(dataset: Dataset) -> set[str]:
 def _same_values(owner: Dataset, one: Column, other: Column) -> bool:
     if one.runs == other.runs:
         return True
-    from accel.datasets.reading import blocks
+    from accel.datasets.rows import StoredRows
 
-    tables = (block.read() for block in blocks(owner.store, [one, other], 0, one.rows))
+    tables = StoredRows.over(owner.store, [one, other]).tables()
     return all(table.column(0).equals(table.column(1)) for table in tables)

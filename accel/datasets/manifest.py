@@ -29,6 +29,9 @@ class Run(NamedTuple):
     high: Encoded = None
 
 
+Run.__module__ = "accel.dataset"
+
+
 def null_run(rows: int) -> Run:
     return Run(None, "", rows, rows)
 
@@ -36,6 +39,8 @@ def null_run(rows: int) -> Run:
 @dataclass(frozen=True)
 class Column:
     """`type` is a name from accel.datasets.types. A part may hold a narrower type; reading widens it."""
+
+    __module__ = "accel.dataset"
 
     name: str
     type: str

@@ -5,16 +5,20 @@ processed, so only the way that they were made tells them apart. That is read fr
 as a look at them: it can refuse a job, but never changes what one makes.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accel.base.errors import DatasetUsageError
-from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import split_dataset_id
 from accel.identity.hashing import Digest
 from accel.identity.keys import references
 from accel.identity.values import decode, replace_ids
+
+if TYPE_CHECKING:
+    from accel.datasets.dataset import Dataset
 
 # For each method that makes a table's next version: the input with the version before, and a name for the deed.
 _VERSIONING = {"loads.edit": ("table", "an edit"), "loads.add": ("table", "an import"), "archive": ("into", "archive")}
@@ -90,7 +94,7 @@ def _repetition(first: Dataset, done: Dataset, steps: int) -> str | None:
     return _inherited(new, old, if_grown, steps - 1) if steps else None
 
 
-def _inherited(new: "_Step", old: "_Step", if_grown: str | None, steps: int) -> str | None:
+def _inherited(new: _Step, old: _Step, if_grown: str | None, steps: int) -> str | None:
     """Why the inputs of `new` have rows of those of `old`. `if_grown` is the answer for a chain with more links."""
     cause = None
     for now, before in new.changed_since(old):
@@ -140,7 +144,7 @@ class _Step:
     takes_all: bool
 
     @classmethod
-    def of(cls, link: Dataset) -> "_Step | None":
+    def of(cls, link: Dataset) -> _Step | None:
         if not (link.job_id in link.store.running or link.store.has_job(link.job_id)):
             return None
         setup = link.store.setup(link.job_id)
@@ -157,7 +161,7 @@ class _Step:
             setup.method in _WHOLE_CHAIN and is_whole,
         )
 
-    def changed_since(self, old: "_Step") -> list[tuple[Dataset, Dataset]]:
+    def changed_since(self, old: _Step) -> list[tuple[Dataset, Dataset]]:
         """Each input that differs, now and before. None of them, unless the two steps are otherwise the same."""
         if (self.method, self.recipe) != (old.method, old.recipe):
             return []
@@ -192,4 +196,4 @@ def _stored(user: Dataset, dataset: str) -> Dataset | None:
     """A job stands for its default dataset."""
     job, name = split_dataset_id(dataset)
     is_there = user.store.has_job(job) and name in user.store.record(job).datasets
-    return Dataset(dataset, store=user.store) if is_there else None
+    return type(user)(dataset, store=user.store) if is_there else None

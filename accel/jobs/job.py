@@ -1,27 +1,33 @@
-"""The Job handle: a finished job's parameters, files and datasets."""
+"""The handles that users hold: a job with its parameters, files and datasets, a list of jobs, and one file of a job."""
 
 from __future__ import annotations
 
 import fnmatch
 import json
 import os
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import IO, Any, NamedTuple, NoReturn, Self
 
 from accel.base.errors import NoSuchDatasetError, UserError
-from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import DEFAULT
+from accel.base.names import suggestion
+from accel.datasets import pickles
+from accel.datasets.dataset import NO_DEFAULT, Dataset, DatasetChain, DatasetList
+from accel.datasets.manifest import DEFAULT, Column
 from accel.dotdict import DotDict
-from accel.identity.values import Reference
-from accel.store.record import OUTPUT_PREFIX
+from accel.identity.keys import GROUPS, Arguments
+from accel.identity.values import Reference, decode, replace_ids
+from accel.jobs.result_links import link_result
+from accel.store.record import OUTPUT_PREFIX, Record
 from accel.store.store import Store, split_id
 
-if TYPE_CHECKING:
-    from accel.datasets.lists import DatasetList
-    from accel.jobs.job_list import JobList
-
-NO_DEFAULT: Any = object()
 RESULT = "result.pickle"
+
+# Fields of params that can be equal in two jobs. Looking at any other ties the looker to that very job.
+_COMPARABLE = {*GROUPS, "method", "package", "hash", "caption", "slices", "seed", "versions"}
 
 
 def open_to_read(path: str, mode: str, encoding: str | None, errors: str | None) -> IO[Any]:
@@ -33,6 +39,8 @@ def open_to_read(path: str, mode: str, encoding: str | None, errors: str | None)
 
 class Job(str):
     """A job, equal to its id."""
+
+    __module__ = "accel.job"
 
     store: Store
     _alias: str | None
@@ -77,9 +85,7 @@ class Job(str):
 
     @cached_property
     def params(self) -> DotDict:
-        from accel.jobs.params import params_of
-
-        return params_of(self)
+        return _params_of(self)
 
     @property
     def post(self) -> DotDict:
@@ -108,9 +114,7 @@ class Job(str):
         self, filename: str = RESULT, sliceno: int | None = None, encoding: str = "bytes", default: Any = NO_DEFAULT
     ) -> Any:
         """Unpickle a file. With no name, that is what `synthesis` returned."""
-        import pickle
-
-        return self._read(filename, sliceno, default, lambda file: pickle.load(file, encoding=encoding))
+        return self._read(filename, sliceno, default, lambda file: pickles.load(file, encoding))
 
     def json_load(self, filename: str = "result.json", sliceno: int | None = None, default: Any = NO_DEFAULT) -> Any:
         return self._read(filename, sliceno, default, lambda file: json.load(file, object_pairs_hook=DotDict))
@@ -137,8 +141,6 @@ class Job(str):
 
     @property
     def datasets(self) -> DatasetList:
-        from accel.datasets.lists import DatasetList
-
         self._look("content")
         return DatasetList(Dataset(self, name) for name in self.store.record(self).datasets)
 
@@ -160,8 +162,6 @@ class Job(str):
 
     def chain(self, length: int = -1, reverse: bool = False, stop_job: Any = None) -> JobList:
         """Follow `jobs.previous`, oldest first, back to but without `stop_job`."""
-        from accel.jobs.job_list import JobList
-
         if isinstance(stop_job, dict):
             ((owner, name),) = stop_job.items()
             stop_job = Job(owner, store=self.store).params.jobs[name] if owner else None
@@ -189,8 +189,6 @@ class Job(str):
         header: str | None = None,
         description: str | None = None,
     ) -> None:
-        from accel.jobs.result_links import link_result
-
         link_result(self, filename, linkname, header, description)
 
     def link_to_here(self, filename: str = RESULT) -> None:
@@ -212,6 +210,61 @@ class Job(str):
         self.store.observer.looked(self, facet)
 
 
+Dataset.open_job = Job
+
+
+class JobList(list[Job]):
+    """Indexed by position, or by name: the last job with that method or alias."""
+
+    __module__ = "accel.job"
+
+    def __getitem__(self, item: Any) -> Any:
+        if isinstance(item, str):
+            if found := self.find(item):
+                return found[-1]
+            raise IndexError(f"The list has no job {item!r}.{suggestion(item, (job.method for job in self))}")
+        chosen = super().__getitem__(item)
+        return JobList(chosen) if isinstance(item, slice) else chosen
+
+    def get(self, item: str | int, default: Any = None) -> Any:
+        try:
+            return self[item]
+        except IndexError:
+            return default
+
+    def find(self, method: str) -> JobList:
+        return JobList(job for job in self if job.method == method)
+
+    @property
+    def as_tuples(self) -> list[tuple[str, Job]]:
+        return [(job.method, job) for job in self]
+
+    @property
+    def pretty(self) -> str:
+        if not self:
+            return "JobList([])"
+        width = max(len(job.method) for job in self)
+        lines = [f"   [{index:3}] {job.method:>{width}} : {job}" for index, job in enumerate(self)]
+        return "\n".join(["JobList(", *lines, ")"])
+
+    @property
+    def exectime(self) -> DotDict:
+        """Seconds in total and for each method. A job that is listed twice counts once."""
+        per_method: dict[str, float] = {}
+        for job in dict.fromkeys(self):
+            per_method[job.method] = per_method.get(job.method, 0) + job.params.exectime.total
+        return DotDict(total=sum(per_method.values()), per_method=per_method)
+
+    def print_exectimes(self, verbose: bool = True) -> None:
+        times = self.exectime
+        if verbose and times.per_method:
+            print("Time per method:")
+            width = max(map(len, times.per_method))
+            for method, seconds in sorted(times.per_method.items(), key=lambda item: -item[1]):
+                print(f"   {method:<{width}}  {seconds:.1f} seconds  ({seconds / times.total:.0%})")
+        print(f"Total time {times.total:.1f} seconds")
+
+
 class _JobWithFile(NamedTuple):
     job: Job
     name: str
@@ -221,6 +274,8 @@ class _JobWithFile(NamedTuple):
 
 class JobWithFile(_JobWithFile):
     """One file of a job, to pass as an option."""
+
+    __module__ = "accel.job"
 
     def __new__(cls, job: str, name: str, sliced: bool = False, extra: Any = None) -> Self:
         return super().__new__(cls, Job(job), os.fspath(name), bool(sliced), extra)
@@ -249,6 +304,43 @@ class JobWithFile(_JobWithFile):
         return sliceno
 
 
+@dataclass(frozen=True)
+class SavedFile:
+    """What `job.save` and `job.json_save` return."""
+
+    job: Job
+    name: str
+    sliceno: int | None
+    is_json: bool
+
+    def __post_init__(self) -> None:
+        # In a pickle, a job is only its id.
+        object.__setattr__(self, "job", Job(self.job))
+
+    @property
+    def filename(self) -> str:
+        return self.name if self.sliceno is None else f"{self.name}.{self.sliceno}"
+
+    @property
+    def path(self) -> str:
+        return self.job.filename(self.name, self.sliceno)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SavedFile, (str(self.job), self.name, self.sliceno, self.is_json)
+
+    def load(self) -> Any:
+        return (self.job.json_load if self.is_json else self.job.load)(self.name, self.sliceno)
+
+    def wait(self) -> None:
+        """Saving is never left to the background, so there is nothing to wait for."""
+
+    def jobwithfile(self, extra: Any = None) -> JobWithFile:
+        return self.job.withfile(self.name, self.sliceno is not None, extra)
+
+
+SavedFile.__module__ = "accel.job"
+
+
 class NoJob(str):
     """An input that was not given: empty, false, and with nothing to load."""
 
@@ -271,6 +363,118 @@ class NoJob(str):
         return set()
 
     def chain(self, *arguments: Any, **keywords: Any) -> JobList:
-        from accel.jobs.job_list import JobList
-
         return JobList()
+
+
+class NoDataset(str):
+    """An input that was not given: empty, false, and with an empty chain. Reading its rows is an error."""
+
+    job = NoJob()
+    lines = (0,)
+    previous = parent = hashlabel = filename = caption = None
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, ("",)
+
+    def chain(self, *arguments: Any, **keywords: Any) -> DatasetChain:
+        return DatasetChain()
+
+    def iterate(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NoSuchDatasetError("This input was not given. Pass it in the build script, or test for it with `if`.")
+
+    iterate_chain = batches = to_arrow = link_to_here = merge = iterate
+
+
+def revive_arguments(arguments: Arguments, store: Store) -> dict[str, DotDict]:
+    """For each of options, datasets and jobs, its values by name."""
+
+    def revive(reference: Reference) -> Any:
+        if reference.kind == "dataset":
+            return Dataset(reference.id, store=store)
+        job = Job(reference.id, store=store)
+        return job if reference.kind == "job" else JobWithFile(job, *reference.detail)
+
+    def as_input(value: Any, list_type: type, unset: type) -> Any:
+        return list_type(item or unset() for item in value) if isinstance(value, list) else value or unset()
+
+    options, datasets, jobs = (
+        {name: decode(value, revive) for name, value in arguments[group].items()} for group in GROUPS
+    )
+    return {
+        "options": _dotted(options),
+        "datasets": DotDict({name: as_input(value, DatasetList, NoDataset) for name, value in datasets.items()}),
+        "jobs": DotDict({name: as_input(value, JobList, NoJob) for name, value in jobs.items()}),
+    }
+
+
+def _dotted(value: Any) -> Any:
+    if isinstance(value, dict):
+        kind = OrderedDict if isinstance(value, OrderedDict) else DotDict
+        return kind({key: _dotted(item) for key, item in value.items()})
+    return [_dotted(item) for item in value] if isinstance(value, list) else value
+
+
+class _WatchedParams(DotDict):
+    """Reports each field that is looked at, so that a job depends on those fields alone."""
+
+    __slots__ = ("_report",)
+
+    def __init__(self, fields: dict[str, Any], report: Callable[[str], None]) -> None:
+        super().__init__(fields)
+        object.__setattr__(self, "_report", report)
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        self._report(name if name in _COMPARABLE else "identity")
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401 - this is get
+
+    def __iter__(self) -> Iterator[str]:
+        # Overriding this makes dict(params) and {**params} go through __getitem__.
+        return super().__iter__()
+
+    def _whole(self) -> DotDict:
+        return DotDict({name: self[name] for name in self})
+
+    def items(self) -> Any:
+        return self._whole().items()
+
+    def values(self) -> Any:
+        return self._whole().values()
+
+    def __repr__(self) -> str:
+        return repr(self._whole())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DotDict, (dict(self._whole()),)
+
+
+def _params_of(job: Job) -> DotDict:
+    store = job.store
+    setup = store.setup(job)
+    arguments = {
+        group: {name: replace_ids(value, lambda used: store.present_id(job, used.id)) for name, value in values.items()}
+        for group, values in setup.arguments.items()
+    }
+    fields = {
+        **revive_arguments(arguments, store),
+        "jobid": job,
+        "method": setup.method,
+        "package": setup.module.rpartition(".")[0],
+        "hash": setup.code,
+        "caption": setup.caption,
+        "slices": setup.project_slices,
+        # From the key, so that a clean build draws the same numbers.
+        "seed": int(setup.key[:15], 16),
+        "versions": DotDict(python=sys.version, **setup.packages),
+        "starttime": setup.started,
+    }
+    if isinstance(setup, Record):
+        fields |= {"endtime": setup.ended, "exectime": DotDict(setup.exectime)}
+    return _WatchedParams(fields, lambda facet: store.observer.looked(job, facet))

@@ -5,13 +5,16 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from accel.base.errors import UserError
 from accel.base.names import suggestion
-from accel.jobs.job import Job
 from accel.store import durable
 from accel.store.record import RESERVED_PREFIX
 from accel.store.store import Store
+
+if TYPE_CHECKING:
+    from accel.jobs.job import Job
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Result:
     description: str | None = None
 
 
-def link_result(job: Job, filename: str, linkname: str | None, header: str | None, description: str | None) -> None:
+def link_result(job: "Job", filename: str, linkname: str | None, header: str | None, description: str | None) -> None:
     """Create or replace the link. A `linkname` that ends in '/' is a folder to put it in."""
     if job.store.running:
         raise UserError("link_result works only in build scripts: a reused job would not run it again.")

@@ -2,10 +2,13 @@
 
 import os
 import re
+from typing import Any
 
-from accel.base.errors import NoSuchDatasetError, NoSuchJobError
+from accel.base.errors import NoSuchDatasetError, NoSuchJobError, UserError
 from accel.base.names import suggestion
+from accel.base.project import find_project
 from accel.datasets.dataset import Dataset
+from accel.identity.values import Reference
 from accel.jobs.job import Job
 from accel.store.store import JOB_ID, Store
 
@@ -14,6 +17,52 @@ _MOTION_SIGNS = "~+^<>.!"
 _LONGEST = 4096
 # A colon in a time of day does not end the list's part.
 _IN_LIST = r":([^:]*(?:(?<=[T ]\d\d)(?::\d\d){1,2}[^:/]*)*):(.*)"
+
+
+class OpenDataset:
+    """A Dataset in all but being a str, which Polars would take for a sequence of letters."""
+
+    __module__ = "accel.dataset"
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.__dataset__ = dataset
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__dataset__, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*dir(self.__dataset__)} - {*dir(str)})
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.__dataset__.chain().arrow_stream(requested_schema)
+
+    def __reference__(self) -> Reference:
+        return self.__dataset__.__reference__()
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__dataset__ == getattr(other, "__dataset__", other))
+
+    def __hash__(self) -> int:
+        return hash(self.__dataset__)
+
+    def __str__(self) -> str:
+        return str(self.__dataset__)
+
+    def __repr__(self) -> str:
+        return f"open_dataset({str(self)!r})"
+
+
+def open_dataset(spec: str, project: str | os.PathLike[str] | None = None) -> OpenDataset:
+    """The dataset that `ax ds SPEC` shows. `project` is a folder in the project; the default is the current one."""
+    if Dataset.host is not None:
+        raise UserError(
+            f"A method cannot open {spec!r} by itself: its job would be reused after that has changed. "
+            "Declare an input in `datasets`, and pass it from the build script."
+        )
+    store = Store.current() if project is None else Store(find_project(os.path.abspath(project)))
+    return OpenDataset(resolve_dataset(store, str(spec)))
 
 
 def resolve_job(store: Store, spec: str) -> Job:
@@ -51,14 +100,14 @@ def _follow(store: Store, head: str, entry: str | None) -> str:
     cut = next((index for index, sign in enumerate(head) if sign in _MOTION_SIGNS), len(head))
     if entry is None and cut == len(head):
         return _job_id(store, head)
-    from accel.jobs import motions, urd_specs
+    from accel.jobs import urd_specs
 
     if entry is None:
-        return motions.follow(store, _job_id(store, head[:cut]), head[cut:])
+        return urd_specs.follow(store, _job_id(store, head[:cut]), head[cut:])
     joblist = urd_specs.entry_jobs(store, entry)
     if joblist.find(head):
         cut = len(head)
-    return motions.follow(store, urd_specs.pick(joblist, head[:cut], entry), head[cut:])
+    return urd_specs.follow(store, urd_specs.pick(joblist, head[:cut], entry), head[cut:])
 
 
 def _job_id(store: Store, spec: str) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from accel.base.channel import Channel, Hangup, Message
-from accel.runtime import pickling
+from accel.datasets import pickles
 from accel.runtime.dead_pools import polars_has_threads, report_stall
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
@@ -112,7 +112,7 @@ def _run_slice(
             writers = job.writers.handover()
             if keep_result:
                 with open(result_path(job, sliceno), "wb") as file:
-                    pickling.dump(result, file)
+                    pickles.dump(result, file)
     except BaseException as error:
         parent.send({"op": "failed", "text": describe_failure(error)})
     else:

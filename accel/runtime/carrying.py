@@ -18,12 +18,12 @@ from pathlib import PosixPath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from accel.datasets.dataset import Dataset
-from accel.datasets.lists import DatasetChain, DatasetList, NoDataset
+from accel.datasets.dataset import NO_DEFAULT, Dataset
+from accel.datasets.lists import DatasetChain, DatasetList
 from accel.dotdict import DotDict
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.installation import is_accel_file, is_installed_file
-from accel.jobs.job import NO_DEFAULT, Job, JobWithFile, NoJob
+from accel.jobs.job import Job, JobWithFile, NoDataset, NoJob
 from accel.jobs.job_list import JobList
 from accel.methods import option_types
 from accel.runtime.running_job import RunningJob

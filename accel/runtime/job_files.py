@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from accel.base.errors import UserError
-from accel.jobs.job import Job, JobWithFile
 from accel.store.record import RESERVED_PREFIX
 
 
@@ -78,37 +77,3 @@ class JobFiles:
         if self.registered - {result}:
             return sorted((self.registered | {result}).intersection(existing))
         return sorted(name for name in existing if "/" not in name)
-
-
-@dataclass(frozen=True)
-class SavedFile:
-    """What `job.save` and `job.json_save` return."""
-
-    job: Job
-    name: str
-    sliceno: int | None
-    is_json: bool
-
-    @property
-    def filename(self) -> str:
-        return self.name if self.sliceno is None else f"{self.name}.{self.sliceno}"
-
-    @property
-    def path(self) -> str:
-        return self.job.filename(self.name, self.sliceno)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _saved_file, (str(self.job), self.name, self.sliceno, self.is_json)
-
-    def load(self) -> Any:
-        return (self.job.json_load if self.is_json else self.job.load)(self.name, self.sliceno)
-
-    def wait(self) -> None:
-        """Saving is never left to the background, so there is nothing to wait for."""
-
-    def jobwithfile(self, extra: Any = None) -> JobWithFile:
-        return self.job.withfile(self.name, self.sliceno is not None, extra)
-
-
-def _saved_file(job: str, name: str, sliceno: int | None, is_json: bool) -> SavedFile:
-    return SavedFile(Job(job), name, sliceno, is_json)

@@ -11,17 +11,15 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 from accel.base.channel import Channel
 from accel.base.errors import DatasetUsageError, UserError
 from accel.base.parallel import ordered_map
-from accel.datasets.dataset import Dataset
-from accel.datasets.lists import DatasetList
+from accel.datasets import pickles
+from accel.datasets.dataset import Dataset, DatasetList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
 from accel.identity.files import absolute_path
 from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
-from accel.jobs.job import RESULT, Job, open_to_read
-from accel.jobs.job_list import JobList
-from accel.runtime import pickling
+from accel.jobs.job import RESULT, Job, JobList, SavedFile, open_to_read
 from accel.runtime.calls import build_request
-from accel.runtime.job_files import JobFiles, SavedFile
+from accel.runtime.job_files import JobFiles
 from accel.runtime.open_writers import OpenWriters
 from accel.runtime.status import Activity
 from accel.store.staging import Attempt, stage_object
@@ -112,7 +110,7 @@ class RunningJob(Job):
         background: bool = False,
     ) -> SavedFile:
         with self.open(filename, "wb", sliceno, temp=temp) as file:
-            pickling.dump(obj, file)
+            pickles.dump(obj, file)
         return SavedFile(self, os.fspath(filename), sliceno, is_json=False)
 
     def json_save(
@@ -144,6 +142,9 @@ class RunningJob(Job):
     def progress(self, done: float, total: float | None = None, unit: str = "rows") -> None:
         """Move the progress bar. Cheap enough to call often."""
         self.activity.progress(done, total, unit)
+
+    def report_reading(self, text: str | None) -> None:
+        self.activity.reading(text)
 
     def setting(self, name: str) -> Any:
         """A key of accel.toml. The job is then reused only while that has the same value."""

@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from accel.base.channel import Message
+from accel.datasets import pickles
 from accel.jobs.job import RESULT
-from accel.runtime import pickling
 from accel.runtime.analysis import StageFailed, result_path, run_slices
 from accel.runtime.failure import describe_failure
 from accel.runtime.injection import call_with
@@ -88,7 +88,7 @@ class Stages:
     def _keep(self, result: Any) -> None:
         if result is not None:
             with open(f"{self._job.attempt.folder}/{RESULT}", "wb") as file:
-                pickling.dump(result, file)
+                pickles.dump(result, file)
 
     @contextmanager
     def _stage(self, stage: str, output: str | None = None) -> Iterator[None]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from accel.base.errors import DatasetUsageError
 from accel.base.names import match_column, suggestion
 from accel.datasets.accepting import ColumnRule, Refused
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import NO_DEFAULT, Dataset
 from accel.datasets.linking import in_current_slices
 from accel.datasets.manifest import DEFAULT, Column, Manifest
 from accel.datasets.partitioning import slice_of, slice_of_value
@@ -21,7 +21,6 @@ from accel.datasets.parts import columns_over
 from accel.datasets.reading import blocks
 from accel.datasets.repeating import check_result
 from accel.datasets.slicing import check_sliceno
-from accel.jobs.job import NO_DEFAULT
 from accel.runtime.row_stream import RowStream
 from accel.runtime.running_job import RunningJob
 

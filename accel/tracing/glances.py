@@ -5,10 +5,10 @@ Python raises no audit event for these. What libraries look at for their own pur
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from types import FrameType
+from collections.abc import Callable
 from typing import Any
 
+from accel.base.callers import callers
 from accel.identity.installation import is_users_file
 from accel.identity.reads import CTIME, ENTRY, MTIME
 from accel.identity.variables import EVERY_VARIABLE
@@ -73,19 +73,12 @@ class _FirstFinder:
 
     def find_spec(self, name: str, folders: object = None, target: object = None) -> None:
         is_candidate = folders is None and name not in sys.stdlib_module_names
-        if is_candidate and any(is_users_file(frame.f_code.co_filename) for frame in _callers()):
+        if is_candidate and any(is_users_file(caller.file) for caller in callers()):
             self._on_import(name)
 
 
 def _is_asked_by_user() -> bool:
-    for frame in _callers():
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_globals is not globals() and package not in _GO_BETWEENS:
-            return is_users_file(frame.f_code.co_filename)
+    for caller in callers():
+        if caller.module != __name__ and caller.package not in _GO_BETWEENS:
+            return is_users_file(caller.file)
     return False
-
-
-def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame := frame and frame.f_back:
-        yield frame

@@ -14,15 +14,16 @@ import threading
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import partial, wraps
+from itertools import islice
 from typing import Any
 
+from accel.base.callers import callers
 from accel.base.errors import UserError
 from accel.base.project import LOCAL, Project
 from accel.identity.files import absolute_path, settle, signature_of
 from accel.identity.hashing import hash_file
 from accel.identity.installation import is_accel_file, is_installed_file
 from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE, outward_state
-from accel.runtime.running_job import RunningJob
 from accel.store.record import RECORD_NAME
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
 from accel.tracing import glances
@@ -38,6 +39,14 @@ _SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/std", "/dev/null", "/dev/tty", "
 # For each audit event that changes a path, which of its arguments are paths.
 _CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,), "os.link": (1,)}
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect", *_CHANGES})
+# They list folders to find modules, which is no reading of data.
+_IMPORTERS = (
+    "importlib",
+    "importlib_metadata",
+    "importlib_resources",
+    "_frozen_importlib",
+    "_frozen_importlib_external",
+)
 
 # Python raises no audit event for these, and os.path.exists rests on them.
 _PROBES = ("stat", "lstat", "access", "readlink")
@@ -109,9 +118,6 @@ class Watcher(Observer):
         if (facet, job) not in self._seen:
             self._seen.add((facet, job))
             self._append(LOOKED, job, facet)
-
-    def reading(self, text: str | None) -> None:
-        RunningJob.current("Reporting").activity.reading(text)
 
     def used_setting(self, name: str) -> None:
         self._once(SETTING, name)
@@ -214,7 +220,7 @@ class Watcher(Observer):
                 self.note(WROTE, arguments[index])
             if event in ("os.symlink", "os.link"):
                 self._linked(*map(os.fsdecode, arguments[:2]), symbolic=event == "os.symlink")
-        elif not sys._getframe(1).f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
+        elif not any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
             self.note(LISTING, "." if arguments[0] is None else arguments[0])
 
     def _linked(self, target: str, link: str, *, symbolic: bool) -> None:

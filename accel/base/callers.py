@@ -1,0 +1,27 @@
+"""Who has called us. No other module looks at the frames of running code."""
+
+import inspect
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+
+class Caller(NamedTuple):
+    module: str
+    function: str
+    file: str
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+
+def callers() -> Iterator[Caller]:
+    """Outwards, from whoever called the function that asks."""
+    here = inspect.currentframe()
+    return _above(here and here.f_back)
+
+
+def _above(frame: FrameType | None) -> Iterator[Caller]:
+    while frame := frame and frame.f_back:
+        yield Caller(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname, frame.f_code.co_filename)
