@@ -7,13 +7,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import DatasetUsageError, InputError, UserError
+from accel.base.errors import DatasetUsageError, InputError, Setting, UserError
 from accel.base.names import find_column
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Manifest
-from accel.datasets.pieces import rows_in
-from accel.ops.key_matching import Keys, check_keys, key_columns
+from accel.datasets.manifest import LATE_SNAPSHOT, Manifest
+from accel.datasets.rows import StoredRows
+from accel.ops.keys import key_columns, refuse_bad_keys
 from accel.ops.merging import Merged, Policy, Revision, by_name, changed_rows, count_true, merge_by_key
 from accel.runtime.running_job import RunningJob
 
@@ -80,13 +80,26 @@ class _History(_Timed):
 _POLICIES: dict[str, type[_Timed]] = {"overwrite": _Overwrite, "history": _History}
 
 
-def default_strategy(into: Dataset | None, keys: Sequence[str]) -> str:
-    if not keys and into and {"table_key", "update_timestamp"} <= into.columns.keys():
-        raise UserError(f"{into} is archived by key. Pass its keys, or strategy='rebuild' to replace all its rows.")
-    return "overwrite" if keys else "rebuild"
+def archive(
+    job: RunningJob, source: Dataset, into: Dataset | None, keys: Sequence[str], strategy: str | None, at: object
+) -> tuple[Manifest, dict[str, int]]:
+    """The archive after a snapshot, and how many of the snapshot's rows were added, changed, unchanged or outdated."""
+    taken = _as_utc(at)
+    if not (strategy or keys) and into and {"table_key", "update_timestamp"} <= into.columns.keys():
+        remedy = ("Pass its keys, or ", Setting("strategy", "rebuild"), " to replace all its rows.")
+        raise UserError(f"{into} is archived by key.", remedy=remedy)
+    strategy = strategy or ("overwrite" if keys else "rebuild")
+    if strategy == "rebuild":
+        merged, newest = _rebuild(job, source, into, keys, taken)
+    else:
+        merged, newest = _accumulate(job, source, into, keys, strategy, taken)
+    details = {"strategy": strategy} | ({_AS_OF: str(newest)} if newest else {})
+    if taken != newest:
+        details[LATE_SNAPSHOT] = str(taken)
+    return merged.rows.manifest(details=details), {"outdated": 0, **merged.counts}
 
 
-def accumulate(
+def _accumulate(
     job: RunningJob, source: Dataset, into: Dataset | None, keys: Sequence[str], strategy: str, at: datetime | None
 ) -> tuple[Merged, datetime]:
     """The archive after this snapshot, and the time of its newest one."""
@@ -105,36 +118,36 @@ def accumulate(
     return merged, policy.newest
 
 
-def rebuild(
+def _rebuild(
     job: RunningJob, source: Dataset, into: Dataset | None, keys: Sequence[str], at: datetime | None
 ) -> tuple[Merged, datetime | None]:
     """The snapshot alone, unless `into` is known to be newer."""
-    columns = concatenated(source.chain())
-    if into and into.columns and not any(find_column(column.name, into.columns) for column in columns):
+    rows = StoredRows.of(source.chain())
+    if into and into.columns and not any(find_column(name, into.columns) for name in rows.types):
         raise InputError(
             f"{source.full_id} has none of the archive's columns, such as {next(iter(into.columns))!r}, so it may be "
             "another feed or an error message. To replace the archive with it all the same, leave out 'into'."
         )
     if keys:
-        check_keys(Keys(job, source.full_id, key_columns(columns, keys, source.full_id)))
-    counts = {"added": rows_in(columns), "changed": 0, "unchanged": 0}
+        refuse_bad_keys(key_columns(rows, keys), job.scratch_folder())
+    counts = {"added": rows.count, "changed": 0, "unchanged": 0}
     if into and at:
         into.store.observer.looked(into.job_id, "details")
-        newest = as_utc(into.manifest.details.get(_AS_OF))
+        newest = _as_utc(into.manifest.details.get(_AS_OF))
         if newest and newest > at:
-            kept = concatenated(into.chain())
-            counts |= {"added": 0, "outdated": rows_in(columns)}
-            return Merged(Manifest(columns=kept, rows=rows_in(kept), caption=into.manifest.caption), counts), newest
+            kept = _bare(StoredRows.of(into.chain()), into.manifest.caption)
+            counts |= {"added": 0, "outdated": rows.count}
+            return Merged(kept, counts), newest
     # A caption is content. Without it, a table would not take the same rows at a later time, and so forget that time.
-    caption = f"{_AS_OF} {at}" if at else None
-    return Merged(Manifest(columns=columns, rows=rows_in(columns), caption=caption), counts), at
+    return Merged(_bare(rows, f"{_AS_OF} {at}" if at else None), counts), at
 
 
-def details_of(strategy: str, newest: datetime | None) -> dict[str, str]:
-    return {"strategy": strategy} | ({_AS_OF: str(newest)} if newest else {})
+def _bare(rows: StoredRows, caption: str | None) -> StoredRows:
+    """Without their file and their slices, which an archive does not keep."""
+    return StoredRows(rows.store, rows.columns, rows.count, caption=caption)
 
 
-def as_utc(at: Any) -> datetime | None:
+def _as_utc(at: Any) -> datetime | None:
     """Without a time zone. A time that has none is taken to be in UTC."""
     try:
         at = datetime.fromisoformat(at) if isinstance(at, str) else at
@@ -168,6 +181,7 @@ def _check_columns(source: Dataset, into: Dataset | None, strategy: str) -> None
         concatenated([*into.chain(), *source.chain()] if into else [])
     except DatasetUsageError as conflict:
         raise DatasetUsageError(
-            f"{conflict} Either declare the archive's type with types={{...}} where the feed is staged, or convert "
-            "the archive with sql, as in: SELECT * REPLACE (code::text AS code)"
+            str(conflict),
+            remedy="Either declare the archive's type with types={...} where the feed is staged, or convert "
+            "the archive with sql, as in: SELECT * REPLACE (code::text AS code)",
         ) from None

@@ -17,17 +17,18 @@ from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column
 from accel.base.parallel import Item, Result, ordered_map
 from accel.datasets.arrays import contiguous
-from accel.datasets.combining import aligned
+from accel.datasets.combining import aligned, stacked
 from accel.datasets.cutting import grouped, recut
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Column, Manifest, null_run
+from accel.datasets.manifest import Column, null_run
+from accel.datasets.origins import Origin
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.pieces import Piece, rows_in, stacked
-from accel.datasets.reading import Block, blocks, read_all
+from accel.datasets.reading import Block, read_all
+from accel.datasets.rows import StoredRows
 from accel.datasets.spilling import Spill, dealt
 from accel.datasets.types import arrow_type
 from accel.ops.counting import RowCounter
-from accel.ops.key_matching import Keys, key_columns, matching_rows, with_text_bounds
+from accel.ops.keys import key_columns, matching_rows, with_text_bounds
 from accel.runtime.running_job import RunningJob
 
 # A last part with fewer rows is written again along with the rows that follow it.
@@ -71,9 +72,9 @@ class Policy:
 
 @dataclass(frozen=True)
 class Merged:
-    """One link with all the rows. `counts` has the feed rows that were added, changed and unchanged."""
+    """All the table's rows. `counts` has the feed rows that were added, changed and unchanged."""
 
-    manifest: Manifest
+    rows: StoredRows
     counts: Mapping[str, int]
 
 
@@ -86,35 +87,39 @@ def merge_by_key(
     Refuses a key that is empty or repeated in `source`, or that matches several rows.
     """
     policy = policy or Policy()
-    old_links, new_links = into.chain() if into else [], source.chain()
-    shares = aligned([*old_links, *new_links])
-    table, feed = stacked(shares[: len(old_links)], shares[0]), stacked(shares[len(old_links) :], shares[0])
-    names = [column.name for column in table]
-    given = {find_column(name, names) for link in new_links for name in link.columns}
-    feed = [column for column in feed if column.name in given]
-    feed_name, table_name = _described(source), _described(into) if into else ""
-    keys = [column.name for column in key_columns(feed, keys, feed_name)]
-    for column in _select(table, keys):
+    table, feed = _aligned(job, into, source, policy)
+    feed_keys = key_columns(feed, keys)
+    keys = list(feed_keys.types)
+    for column in table.select(keys).columns:
         if column.rows and column.nulls == column.rows:
-            raise DatasetUsageError(f"{table_name} has no values in {column.name!r}, so it cannot be a key.")
-    present = {column.name: column for column in table}
-    own = [replace(present.pop(name, Column(name, kind, [])), type=kind) for name, kind in policy.own.items()]
-    # That the feed lacks them does not make them nullable.
-    table = [*present.values(), *(replace(column, none_support=False) for column in own)]
+            raise DatasetUsageError(f"{table.origin.owner} has no values in {column.name!r}, so it cannot be a key.")
     eligible = policy.eligible if policy.guards else None
-    matches = matching_rows(
-        Keys(job, feed_name, _select(feed, keys)),
-        Keys(job, table_name, _select(table, keys), _select(table, policy.guards), eligible),
-    )
+    matches = matching_rows(feed_keys, table.select([*keys, *policy.guards]), job.scratch_folder(), eligible)
     merger = _Merger(job, table, feed, keys, policy)
     parts = list(_mapped(merger.written, merger.drafts(matches), lambda draft: bool(draft.values)))
     columns = [
         replace(new, none_support=new.none_support or old.none_support)
-        for old, new in zip(table, columns_over(parts, merger.types), strict=True)
+        for old, new in zip(table.columns, columns_over(parts, table.types), strict=True)
     ]
-    added = rows_in(feed) if matches is None else matches.null_count
+    added = feed.count if matches is None else matches.null_count
     counts = {"added": added, "changed": 0, "unchanged": 0, **merger.counts}
-    return Merged(Manifest(columns=columns, rows=rows_in(columns)), counts)
+    return Merged(StoredRows.over(job.store, columns), counts)
+
+
+def _aligned(job: RunningJob, into: Dataset | None, source: Dataset, policy: Policy) -> tuple[StoredRows, StoredRows]:
+    """The table with all the columns of the result, and the feed with its own, under the same names and types."""
+    old_links, new_links = into.chain() if into else [], source.chain()
+    shares = aligned([*old_links, *new_links])
+    table = {column.name: column for column in stacked(shares[: len(old_links)], shares[0])}
+    given = {find_column(name, table) for link in new_links for name in link.columns}
+    feed = [column for column in stacked(shares[len(old_links) :], shares[0]) if column.name in given]
+    for name, kind in policy.own.items():
+        # That the feed lacks them does not make them nullable.
+        table[name] = replace(table.pop(name, Column(name, kind, [])), type=kind, none_support=False)
+    return (
+        StoredRows.over(job.store, list(table.values()), into and Origin(into.filename, dataset=into)),
+        StoredRows.over(job.store, feed, Origin(source.filename, dataset=source)),
+    )
 
 
 def changed_rows(old: pa.Table, new: pa.Table) -> pa.ChunkedArray:
@@ -140,22 +145,24 @@ class _Draft:
 
 
 class _Merger:
-    def __init__(self, job: RunningJob, table: Piece, feed: Piece, keys: Sequence[str], policy: Policy) -> None:
+    def __init__(
+        self, job: RunningJob, table: StoredRows, feed: StoredRows, keys: Sequence[str], policy: Policy
+    ) -> None:
         self._job, self._table, self._feed, self._policy = job, table, feed, policy
-        self.types = {column.name: column.type for column in table}
+        self._types = table.types
         self.counts: Counter[str] = Counter()
-        self._schema = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()})
+        self._schema = pa.schema({name: arrow_type(kind) for name, kind in self._types.items()})
         self._plain = pa.schema([field for field in self._schema if field.name not in policy.own])
         self._keys = keys
-        self._compared = dict.fromkeys(name for name in self.types if name not in (*keys, *policy.unread))
+        self._compared = dict.fromkeys(name for name in self._types if name not in (*keys, *policy.unread))
         self._text_keys = [key for key in keys if self._schema.field(key).type == pa.string()]
-        self._progress = RowCounter(job, rows_in(feed))
+        self._progress = RowCounter(job, feed.count)
         self._appended = 0
 
     def drafts(self, matches: pa.ChunkedArray | None) -> Iterator[_Draft]:
         """The result's parts in order."""
-        old_blocks, new_blocks = self._blocks(self._table), self._blocks(self._feed)
-        if matches is None and rows_in(self._feed) >= max(SMALL_PART_ROWS, len(new_blocks) * SMALL_PART_ROWS // 32):
+        old_blocks, new_blocks = self._table.blocks(), self._feed.blocks()
+        if matches is None and self._feed.count >= max(SMALL_PART_ROWS, len(new_blocks) * SMALL_PART_ROWS // 32):
             yield from (_Draft(block.rows, block) for block in old_blocks)
             yield from self._adopted()
             return
@@ -179,7 +186,7 @@ class _Merger:
         yield from self._tail(last, map(self._stamped, filter(len, fresh)))
 
     def written(self, draft: _Draft) -> Part:
-        runs = dict(zip(self.types, draft.block.runs, strict=True)) if draft.block else {}
+        runs = dict(zip(self._types, draft.block.runs, strict=True)) if draft.block else {}
         part = {name: run if run.part else null_run(draft.rows) for name, run in runs.items()}
         # Where columns are cut differently, a block is only some of a part, and a manifest cannot name that.
         partial = [name for name, run in part.items() if run.rows != draft.rows]
@@ -187,7 +194,7 @@ class _Merger:
         values = dict(draft.values)
         if draft.block:
             values |= by_name(self._read(draft.block, {*partial, *unbounded} - values.keys()))
-        if fresh := {name: values[name] for name in self.types if name in draft.values or name in partial}:
+        if fresh := {name: values[name] for name in self._types if name in draft.values or name in partial}:
             part |= self._job.write_part(pa.table(fresh))
         return part | {key: with_text_bounds(part[key], values[key]) for key in self._text_keys if key in values}
 
@@ -195,14 +202,11 @@ class _Merger:
         """Some columns of a block that has all the table's."""
         return block.select(map(self._schema.get_field_index, names)).read()
 
-    def _blocks(self, piece: Piece) -> list[Block]:
-        return blocks(self._job.store, piece, 0, rows_in(piece))
-
     def _adopted(self) -> Iterator[_Draft]:
         """A large feed of only new keys keeps its own parts."""
-        given, rows = {column.name: column for column in self._feed}, rows_in(self._feed)
-        columns = [given.get(name) or Column(name, kind, [null_run(rows)]) for name, kind in self.types.items()]
-        for block in self._blocks(columns):
+        given, rows = {column.name: column for column in self._feed.columns}, self._feed.count
+        columns = [given.get(name) or Column(name, kind, [null_run(rows)]) for name, kind in self._types.items()]
+        for block in StoredRows.over(self._job.store, columns).blocks():
             yield _Draft(block.rows, block, self._stamp(block.rows))
 
     def _placed(self, old_blocks: Sequence[Block], matches: pa.ChunkedArray) -> list[Spill]:
@@ -213,7 +217,7 @@ class _Merger:
             places = matches.slice(block.first_row, block.rows).fill_null(ends[-1])
             return block.read().append_column(_PLACE, places)
 
-        tables, folder = read_all(self._blocks(self._feed), read), self._job.scratch_folder()
+        tables, folder = read_all(self._feed.blocks(), read), self._job.scratch_folder()
         return dealt(tables, lambda rows: pc.search_sorted(ends, rows[_PLACE], "right"), len(ends) + 1, folder)
 
     def _revised(self, work: tuple[Block, Spill | None]) -> tuple[_Draft, Revision]:
@@ -283,12 +287,3 @@ def _differs(old: pa.ChunkedArray, new: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(old.type):
         unequal = pc.and_not(unequal, pc.and_(pc.is_nan(old), pc.is_nan(new)))
     return pc.coalesce(unequal, pc.xor(pc.is_null(old), pc.is_null(new))) if unequal.null_count else unequal
-
-
-def _select(piece: Piece, names: Sequence[str]) -> list[Column]:
-    columns = {column.name: column for column in piece}
-    return [columns[name] for name in names]
-
-
-def _described(dataset: Dataset) -> str:
-    return f"{dataset.full_id} ({dataset.filename})" if dataset.filename else dataset.full_id

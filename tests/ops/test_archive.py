@@ -14,7 +14,7 @@ from web_server import web_server
 
 from accel.base.errors import JobError
 from accel.datasets.spilling import dealt
-from accel.ops.key_matching import MOST_ROWS_IN_MEMORY
+from accel.ops.keys import MOST_ROWS_IN_MEMORY
 
 DAY = [datetime(2024, 1, 1) + timedelta(days=number) for number in range(50)]
 
@@ -150,8 +150,20 @@ def test_a_key_still_matches_when_its_type_widens(take, narrow, wide):
 
 
 def test_the_columns_of_a_key_do_not_run_together(take):
-    first = take({"a": ["x", "x:1", ""], "b": ["1:y", "y", "z"]}, keys="ab")
-    assert take({"a": ["x:1", "x:1:"], "b": ["y", ""]}, first, 1, keys="ab").load()["added"] == 1
+    first = take({"a": ["x", "x:1"], "b": ["1:y", "y"]}, keys="ab")
+    assert take({"a": ["x:1", "x:1:"], "b": ["y", "y"]}, first, 1, keys="ab").load()["added"] == 1
+
+
+@pytest.mark.parametrize("blank, filled", [("", "x"), (None, "x"), (b"", b"x"), (None, 1), (float("nan"), 1.0)])
+def test_a_key_is_empty_if_any_of_its_columns_is(make, blank, filled):
+    source = make({"a": ["p", "q"], "b": [filled, blank]})
+    for strategy in "overwrite", "rebuild":
+        assert "empty key (a, b) in row 2," in make.failure("archive", source=source, keys="a,b", strategy=strategy)
+
+
+def test_zero_is_one_key_whatever_its_sign(make, take):
+    assert values(take({"id": [-0.0], "v": [2]}, take({"id": [0.0], "v": [1]}), 1))["v"] == [2]
+    assert "repeated keys" in make.failure("archive", source=make({"id": [0.0, -0.0]}), keys="id")
 
 
 def test_an_empty_feed_changes_nothing(take):
@@ -270,7 +282,7 @@ MERGE = """
     datasets = ('source', 'into')
     def synthesis(job):
         merged = merge_by_key(job, datasets.into, datasets.source, ['id'])
-        job.add_dataset(merged.manifest)
+        job.add_dataset(merged.rows.manifest())
         return merged.counts
 """
 
@@ -287,6 +299,13 @@ def test_the_plain_merge_takes_any_table(make):
     assert values(make.build("upsert", into=keys, source=make({"id": [4, 2]})))["id"] == [1, 2, 3, None, 9, 9, 4]
     with pytest.raises(JobError, match=rf"{table}/default has repeated keys: id=9 \(2 rows\)"):
         make.build("upsert", into=table, source=make({"id": [9, 1]}))
+
+
+def test_a_large_feed_may_not_match_a_key_that_the_table_repeats(make):
+    make.project.method("upsert", MERGE)
+    table, feed = make({"id": [-1, 7, -1, 7]}), generated(make, f"{{'id': pa.arange({MOST_ROWS_IN_MEMORY}, -1, -1)}}")
+    with pytest.raises(JobError, match=r"has repeated keys: id=7 \(2 rows\)\."):
+        make.build("upsert", into=table, source=feed)
 
 
 def test_the_default_time_is_the_builds_and_an_unchanged_feed_makes_no_job(project):

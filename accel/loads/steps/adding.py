@@ -27,7 +27,7 @@ def add_rows(job: RunningJob, table: Dataset | None, rows: Dataset, keys: Sequen
     if table and keys:
         policy = _Sampling([match_column(key, rows.columns, "The file") for key in keys])
         merged = merge_by_key(job, table, rows, policy.keys, policy)
-        manifest, previous = replace(merged.manifest, details=patterns_of(table) | patterns_of(rows)), None
+        manifest, previous = merged.rows.manifest(details=patterns_of(table) | patterns_of(rows)), None
         counts, shown = {"added": merged.counts["added"], "updated": merged.counts["changed"]}, policy.shown
     else:
         columns = aligned([*(table.chain() if table else ()), rows])[-1]
