@@ -25,8 +25,8 @@ from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs
 from accel.datasets.parts import Part, columns_over
 from accel.dotdict import DotDict
 from accel.methods.option_types import OptionString
-from accel.ops.spread_pieces import map_batches
-from accel.readers.batches import Batch, Reader
+from accel.ops.spread_chunks import map_batches
+from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
 from accel.readers.formats import from_options as from_options  # MOVED
 from accel.runtime.running_job import RunningJob
@@ -214,14 +214,14 @@ class _Import:
             "stands_alone": stands_alone,
         }
 
-    def _table(self, batch: Batch) -> pa.Table:
+    def _table(self, batch: FileBatch) -> pa.Table:
         columns = [batch.table[name] for name in self._names] + [batch.lines] * bool(self._shaping.lineno_label)
         return pa.table(columns, names=list(self._types))
 
     def _read(self, write: Callable[[pa.Table], Written]) -> list[Written]:
         """What `write` gives for each batch. The lines and the side datasets are noted on the way."""
 
-        def consume(batch: Batch) -> tuple[Written, list[Part], int, list[LineRun]]:
+        def consume(batch: FileBatch) -> tuple[Written, list[Part], int, list[LineRun]]:
             asides = [self._job.write_part(rows) if rows.num_rows else {} for rows in (batch.skipped, batch.bad)]
             return write(self._table(batch)), asides, batch.table.num_rows, _line_runs(batch.lines)
 

@@ -13,7 +13,7 @@ from typing import IO
 
 from accel.base.errors import InputError
 from accel.readers.files import InputFile, open_zip
-from accel.readers.signatures import is_workbook
+from accel.readers.formats import FORMATS, recognised
 
 MOST_MEMBERS = 10_000
 MOST_BYTES = 16 << 30
@@ -42,11 +42,12 @@ class _Allowance:
         self._members += members
         self._bytes += size
         if self._members > MOST_MEMBERS:
-            raise InputError(f"{self._name} has more than {MOST_MEMBERS:,} members, the limit. Split it.")
+            raise InputError(f"{self._name} has more than {MOST_MEMBERS:,} members, the limit.", remedy="Split it.")
         if self._bytes > min(MOST_BYTES, max(ALWAYS_ALLOWED_BYTES, MOST_GROWTH * packed)):
             raise InputError(
-                f"{self._name} unpacks to more than the limit: {MOST_BYTES >> 30} GiB, or {MOST_GROWTH} times its "
-                "size. Unpack it yourself if you trust it."
+                f"{self._name} unpacks to more than the limit: "
+                f"{MOST_BYTES >> 30} GiB, or {MOST_GROWTH} times its size.",
+                remedy="Unpack it yourself if you trust it.",
             )
 
 
@@ -56,7 +57,7 @@ def members_of(source: InputFile) -> Iterator[Member]:
         allowance = _Allowance(source, file)
         head = file.peek(1024)[:1024]
         try:
-            if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) and not is_workbook(head):
+            if recognised(head) is FORMATS["zip"]:
                 yield from _zip_members(source, allowance)
             elif head.startswith(b"\x1f\x8b"):
                 with gzip.open(file) as unpacked:
@@ -94,7 +95,9 @@ def _tar_members(name: str, file: IO[bytes] | gzip.GzipFile, allowance: _Allowan
         for member in archive:
             allowance.take(members=1, size=member.size)
             if member.issym():
-                raise InputError(f"{name}: the member {member.name!r} is a link. Make the archive of plain files.")
+                raise InputError(
+                    f"the member {member.name!r} is a link.", place=name, remedy="Make the archive of plain files."
+                )
             if member.islnk():
                 allowance.take(size=archive.getmember(member.linkname).size)
             if not _LITTER.search(member.name) and (content := archive.extractfile(member)):
@@ -116,4 +119,4 @@ def _chunks(name: str, file: IO[bytes] | gzip.GzipFile, allowance: _Allowance | 
 
 
 def _damaged(name: str, error: Exception) -> InputError:
-    return InputError(f"{name} is damaged or cut short ({error}). Get a new copy.")
+    return InputError(f"{name} is damaged or cut short ({error}).", remedy="Get a new copy.")

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 
 from charset_normalizer import from_bytes
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, Setting
 from accel.readers.files import Content, InputFile
+from accel.readers.headings import BadOption
 from accel.readers.signatures import refuse_other_formats
 
 RAW = "bytes"
@@ -67,9 +68,12 @@ class Encoding:
             return
         if not fitting:
             raise InputError(
-                f"{source} fits none of the project's encodings ({', '.join(self._candidates)}). "
-                "Give the 'encoding' option, such as encoding='cp1252' for Western text or 'cp1251' for Cyrillic, "
-                "or add to 'encodings' in accel.toml."
+                f"{source} fits none of the project's encodings ({', '.join(self._candidates)}).",
+                remedy=[
+                    "Give the 'encoding' option, such as ",
+                    Setting("encoding", "cp1252"),
+                    " for Western text or 'cp1251' for Cyrillic, or add to 'encodings' in accel.toml.",
+                ],
             )
         mess = {codec_name(name): match.chaos for match in fitting for name in match.could_be_from_charset}
         self.name = min(self._candidates, key=lambda name: mess.get(name, math.inf))
@@ -81,7 +85,9 @@ def codec_name(name: str) -> str:
     try:
         b"a".decode(name, "ignore")
     except (LookupError, ValueError):
-        raise UserError(f"There is no encoding {name!r}. Give one such as 'utf-8', 'cp1252' or 'cp1250'.") from None
+        raise BadOption(
+            "encoding", f"There is no encoding {name!r}.", "Give one such as 'utf-8', 'cp1252' or 'cp1250'."
+        ) from None
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
@@ -135,8 +141,8 @@ class Text:
                 data = self._decoder.decode(data, self.ended).encode(errors="surrogateescape")
             except UnicodeError as error:
                 raise InputError(
-                    f"{self._name} cannot be read as {name} ({getattr(error, 'reason', error)}). "
-                    "Check that the file is complete, or give the 'encoding' option."
+                    f"{self._name} cannot be read as {name} ({getattr(error, 'reason', error)}).",
+                    remedy="Check that the file is complete, or give the 'encoding' option.",
                 ) from None
         for original, stand_in in self._stand_ins:
             data = data.replace(original, stand_in)

@@ -85,7 +85,9 @@ class Content:
             if not self._codec:
                 raise
             raise InputError(
-                f"{self._path}: the {self._codec} archive is damaged or cut short ({error}). Get a new copy."
+                f"the {self._codec} archive is damaged or cut short ({error}).",
+                place=self._path,
+                remedy="Get a new copy.",
             ) from None
         return data if count == size else data[: len(after) + count]
 
@@ -132,14 +134,16 @@ def open_zip(source: InputFile) -> Iterator[dict[str, InputFile]]:
     """The members by name, in the archive's order, without folders and what macOS adds. Read them in the block."""
     with source.open() as file, _reporting_damage(source.name), zipfile.ZipFile(file) as archive:
         if len(archive.infolist()) > MOST_ZIP_MEMBERS:
-            raise InputError(f"{source.name} has more than {MOST_ZIP_MEMBERS:,} members, the limit. Split it.")
+            raise InputError(
+                f"{source.name} has more than {MOST_ZIP_MEMBERS:,} members, the limit.", remedy="Split it."
+            )
         members: dict[str, InputFile] = {}
         for member in archive.infolist():
             name = member.filename
             if not name or member.is_dir() or name.startswith("__MACOSX/") or name.split("/")[-1] == ".DS_Store":
                 continue
             if name in members:
-                raise InputError(f"{source.name} has two members named {name!r}. Make the archive again.")
+                raise InputError(f"{source.name} has two members named {name!r}.", remedy="Make the archive again.")
             label = f"{source.name}, member {name!r}"
             members[name] = InputFile(label, member.file_size, partial(_open_member, archive, member, label))
         yield members
@@ -150,7 +154,8 @@ def zip_member(source: InputFile, wanted: str | None) -> InputFile:
     with open_zip(source) as members:
         if wanted is None and len(members) != 1:
             raise InputError(
-                f"{source.name} has {len(members):,} members. Name one with 'member'.{suggestion('', members)}"
+                f"{source.name} has {len(members):,} members.",
+                remedy=f"Name one with 'member'.{suggestion('', members)}",
             )
         name = next(iter(members)) if wanted is None else wanted
         if name not in members:
@@ -167,7 +172,7 @@ def zip_member(source: InputFile, wanted: str | None) -> InputFile:
 @contextmanager
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) -> Iterator[Any]:
     if member.flag_bits & _ENCRYPTED:
-        raise InputError(f"{label} has a password. Unpack it first.")
+        raise InputError(f"{label} has a password.", remedy="Unpack it first.")
     with _reporting_damage(label), archive.open(member) as file:
         yield file
 
@@ -180,4 +185,6 @@ def _reporting_damage(name: str) -> Iterator[None]:
         # bzip2 reports damage as an OSError with no number.
         if isinstance(error, OSError) and error.errno:
             raise
-        raise InputError(f"{name} cannot be read as zip ({error}). Get a new copy, or unpack it first.") from None
+        raise InputError(
+            f"{name} cannot be read as zip ({error}).", remedy="Get a new copy, or unpack it first."
+        ) from None

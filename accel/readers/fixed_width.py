@@ -10,15 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.errors import InputError, UserError
-from accel.readers.batches import Batch, Progress, Result, no_progress
-from accel.readers.csv.faults import readable
-from accel.readers.csv.pieces import Parsed, Piece
-from accel.readers.csv.top import Top, read_top
+from accel.datasets.origins import Origin
+from accel.datasets.rows import Progress, Result, no_progress
+from accel.readers.batches import FileBatch, readable
+from accel.readers.chunks import Chunk, Parsed, Top, lines_of, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
 from accel.readers.files import InputFile
-from accel.readers.headings import Heading, HeadingOptions, Row, read_heading
-from accel.readers.lines import lines_of
-from accel.readers.trimming import Trimmer
+from accel.readers.footers import Trimmer
+from accel.readers.headings import BadOption, Heading, HeadingOptions, Row, read_heading
 
 Spans = Sequence[tuple[int, int]]
 
@@ -40,12 +39,14 @@ class FixedOptions:
             raise UserError("Give either 'widths', such as [4, 10], or 'positions', such as [(1, 4), (5, 14)].")
         for pair in self.positions:
             if not (isinstance(pair, list | tuple) and [*map(type, pair)] == [int, int] and 0 < pair[0] <= pair[1]):
-                raise UserError(f"'positions' cannot hold {pair!r}. Give the first and last character, from 1.")
+                raise BadOption(
+                    "positions", f"'positions' cannot hold {pair!r}.", "Give the first and last character, from 1."
+                )
         if any(width < 1 for width in self.widths):
-            raise UserError("Each of 'widths' must be 1 or more.")
+            raise BadOption("widths", "Each of 'widths' must be 1 or more.")
         spans = self.spans()
         if (labels := self.heading.labels) and len(labels) != len(spans):
-            raise UserError(f"There are {len(labels)} labels for {len(spans)} columns. Give one for each.")
+            raise BadOption("labels", f"There are {len(labels)} labels for {len(spans)} columns.", "Give one for each.")
 
     def spans(self) -> Spans:
         return [(first - 1, last) for first, last in self.positions] or [*pairwise(accumulate([0, *self.widths]))]
@@ -63,27 +64,31 @@ class FixedFile:
         return dict.fromkeys(self.heading.names, "unicode")
 
     @property
+    def origin(self) -> Origin:
+        return Origin(self.top.source.name)
+
+    @property
     def details(self) -> dict[str, str]:
         return {"Encoding": str(self.top.encoding), **self.heading.details}
 
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+    def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         read = partial(self.top.map_below, self.heading.last_line, self._parse)
         trimmer = Trimmer(self.top.source.name, self.heading, self.options.heading, read, " ")
         skipped = self.top.skipped(self.heading)
         return read(lambda batch: consume(trimmer.trimmed(batch)), skipped=skipped, progress=progress)
 
-    def _parse(self, piece: Piece) -> Parsed:
-        lines, spans = lines_of(piece, allow_bad=self.options.allow_bad), self.options.spans()
+    def _parse(self, chunk: Chunk) -> Parsed:
+        lines, spans = lines_of(chunk, allow_bad=self.options.allow_bad), self.options.spans()
         lines = lines.skip(pc.match_substring_regex(lines.texts, _RULE), "rule")
         if self.options.widths:
             width = spans[-1][1]
             long = pc.indices_nonzero(pc.greater(pc.utf8_length(pc.ascii_rtrim_whitespace(lines.texts)), width))
-            lines = lines.reject(dict.fromkeys(long.to_pylist(), _too_long(spans)), "Correct it, or check 'widths'.")
+            lines = lines.reject(dict.fromkeys(long.to_pylist(), _too_long(spans)), ["Correct it, or check 'widths'."])
         # Counting characters walks each line from its start, for every column.
-        if piece.data.isascii():
+        if chunk.data.isascii():
             columns = _cut_by_bytes(lines.texts, spans)
         elif self.record_bytes:
-            lines = lines.reject(_split_characters(self._padded_by_bytes(lines.texts), spans), "Check the columns.")
+            lines = lines.reject(_split_characters(self._padded_by_bytes(lines.texts), spans), ["Check the columns."])
             padded = self._padded_by_bytes(lines.texts)
             columns = list(map(pc.coalesce, _cut_by_bytes(padded, spans), _cut_by_characters(lines.texts, spans)))
         else:
@@ -129,7 +134,11 @@ def open_fixed(source: InputFile, options: FixedOptions, encodings: Sequence[str
     heading = read_heading(source.name, rows, options.heading)
     for row in heading.header if options.widths and not options.heading.labels else ():
         if len(readable(top.lines[row.line - 1]).rstrip()) > spans[-1][1]:
-            raise InputError(f"{source.name}, line {row.line}: {_too_long(spans)}. Check 'widths' and 'skip_lines'.")
+            raise InputError(
+                f"{_too_long(spans)}.",
+                place=f"{source.name}, line {row.line}",
+                remedy="Check 'widths' and 'skip_lines'.",
+            )
     body = [top.lines[row.line - 1].rstrip(b"\r\n") for row in heading.body]
     return FixedFile(top, heading, options, _record_bytes(body, spans))
 

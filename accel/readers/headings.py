@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, Setting, UserError
 
 MOST_COLUMNS = 20_000
 SAMPLE_ROWS = 200
@@ -36,6 +36,14 @@ _USUAL_NAME = re.compile(
     r"id|name|date|datum|day|month|year|time|age|amount|price|cost|value|sum|total|count|qty|quantity|balance|e-?mail",
     re.IGNORECASE,
 )
+
+
+class BadOption(UserError):
+    """A value that no file could suit."""
+
+    def __init__(self, option: str, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy=remedy)
+        self.option = option
 
 
 def kind_of(cell: str) -> str:
@@ -83,7 +91,7 @@ class HeadingOptions:
     def __post_init__(self) -> None:
         for name, count in ("skip_lines", self.skip_lines), ("label_lines", self.label_lines):
             if count is not None and count < 0:
-                raise UserError(f"The '{name}' option cannot be {count}. Give 0 or more.")
+                raise BadOption(name, f"The '{name}' option cannot be {count}.", "Give 0 or more.")
 
     @property
     def sample_lines(self) -> int:
@@ -114,9 +122,11 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
     """From the first rows of a table, not counting those that `skip_lines` covers."""
     if not rows and not options.labels:
         below = f" below line {options.skip_lines}" if options.skip_lines else ""
-        raise InputError(f"{source} is empty{below}. It needs at least a line of column names.")
+        raise InputError(f"{source} is empty{below}.", remedy="It needs at least a line of column names.")
     if (widest := max((len(row.cells) for row in rows), default=0)) > MOST_COLUMNS:
-        raise InputError(f"{source} has {widest:,} columns. The limit is {MOST_COLUMNS:,}. Check its line ends.")
+        raise InputError(
+            f"{source} has {widest:,} columns. The limit is {MOST_COLUMNS:,}.", remedy="Check its line ends."
+        )
     label_lines = 0 if options.labels and options.label_lines is None else options.label_lines
     # With several header rows, the upper ones look like titles.
     infer_titles = options.skip_lines is None and rows and (label_lines or 0) < 2
@@ -216,8 +226,15 @@ def _count_full_titles(source: str, rows: Sequence[Row]) -> int:
             return at
         if signs:
             raise InputError(
-                f"{source}, line {row.line}: this row has words above numbers or dates, as a header has. If it is the "
-                f"header, give skip_lines={row.line - 1}. If it is data, give label_lines=1."
+                "this row has words above numbers or dates, as a header has.",
+                place=f"{source}, line {row.line}",
+                remedy=[
+                    "If it is the header, give ",
+                    Setting("skip_lines", row.line - 1),
+                    ". If it is data, give ",
+                    Setting("label_lines", 1),
+                    ".",
+                ],
             )
     return 0
 

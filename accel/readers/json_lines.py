@@ -1,13 +1,15 @@
 """Reading one JSON object a line.
 
 A first pass finds every key and the kinds of value that it has, so that a column's type holds for the whole file.
-Arrow parses the pieces that it can read exactly, and their values wait on disk for the second pass. The json module
+Arrow parses the chunks that it can read exactly, and their values wait on disk for the second pass. The json module
 parses the others, several times slower.
 """
 
+import base64
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, time
 from decimal import Decimal
 from itertools import chain, compress, repeat
 from types import NoneType
@@ -19,17 +21,16 @@ import pyarrow.json
 
 from accel.base.errors import InputError
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
+from accel.datasets.origins import Origin
+from accel.datasets.rows import Progress, Result, no_progress
 from accel.datasets.spilling import Spill
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import Digest, hash_bytes
-from accel.readers.batches import Batch, Progress, Result, no_progress
-from accel.readers.csv.pieces import Parsed, Piece
-from accel.readers.csv.top import Top, read_top
+from accel.readers.batches import FileBatch, schema_of
+from accel.readers.chunks import Chunk, Lines, Parsed, Top, lines_of, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
 from accel.readers.files import InputFile
 from accel.readers.headings import MOST_COLUMNS, unique_names
-from accel.readers.json_texts import as_json
-from accel.readers.lines import Lines, lines_of
 from accel.sql.spelling import literal
 
 Kinds = dict[str, set[str]]
@@ -48,14 +49,14 @@ _INTEGERS = {"small": LARGEST_EXACT_FLOAT, "long": 2**63 - 1, "big": 10**38 - 1}
 _FLOAT_DIGITS = 17
 # Numbers that a float may not hold: too many digits, or too large an exponent.
 _RISKY_NUMBER = r"[:,\[]\s*-?(?:0\.0*)?(?:[1-9][\d.]{18}|[\d.]+[eE][-+]?\d{3})"
-_REMEDY = "Each line must be one whole object."
+_REMEDY = ("Each line must be one whole object.",)
 
 
 @dataclass(frozen=True)
 class JsonFile:
     """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys.
 
-    `surveyed` has the values that the first pass found in pieces, by their digests.
+    `surveyed` has the values that the first pass found in chunks, by their digests.
     """
 
     top: Top
@@ -69,20 +70,24 @@ class JsonFile:
         return dict(zip(unique_names(list(self.key_types)), self.key_types.values(), strict=True))
 
     @property
+    def origin(self) -> Origin:
+        return Origin(self.top.source.name)
+
+    @property
     def details(self) -> dict[str, str]:
         return {"Encoding": str(self.top.encoding)}
 
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+    def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         return self.top.map_below(0, self._parse, consume, progress=progress)
 
-    def _parse(self, piece: Piece) -> Parsed:
-        lines = lines_of(piece, allow_bad=self.allow_bad)
-        schema = pa.schema({key: arrow_type(kind) for key, kind in self.key_types.items()})
+    def _parse(self, chunk: Chunk) -> Parsed:
+        lines = lines_of(chunk, allow_bad=self.allow_bad)
+        schema = schema_of(self.key_types)
         nested = [key for key, kind in self.key_types.items() if kind == "json"]
         flat = pa.schema(field for field in schema if field.name not in nested)
         table = None
         if self.is_plain or not nested:
-            table = self._flat_values(piece, lines, flat) if flat else pa.table({})
+            table = self._flat_values(chunk, lines, flat) if flat else pa.table({})
         if table is not None:
             columns = dict(zip(flat.names, table.columns, strict=True)) | _members(lines.texts, nested)
             table = pa.table([columns[key] for key in schema.names], schema)
@@ -91,15 +96,15 @@ class JsonFile:
             table = pa.table([_column(_values(objects, key), kind) for key, kind in self.key_types.items()], schema)
         return lines.parsed(table.rename_columns(list(self.types)))
 
-    def _flat_values(self, piece: Piece, lines: Lines, schema: pa.Schema) -> pa.Table | None:
-        """A piece is parsed again only if the whole file calls for other types than its own."""
-        if spill := self.surveyed.get(_digest(piece)):
+    def _flat_values(self, chunk: Chunk, lines: Lines, schema: pa.Schema) -> pa.Table | None:
+        """A chunk is parsed again only if the whole file calls for other types than its own."""
+        if spill := self.surveyed.get(_digest(chunk)):
             (table,) = spill.read()
             found = dict(zip(table.column_names, table.columns, strict=True))
             columns = [found[it.name] if it.name in found else pa.nulls(len(lines.texts), it.type) for it in schema]
             if [values.type for values in columns] == schema.types:
                 return pa.table(columns, schema)
-        return _read_with_arrow(piece, lines, schema, other_keys="ignore")
+        return _read_with_arrow(chunk, lines, schema, other_keys="ignore")
 
 
 def open_json_lines(
@@ -113,15 +118,16 @@ def open_json_lines(
     top = read_top(source, Encoding(encoding and codec_name(encoding), encodings), lines=1)
     if top.lines and (top.lines[0].lstrip().startswith(b"[") or top.lines[0].strip() == b"{"):
         raise InputError(
-            f"{source.name} is one JSON document, not an object on each line. Convert it, as with: jq -c '.[]'"
+            f"{source.name} is one JSON document, not an object on each line.",
+            remedy="Convert it, as with: jq -c '.[]'",
         )
 
     plain: list[bool] = []
     surveyed: dict[Digest, Spill] = {}
 
-    def survey(piece: Piece) -> Parsed:
-        lines = lines_of(piece, allow_bad=allow_bad)
-        table = _read_exactly(piece, lines)
+    def survey(chunk: Chunk) -> Parsed:
+        lines = lines_of(chunk, allow_bad=allow_bad)
+        table = _read_exactly(chunk, lines)
         plain.append(table is not None)
         if table is None:
             found = _kinds_by_python(lines)
@@ -129,7 +135,7 @@ def open_json_lines(
             found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
             spill = Spill(scratch_folder)
             spill.add(table.drop_columns([key for key, kinds in found.items() if kinds <= {"nested"}]))
-            surveyed[_digest(piece)] = spill
+            surveyed[_digest(chunk)] = spill
         return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
 
     kinds: Kinds = {}
@@ -143,8 +149,8 @@ def open_json_lines(
     return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types), surveyed)
 
 
-def _digest(piece: Piece) -> Digest:
-    return hash_bytes(memoryview(piece.data)[: piece.size])
+def _digest(chunk: Chunk) -> Digest:
+    return hash_bytes(memoryview(chunk.data)[: chunk.size])
 
 
 def _check_width(name: str, keys: int) -> None:
@@ -152,15 +158,15 @@ def _check_width(name: str, keys: int) -> None:
         raise InputError(f"{name} has more than {MOST_COLUMNS:,} different keys, the limit for columns.")
 
 
-def _read_exactly(piece: Piece, lines: Lines) -> pa.Table | None:
-    """With the piece's own types, and its keys in the order that they appear."""
+def _read_exactly(chunk: Chunk, lines: Lines) -> pa.Table | None:
+    """With the chunk's own types, and its keys in the order that they appear."""
     first = _kinds_by_python(lines.head(100))
     # Keys that are data would have Arrow build a column for every row.
     if len(first) >= 100 or _has_risky_number(lines):
         return None
     # Left to itself, Arrow takes some text for times.
     texts = pa.schema({key: pa.string() for key, kinds in first.items() if kinds == {"text"}})
-    table = _read_with_arrow(piece, lines, texts, other_keys="infer")
+    table = _read_with_arrow(chunk, lines, texts, other_keys="infer")
     if table is None or any(map(_may_be_rounded, table.columns)):
         return None
     return table.select(list(dict.fromkeys([*first, *table.column_names])))
@@ -174,7 +180,7 @@ def _kinds_by_python(lines: Lines) -> Kinds:
     return {key: _python_kinds(_values(objects, key)) for key in keys}
 
 
-def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema, *, other_keys: str) -> pa.Table | None:
+def _read_with_arrow(chunk: Chunk, lines: Lines, schema: pa.Schema, *, other_keys: str) -> pa.Table | None:
     # Arrow reads a stream of values, wherever the lines end.
     trimmed = pc.ascii_trim_whitespace(lines.texts)
     braces = pc.starts_with(trimmed, "{"), pc.ends_with(trimmed, "}")
@@ -182,8 +188,8 @@ def _read_with_arrow(piece: Piece, lines: Lines, schema: pa.Schema, *, other_key
         return None
     try:
         table = pyarrow.json.read_json(
-            pa.BufferReader(pa.py_buffer(piece.data).slice(0, piece.size)),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=piece.size + 1),
+            pa.BufferReader(pa.py_buffer(chunk.data).slice(0, chunk.size)),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=chunk.size + 1),
             pyarrow.json.ParseOptions(schema, unexpected_field_behavior=other_keys),
         )
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -278,3 +284,30 @@ def _column(values: Sequence[Any], kind: str) -> pa.Array:
     if kind == "json":
         values = [None if value is None else as_json(value) for value in values]
     return pa.array(values, arrow_type(kind))
+
+
+class _HasDecimal(Exception):
+    """The json module can write a Decimal only as a string or as a rounded float."""
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, Decimal):
+        raise _HasDecimal
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
+
+
+def as_json(value: Any) -> str:
+    """As a json column holds it. Numbers keep every digit. Dates and times become ISO strings, and bytes base64."""
+    try:
+        return _encode(value)
+    except _HasDecimal:
+        if isinstance(value, Decimal):
+            return str(value)
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{_encode(key)}:{as_json(member)}" for key, member in value.items()) + "}"
+        return "[" + ",".join(map(as_json, value)) + "]"

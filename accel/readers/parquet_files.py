@@ -1,8 +1,7 @@
 """Reading other programs' Parquet files, a batch at a time, into the types that columns have."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -10,45 +9,30 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from accel.base.errors import DatasetUsageError, InputError
-from accel.base.parallel import ordered_map
-from accel.datasets.cutting import recut
+from accel.datasets.origins import Origin
 from accel.datasets.types import arrow_type, storable_type, type_name
-from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.readers.batches import TableReader
 from accel.readers.files import InputFile
 from accel.readers.headings import unique_names
-from accel.readers.json_texts import as_json
+from accel.readers.json_lines import as_json
 
 _BATCH_ROWS = 1 << 14
 
 
-@dataclass(frozen=True)
-class ParquetFile:
-    source: InputFile
-    types: Mapping[str, str]
-    details: Mapping[str, str]
-    rows: int
-
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        return ordered_map(lambda table: consume(Batch(table)), self._tables(progress))
-
-    def _tables(self, progress: Progress) -> Iterator[pa.Table]:
-        done = 0
-        with _opened(self.source) as file:
-            for table in recut(map(self._converted, file.iter_batches(_BATCH_ROWS))):
-                yield table
-                progress(done := done + table.num_rows, self.rows, "rows")
-
-    def _converted(self, batch: pa.RecordBatch) -> pa.Table:
-        return pa.table(list(map(_convert, batch.columns, self.types.values())), names=list(self.types))
-
-
-def open_parquet(source: InputFile) -> ParquetFile:
+def open_parquet(source: InputFile) -> TableReader:
     with _opened(source) as file:
         schema = file.schema_arrow
         types = {name: _type_of(file, field) for name, field in zip(unique_names(schema.names), schema, strict=True)}
         if not types:
             raise InputError(f"{source.name} has no columns.")
-        return ParquetFile(source, types, {"Written by": file.metadata.created_by}, file.metadata.num_rows)
+        details, rows = {"Written by": file.metadata.created_by}, file.metadata.num_rows
+
+    def tables() -> Iterator[pa.Table]:
+        with _opened(source) as file:
+            for batch in file.iter_batches(_BATCH_ROWS):
+                yield pa.table(list(map(_convert, batch.columns, types.values())), names=list(types))
+
+    return TableReader(origin=Origin(source.name), types=types, tables=tables, rows=rows, details=details)
 
 
 @contextmanager

@@ -14,12 +14,14 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError
 from accel.base.names import suggestion
-from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.datasets.origins import Origin
+from accel.datasets.rows import Progress, Result, no_progress
+from accel.readers.batches import FileBatch
 from accel.readers.decoding import Encoding, text_lines
 from accel.readers.files import InputFile
-from accel.readers.headings import MOST_COLUMNS
+from accel.readers.headings import MOST_COLUMNS, BadOption
 
 MOST_DEPTH = 100
 _CELLS_IN_BATCH = 1 << 19
@@ -67,6 +69,7 @@ class TreeFile:
     counters: Mapping[str, Element]
     # All that the file has, in order of appearance.
     elements: Sequence[Element] = ()
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def types(self) -> dict[str, str]:
@@ -77,7 +80,7 @@ class TreeFile:
         blocks = ["/".join(element.path) for element in self.counters.values() if element.repeats]
         return {"Repeated blocks": ", ".join(blocks) or "none"}
 
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+    def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         rows = self._rows()
         while some := list(islice(rows, _CELLS_IN_BATCH // len(self.types) + 1)):
             columns = {}
@@ -87,7 +90,7 @@ class TreeFile:
             for name, element in self.values.items():
                 texts = [row.get(element) for _, row in some] if element.block else [element.text or None] * len(some)
                 columns[name] = pa.array(texts, pa.string())
-            yield consume(Batch(pa.table(columns), pa.array([line for line, _ in some], pa.int64())))
+            yield consume(FileBatch(pa.table(columns), pa.array([line for line, _ in some], pa.int64())))
 
     def _rows(self) -> Iterator[tuple[int, dict[object, object]]]:
         """Only one outermost block is in memory at a time."""
@@ -127,8 +130,9 @@ def survey(name: str, events: Events) -> tuple[Element, Sequence[Element]]:
         if text not in element.children:
             if len(found) == MOST_COLUMNS or len(element.path) == MOST_DEPTH:
                 raise InputError(
-                    f"{name}, line {line:,}: past the limit of {MOST_COLUMNS:,} different elements, nested "
-                    f"{MOST_DEPTH} deep. Split the file."
+                    f"past the limit of {MOST_COLUMNS:,} different elements, nested {MOST_DEPTH} deep.",
+                    place=f"{name}, line {line:,}",
+                    remedy="Split the file.",
                 )
             found.append(element.children.setdefault(text, Element((*element.path, text), element)))
         element = element.children[text]
@@ -143,7 +147,7 @@ def survey(name: str, events: Events) -> tuple[Element, Sequence[Element]]:
 def _tree(name: str, events: Events) -> TreeFile:
     """Each element is a column, named by its path."""
     top, elements = survey(name, events)
-    return TreeFile(events, top, {"/".join(element.path): element for element in elements}, {}, elements)
+    return TreeFile(events, top, {"/".join(element.path): element for element in elements}, {}, elements, Origin(name))
 
 
 def open_xml(source: InputFile, encoding: str | None) -> TreeFile:
@@ -169,8 +173,9 @@ def xml_events(source: InputFile, encoding: str | None = None) -> Iterator[Event
 
     def refuse_entity(name: str, *details: object) -> NoReturn:
         raise InputError(
-            f"{source.name}, line {parser.CurrentLineNumber:,}: the entity {name!r} is refused, since entities can "
-            "read other files or grow without end. Write its text in place."
+            f"the entity {name!r} is refused, since entities can read other files or grow without end.",
+            place=f"{source.name}, line {parser.CurrentLineNumber:,}",
+            remedy="Write its text in place.",
         )
 
     parser.buffer_text = True
@@ -188,7 +193,7 @@ def xml_events(source: InputFile, encoding: str | None = None) -> Iterator[Event
                 parser.Parse(chunk, not chunk)
             except (expat.ExpatError, ValueError, LookupError) as error:
                 raise InputError(
-                    f"{source.name} cannot be read as XML: {error}. Correct it there, or check its encoding."
+                    f"{source.name} cannot be read as XML: {error}.", remedy="Correct it there, or check its encoding."
                 ) from None
             yield from events
             events.clear()
@@ -213,13 +218,15 @@ class KeyValueOptions:
 
     def __post_init__(self) -> None:
         if not self.separator:
-            raise UserError("The separator cannot be empty.")
+            raise BadOption("separator", "The separator cannot be empty.")
         for block, members in self.hierarchy.items():
             if not (isinstance(members, list) and members and all(isinstance(name, str) for name in members)):
-                raise UserError(f"The block {block!r} needs a list of its keys and inner blocks.")
+                raise BadOption("hierarchy", f"The block {block!r} needs a list of its keys and inner blocks.")
             for member in members:
                 if self._parents[member] != block:
-                    raise UserError(f"{member!r} is in both {block!r} and {self._parents[member]!r}. Keep one.")
+                    raise BadOption(
+                        "hierarchy", f"{member!r} is in both {block!r} and {self._parents[member]!r}.", "Keep one."
+                    )
                 self.blocks_around(member)
 
     @cached_property
@@ -232,7 +239,7 @@ class KeyValueOptions:
         blocks: list[str] = []
         while key in self._parents:
             if (key := self._parents[key]) in blocks:
-                raise UserError(f"The block {key!r} lies within itself.")
+                raise BadOption("hierarchy", f"The block {key!r} lies within itself.")
             blocks.insert(0, key)
         return blocks if self.hierarchy else [_RECORD]
 
@@ -251,7 +258,9 @@ def key_value_events(source: InputFile, options: KeyValueOptions, encodings: Seq
     for line, key, value, after_gap in _pairs(source, options, encodings):
         if not (wanted := options.blocks_around(key)):
             known = [member for members in options.hierarchy.values() for member in members]
-            raise InputError(f"{source.name}, line {line:,}: the hierarchy has no key {key!r}.{suggestion(key, known)}")
+            raise InputError(
+                f"the hierarchy has no key {key!r}.{suggestion(key, known)}", place=f"{source.name}, line {line:,}"
+            )
         kept = sum(1 for (name, _), other in zip(blocks, wanted, strict=False) if name == other)
         if kept == len(wanted):
             kept -= key in blocks[kept - 1][1] or (options.leads(key, wanted[-1]) if options.hierarchy else after_gap)
@@ -272,15 +281,16 @@ def _pairs(
         try:
             line = raw.decode()
         except UnicodeDecodeError:
-            raise InputError(f"{source.name}, line {number:,} is not {encoding}. Check 'encoding'.") from None
+            raise InputError(f"{source.name}, line {number:,} is not {encoding}.", remedy="Check 'encoding'.") from None
         if not line.strip():
             after_gap = True
         elif not (options.comment and line.lstrip().startswith(options.comment)):
             key, separator, value = line.lstrip().partition(options.separator)
             if not (separator and key.strip()):
                 raise InputError(
-                    f"{source.name}, line {number:,}: {line[:80]!r} is not KEY{options.separator}VALUE. "
-                    "Correct it, or check 'separator'."
+                    f"{line[:80]!r} is not KEY{options.separator}VALUE.",
+                    place=f"{source.name}, line {number:,}",
+                    remedy="Correct it, or check 'separator'.",
                 )
             value = value.strip()
             if len(value) > 1 and value[0] == value[-1] and value[0] in options.quotes:

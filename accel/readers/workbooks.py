@@ -2,8 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from io import BufferedReader
 from itertools import chain
@@ -13,14 +12,12 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from accel.base.errors import InputError
+from accel.base.errors import InputError, Setting
 from accel.base.names import suggestion
-from accel.base.parallel import ordered_map
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
-from accel.datasets.cutting import recut
+from accel.datasets.origins import Origin
 from accel.datasets.types import arrow_type
-from accel.readers.batches import Batch, Progress, Result, no_progress, set_aside
-from accel.readers.csv.faults import EMPTY
+from accel.readers.batches import EMPTY, TableReader, set_aside
 from accel.readers.files import ZIP_DAMAGE, InputFile
 from accel.readers.footers import MOST_ROWS, FooterRules
 from accel.readers.headings import HeadingOptions, Row, read_heading
@@ -35,28 +32,11 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """Held in memory. Its lines are the sheet's row numbers."""
+def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptions) -> TableReader:
+    """`sheet` is a name, or a number from 1. It can be left out where only one visible sheet has cells.
 
-    whole: Batch
-    types: Mapping[str, str]
-    details: Mapping[str, str]
-
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        return ordered_map(consume, self._batches())
-
-    def _batches(self) -> Iterator[Batch]:
-        whole, done = self.whole, 0
-        assert whole.lines is not None
-        for table in list(recut([whole.table])) or [whole.table]:
-            batch = Batch(table, whole.lines.slice(done, table.num_rows))
-            yield batch if done else replace(batch, skipped=whole.skipped)
-            done += table.num_rows
-
-
-def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptions) -> Sheet:
-    """`sheet` is a name, or a number from 1. It can be left out where only one visible sheet has cells."""
+    The sheet is held in memory. Its lines are its row numbers.
+    """
     name, cells, first_line = _read_cells(source, sheet)
     skip = options.skip_lines or 0
     blank = [row.count(None) + row.count("") == len(row) for row in cells]
@@ -71,7 +51,7 @@ def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptio
 
     heading = read_heading(label, rows_at(lines[: options.sample_lines - skip]), options)
     if cells and len(heading.names) != len(cells[0]):
-        raise InputError(f"{label} has {len(cells[0])} columns. Give a label for each.")
+        raise InputError(f"{label} has {len(cells[0])} columns.", remedy="Give a label for each.")
     lines = [line for line in lines if line > heading.last_line]
     footer = FooterRules(label, heading.body, options.totals).footer(rows_at(lines[-MOST_ROWS:]), columns_at)
     lines = lines[: len(lines) - len(footer)]
@@ -83,8 +63,16 @@ def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptio
     ]
     columns = list(zip(*(cells[line - first_line] for line in lines), strict=True)) or [()] * len(heading.names)
     kinds, arrays = zip(*map(_column, columns), strict=True)
-    whole = Batch(pa.table(list(arrays), names=heading.names), pa.array(lines, pa.int64()), set_aside(skipped))
-    return Sheet(whole, dict(zip(heading.names, kinds, strict=True)), {"Sheet": name, **heading.details})
+    table = pa.table(list(arrays), names=heading.names)
+    return TableReader(
+        origin=Origin(source.name),
+        types=dict(zip(heading.names, kinds, strict=True)),
+        tables=lambda: [table],
+        rows=len(lines),
+        details={"Sheet": name, **heading.details},
+        lines=pa.array(lines, pa.int64()),
+        skipped=set_aside(skipped),
+    )
 
 
 def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells, int]:
@@ -101,8 +89,12 @@ def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells
                 _look_again(source.name, file, name, cells, top, left)
         except (CalamineError, *ZIP_DAMAGE) as error:
             raise InputError(
-                f"{source.name} cannot be read as a workbook ({error}). Save it as xlsx without a password, "
-                "or if it is text, import it with csvimport."
+                f"{source.name} cannot be read as a workbook ({error}).",
+                remedy=[
+                    "Save it as xlsx without a password, or if it is text, import it with ",
+                    Setting("format", "csv"),
+                    ".",
+                ],
             ) from None
     return name, cells, top + 1
 
@@ -120,7 +112,8 @@ def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -
         if len(filled) > 1:
             longest = max(filled, key=heights.__getitem__)
             raise InputError(
-                f"{source} has several sheets: {', '.join(map(repr, filled))}. Choose one, as in sheet={longest!r}."
+                f"{source} has several sheets: {', '.join(map(repr, filled))}.",
+                remedy=["Choose one, as in ", Setting("sheet", longest), "."],
             )
         wanted = filled[0] if filled else 1
     if type(wanted) is int and 0 < wanted <= len(names):
@@ -137,7 +130,9 @@ def _check_size(source: str, file: BufferedReader) -> None:
             size = sum(member.file_size for member in archive.infolist())
         if size > MOST_UNPACKED_BYTES:
             limit = MOST_UNPACKED_BYTES >> 30
-            raise InputError(f"{source} unpacks to more than {limit} GiB, the limit for a workbook. Save it as CSV.")
+            raise InputError(
+                f"{source} unpacks to more than {limit} GiB, the limit for a workbook.", remedy="Save it as CSV."
+            )
     file.seek(0)
 
 
@@ -171,8 +166,9 @@ def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, top:
             value: Any = cells[down][across] if 0 <= down < len(cells) and 0 <= across < len(cells[0]) else None
             if value is None and cell.data_type == "f":
                 raise InputError(
-                    f"{source}, sheet {name!r}: the formula in {cell.coordinate} has never been calculated. "
-                    "Open the workbook in a spreadsheet program, and save it."
+                    f"the formula in {cell.coordinate} has never been calculated.",
+                    place=f"{source}, sheet {name!r}",
+                    remedy="Open the workbook in a spreadsheet program, and save it.",
                 )
             if type(value) is time and isinstance(cell.value, datetime):
                 cells[down][across] = cell.value if cell.value.time() != time() else cell.value.date()

@@ -11,7 +11,7 @@ from accel.base.names import suggestion
 from accel.base.parallel import ordered_map
 from accel.datasets.cutting import recut
 from accel.datasets.types import arrow_type
-from accel.readers.batches import Batch, Progress, Result, no_progress
+from accel.readers.batches import FileBatch, Progress, Result, no_progress
 from accel.sql.sorting import Order, sorted_tables
 
 
@@ -26,8 +26,8 @@ class Copy:
     # Set if the rows came in no dependable order. They are then sorted here, by all columns.
     sort_folder: str | None = None
 
-    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        return ordered_map(lambda table: consume(Batch(table)), self._parts(progress))
+    def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return ordered_map(lambda table: consume(FileBatch(table)), self._parts(progress))
 
     def _parts(self, progress: Progress) -> Iterator[pa.Table]:
         schema, done = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()}), 0

@@ -16,10 +16,10 @@ import pytest
 
 from accel.base.errors import JobError
 from accel.datasets.origins import MOST_RUNS, line_of
-from accel.readers.csv.pieces import PIECE_BYTES
+from accel.readers.chunks import CHUNK_BYTES
 
-# This many rows of over 1,000 bytes spill into a second piece.
-LONG_ROWS = PIECE_BYTES // 1000
+# This many rows of over 1,000 bytes spill into a second chunk.
+LONG_ROWS = CHUNK_BYTES // 1000
 
 NUMBERS = count()
 

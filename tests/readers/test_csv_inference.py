@@ -11,21 +11,20 @@ import pytest
 from seeds import SEEDS
 
 from accel.base.errors import AccelError, InputError, UserError
-from accel.ops.importing import from_options
-from accel.readers.csv.dialect import CsvOptions
-from accel.readers.csv.pieces import PIECE_BYTES
-from accel.readers.csv.reader import open_csv
+from accel.readers.chunks import CHUNK_BYTES
 from accel.readers.decoding import DEFAULT_ENCODINGS
+from accel.readers.files import InputFile
+from accel.readers.formats import FORMATS, Context
 
 PEOPLE = [["name", "city", "age"], ["Ann", "Köln", "31"], ["Lee, Jr", "Bonn", "4"]]
 
 
-def read(data, *, piece_bytes=PIECE_BYTES, encodings=DEFAULT_ENCODINGS, **options):
+def read(data, *, chunk_bytes=CHUNK_BYTES, encodings=DEFAULT_ENCODINGS, **options):
     """The names, then the rows."""
     data = data.encode() if isinstance(data, str) else data
-    source = Source("data.csv", len(data), lambda: io.BufferedReader(io.BytesIO(data)))
-    file = open_csv(source, from_options(CsvOptions, options), encodings)
-    tables = file.map(lambda batch: batch.table, piece_bytes=piece_bytes)
+    source = InputFile("data.csv", len(data), lambda: io.BufferedReader(io.BytesIO(data)))
+    file = FORMATS["csv"].open(source, options, Context(encodings, ""))
+    tables = file.map(lambda batch: batch.table, chunk_bytes=chunk_bytes)
     return [list(file.types), *(list(row.values()) for table in tables for row in table.to_pylist())]
 
 
@@ -131,8 +130,8 @@ def test_the_same_table_however_it_is_saved(separator, encoding):
     ],
 )
 def test_what_is_inferred(text, expected):
-    for piece_bytes in 1, 9, PIECE_BYTES:
-        assert read(text, piece_bytes=piece_bytes) == table(expected)
+    for chunk_bytes in 1, 9, CHUNK_BYTES:
+        assert read(text, chunk_bytes=chunk_bytes) == table(expected)
 
 
 @pytest.mark.parametrize(
@@ -167,8 +166,8 @@ def test_what_is_inferred(text, expected):
     ],
 )
 def test_options(text, options, expected):
-    for piece_bytes in 1, 9, PIECE_BYTES:
-        assert read(text, piece_bytes=piece_bytes, **options) == table(expected)
+    for chunk_bytes in 1, 9, CHUNK_BYTES:
+        assert read(text, chunk_bytes=chunk_bytes, **options) == table(expected)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +225,7 @@ def test_the_first_accent_may_come_late_and_at_any_cut(encoding):
     filler = "x " * 498 + "x"
     for padding in range(10):
         text = "a,b\n" + f"1,{filler}\n" * 399 + f"2,{' ' * (990 + padding)}é\n3,ü\n"
-        assert [row[1][-1] for row in read(text.encode(encoding), piece_bytes=400_002)[-2:]] == ["é", "ü"]
+        assert [row[1][-1] for row in read(text.encode(encoding), chunk_bytes=400_002)[-2:]] == ["é", "ü"]
 
 
 @pytest.mark.parametrize("cell", ["£5", "“x”", "ÉTÉ", "→ ✓ ★", "ÄäÖöÜü", "東京都", "Ёж_", "a\x85é"])
@@ -251,12 +250,12 @@ def test_other_encodings():
     data = written(rows).encode("cp1251")
     assert read(data, encoding="windows-1251") == read(data, encodings=["utf_8", "cp1251"]) == rows
     assert read(data, encoding="bytes", label_encoding="cp1251") == [rows[0], [it.encode("cp1251") for it in rows[1]]]
-    assert read(written(rows).encode("utf-16-be"), encoding="utf-16-be", piece_bytes=3) == rows
+    assert read(written(rows).encode("utf-16-be"), encoding="utf-16-be", chunk_bytes=3) == rows
 
 
 @pytest.mark.parametrize("cell", ["top\nend, more", "top\nbottom", "abcd\r\nend"])
 def test_quoted_line_breaks_survive_the_cuts(cell):
-    assert read("id,note\n" + f'7,"{cell}"\n' * 100_000, piece_bytes=(1 << 20) + 1)[1:] == [["7", cell]] * 100_000
+    assert read("id,note\n" + f'7,"{cell}"\n' * 100_000, chunk_bytes=(1 << 20) + 1)[1:] == [["7", cell]] * 100_000
 
 
 @pytest.mark.parametrize(
@@ -293,7 +292,7 @@ def test_any_input_gives_a_result_or_one_of_our_errors(seed):
     choices = {"allow_bad": [True], "quotes": [True, "", "'"], "comment": ["#"], "separator": [";", "", "§", ", "]}
     choices |= {"encoding": ["bytes", "utf-8", "utf-16"], "label_lines": [0, 2], "skip_lines": [0, 2]}
     choices |= {"allow_extra_empty": [True], "skip_empty_lines": [True, False], "escape": ["\\"], "newline": ["|"]}
-    choices |= {"labels": [["x", "y"]], "piece_bytes": [1, 5], "totals": [True]}
+    choices |= {"labels": [["x", "y"]], "chunk_bytes": [1, 5], "totals": [True]}
     results = 0
     for _ in range(500):
         data = b"".join(rng.choices(rng.sample(atoms, rng.randint(3, 20)), k=rng.randint(0, 40)))

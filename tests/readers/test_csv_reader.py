@@ -10,11 +10,12 @@ import pytest
 from seeds import SEEDS
 
 from accel.base.errors import InputError, UserError
-from accel.ops.importing import from_options
-from accel.readers.csv import grammar, pieces
+from accel.readers import chunks
+from accel.readers.csv import dialect
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.reader import open_csv
 from accel.readers.files import InputFile
+from accel.readers.formats import from_options
 
 COMPRESSORS = {
     "gzip": gzip.compress,
@@ -38,12 +39,12 @@ def path(tmp_path):
 
 @pytest.fixture
 def read(path):
-    def read(data, *, piece_bytes=pieces.PIECE_BYTES, **options):
+    def read(data, *, chunk_bytes=chunks.CHUNK_BYTES, **options):
         """With nothing left to inference."""
         path.write_bytes(data.encode() if isinstance(data, str) else data)
         given = {"separator": ",", "quotes": '"', "escape": "", "skip_lines": 0, "label_lines": 1, "encoding": "utf-8"}
         file = opened(path, **given | options)
-        return [list(file.types), *(row for rows in file.map(rows_of, piece_bytes=piece_bytes) for row in rows)]
+        return [list(file.types), *(row for rows in file.map(rows_of, chunk_bytes=chunk_bytes) for row in rows)]
 
     return read
 
@@ -80,9 +81,9 @@ def test_random_files_read_as_pythons_csv_module_reads_them(read, monkeypatch, s
     for _ in range(100):
         separator = rng.choice(",;\t|^ ")
         text = random_text(rng, separator)
-        monkeypatch.setattr(grammar, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
-        piece_bytes = rng.choice([1, 7, 30, 100, 10_000])
-        assert read(text, separator=separator, piece_bytes=piece_bytes) == python_rows(text, separator)
+        monkeypatch.setattr(dialect, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
+        chunk_bytes = rng.choice([1, 7, 30, 100, 10_000])
+        assert read(text, separator=separator, chunk_bytes=chunk_bytes) == python_rows(text, separator)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -93,17 +94,17 @@ def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read,
         text = random_text(rng, ",")
         at = rng.randint(min(len(text), 13), len(text))
         text = text[:at] + rng.choice(['"', '"', ",x", "\n", ""]) + text[at + rng.randint(0, 1) :]
-        monkeypatch.setattr(grammar, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
-        piece_bytes = rng.choice([1, 7, 30, 100, 10_000])
+        monkeypatch.setattr(dialect, "_LOOK_BACK", rng.choice([1, 5, 20, 1000]))
+        chunk_bytes = rng.choice([1, 7, 30, 100, 10_000])
         try:
             expected = python_rows(text)
         except csv.Error:
             expected = None
         if expected and len(set(map(len, expected))) == 1:
-            assert read(text, piece_bytes=piece_bytes) == expected
+            assert read(text, chunk_bytes=chunk_bytes) == expected
         elif not expected or len(expected) > 3:
             with pytest.raises(InputError, match=r"line \d+") as cut_up:
-                read(text, piece_bytes=piece_bytes)
+                read(text, chunk_bytes=chunk_bytes)
             with pytest.raises(InputError) as whole:
                 read(text)
             assert str(cut_up.value) == str(whole.value)
@@ -129,8 +130,8 @@ def test_damaged_files_are_refused_exactly_when_pythons_csv_module_objects(read,
     ],
 )
 def test_files_as_people_save_them_read_the_same_at_every_cut(read, text, rows):
-    for piece_bytes in range(1, len(text) + 2):
-        assert read(text, piece_bytes=piece_bytes) == rows
+    for chunk_bytes in range(1, len(text) + 2):
+        assert read(text, chunk_bytes=chunk_bytes) == rows
 
 
 @pytest.mark.parametrize(
@@ -151,9 +152,9 @@ def test_files_as_people_save_them_read_the_same_at_every_cut(read, text, rows):
     ],
 )
 def test_a_bad_row_is_refused_with_its_file_line_and_text(read, path, data, line, cause, shown):
-    for piece_bytes in range(1, len(data) + 2):
+    for chunk_bytes in range(1, len(data) + 2):
         with pytest.raises(InputError, match=re.escape(cause)) as caught:
-            read(data, piece_bytes=piece_bytes)
+            read(data, chunk_bytes=chunk_bytes)
         assert str(caught.value).startswith(f"{path}, line {line}: ")
         assert str(caught.value).endswith(f"\n  {shown}")
 
@@ -163,8 +164,8 @@ def test_every_line_is_accounted_for_at_every_cut(path, end):
     data = b'Title\n\na,b\n1,2\n3\n"\n\xff",4\n,\n5,"6\n\n6"\n  \n"x"y,7\n\n8,"9\n10,11\n'.replace(b"\n", end)
     path.write_bytes(data)
     file = opened(path, allow_bad=True, encoding="utf-8", separator=",", skip_lines=1)
-    for piece_bytes in range(1, len(data) + 2):
-        batches = list(file.map(lambda batch: batch, piece_bytes=piece_bytes))
+    for chunk_bytes in range(1, len(data) + 2):
+        batches = list(file.map(lambda batch: batch, chunk_bytes=chunk_bytes))
         assert [line for batch in batches for line in batch.lines.to_pylist()] == [4, 9, 16]
         skipped, bad = (
             pa.concat_tables(getattr(it, aside) for it in batches).to_pydict() for aside in ("skipped", "bad")
@@ -185,8 +186,8 @@ def test_an_impossible_separator_is_refused(separator):
         CsvOptions(separator=separator, quotes=True)
 
 
-def test_fields_longer_than_a_piece(read):
-    plain, quoted = "x" * (pieces.PIECE_BYTES + 5), "line\r\n" * 300_000
+def test_fields_longer_than_a_chunk(read):
+    plain, quoted = "x" * (chunks.CHUNK_BYTES + 5), "line\r\n" * 300_000
     assert read(f'a,b\n1,{plain}\n2,"{quoted}"\n3,y\n') == [
         ["a", "b"],
         ["1", plain],
@@ -197,25 +198,25 @@ def test_fields_longer_than_a_piece(read):
 
 @pytest.mark.parametrize("row", ['2,"open\n' + "3,y\n" * 600_000, "2," + "x" * (2 << 20)], ids=["quote", "text"])
 def test_a_row_past_the_limit_is_refused(read, monkeypatch, row):
-    monkeypatch.setattr(pieces, "MOST_RECORD_BYTES", 1 << 20)
+    monkeypatch.setattr(chunks, "MOST_RECORD_BYTES", 1 << 20)
     with pytest.raises(InputError, match=r"line 3: .* the limit for a row") as caught:
-        read(f"a,b\n1,x\n{row}\n", piece_bytes=1000)
+        read(f"a,b\n1,x\n{row}\n", chunk_bytes=1000)
     assert len(str(caught.value)) < 1000
 
 
 def test_reading_resumes_after_a_quote_that_stays_open_past_the_limit(read, monkeypatch):
-    monkeypatch.setattr(pieces, "MOST_RECORD_BYTES", 1 << 17)
-    assert read('a,b\n2,"open\n' + "3,y\n" * 100_000, piece_bytes=1000, allow_bad=True)[1:] == [["3", "y"]] * 100_000
+    monkeypatch.setattr(chunks, "MOST_RECORD_BYTES", 1 << 17)
+    assert read('a,b\n2,"open\n' + "3,y\n" * 100_000, chunk_bytes=1000, allow_bad=True)[1:] == [["3", "y"]] * 100_000
 
 
 @pytest.mark.parametrize("codec", COMPRESSORS)
 def test_archives_of_several_members_are_cut_like_the_plain_file(read, path, codec):
     data = b"a,b\n" + b"".join(b'%d,"x\ny"\n' % number for number in range(30_000))
     expected = read(data)
-    sizes = list(opened(path).map(lambda batch: len(batch.table), piece_bytes=50_000))
+    sizes = list(opened(path).map(lambda batch: len(batch.table), chunk_bytes=50_000))
     members = [data[:2], b"", data[2:100_001], data[100_001:]]
     assert read(b"".join(map(COMPRESSORS[codec], members))) == expected
-    assert list(opened(path).map(lambda batch: len(batch.table), piece_bytes=50_000)) == sizes
+    assert list(opened(path).map(lambda batch: len(batch.table), chunk_bytes=50_000)) == sizes
 
 
 @pytest.mark.parametrize("codec", COMPRESSORS)
@@ -224,7 +225,7 @@ def test_a_truncated_archive_is_refused(read, codec):
     archive = first + second
     for size in set(range(10, len(archive))) - {len(first)}:
         with pytest.raises(InputError, match="damaged or cut short"):
-            read(archive[:size], piece_bytes=1000)
+            read(archive[:size], chunk_bytes=1000)
 
 
 @pytest.mark.parametrize("codec", COMPRESSORS)
@@ -234,11 +235,11 @@ def test_a_damaged_member_is_not_taken_for_the_end(read, codec):
         read(first + b"?" + second[1:])
 
 
-def test_a_second_reading_has_the_same_pieces_wherever_the_encoding_was_chosen(path):
+def test_a_second_reading_has_the_same_chunks_wherever_the_encoding_was_chosen(path):
     for before in range(24_900, 25_000, 20):
         path.write_bytes(b"a,b\n" + b"1,x\n" * before + b"2,caf\xe9\n" + b"3,y\n" * 40_000)
         file = opened(path)
-        first, second = (list(file.map(lambda batch: len(batch.table), piece_bytes=100_000)) for _ in range(2))
+        first, second = (list(file.map(lambda batch: len(batch.table), chunk_bytes=100_000)) for _ in range(2))
         assert first == second
 
 
@@ -248,14 +249,14 @@ def test_lines_set_aside_keep_an_unusual_separator(path):
     assert bad == ["1§2§3"]
 
 
-def test_pieces_do_not_depend_on_the_core_count(path, monkeypatch):
+def test_chunks_do_not_depend_on_the_core_count(path, monkeypatch):
     path.write_text("a,b\n" + "".join(f"{number},x\n" for number in range(2000)))
     outcomes = []
     for cores in 1, 64:
         monkeypatch.setattr("accel.base.parallel.core_count", lambda cores=cores: cores)
         done = []
         file = opened(path)
-        outcomes.append(list(file.map(rows_of, lambda at, *_, done=done: done.append(at), piece_bytes=500)))
+        outcomes.append(list(file.map(rows_of, lambda at, *_, done=done: done.append(at), chunk_bytes=500)))
         assert done == sorted(done)
         assert done[-1] == path.stat().st_size
     assert len(outcomes[0]) > 20

@@ -1,4 +1,4 @@
-"""Inferring a dialect: read the first lines in each way that they allow, and keep the way that gives a table."""
+"""Learning a file's layout from its first lines: read them in each way that they allow, and keep what gives a table."""
 
 import csv
 import re
@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from accel.base.errors import InputError
-from accel.readers.csv.dialect import UNIT_SEPARATOR, CsvOptions, Dialect
-from accel.readers.csv.pieces import MOST_RECORD_BYTES
-from accel.readers.headings import Row, kind_of, usual
+from accel.base.errors import InputError, Setting
+from accel.readers.chunks import Chunk, Fault, Top, refusal, undecodable
+from accel.readers.csv.dialect import UNIT_SEPARATOR, CsvOptions, Dialect, Layout, split_row
+from accel.readers.decoding import MOST_RECORD_BYTES, RAW, codec_name
+from accel.readers.headings import Heading, Row, kind_of, read_heading, unique_names, usual
 
 SEPARATORS = "\t;|,"
 _QUOTED_FIELD = re.compile(r'(?<![^\t\r\n])"(?:[^"]|"")*+"(?![^\t\r\n])')
 _PROSE_COMMA = re.compile(r", ")
+_SEPARATOR_HINT = re.compile(r'"?sep=([\t -!#-~])"?\1*\s*', re.IGNORECASE)
+_JSON = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:.*[}\]],?\s*$|[\[{]\s*$')
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,9 @@ def sniff(source: str, lines: Sequence[str], options: CsvOptions, *, first_line:
         if one == other and tables[0].dialect.separator != "\t":
             either = " or ".join(repr(trial.dialect.separator) for trial in tables[:2])
             raise InputError(
-                f"{source}, line {-most[1]}: the separator could be {either}. Give the 'separator' option."
+                f"the separator could be {either}.",
+                place=f"{source}, line {-most[1]}",
+                remedy=["Give the 'separator' option, as in ", Setting("separator", tables[0].dialect.separator), "."],
             )
     return tables[0]
 
@@ -184,3 +189,100 @@ def _with_doubled_quotes(line: str, dialect: Dialect) -> str:
         return line
     escaped = dialect.escape + dialect.quotes, dialect.quotes * 2
     return dialect.escape.join(part.replace(*escaped) for part in line.split(dialect.escape * 2))
+
+
+def read_layout(top: Top, options: CsvOptions) -> tuple[Layout, Heading]:
+    name, skip = top.source.name, options.heading.skip_lines or 0
+    lines = [line.decode(errors="surrogateescape") for line in top.lines[skip:]]
+    hints, sniffing = [], options
+    if lines and (hint := _SEPARATOR_HINT.fullmatch(lines[0])):
+        hints, lines[0] = [Row([lines[0]], skip + 1, skip + 1)], "\n"
+        sniffing = options if options.separator is not None else replace(options, separator=hint[1])
+    if lines and sniffing.separator is None and _JSON.match(lines[0]):
+        raise InputError(
+            f"{name} is JSON.",
+            remedy=["Import it with ", Setting("format", "json"), ", or give the 'separator' option."],
+        )
+    if not options.encoding and lines and "\0" in lines[0]:
+        raise InputError(
+            f"{name} has NUL bytes in its first line, so it is binary, or UTF-16 without its byte-order mark.",
+            remedy=["If it is text, give the 'encoding' option, such as ", Setting("encoding", "utf-16-le"), "."],
+        )
+    trial = sniff(name, lines, sniffing, first_line=skip + 1, complete=top.complete)
+    if not trial.rows:
+        _refuse_broken(top, trial, len(top.lines))
+    heading = read_heading(name, trial.rows, options.heading)
+    _refuse_broken(top, trial, heading.header[-1].line if heading.header else 0)
+    if heading.header and not options.heading.labels:
+        _refuse_undecodable_names(top, heading, options)
+    last_line = max([heading.last_line, *(row.line for row in hints)])
+    heading = replace(heading, titles=[*hints, *heading.titles], last_line=last_line)
+    names, surplus = _fitted(heading, options)
+    return Layout(dialect=trial.dialect, names=tuple(names), surplus=surplus, options=options), heading
+
+
+def _refuse_broken(top: Top, trial: Trial, last_line: int) -> None:
+    """A broken row above the header could be the real header."""
+    if trial.broken and trial.broken[0] <= last_line:
+        chunk = _chunk(top.lines[trial.broken[0] - 1 :])
+        if isinstance(fault := split_row(chunk, trial.dialect, 0), Fault):
+            raise refusal(chunk, fault, can_set_aside=False).placed(top.source, trial.broken[0])
+
+
+def _refuse_undecodable_names(top: Top, heading: Heading, options: CsvOptions) -> None:
+    first = heading.header[0].line
+    chunk = _chunk(top.lines[first - 1 : heading.header[-1].last_line])
+    if options.encoding != RAW and (fault := undecodable(chunk.data, 0, chunk.size)):
+        raise refusal(chunk, fault, can_set_aside=False).placed(top.source, first)
+
+
+def _chunk(lines: Sequence[bytes]) -> Chunk:
+    data = bytearray(b"".join(lines) + b"\n")
+    return Chunk(data, len(data))
+
+
+def _fitted(heading: Heading, options: CsvOptions) -> tuple[Sequence[str], int]:
+    """The names and the surplus, where only the header or only the rows end in separators."""
+    names = _decoded(heading.names, options)
+    if not heading.body:
+        return names, 0
+    widths = [len(row.cells) if row.extent <= len(names) else len(names) for row in heading.body[:50]]
+    width = usual([len(names), *widths] if widths.count(len(names)) * 2 >= len(widths) else widths)
+    if width > len(names):
+        return names, 0 if options.allow_extra_empty else width - len(names)
+    if heading.header and not options.heading.labels and all(row.extent <= width for row in heading.header):
+        return names[:width], 0
+    return names, 0
+
+
+def _decoded(names: Sequence[str], options: CsvOptions) -> Sequence[str]:
+    if options.heading.labels:
+        return names
+    codec = codec_name(options.label_encoding) if options.encoding == RAW else "utf-8"
+    decoded = []
+    for name in names:
+        data = name.encode(errors="surrogateescape")
+        for original, stand_in in reversed(options.stand_ins()):
+            data = data.replace(stand_in, original)
+        try:
+            decoded.append(data.decode(codec))
+        except UnicodeError:
+            raise InputError(
+                f"The column name {data!r} is not {codec}.", remedy="Give the 'label_encoding' option."
+            ) from None
+    return unique_names([_unquoted(name) for name in decoded] if options.quotes is True else decoded)
+
+
+def _unquoted(name: str) -> str:
+    """The sample is read with one kind of quote at a time."""
+    quote = name[:1]
+    return name[1:-1].replace(quote * 2, quote) if len(name) > 1 and quote in "\"'" and name[-1] == quote else name
+
+
+def describe(dialect: Dialect, options: CsvOptions) -> dict[str, str]:
+    separator = options.separator if options.separator is not None else dialect.separator + " " * dialect.padded
+    details = {
+        "Separator": repr(separator) if separator.strip("\x1f") else "none",
+        "Quotes": " and ".join(dialect.quotes) or "none",
+    }
+    return details | ({"Escape": dialect.escape} if dialect.escape else {})
