@@ -1,71 +1,50 @@
-"""What the importers share: finding the file, the memo, choosing and typing columns, and the side datasets.
+"""From a file to datasets: finding it, the memo, choosing and typing columns, and the side datasets.
 
-A method of your own can import any `InputFile` with `store_rows` and `add_datasets`.
+`import_file` is all that an importing method does. `store_file` is the part that is done once for each content, and
+`store_reader` does the same for any reader's rows.
 """
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet  # Writing a part needs it. From here, it is loaded once for all jobs.
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, Setting, UserError
 from accel.base.names import match_column, suggestion
-from accel.convert import Converted, Converter, Origin, Typing, earlier_choices
-from accel.convert.converted import remembered
-from accel.convert.rejects import names_in_bad
+from accel.convert.converter import Converted, convert_rows, remembered
+from accel.convert.rejects import Rejects, names_in_bad
+from accel.convert.targets import Typing
+from accel.convert.verdicts import earlier_choices
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import DEFAULT, Column, Manifest, Run, null_run, pack_columns, unpack_columns
-from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs
+from accel.datasets.manifest import DEFAULT, Column, Manifest, pack_columns, unpack_columns
+from accel.datasets.origins import MOST_RUNS, LineRun, Origin, extend_runs
 from accel.datasets.parts import Part, columns_over
+from accel.datasets.rows import Batch, Progress, Result, no_progress
 from accel.dotdict import DotDict
 from accel.methods.option_types import OptionString
 from accel.ops.spread_chunks import map_batches
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
+from accel.readers.formats import FORMATS, Context, Format, Options
 from accel.readers.formats import from_options as from_options  # MOVED
 from accel.runtime.running_job import RunningJob
 
-Written = TypeVar("Written")
-
-FILE_OPTIONS: dict[str, Any] = {
-    "filename": OptionString,
+SHAPING_OPTIONS: Options = {
     "types": None,
     "defaults": {},
     "filter_bad": False,
     "timezone": str,
     "rename": {},
     "discard": {str},
-    "lineno_label": "",
 }
-HEADING_OPTIONS: dict[str, Any] = {
-    "skip_lines": int,
-    "label_lines": int,
-    "labels": [str],
-    "strip_labels": True,
-    "totals": bool,
-}
-TEXT_OPTIONS: dict[str, Any] = {"encoding": str, "allow_bad": False}
-CSV_OPTIONS: dict[str, Any] = {
-    **FILE_OPTIONS,
-    **HEADING_OPTIONS,
-    **TEXT_OPTIONS,
-    "separator": str,
-    "quotes": None,
-    "escape": str,
-    "newline": "",
-    "comment": "",
-    "label_encoding": "utf-8",
-    "allow_extra_empty": False,
-    "skip_empty_lines": bool,
-    "compression": 6,  # Accepted for the Accelerator's scripts. Parts are always zstd.
-}
-
+# Accepted for the Accelerator's scripts. Parts are always zstd.
+IGNORED_CSV_OPTIONS = {"compression": 6}
 ASIDES = ("skipped", "bad")
 _ASIDE_TYPES = {"lineno": "int64", "data": "unicode", "reason": "unicode"}
 
@@ -85,7 +64,8 @@ class Shaping:
     def __post_init__(self) -> None:
         if not self.types and (self.defaults or self.filter_bad or self.timezone):
             raise UserError(
-                "'defaults', 'filter_bad' and 'timezone' work only with 'types'. For malformed rows, see 'allow_bad'."
+                "'defaults', 'filter_bad' and 'timezone' work only with 'types'.",
+                remedy="For malformed rows, see 'allow_bad'.",
             )
 
 
@@ -103,17 +83,33 @@ class Imported:
         return Manifest(columns=self.columns, rows=rows, filename=filename, details=self.details, lines=self.lines)
 
 
-def import_file(
-    job: RunningJob, options: Mapping[str, Any], previous: Any, open_reader: Callable[[InputFile], Reader], *inputs: Any
-) -> DotDict:
-    """All that an importing method does. `inputs` is what `open_reader` depends on, besides the options."""
+def importer_options(kind: Format) -> dict[str, Any]:
+    """As a method declares them."""
+    own = {
+        name: it.kind if it.default is None and not isinstance(it.kind, tuple) else it.default
+        for name, it in kind.options.items()
+    }
+    return {"filename": OptionString, **SHAPING_OPTIONS, **({"lineno_label": ""} if kind.has_lines else {}), **own}
+
+
+def import_file(job: RunningJob, kind: Format, options: Options, previous: Any) -> DotDict:
     path, filename = find_file(job, options["filename"])
-    source = InputFile.at(path)
-    content = [job.file_digest(path), {**options, "filename": None}, *inputs]
-    imported = store_rows(
-        job, source.name, lambda: open_reader(source), content, from_options(Shaping, options), previous
-    )
+    with advising_importers():
+        imported = store_file(job, kind, InputFile.at(path), job.file_digest(path), options, previous)
     return add_datasets(job, imported, filename, previous)
+
+
+@contextmanager
+def advising_importers() -> Iterator[None]:
+    """Importers have no 'format' option: another format takes another method."""
+    try:
+        yield
+    except InputError as error:
+        error.remedy = [
+            FORMATS[part.value].importer or part if isinstance(part, Setting) and part.name == "format" else part
+            for part in error.remedy
+        ]
+        raise
 
 
 def find_file(job: RunningJob, given: str) -> tuple[str, str]:
@@ -122,32 +118,60 @@ def find_file(job: RunningJob, given: str) -> tuple[str, str]:
     if os.path.isfile(path):
         return path, path.removeprefix(os.path.join(job.input_directory, ""))
     if os.path.exists(path):
-        raise InputError(f"{path} is not a plain file. Check the 'filename' option.")
+        raise InputError(f"{path} is not a plain file.", remedy="Check the 'filename' option.")
     folder, name = os.path.split(path)
     while not os.path.isdir(folder):
         folder, name = os.path.split(folder)
-    hint = suggestion(name, sorted(os.listdir(folder))) or " Check the 'filename' option."
-    raise InputError(f"There is no file {path}.{hint}")
+    hint = suggestion(name, sorted(os.listdir(folder)))
+    raise InputError(f"There is no file {path}.{hint}", remedy="" if hint else "Check the 'filename' option.")
 
 
-def encodings_for(job: RunningJob, options: Mapping[str, Any]) -> list[str]:
-    """The project's, on which the job then depends, unless the encoding is given."""
-    return [] if options["encoding"] else list(job.setting("encodings"))
+def context_of(job: RunningJob, options: Options) -> Context:
+    """The job depends on the project's encodings only if there is an 'encoding' option, and it is not given."""
+    chooses = "encoding" in options and not options["encoding"]
+    return Context(list(job.setting("encodings")) if chooses else [], job.scratch_folder())
 
 
-def store_rows(
+def encodings_for(job: RunningJob, options: Options) -> Sequence[str]:  # OLD: use context_of
+    return context_of(job, options).encodings
+
+
+def store_file(
+    job: RunningJob,
+    kind: Format,
+    file: InputFile,
+    digest: Any,
+    options: Options,
+    previous: Any = None,
+    context: Context | None = None,
+) -> Imported:
+    """The file is opened only if no job has read the bytes that `digest` stands for with these options."""
+    own = kind.own(options)
+    context = context or context_of(job, own)
+    content = [digest, kind.name, own, context.encodings]
+    return store_reader(job, lambda: kind.open(file, own, context), content, from_options(Shaping, options), previous)
+
+
+def store_rows(  # OLD: use store_file or store_reader
     job: RunningJob, name: str, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, previous: Any = None
 ) -> Imported:
-    """Read the file that messages call `name`, unless a job has already read the same `content`.
+    return store_reader(job, open_reader, content, shaping, previous, name)
 
-    `content` is JSON-like data that determines the reader's rows: the file's digest, and the options.
-    """
-    reader, inputs = cache(open_reader), [content, asdict(shaping)]
+
+def store_reader(
+    job: RunningJob,
+    open_reader: Callable[[], Reader],
+    content: Any,
+    shaping: Shaping,
+    previous: Any = None,
+    name: str = "",
+) -> Imported:
+    """`content` is JSON-like data that determines the reader's rows, such as a file's digest and the options."""
+    rows, inputs = cache(lambda: _Shaped(open_reader(), shaping, name)), [content, asdict(shaping)]
     earlier = {}
     if shaping.types:
-        names = job.memoise("names", inputs, lambda: [*final_names(name, [*reader().types], shaping).values()])
-        earlier = earlier_choices(previous, names)
-    stored = remembered(job.memoise, inputs, earlier, lambda: _Import(job, name, reader(), shaping).store(earlier))
+        earlier = earlier_choices(previous, job.memoise("names", inputs, lambda: [*rows().names.values()]))
+    stored = remembered(job.memoise, inputs, earlier, lambda: _Import(job, rows()).store(earlier))
     asides = {aside: unpack_columns(stored[aside]) for aside in ASIDES}
     return Imported(unpack_columns(stored["columns"]), asides, stored["lines"], stored["details"])
 
@@ -175,97 +199,6 @@ def counts(files: Sequence[Imported]) -> DotDict:
     return DotDict(num_lines=rows, num_broken_lines=bad, num_skipped_lines=skipped)
 
 
-def stacked(tables: Sequence[Sequence[Column]]) -> list[Column]:
-    """Lists of columns, one below the other. Where a list lacks a column, that is null."""
-    types = {column.name: column.type for columns in tables for column in columns}
-    runs: dict[str, list[Run]] = {name: [] for name in types}
-    for columns in filter(None, tables):
-        own = {column.name: column.runs for column in columns}
-        for name in types:
-            runs[name] += own.get(name) or [null_run(run.rows) for run in columns[0].runs]
-    return [Column(name, types[name], runs[name], any(run.nulls for run in runs[name])) for name in types]
-
-
-class _Import:
-    """One reading of one file."""
-
-    def __init__(self, job: RunningJob, name: str, reader: Reader, shaping: Shaping) -> None:
-        self._job, self._name, self._reader, self._shaping = job, name, reader, shaping
-        found = reader.types
-        self._names = final_names(name, list(found), shaping)
-        self._types = {new: found[old] for old, new in self._names.items()}
-        if shaping.lineno_label:
-            self._types[shaping.lineno_label] = "int64"
-        self._lines: list[LineRun] = []
-        self._asides: dict[str, list[Column]] = {}
-
-    def store(self, earlier: Mapping[str, str]) -> dict[str, Any]:
-        if self._shaping.types:
-            converted = self._typed(earlier)
-            columns, details, stands_alone = converted.columns, converted.details, converted.stands_alone
-        else:
-            parts = self._read(lambda table: self._job.write_part(table) if table.num_rows else {})
-            columns, details, stands_alone = columns_over(filter(None, parts), self._types), {}, True
-        return {
-            **{name: pack_columns(own) for name, own in {"columns": columns, **self._asides}.items()},
-            "rows": columns[0].rows,
-            "lines": self._lines,
-            "details": {**self._reader.details, **details},
-            "stands_alone": stands_alone,
-        }
-
-    def _table(self, batch: FileBatch) -> pa.Table:
-        columns = [batch.table[name] for name in self._names] + [batch.lines] * bool(self._shaping.lineno_label)
-        return pa.table(columns, names=list(self._types))
-
-    def _read(self, write: Callable[[pa.Table], Written]) -> list[Written]:
-        """What `write` gives for each batch. The lines and the side datasets are noted on the way."""
-
-        def consume(batch: FileBatch) -> tuple[Written, list[Part], int, list[LineRun]]:
-            asides = [self._job.write_part(rows) if rows.num_rows else {} for rows in (batch.skipped, batch.bad)]
-            return write(self._table(batch)), asides, batch.table.num_rows, _line_runs(batch.lines)
-
-        results, asides, done = [], [], 0
-        for result, parts, rows, runs in map_batches(self._job, self._reader, consume):
-            results.append(result)
-            asides.append(parts)
-            extend_runs(self._lines, (run._replace(row=run.row + done) for run in runs))
-            done += rows
-        for place, aside in enumerate(ASIDES):
-            self._asides[aside] = columns_over((parts[place] for parts in asides if parts[place]), _ASIDE_TYPES)
-        return results
-
-    def _typed(self, earlier: Mapping[str, str]) -> Converted:
-        shaping, types = self._shaping, self._shaping.types
-        types = {"*": types} if isinstance(types, str) else types
-        if isinstance(types, Mapping):
-            # To the converter, json is only text.
-            types = {**{name: kind for name, kind in self._types.items() if kind == "json"}, **types}
-        typing = Typing(
-            types=types or {}, defaults=shaping.defaults, filter_bad=shaping.filter_bad, timezone=shaping.timezone
-        )
-        converter = Converter(
-            typing, [*self._types], write_part=self._job.write_part, earlier=earlier, owner=self._name
-        )
-        drafts = self._read(converter.draft)
-        # The path is for errors only. Stored in a part, it would tie the digests to the project's place.
-        origin = Origin(self._name, self._lines, is_file=False)
-        converted = converter.finish(drafts, again=self._tables_at, origin=origin)
-        self._lines = [LineRun(*run) for run in converted.lines]
-        # The file's name is the dataset's own, and would differ between jobs that share this result.
-        causes, cells = converted.bad[: -len(self._types)], converted.bad[-len(self._types) :]
-        names = names_in_bad([*self._types], [*_ASIDE_TYPES])
-        rejected = [column for column in causes if column.name != "filename"]
-        rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=False)]
-        self._asides["bad"] = stacked([self._asides["bad"], rejected])
-        return converted
-
-    def _tables_at(self, indexes: Sequence[int]) -> Iterator[pa.Table]:
-        wanted = set(indexes)
-        tables = islice(self._reader.map(self._table), max(wanted) + 1)
-        return (table for index, table in enumerate(tables) if index in wanted)
-
-
 def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str, str]:
     """For each column that is kept, its name in the dataset."""
     rename = {match_column(old, names, source): new for old, new in shaping.rename.items()}
@@ -274,11 +207,90 @@ def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str
     kept = {old: new for old, new in renamed.items() if new not in discard}
     final = [*kept.values(), *filter(None, [shaping.lineno_label])]
     if not final:
-        raise UserError(f"No column of {source} would be left. Check 'discard' and 'rename'.")
+        raise UserError(f"No column of {source} would be left.", remedy="Check 'discard' and 'rename'.")
     if len(set(final)) < len(final):
         repeated = next(name for name in final if final.count(name) > 1)
-        raise UserError(f"Two columns of {source} would be named {repeated!r}. Check 'rename' and 'lineno_label'.")
+        raise UserError(
+            f"Two columns of {source} would be named {repeated!r}.", remedy="Check 'rename' and 'lineno_label'."
+        )
     return kept
+
+
+class _Shaped:
+    """A reader's rows, with the dataset's columns."""
+
+    def __init__(self, reader: Reader, shaping: Shaping, name: str) -> None:
+        self.reader, self.shaping, self.origin = reader, shaping, Origin(name) if name else reader.origin
+        found = reader.types
+        self.names = final_names(self.origin.name, list(found), shaping)
+        self.types = {new: found[old] for old, new in self.names.items()}
+        if shaping.lineno_label:
+            self.types[shaping.lineno_label] = "int64"
+
+    def shaped(self, batch: FileBatch) -> FileBatch:
+        columns = [batch.table[name] for name in self.names] + [batch.lines] * bool(self.shaping.lineno_label)
+        return replace(batch, table=pa.table(columns, names=list(self.types)))
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        return self.reader.map(lambda batch: consume(self.shaped(batch)), progress)
+
+
+class _Import:
+    """The same rows, read once to be stored. Their lines and the side datasets are noted on the way."""
+
+    def __init__(self, job: RunningJob, rows: _Shaped) -> None:
+        self._job, self._rows = job, rows
+        self._lines: list[LineRun] = []
+        self._skipped, self._bad = (Rejects(job.write_part, _ASIDE_TYPES) for _ in ASIDES)
+        self.types, self.origin = rows.types, replace(rows.origin, lines=self._lines)
+
+    def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
+        def work(batch: FileBatch) -> tuple[Result, Part, Part, int, list[LineRun]]:
+            asides = self._skipped.write(batch.skipped), self._bad.write(batch.bad)
+            return consume(self._rows.shaped(batch)), *asides, batch.table.num_rows, _line_runs(batch.lines)
+
+        done = 0
+        for result, skipped, bad, rows, runs in map_batches(self._job, self._rows.reader, work):
+            self._skipped.keep(skipped)
+            self._bad.keep(bad)
+            extend_runs(self._lines, (run._replace(row=run.row + done) for run in runs))
+            done += rows
+            yield result
+
+    def store(self, earlier: Mapping[str, str]) -> dict[str, Any]:
+        if self._rows.shaping.types:
+            typed = self._typed(earlier)
+            columns, lines, details, stands_alone = typed.columns, typed.lines, typed.details, typed.stands_alone
+        else:
+            parts = list(self.map(lambda batch: self._job.write_part(batch.table) if batch.table.num_rows else {}))
+            columns, lines, details, stands_alone = columns_over(filter(None, parts), self.types), self._lines, {}, True
+        return {
+            "columns": pack_columns(columns),
+            "skipped": pack_columns(self._skipped.columns()),
+            "bad": pack_columns(self._bad.columns()),
+            "rows": columns[0].rows,
+            "lines": lines,
+            "details": {**self._rows.reader.details, **details},
+            "stands_alone": stands_alone,
+        }
+
+    def _typed(self, earlier: Mapping[str, str]) -> Converted:
+        shaping, types = self._rows.shaping, self._rows.shaping.types
+        types = {"*": types} if isinstance(types, str) else types
+        if isinstance(types, Mapping):
+            # To the converter, json is only text.
+            types = {**{name: kind for name, kind in self.types.items() if kind == "json"}, **types}
+        typing = Typing(
+            types=types or {}, defaults=shaping.defaults, filter_bad=shaping.filter_bad, timezone=shaping.timezone
+        )
+        converted = convert_rows(self, typing, self._job.write_part, earlier=earlier, again=self._rows)
+        # The file's name is the dataset's own, and would differ between jobs that share this result.
+        causes, cells = converted.bad[: -len(self.types)], converted.bad[-len(self.types) :]
+        names = names_in_bad([*self.types], [*_ASIDE_TYPES])
+        rejected = [column for column in causes if column.name != "filename"]
+        rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=False)]
+        self._bad.keep_stored(rejected)
+        return converted
 
 
 def _line_runs(lines: pa.Array | None) -> list[LineRun]:

@@ -66,6 +66,10 @@ class TableReader:
     lines: pa.Array | None = None
     skipped: pa.Table = field(default_factory=lambda: NOTHING_ASIDE)
 
+    @property
+    def whole(self) -> FileBatch:  # OLD: use map
+        return FileBatch(pa.concat_tables(self.tables()))
+
     def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         return ordered_map(consume, self._batches(progress))
 

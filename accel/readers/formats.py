@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from accel.base.errors import InputError, Setting
+from accel.base.errors import InputError, Remedy, Setting
 from accel.readers.headings import HeadingOptions
 
 if TYPE_CHECKING:
@@ -58,10 +58,12 @@ class Format:
     is_plain_text: bool = False
     has_lines: bool = True
 
-    def check(self, options: Options) -> Opener:
+    def own(self, options: Options) -> dict[str, Any]:
         """Options that are left out, or None, get their defaults. Those of other formats are passed over."""
-        given = {name: it.default if options.get(name) is None else options[name] for name, it in self.options.items()}
-        return self.opener(given)
+        return {name: it.default if options.get(name) is None else options[name] for name, it in self.options.items()}
+
+    def check(self, options: Options) -> Opener:
+        return self.opener(self.own(options))
 
     def open(self, file: InputFile, options: Options, context: Context) -> Reader:
         opener = self.check(options)
@@ -249,7 +251,7 @@ def recognised(head: bytes, name: str = "") -> Format | None:
 def _refuse_all_but_text(file: InputFile) -> None:
     head = file.head()
     if (found := recognised(head)) and not found.is_plain_text:
-        remedy = ["Import it with ", Setting("format", found.name), "."]
+        remedy: Remedy = ["Import it with ", Setting("format", found.name), "."]
         raise InputError(f"{file.name} is {found.description}, not a table in plain text.", remedy=remedy)
     for signature, (kind, advice) in _NOT_TABLES.items():
         if re.match(signature, head, re.DOTALL):

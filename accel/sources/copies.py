@@ -1,6 +1,6 @@
 """A database's rows, streamed to disk once and then read like a file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,16 +8,15 @@ import pyarrow as pa
 
 from accel.base.errors import InputError
 from accel.base.names import suggestion
-from accel.base.parallel import ordered_map
-from accel.datasets.cutting import recut
-from accel.datasets.types import arrow_type
-from accel.readers.batches import FileBatch, Progress, Result, no_progress
-from accel.sql.sorting import Order, sorted_tables
+from accel.datasets.origins import Origin
+from accel.datasets.rows import Progress
+from accel.datasets.sorting import Order, sorted_tables
+from accel.readers.batches import TableReader, schema_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class Copy:
-    """A Reader. The file may hold a column as text that `types` has as a decimal."""
+    """An Arrow file. It may hold a column as text that `types` has as a decimal."""
 
     path: str
     rows: int
@@ -26,20 +25,16 @@ class Copy:
     # Set if the rows came in no dependable order. They are then sorted here, by all columns.
     sort_folder: str | None = None
 
-    def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        return ordered_map(lambda table: consume(FileBatch(table)), self._parts(progress))
+    def reader(self, name: str) -> TableReader:
+        return TableReader(
+            origin=Origin(name), types=self.types, tables=self._tables, rows=self.rows, details=self.details
+        )
 
-    def _parts(self, progress: Progress) -> Iterator[pa.Table]:
-        schema, done = pa.schema({name: arrow_type(kind) for name, kind in self.types.items()}), 0
+    def _tables(self) -> Iterator[pa.Table]:
+        schema = schema_of(self.types)
         with pa.OSFile(self.path) as file:
-            tables: Iterable[pa.Table] = (
-                pa.table(batch.columns, names=schema.names).cast(schema) for batch in pa.ipc.open_stream(file) if batch
-            )
-            if self.sort_folder:
-                tables = sorted_tables(tables, Order(schema.names), self.sort_folder)
-            for table in recut(tables):
-                yield table
-                progress(done := done + table.num_rows, self.rows, "rows")
+            tables = (pa.table(it.columns, names=schema.names).cast(schema) for it in pa.ipc.open_stream(file) if it)
+            yield from sorted_tables(tables, Order(schema.names), self.sort_folder) if self.sort_folder else tables
 
 
 class Database(Protocol):

@@ -13,10 +13,10 @@ from urllib.parse import quote, unquote_to_bytes
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, UserError, missing_extra
+from accel.datasets.rows import Progress
 from accel.datasets.types import arrow_type
 from accel.identity.credentials import hide_in_url, split_login
-from accel.readers.batches import Progress
 from accel.readers.headings import unique_names
 from accel.sources.copies import Copy, match_table, write_batches
 from accel.sql.spelling import quoted
@@ -109,14 +109,14 @@ def open_postgresql(url: str, timeout: float, folder: str) -> Iterator["Postgres
         import adbc_driver_postgresql
         from adbc_driver_manager import AdbcConnection, AdbcStatement, Error
     except ImportError:
-        raise UserError("PostgreSQL's driver is not installed. Run: pip install 'accel-build[postgresql]'") from None
+        raise missing_extra("postgresql", "PostgreSQL's driver") from None
     name = hide_in_url(url)
     os.environ.setdefault("PGCONNECT_TIMEOUT", str(math.ceil(timeout)))
     try:
         with adbc_driver_postgresql.connect(_escaped(url)) as database, AdbcConnection(database) as connection:
             yield Postgresql(name, lambda: AdbcStatement(connection), timeout, folder)
     except Error as error:
-        raise InputError(f"{name}: {_message(error)}") from None
+        raise InputError(_message(error), place=name) from None
 
 
 class Postgresql:
@@ -153,7 +153,7 @@ class Postgresql:
     def _copy(self, what: str, select: str, declared: dict[str, str], path: str, progress: Progress) -> Copy:
         names = unique_names(self._table(f"SELECT * FROM ({select}\n) q LIMIT 0").column_names)
         if not names:
-            raise InputError(f"{self._name}: {what} has no columns.")
+            raise InputError(f"{what} has no columns.", place=self._name)
         aliases = [f"c{place}" for place in range(len(names))]
         expressions, kinds = zip(*self._readings(select, aliases), strict=True)
         types = dict(zip(names, kinds, strict=True))
@@ -201,8 +201,9 @@ class Postgresql:
 
     def _beyond_limits(self, what: str, column: str) -> InputError:
         return InputError(
-            f"{self._name}: column {column!r} of {what} has infinity, 24:00, or a year outside 1 to 9999. "
-            "Give a 'query' that casts it to text or makes those null."
+            f"column {column!r} of {what} has infinity, 24:00, or a year outside 1 to 9999.",
+            place=self._name,
+            remedy="Give a 'query' that casts it to text or makes those null.",
         )
 
     @contextmanager

@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from accel.base.errors import InputError
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
+from accel.datasets.rows import Progress
 from accel.datasets.types import arrow_type
-from accel.readers.batches import Progress
+from accel.readers.batches import schema_of
 from accel.readers.headings import unique_names
 from accel.sources.copies import Copy, match_table, write_batches
 from accel.sql.spelling import quoted
@@ -42,14 +43,16 @@ class _Column:
 @contextmanager
 def open_sqlite(path: str, timeout: float) -> Iterator["Sqlite"]:
     if not os.path.isfile(path):
-        raise InputError(f"There is no file {path}. After sqlite:/// comes a path from the input directory, or from /.")
+        raise InputError(
+            f"There is no file {path}.", remedy="After sqlite:/// comes a path from the input directory, or from /."
+        )
     try:
         address = f"file:{quote(os.fsencode(path))}?mode=ro"
         with closing(sqlite3.connect(address, uri=True, timeout=timeout, isolation_level=None)) as connection:
             connection.execute("BEGIN")
             yield Sqlite(path, connection)
     except sqlite3.Error as error:
-        raise InputError(f"{path}: {error}.") from None
+        raise InputError(f"{error}.", place=path) from None
 
 
 class Sqlite:
@@ -102,7 +105,7 @@ class Sqlite:
             for rows in iter(lambda: cursor.fetchmany(count), [])
         )
         types = dict(zip(names, kinds, strict=True))
-        rows = write_batches(path, pa.schema({name: arrow_type(types[name]) for name in names}), batches, progress)
+        rows = write_batches(path, schema_of(types), batches, progress)
         details = {
             f"Column {name}": f"text, because it mixes {' and '.join(sorted(column.kinds))} values"
             for name, column in zip(names, columns, strict=True)
@@ -130,8 +133,9 @@ class Sqlite:
         if "blob" in kinds and len(kinds) > 1:
             owner = "the query" if source.startswith("temp.") else source
             raise InputError(
-                f"{self._path}: column {column.name!r} of {owner} mixes blobs with other values. "
-                "Give a 'query' that casts it to BLOB or TEXT."
+                f"column {column.name!r} of {owner} mixes blobs with other values.",
+                place=self._path,
+                remedy="Give a 'query' that casts it to BLOB or TEXT.",
             )
         if kinds & {"blob", "text"}:
             return "bytes" if "blob" in kinds else "unicode"

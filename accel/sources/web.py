@@ -1,18 +1,22 @@
-"""Downloading a file whole or not at all, and only if it has changed."""
+"""A file on the web: downloading it whole or not at all, and telling data from a page or a message in its place."""
 
+import codecs
 import gzip
+import json
 import os
+import re
 import shutil
 import ssl
 import time
 import zlib
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import partial
 from itertools import count
+from textwrap import shorten
+from typing import Any
 from urllib.parse import quote, unquote_to_bytes, urljoin
 from urllib.request import getproxies, proxy_bypass
 
@@ -20,18 +24,35 @@ import urllib3
 from urllib3 import BaseHTTPResponse, exceptions
 from urllib3.util import create_urllib3_context, parse_url
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, Remedy, Setting, UserError
+from accel.base.names import find_column
+from accel.datasets.rows import Progress, no_progress
 from accel.identity.credentials import has_unclear_login, hide_in_url, split_login
 from accel.identity.hashing import hash_bytes
-from accel.readers.batches import Progress, no_progress
+from accel.readers.files import InputFile
+from accel.readers.formats import FORMATS, recognised
 
 _BLOCK = 1 << 20
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 _PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
 _TOKEN_PLACE = "{token}"
-_IF_WHOLE = "If you know that it is whole, give allow_doubtful=True"
+_IF_WHOLE = ("If you know that it is whole, give ", Setting("allow_doubtful", True), ".")
 _OWN_HEADERS = {"user-agent": "accel", "accept-encoding": "gzip"}
+
+_START = rb"(?:\xef\xbb\xbf)?\s*"
+_HTML_TAGS = rb"(?:html|head|body|title|meta|script|div|center|h1|p|pre|br)\b[ />]"
+# Any other tag must be closed too, since some CSV files start with <TICKER>,<DATE>.
+_PAGE = re.compile(_START + rb"<(?:!|\?xml|" + _HTML_TAGS + rb"|[a-z].*</[\w:]+>)", re.I | re.S)
+# What a message has, and a column's name hardly does.
+_MESSAGE = re.compile(
+    r"(?i)^(error|warning|sorry)(:|$)|\b(please|sorry|unavailable|denied|exceeded|forbidden|unauthori[sz]ed)\b"
+    r"|\b(not found|try again|too many|server error|invalid \w)|\w \w+ \w+[.!]$|^[45]\d\d \w"
+)
+_LONGEST_MESSAGE = 20
+_REPORT_KEYS = {"message", "detail", "title", "type", "code", "status", "success", "documentation_url"}
+# Servers say these of whatever they send, so they tell nothing.
+_IDLE_CHARSETS = ("ascii", "utf-8", "iso8859-1")
 
 # What tells one state of a file from the next: the place that served it, and some of its headers.
 Version = Mapping[str, str]
@@ -49,11 +70,11 @@ class Request:
     def __post_init__(self) -> None:
         if has_unclear_login(self.url):
             raise UserError(
-                f"In {self.name}, the '@' may end a password or be part of the path. "
-                "In a password, write / as %2F, ? as %3F and # as %23. In a path, write @ as %40."
+                f"In {self.name}, the '@' may end a password or be part of the path.",
+                remedy="In a password, write / as %2F, ? as %3F and # as %23. In a path, write @ as %40.",
             )
         if _TOKEN_PLACE in self.url and not self.token:
-            raise UserError(f"{self.name} has a place for a token. Give 'token'.")
+            raise UserError(f"{self.name} has a place for a token.", remedy="Give 'token'.")
 
     @property
     def name(self) -> str:
@@ -68,12 +89,20 @@ class Download:
     is_whole: bool
 
 
-class _Passing(Exception):
+class _Passing(InputError):
     """A failure that another try may not meet."""
 
-    def __init__(self, problem: str, pause: float = 0) -> None:
-        super().__init__(problem)
+    def __init__(self, cause: str, *, remedy: Remedy = (), pause: float = 0) -> None:
+        super().__init__(cause, remedy=remedy)
         self.pause = pause
+
+
+class _StrictContext(ssl.SSLContext):
+    """A connection that ends without TLS's closing message is an error. urllib3 has no option for that."""
+
+    def wrap_socket(self, *arguments: Any, **keywords: Any) -> ssl.SSLSocket:
+        keywords["suppress_ragged_eofs"] = False
+        return super().wrap_socket(*arguments, **keywords)
 
 
 def download(request: Request, path: str, *, known: Version, progress: Progress = no_progress) -> Download | None:
@@ -84,8 +113,9 @@ def download(request: Request, path: str, *, known: Version, progress: Progress 
             return fetcher.fetch(known)
         except (exceptions.HTTPError, _Passing) as error:
             if tries > request.retries or isinstance(error, exceptions.SSLError | exceptions.LocationValueError):
+                cause, remedy = _explained(error, request)
                 tried = f" Tried {tries} times." if tries > 1 else ""
-                raise InputError(f"{request.name} could not be fetched: {_cause(error, request)}.{tried}") from None
+                raise InputError(f"{request.name} could not be fetched: {cause}.{tried}", remedy=remedy) from None
             time.sleep(min(_LONGEST_PAUSE, max(getattr(error, "pause", 0), _FIRST_PAUSE * 2 ** min(tries - 1, 10))))
     raise AssertionError
 
@@ -109,7 +139,7 @@ class _Fetcher:
             with self._response("GET", {}) as (response, place):
                 is_whole = self._save(response, self._path)
             if not is_whole and _either_is_cut(first, self._path):
-                raise _Passing(f"it has no stated length, and one of two downloads was cut off. {_IF_WHOLE}")
+                raise _Passing("it has no stated length, and one of two downloads was cut off", remedy=_IF_WHOLE)
             os.unlink(first)
         return Download(response.headers.get("content-type", "").lower(), _version(response, place), is_whole)
 
@@ -152,16 +182,18 @@ class _Fetcher:
             # Without ports of their own, http and https on one host count as the same server.
             if (after.host, after.port) != (before.host, before.port):
                 given = {name: value for name, value in given.items() if name.startswith("accept")}
-        raise InputError(f"{self._request.name} redirects more than {_MOST_REDIRECTS} times. Check the address.")
+        raise InputError(
+            f"{self._request.name} redirects more than {_MOST_REDIRECTS} times.", remedy="Check the address."
+        )
 
     def _check_status(self, response: BaseHTTPResponse) -> None:
         problem = f"the server answered {response.status} {response.reason or ''}".rstrip()
         if response.status in _PASSING_STATUSES:
             pause = response.headers.get("retry-after", "")
-            raise _Passing(problem, int(pause) if pause.isdecimal() else 0)
+            raise _Passing(problem, pause=int(pause) if pause.isdecimal() else 0)
         if response.status not in (200, 203):
             remedy = "the password or token" if response.status in (401, 403) else "the address"
-            raise InputError(f"{self._request.name} could not be fetched: {problem}. Check {remedy}.")
+            raise InputError(f"{self._request.name} could not be fetched: {problem}.", remedy=f"Check {remedy}.")
 
     def _save(self, response: BaseHTTPResponse, path: str) -> bool:
         """Whether the answer itself shows that it is whole."""
@@ -177,8 +209,10 @@ class _Fetcher:
                     file.write(block)
                     self._progress(file.tell(), total or 0, "bytes")
             except exceptions.SSLError:
-                unclean = f"it has no stated length, and its secure connection was cut off, not closed. {_IF_WHOLE}"
-                raise _Passing("the download was cut off" if is_framed else unclean) from None
+                if is_framed:
+                    raise _Passing("the download was cut off") from None
+                unclean = "it has no stated length, and its secure connection was cut off, not closed"
+                raise _Passing(unclean, remedy=_IF_WHOLE) from None
         if is_packed:
             _unpack(file.name, path)
         return is_packed or is_framed
@@ -223,14 +257,18 @@ def _given_headers(given: Mapping[str, str], login: str, token: str) -> dict[str
     return headers
 
 
+def _strict_context() -> ssl.SSLContext:
+    context, usual = _StrictContext(ssl.PROTOCOL_TLS_CLIENT), create_urllib3_context()
+    context.minimum_version, context.verify_flags = usual.minimum_version, usual.verify_flags
+    context.hostname_checks_common_name = usual.hostname_checks_common_name
+    context.options = usual.options & ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
+    context.load_default_certs()
+    return context
+
+
 def _pool_for(url: str, *, strict: bool) -> urllib3.PoolManager:
-    """With `strict`, a secure connection that ends without TLS's closing message is an error."""
-    target, context = parse_url(url), None
-    if target.scheme == "https" and strict:
-        context = create_urllib3_context()
-        context.load_default_certs()
-        context.options &= ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
-        context.wrap_socket = partial(context.wrap_socket, suppress_ragged_eofs=False)  # type: ignore[method-assign]
+    target = parse_url(url)
+    context = _strict_context() if target.scheme == "https" and strict else None
     proxy = getproxies().get(target.scheme or "")
     if not proxy or proxy_bypass(target.netloc or ""):
         return urllib3.PoolManager(ssl_context=context)
@@ -265,20 +303,81 @@ def _seconds(date: str | None) -> int | None:
         return None
 
 
-def _cause(error: Exception, request: Request) -> str:
+def _explained(error: Exception, request: Request) -> tuple[str, str | Remedy]:
+    """The cause and the remedy."""
+    if isinstance(error, _Passing):
+        return error.cause, error.remedy
     if isinstance(error, exceptions.NewConnectionError):
-        return f"there is no connection ({error.__cause__ or error})"
+        return f"there is no connection ({error.__cause__ or error})", ""
     if isinstance(error, exceptions.SSLError):
         if isinstance(reason := error.args[0], ssl.SSLCertVerificationError):
             return (
-                f"its certificate is not trusted ({reason.verify_message.rstrip('.')}). "
-                "To trust an authority of your own, set SSL_CERT_FILE to the file with its certificate"
+                f"its certificate is not trusted ({reason.verify_message.rstrip('.')})",
+                "To trust an authority of your own, set SSL_CERT_FILE to the file with its certificate.",
             )
-        return f"there is no secure connection ({reason}). Check that the server speaks HTTPS on that port"
+        return f"there is no secure connection ({reason})", "Check that the server speaks HTTPS on that port."
     if isinstance(error, exceptions.TimeoutError):
-        return f"the server was silent for {request.timeout:g} seconds"
+        return f"the server was silent for {request.timeout:g} seconds", ""
     if isinstance(error, exceptions.ProtocolError):
-        return "the download was cut off"
+        return "the download was cut off", ""
     if isinstance(error, exceptions.LocationValueError):
-        return "the address is malformed"
-    return str(error)
+        return "the address is malformed", ""
+    return str(error), ""
+
+
+def format_of(source: InputFile, fetched: Download, options: Mapping[str, Any]) -> str:
+    head, given, name = source.head(1 << 12), options["format"], source.name.partition("?")[0]
+    if _PAGE.match(head) or ("html" in fetched.content_type and not given):
+        remedy = "Check the address and the login." + " If it is data, give 'format'." * (not _PAGE.match(head))
+        raise InputError(f"{source.name} gave a web page or XML, not a table.", remedy=remedy)
+    if not head:
+        raise InputError(f"{source.name} gave an empty file.")
+    found = recognised(head, name)
+    if found is FORMATS["json"] and given != "json":
+        as_json: Remedy = ["If it is data, give ", Setting("format", "json"), "."]
+        if given == "csv" or re.search(r"(?i)\.[ct]sv(\.\w+)?$", name):
+            raise InputError(f"{source.name} gave JSON, not CSV: perhaps an error report.", remedy=as_json)
+        if not given and _is_error_report(head):
+            raise InputError(f"{source.name} gave an error report in JSON.", remedy=as_json)
+    if given:
+        return str(given)
+    if found and found.importer and found.name != "csv":
+        return found.name
+    return "fixed" if options["widths"] or options["positions"] else "csv"
+
+
+def _is_error_report(head: bytes) -> bool:
+    """The whole file is one object that names an error, or has nothing but a message."""
+    try:
+        report = json.loads(head)
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(report, dict):
+        return False
+    is_remark = bool(report.keys() & {"message", "detail"}) and report.keys() <= _REPORT_KEYS
+    return is_remark or bool(report.get("error") or report.get("errors"))
+
+
+def stated_charset(fetched: Download) -> str | None:
+    """None unless it tells anything."""
+    stated = re.search(r'charset="?([\w.:-]+)', fetched.content_type)
+    try:
+        name = stated and codecs.lookup(stated[1]).name
+    except LookupError:
+        return None
+    return None if name in _IDLE_CHARSETS else name
+
+
+def doubt_about(columns: Sequence[str], rows: int, known: Sequence[str], *, is_whole: bool, kind: str) -> str | None:
+    """Almost any text can be read as a table. `known` are the columns that the feed had before."""
+    header = shorten(", ".join(columns), 200)
+    if not (rows or is_whole):
+        return f"only the line {header!r}, with no stated length: perhaps it was cut off"
+    if any(find_column(column, known) for column in columns):
+        return None
+    if known:
+        return f"{header!r}, which has none of its earlier columns, such as {known[0]!r}: perhaps an error message"
+    is_short = kind in ("csv", "fixed") and (not rows or (len(columns) == 1 and rows < _LONGEST_MESSAGE))
+    if is_short and (any(map(_MESSAGE.search, columns)) or (len(columns), rows) == (1, 0)):
+        return f"{header!r}, which looks like an error message, not a table"
+    return None

@@ -3,15 +3,13 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.ops.importing import FILE_OPTIONS, HEADING_OPTIONS, from_options, import_file
-from accel.readers.headings import HeadingOptions
-from accel.readers.workbooks import open_sheet
+from accel.ops.importing import import_file, importer_options
+from accel.readers.formats import FORMATS
 from accel.runtime.running_job import RunningJob
 
-options: Any = {**FILE_OPTIONS, **HEADING_OPTIONS, "sheet": None}
+options: Any = importer_options(FORMATS["excel"])
 datasets: Any = ("previous",)
 
 
 def synthesis(job: RunningJob) -> DotDict:
-    heading = from_options(HeadingOptions, options)
-    return import_file(job, options, datasets.previous, lambda source: open_sheet(source, options.sheet, heading))
+    return import_file(job, FORMATS["excel"], options, datasets.previous)

@@ -3,21 +3,13 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.ops.importing import (
-    FILE_OPTIONS,
-    HEADING_OPTIONS,
-    TEXT_OPTIONS,
-    encodings_for,
-    from_options,
-    import_file,
-)
-from accel.readers.fixed_width import FixedOptions, open_fixed
+from accel.ops.importing import import_file, importer_options
+from accel.readers.formats import FORMATS
 from accel.runtime.running_job import RunningJob
 
-options: Any = {**FILE_OPTIONS, **HEADING_OPTIONS, **TEXT_OPTIONS, "widths": [int], "positions": []}
+options: Any = importer_options(FORMATS["fixed"])
 datasets: Any = ("previous",)
 
 
 def synthesis(job: RunningJob) -> DotDict:
-    given, encodings = from_options(FixedOptions, options), encodings_for(job, options)
-    return import_file(job, options, datasets.previous, lambda source: open_fixed(source, given, encodings), encodings)
+    return import_file(job, FORMATS["fixed"], options, datasets.previous)

@@ -3,13 +3,13 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.ops.importing import FILE_OPTIONS, import_file
-from accel.readers.parquet_files import open_parquet
+from accel.ops.importing import import_file, importer_options
+from accel.readers.formats import FORMATS
 from accel.runtime.running_job import RunningJob
 
-options: Any = {name: declared for name, declared in FILE_OPTIONS.items() if name != "lineno_label"}
+options: Any = importer_options(FORMATS["parquet"])
 datasets: Any = ("previous",)
 
 
 def synthesis(job: RunningJob) -> DotDict:
-    return import_file(job, options, datasets.previous, open_parquet)
+    return import_file(job, FORMATS["parquet"], options, datasets.previous)

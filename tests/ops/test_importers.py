@@ -338,7 +338,10 @@ def test_fixed_width(run):
 @pytest.mark.parametrize(
     ("method", "data", "options", "message"),
     [
-        ("csvimport", workbook(A=[[1]]), {}, "is a workbook"),
+        ("csvimport", workbook(A=[[1]]), {}, "is a workbook.*Import it with excelimport"),
+        ("csvimport", zipped({"a": "n\n"}), {}, "Import it with csvimport_zip"),
+        ("csvimport", '{"a": 1, "b": 2}\n', {}, "Import it with jsonimport"),
+        ("csvimport_zip", zipped({"a": parquet(pa.table({"a": [1]}))}), {}, "Import it with parquetimport"),
         ("csvimport", "a\n1\n", {"filter_bad": True}, "only with 'types'"),
         ("csvimport_zip", b"a,b\n", {}, "cannot be read as zip"),
         ("csvimport_zip", zipped({"a": "n\n1234\n"}).replace(b"1234", b"4321"), {}, "member 'a' cannot be read"),

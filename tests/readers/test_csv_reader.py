@@ -156,7 +156,7 @@ def test_a_bad_row_is_refused_with_its_file_line_and_text(read, path, data, line
         with pytest.raises(InputError, match=re.escape(cause)) as caught:
             read(data, chunk_bytes=chunk_bytes)
         assert str(caught.value).startswith(f"{path}, line {line}: ")
-        assert str(caught.value).endswith(f"\n  {shown}")
+        assert caught.value.cause.endswith(f"\n  {shown}")
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])

@@ -62,3 +62,30 @@ def test_a_text_format_names_the_format_that_a_file_has(opened, name):
     with pytest.raises(InputError, match="file is a Parquet file") as raised:
         opened(name, b"PAR1\x15")
     assert Setting("format", "parquet") in raised.value.remedy
+
+
+def test_reading_csv_loads_no_other_formats_library(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
+    code = (
+        "import accel.standard.a_csvimport; from accel.readers import files, formats;"
+        f"file = files.InputFile.at({str(tmp_path / 'a.csv')!r});"
+        "list(formats.FORMATS['csv'].open(file, {}, formats.Context(['utf-8'], '')).map(id))"
+    )
+    assert libraries_after(code) == ["pyarrow"]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "place", "settings"),
+    [
+        ("csv", b"a,b\n1,2\n3,4,\n", "file, line 3", {"allow_extra_empty": True, "allow_bad": True}),
+        ("csv", b"a;b,c\nd;e,f\n", "file, line 1", {"separator": ";"}),
+        ("csv", b"firm,paid\nA,1.25\nB,3.10\n,4.35\n", "file, line 4", {"totals": False}),
+        ("json", b'{"a": 1}\n7\n', "file, line 2", {"allow_bad": True}),
+    ],
+)
+def test_a_refusal_has_its_place_and_its_advice_as_data(opened, name, data, place, settings):
+    with pytest.raises(InputError) as raised:
+        list(opened(name, data).map(id))
+    assert raised.value.place == place
+    assert dict(part for part in raised.value.remedy if isinstance(part, Setting)) == settings
+    assert "=" not in raised.value.cause

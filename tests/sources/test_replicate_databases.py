@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from accel.base.errors import JobError, UserError
-from accel.readers.batches import no_progress
+from accel.datasets.rows import no_progress
 from accel.sources.postgresql import open_postgresql
 from accel.sources.sqlite import open_sqlite
 from benchmarks.postgresql import PASSWORD, find_programs, postgresql_server
@@ -244,5 +244,5 @@ def test_a_postgresql_password_is_kept_nowhere_and_does_not_count(project, postg
 
 def test_a_missing_driver_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql", None)
-    with pytest.raises(UserError, match=r"pip install 'accel-build\[postgresql]'"), open_postgresql("", 1, ""):
+    with pytest.raises(UserError, match=r"pip install .*adbc-driver-postgresql"), open_postgresql("", 1, ""):
         pass
