@@ -79,8 +79,9 @@ class CsvFile:
         progress: Progress = no_progress,
         *,
         chunk_bytes: int | None = None,
+        piece_bytes: int | None = None,  # OLD: use chunk_bytes
     ) -> Iterator[Result]:
-        with closing(self.chunks(chunk_bytes)) as chunks:
+        with closing(self.chunks(chunk_bytes or piece_bytes)) as chunks:
             yield from self.map_from(chunks, self.heading.last_line, consume, progress, is_top=True)
 
     def chunks(self, chunk_bytes: int | None = None) -> Generator[Chunk, None, None]:
