@@ -57,6 +57,8 @@ class Format:
     # Almost any bytes can pass for plain text, so a file that shows itself to be something else is refused.
     is_plain_text: bool = False
     has_lines: bool = True
+    # Its reader is a `trees.TreeFile`.
+    is_nested: bool = False
 
     def own(self, options: Options) -> dict[str, Any]:
         """Options that are left out, or None, get their defaults. Those of other formats are passed over."""
@@ -217,7 +219,14 @@ _LISTED = (
         importer="fixedimport",
         is_plain_text=True,
     ),
-    Format(name="xml", description="XML", opener=_xml, options={"encoding": Option(str)}, suffixes=(".xml",)),
+    Format(
+        name="xml",
+        description="XML",
+        opener=_xml,
+        options={"encoding": Option(str)},
+        suffixes=(".xml",),
+        is_nested=True,
+    ),
     Format(
         name="keyvalue",
         description="a file of keys and values",
@@ -226,6 +235,7 @@ _LISTED = (
             **dict.fromkeys(("separator", "quotes", "comment", "encoding"), Option(str)),
             "hierarchy": Option(dict),
         },
+        is_nested=True,
         is_plain_text=True,
     ),
 )
