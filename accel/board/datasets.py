@@ -1,30 +1,58 @@
 """A dataset's rows, columns and chain. It stands for its whole chain, unless the request says `alone`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from flask import Blueprint, render_template, request
 from werkzeug.wrappers import Response
 
-from accel.base.errors import DatasetUsageError
+from accel.base.errors import AccelError, DatasetUsageError
 from accel.base.names import match_column
 from accel.board.context import KeptDataset, Memory, current_store, identity_of
 from accel.board.files import attachment
-from accel.board.grids import asked_grid
-from accel.board.paging import paged
+from accel.board.paging import Pager, asked_page, paged
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT
+from accel.datasets.rows import StoredRows
 from accel.jobs.job import Job
 from accel.output.csv import CsvExport, CsvStyle
-from accel.query.browsing import cell_texts, sampled
+from accel.query.browsing import Page, View, cell_texts, page_of, sampled
 from accel.query.histogram import histogram as count_values
-from accel.sql.views import Source
 
 pages = Blueprint("datasets", __name__)
 
 _REJECTED = "bad"
 _BARS = 16
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 10, 50, 10_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A page of rows, for the macro `grid`. With an `error`, the page is empty and the form keeps what was typed."""
+
+    types: dict[str, str]
+    view: View
+    page: Page
+    pager: Pager
+    error: str = ""
+
+
+def asked_grid(source: StoredRows) -> Grid:
+    """Follows the request's parameters search, where, sort, descending and page."""
+    size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // max(len(source.columns), 1)))
+    asked, pager = request.args, asked_page(size=size)
+    view = View(
+        search=asked.get("search", ""),
+        where=asked.get("where", "").strip(),
+        sort=asked.get("sort"),
+        descending="descending" in asked and "sort" in asked,
+    )
+    try:
+        page = page_of(source, view, pager.start, size)
+    except AccelError as error:
+        return Grid(source.types, view, Page([], [], 0), pager, str(error))
+    return Grid(source.types, view, page, replace(pager, total=page.total))
 
 
 @dataclass(frozen=True)
@@ -32,9 +60,9 @@ class Chain:
     links: list[Dataset]
 
     @cached_property
-    def source(self) -> Source:
+    def source(self) -> StoredRows:
         """Raises DatasetUsageError if the links disagree about a column's type."""
-        return Source.of(self.links)
+        return StoredRows.of(self.links)
 
     @cached_property
     def rows(self) -> int:
@@ -96,8 +124,8 @@ def histogram(job: str) -> str:
         source = sampled(chain.source.select([name]))
         found = count_values(source, most=_BARS)
         labels = cell_texts(found.values.column(0), source.types[name])
-        rows = sum(stop - start for start, stop in source.spans or [(0, source.rows)])
-        return {"bars": list(zip(labels, found.counts, strict=True)), "rows": rows, "is_sample": rows < source.rows}
+        rows = sum(stop - start for start, stop in source.row_spans)
+        return {"bars": list(zip(labels, found.counts, strict=True)), "rows": rows, "is_sample": rows < source.count}
 
     return render_template("histogram.html", **_histograms.get((dataset.digest, len(chain.links), name), count))
 

@@ -10,11 +10,10 @@ from accel.board.context import KeptDataset, Memory, current_store, reading
 from accel.board.datasets import chain_of
 from accel.board.paging import paged
 from accel.datasets.dataset import Dataset
+from accel.datasets.rows import StoredRows
 from accel.datasets.sizes import chain_rows
 from accel.identity.hashing import Digest
-from accel.query.comparing import compare
-from accel.query.differences import Difference
-from accel.sql.views import Source
+from accel.query.comparing import Difference, compare
 from accel.urd import tables
 from accel.urd.tables import Version
 
@@ -96,5 +95,5 @@ def _dataset(version: Version) -> Dataset:
     return Dataset(version.dataset, store=current_store())
 
 
-def _source(version: Version) -> Source:
+def _source(version: Version) -> StoredRows:
     return chain_of(_dataset(version)).source

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from accel.cli.row_arguments import datasets_and_columns
-from accel.cli.row_options import RowOptions, row_options
+from accel.cli.row_options import RowOptions, datasets_and_columns, row_options
 
 
 @click.command("cat")

@@ -17,7 +17,7 @@ from accel.jobs.specs import resolve_dataset
 from accel.store.store import Store
 
 if TYPE_CHECKING:
-    from accel.query.differences import Difference, Row
+    from accel.query.comparing import Difference, Row
 
 _LONGEST_VALUE = 200
 
@@ -33,11 +33,11 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
 
     Each stands for its whole chain. The order of rows does not count. Exits with 1 if they differ.
     """
+    from accel.datasets.rows import StoredRows
     from accel.query.comparing import compare
-    from accel.sql.views import Source
 
     store = Store.current()
-    old, new = (Source.of(resolve_dataset(store, spec).chain()) for spec in (before, after))
+    old, new = (StoredRows.of(resolve_dataset(store, spec).chain()) for spec in (before, after))
     difference = compare(old, new, keys=keys, samples=samples)
     if as_json:
         click.echo(json.dumps(_plain({"differs": difference.differs, **asdict(difference)})))

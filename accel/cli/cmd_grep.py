@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from accel.base.errors import AccelError, UserError
-from accel.cli.row_arguments import datasets_and_columns
-from accel.cli.row_options import COUNT, RowOptions, flag, repeatable, row_options
+from accel.cli.row_options import COUNT, RowOptions, datasets_and_columns, flag, repeatable, row_options
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60

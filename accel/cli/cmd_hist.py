@@ -5,15 +5,13 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from accel.base.errors import UserError
-from accel.cli.row_arguments import check_slices, links_of
-from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, flag, repeatable
+from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, check_slices, flag, links_of, repeatable
 from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
 from accel.jobs.specs import resolve_dataset
@@ -56,15 +54,17 @@ def command(
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables
+    from accel.datasets.rows import StoredRows
     from accel.query.histogram import histogram
-    from accel.sql.views import Source
 
     dataset = resolve_dataset(Store.current(), spec)
     if not columns:
         raise UserError(f"Name at least one column: {', '.join(map(repr, dataset.columns))}.")
     if not (links := links_of(dataset, 0, ChainOptions(**chain))):
         return
-    source = replace(Source.of(links, columns), spans=_spans(links, slices) if slices else None)
+    source = StoredRows.of(links, columns)
+    if slices:
+        source = source.within(_spans(links, slices))
     found = histogram(source, most=max_count, toplist=toplist)
     form = form or ("bars" if sys.stdout.isatty() else "tsv")
     if form in ("aligned", "bars"):

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.errors import InputError
-from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Origin, names_in_bad
+from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Rejects, places
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import null_run, pack_columns, unpack_columns
+from accel.datasets.manifest import pack_columns, unpack_columns
 from accel.datasets.origins import Span
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Piece, StoredRows
@@ -22,8 +22,7 @@ from accel.ops.workbench import Share, Workbench, end_to_end, rows_from
 from accel.sql.expressions import described, readable
 
 # `bad` has a row for each rule that a row breaks: these columns, and then the row as it was.
-_RULE_TYPES = {"rule": "unicode", "action": "unicode"}
-_RECORD_TYPES = PLACE_TYPES | _RULE_TYPES | CAUSE_TYPES
+_RECORD_TYPES = PLACE_TYPES | {"rule": "unicode", "action": "unicode"} | CAUSE_TYPES
 _EXAMPLES = 3
 
 
@@ -57,7 +56,8 @@ def control_rows(
     checks = cache(lambda: [make_check(bench, rule, rows, previous) for rule in rules])
 
     def compute(link: StoredRows, start: int) -> dict[str, Any]:
-        return _LinkControl(bench, checks(), link, start).run()
+        bad = Rejects(bench.job.write_part, _RECORD_TYPES, link.types)
+        return _LinkControl(bench, checks(), link, start, bad).run()
 
     looks_back = any(rule.kind == "unique" for rule in rules)
     earlier = ""
@@ -107,15 +107,13 @@ class _LinkControl:
     checks: Sequence[Check]
     link: StoredRows
     start: int
-
-    @cached_property
-    def bad_types(self) -> dict[str, str]:
-        types = self.link.types
-        return _RECORD_TYPES | dict(zip(names_in_bad(list(types), list(_RULE_TYPES)), types.values(), strict=True))
+    bad: Rejects
 
     def run(self) -> dict[str, Any]:
         needed = {name for check in self.checks for name in check.reads}
         done = self.bench.map(self._check, self.link, needed)
+        for piece in done:
+            self.bad.keep(piece.bad)
         counts = sum((Counter(piece.counts) for piece in done), Counter[str]())
         kept = Share(self.link.columns, [(0, self.link.count)])
         if any(check.rule.excludes for check in self.checks):
@@ -124,7 +122,7 @@ class _LinkControl:
         examples = {name: [own for piece in done for own in piece.examples.get(name, ())] for name in counts}
         return {
             "kept": kept.packed(),
-            "bad": pack_columns(columns_over([piece.bad for piece in done], self.bad_types)),
+            "bad": pack_columns(self.bad.columns()),
             "counts": counts,
             "examples": {name: own[:_EXAMPLES] for name, own in examples.items()},
         }
@@ -132,11 +130,11 @@ class _LinkControl:
     def _check(self, piece: Piece) -> _Checked:
         masks = [(check, check.offenders(piece, self.start)) for check in self.checks]
         broken = {check.rule.name: (check, mask) for check, mask in masks if mask.true_count}
-        bad = dict.fromkeys(self.bad_types, null_run(0))
+        bad: Part = {}
         if broken:
             records = pa.concat_tables(self._records(check, mask, piece) for check, mask in broken.values())
             # The sort is stable, so a row's rules keep their order.
-            bad = self.bench.job.write_part(records.take(pc.sort_indices(records["row"])))
+            bad = self.bad.write(records.take(pc.sort_indices(records["row"])))
         kept, spans = {}, []
         if excluding := [mask for check, mask in masks if check.rule.excludes]:
             keep = pc.invert(reduce(pc.or_, excluding))
@@ -146,19 +144,17 @@ class _LinkControl:
         return _Checked(kept, spans, bad, counts, examples)
 
     def _records(self, check: Check, mask: pa.Array, piece: Piece) -> pa.Table:
-        rows = piece.table.filter(mask)
+        rows, origin = piece.table.filter(mask), self.link.origin
         numbers = pc.add(pc.indices_nonzero(mask).cast(pa.int64()), piece.first_row)
-        places = Origin(self.link.origin.filename or "", self.link.origin.lines).places(numbers)
         values = [rows[name] for name in check.reads]
-
-        def same(text: str | None) -> pa.Array:
-            return pa.repeat(pa.scalar(text, pa.string()), len(rows))
-
-        rule = [same(check.rule.name), same("exclude" if check.rule.excludes else "keep")]
-        value = described(check.reads, values) if len(values) > 1 else readable(values[0]) if values else same(None)
-        cause = [same(", ".join(check.reads) or None), value, same(check.reason)]
-        original = [rows[name] for name in self.link.types]
-        return pa.Table.from_arrays([*places.columns, *rule, *cause, *original], names=list(self.bad_types))
+        why = {
+            "rule": check.rule.name,
+            "action": "exclude" if check.rule.excludes else "keep",
+            "column": ", ".join(check.reads) or None,
+            "value": described(check.reads, values) if len(values) > 1 else readable(values[0]) if values else None,
+            "reason": check.reason,
+        }
+        return self.bad.records(places(origin.filename or "", origin.lines, numbers), why, rows=rows)
 
 
 def _examples(check: Check, mask: pa.Array, piece: Piece) -> list[tuple[int, str]]:

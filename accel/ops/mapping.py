@@ -89,14 +89,14 @@ def run_map(bench: Workbench, plan: MapPlan, rows: StoredRows) -> StoredRows:
     return rows_from(rows, [_mapped(bench, plan, rows)], changed={step.column for step in plan.steps})
 
 
-def _mapped(bench: Workbench, plan: MapPlan, source: StoredRows) -> Share:
+def _mapped(bench: Workbench, plan: MapPlan, rows: StoredRows) -> Share:
     needed = {name for expression in plan.expressions for name in expression.reads}
     for step in reversed(plan.steps):
         if isinstance(step.value, str) and step.column in needed:
             needed.add(step.value)
     computed = {name: kind for name, kind in plan.types.items() if name not in plan.lent}
     if plan.where:
-        source = source.select([name for name in source.types if name in needed or name in plan.lent.values()])
+        rows = rows.select([name for name in rows.types if name in needed or name in plan.lent.values()])
 
     def work(piece: Piece) -> tuple[Part, Part, list[Span]]:
         values, mask = _computed(bench, plan, piece)
@@ -104,9 +104,9 @@ def _mapped(bench: Workbench, plan: MapPlan, source: StoredRows) -> Share:
         new = bench.job.write_part(table) if table.num_rows else dict.fromkeys(computed, null_run(0))
         return (new, {}, []) if mask is None else (new, piece.kept(mask, bench.job.write_part), piece.spans(mask))
 
-    done = bench.map(work, source, needed) if plan.expressions else []
-    kept = columns_over([old for _, old, _ in done], source.types) if plan.where else source.columns
-    spans = [span for _, _, own in done for span in own] if plan.where else [(0, source.count)]
+    done = bench.map(work, rows, needed) if plan.expressions else []
+    kept = columns_over([old for _, old, _ in done], rows.types) if plan.where else rows.columns
+    spans = [span for _, _, own in done for span in own] if plan.where else [(0, rows.count)]
     old = {column.name: column for column in kept}
     new = {column.name: column for column in results.result_columns([new for new, _, _ in done], computed.items())}
     return Share([new[name] if name in new else replace(old[plan.lent[name]], name=name) for name in plan.types], spans)

@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import AccelError, UserError
+from accel.base.errors import AccelError, Remedy, UserError
 from accel.base.names import match_column, suggestion
 from accel.convert import convert_values
 from accel.convert.targets import is_number
@@ -40,6 +40,14 @@ _ISO_DATE = "yyyy-MM-dd[[ ]['T']HH:mm[:ss[.SSS]][XXX]]"
 
 # Given values without empty text, which of them are fine.
 _Accepts = Callable[[pa.ChunkedArray], pa.Array | pa.ChunkedArray]
+
+
+class RuleError(UserError):
+    """A rule is written wrongly. `key` is the one at fault, where there is one."""
+
+    def __init__(self, cause: str, *, key: str | None = None, place: str = "", remedy: str | Remedy = ()) -> None:
+        super().__init__(cause, place=place, remedy=remedy)
+        self.key = key
 
 
 @dataclass(frozen=True)
@@ -83,11 +91,13 @@ def read_rules(written: Sequence[Any], columns: Collection[str]) -> list[Rule]:
     rules: dict[str, Rule] = {}
     for number, fields in enumerate(written, 1):
         if not isinstance(fields, Mapping):
-            raise UserError(f"Rule {number} must be a dict such as {{'check': 'amount > 0'}}, not {fields!r}.")
+            raise RuleError(f"Rule {number} must be a dict such as {{'check': 'amount > 0'}}, not {fields!r}.")
         with _in_rule(fields.get("name", number)):
             rule = read_rule(fields, columns)
             if rules.setdefault(rule.name, rule) is not rule:
-                raise UserError(f"An earlier rule is also called {rule.name!r}.", remedy="Give each its own name.")
+                raise RuleError(
+                    f"An earlier rule is also called {rule.name!r}.", key="name", remedy="Give each its own name."
+                )
     return list(rules.values())
 
 
@@ -95,26 +105,39 @@ def read_rules(written: Sequence[Any], columns: Collection[str]) -> list[Rule]:
 def _in_rule(name: object) -> Iterator[None]:
     try:
         yield
+    except RuleError as error:
+        raise error.within(f"Rule {name!r}") from None
+
+
+@contextmanager
+def _at(key: str) -> Iterator[None]:
+    """Whatever goes wrong is the fault of that key."""
+    try:
+        yield
     except AccelError as error:
-        raise UserError(error.cause, place=error.place, remedy=error.remedy).within(f"Rule {name!r}") from None
+        raise RuleError(error.cause, key=key, place=error.place, remedy=error.remedy) from None
+    except (pa.ArrowException, UnicodeError) as error:
+        raise RuleError(str(error), key=key) from None
 
 
 def read_rule(fields: Mapping[str, Any], known: Collection[str]) -> Rule:
     for key in fields:
         if key not in _KEYS:
-            raise UserError(f"There is no key {key!r}.{suggestion(str(key), _KEYS)}")
+            raise RuleError(f"There is no key {key!r}.{suggestion(str(key), _KEYS)}", key=str(key))
     kinds = [kind for kind in KINDS if kind in fields]
     if len(kinds) != 1:
         found = f"It has {' and '.join(kinds)}" if kinds else "It checks nothing"
-        raise UserError(f"{found}. Give each rule one of: {', '.join(KINDS)}.")
+        raise RuleError(f"{found}.", remedy=f"Give each rule one of: {', '.join(KINDS)}.")
     (kind,) = kinds
     if "values_column" in fields and kind != "values_from":
-        raise UserError("values_column goes with values_from.")
+        raise RuleError("values_column goes with values_from.", key="values_column")
     action = fields.get("action", "keep")
     if action not in _ACTIONS:
-        raise UserError(f"There is no action {action!r}.{suggestion(str(action), _ACTIONS)}")
-    columns = _columns(kind, fields, known)
-    argument = _argument(kind, fields, columns)
+        raise RuleError(f"There is no action {action!r}.{suggestion(str(action), _ACTIONS)}", key="action")
+    with _at("column" if "column" in fields else kind):
+        columns = _columns(kind, fields, known)
+    with _at(kind):
+        argument = _argument(kind, fields, columns)
     return Rule(
         name=str(fields.get("name") or (argument if kind == "check" else f"{kind} {', '.join(columns)}")),
         kind=kind,
@@ -172,7 +195,8 @@ def _threshold(given: Any) -> str | None:
     if given is None:
         return None
     if not (found := _THRESHOLD.fullmatch(str(given))):
-        raise UserError(f"reject_above must be a percentage such as '5%' or a number of rows, not {given!r}.")
+        problem = f"reject_above must be a percentage such as '5%' or a number of rows, not {given!r}."
+        raise RuleError(problem, key="reject_above")
     return found[2] or f"{found[1]}%"
 
 
@@ -212,11 +236,9 @@ def try_rule(rule: Rule, types: Mapping[str, str]) -> None:
     """Refuse values or a pattern that cannot work on a column of its type. It takes no data."""
     if rule.kind in _OF_ONE_VALUE:
         column_type = types[rule.columns[0]]
-        try:
+        with _at(rule.kind):
             _, accepts = _acceptance(rule, column_type)
             accepts(pa.chunked_array([pa.nulls(1, arrow_type(column_type))]))
-        except (pa.ArrowException, UnicodeError) as error:
-            raise UserError(error) from None
 
 
 def _condition(bench: Workbench, rule: Rule, types: dict[str, str]) -> Check:
@@ -295,29 +317,29 @@ def _repeats(bench: Workbench, rule: Rule, rows: StoredRows, previous: Dataset |
     """The rows of the earlier chain count as earlier rows."""
     earlier = list(map(StoredRows.of_link, previous.chain())) if previous else []
     skipped = sum(link.count for link in earlier)
-    source = StoredRows.joined([*earlier, *rows.select(rule.columns).links], rule.columns)
+    keyed = StoredRows.joined([*earlier, *rows.select(rule.columns).links], rule.columns)
     names = [f"c{place}" for place in range(len(rule.columns))]
     keys = ", ".join(names)
     with Connection(spill=bench.job.scratch_folder()) as connection:
-        add_view(connection, "numbered", source, names, row_number="n")
+        add_view(connection, "numbered", keyed, names, row_number="n")
         firsts = (
-            f"SELECT {keys}, min(n) AS earliest FROM numbered WHERE {_filled(source)} GROUP BY ALL HAVING count(*) > 1"
+            f"SELECT {keys}, min(n) AS earliest FROM numbered WHERE {_filled(keyed)} GROUP BY ALL HAVING count(*) > 1"
         )
         repeats = f"FROM numbered JOIN ({firsts}) USING ({keys}) WHERE n > earliest AND n >= {skipped}"
         return connection.table(f"SELECT n - {skipped} {repeats} ORDER BY 1").column(0).combine_chunks()
 
 
 def _strangers(bench: Workbench, rule: Rule, rows: StoredRows) -> pa.Array:
-    source = rows.select(rule.columns)
+    keyed = rows.select(rule.columns)
     other = StoredRows.of(rule.argument.dataset.chain(), [rule.argument.column])
-    kind = compared_as(source.columns[0], other.columns[0])
+    kind = compared_as(keyed.columns[0], other.columns[0])
     with Connection(spill=bench.job.scratch_folder()) as connection:
-        add_view(connection, "numbered", source, ["c0"], row_number="n")
+        add_view(connection, "numbered", keyed, ["c0"], row_number="n")
         add_view(connection, "other", other, ["allowed"])
-        strangers = f"FROM numbered ANTI JOIN other ON c0::{kind} = allowed::{kind} WHERE {_filled(source)}"
+        strangers = f"FROM numbered ANTI JOIN other ON c0::{kind} = allowed::{kind} WHERE {_filled(keyed)}"
         return connection.table(f"SELECT n {strangers} ORDER BY 1").column(0).combine_chunks()
 
 
-def _filled(source: StoredRows) -> str:
-    tests = ("<> ''" if column.type in ("unicode", "ascii") else "IS NOT NULL" for column in source.columns)
+def _filled(keyed: StoredRows) -> str:
+    tests = ("<> ''" if column.type in ("unicode", "ascii") else "IS NOT NULL" for column in keyed.columns)
     return " AND ".join(f"c{place} {test}" for place, test in enumerate(tests))

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -10,13 +10,12 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.texts import all_as_texts, as_texts, python_strings
 from accel.datasets.arrays import without_dictionary
-from accel.datasets.gathering import Gathered
-from accel.datasets.reading import Block
+from accel.datasets.reading import Block, Gathered
+from accel.datasets.rows import StoredRows
 from accel.datasets.types import arrow_type
 from accel.query.searching import Regex, Search
 from accel.sql.connection import Connection
 from accel.sql.expressions import Expression, compile_expression
-from accel.sql.views import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +37,10 @@ class Page:
     total: int | None
 
 
-def page_of(source: Source, view: View, start: int, size: int) -> Page:
+def page_of(source: StoredRows, view: View, start: int, size: int) -> Page:
     """Without a sort, reading stops once the page is full. Nulls sort last, and equal values keep their order."""
-    numbers: Sequence[int] = range(source.rows)[start : start + size]
-    total: int | None = source.rows
+    numbers: Sequence[int] = range(source.count)[start : start + size]
+    total: int | None = source.count
     if view != View() and source.columns:
         with ExitStack() as stack:
             matches = _Matches(source, view, stack)
@@ -49,18 +48,18 @@ def page_of(source: Source, view: View, start: int, size: int) -> Page:
     return Page(numbers, _rows_at(source, numbers), total)
 
 
-def sampled(source: Source, *, spans: int = 12, rows: int = 8192) -> Source:
+def sampled(source: StoredRows, *, spans: int = 12, rows: int = 8192) -> StoredRows:
     """That many runs of rows from the first to the last, or all of a small source."""
-    if source.rows <= spans * rows:
+    if source.count <= spans * rows:
         return source
-    starts = ((source.rows - rows) * place // (spans - 1) for place in range(spans))
-    return replace(source, spans=[(start, start + rows) for start in starts])
+    starts = ((source.count - rows) * place // (spans - 1) for place in range(spans))
+    return source.within([(start, start + rows) for start in starts])
 
 
 class _Matches:
     """Finds the numbers of the rows that pass, from only the columns that decide."""
 
-    def __init__(self, source: Source, view: View, stack: ExitStack) -> None:
+    def __init__(self, source: StoredRows, view: View, stack: ExitStack) -> None:
         self._count = self._rows_read = 0
         self._descending = view.descending
         self._search = Search([Regex(view.search, fixed=True, ignore_case=True)]) if view.search else None
@@ -86,7 +85,7 @@ class _Matches:
                 numbers += table["n"][max(0, start - first) : start + size - first].to_pylist()
                 if self._count > start + size:
                     break
-        return numbers, self._count if self._rows_read == self._source.rows else None
+        return numbers, self._count if self._rows_read == self._source.count else None
 
     def by_key(self, start: int, size: int) -> tuple[list[int], int]:
         schema = pa.schema([("n", pa.int64()), ("k", self._types[self._keys[0]])])
@@ -117,7 +116,7 @@ class _Matches:
         return block.rows, numbers, columns
 
 
-def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None]]:
+def _rows_at(source: StoredRows, numbers: Sequence[int]) -> list[Sequence[str | None]]:
     if not (numbers and source.columns):
         return [() for _ in numbers]
 
@@ -129,7 +128,7 @@ def _rows_at(source: Source, numbers: Sequence[int]) -> list[Sequence[str | None
         table = block.read(keep_dictionaries=True).take(own)
         return [pa.table(list(map(without_dictionary, table.columns)), names=table.column_names)]
 
-    blocks = replace(source, spans=[(ordered[0], ordered[-1] + 1)]).blocks()
+    blocks = source.within([(ordered[0], ordered[-1] + 1)]).blocks()
     columns = pa.concat_tables(table for tables in ordered_map(read, blocks) for table in tables).columns
     texts = map(_with_nulls, all_as_texts(columns, list(source.types.values())), columns)
     found = dict(zip(ordered, zip(*texts, strict=True), strict=True))

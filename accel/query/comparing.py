@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,30 +12,95 @@ from accel.base.parallel import core_count
 from accel.datasets.combining import LARGEST_EXACT_FLOAT, common_type
 from accel.datasets.manifest import Column
 from accel.datasets.reading import Block
-from accel.query.differences import ChangedRow, Changes, Difference, KeyFault, Rows, SchemaChange
+from accel.datasets.rows import StoredRows
 from accel.sql.connection import MB_PER_THREAD, Connection
-from accel.sql.views import Source, add_view, sql_type
+from accel.sql.views import add_view, sql_type
+
+Row = Mapping[str, Any]
 
 _SIDES = ("before", "after")
 _WIDE_COLUMNS = 50
 
 
-def compare(before: Source, after: Source, *, keys: Sequence[str] = (), samples: int = 5) -> Difference:
+@dataclass(frozen=True)
+class SchemaChange:
+    """A type of None means that the column is absent on that side."""
+
+    column: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """So many rows, and the first few of them."""
+
+    count: int = 0
+    samples: Sequence[Row] = ()
+
+
+@dataclass(frozen=True)
+class ChangedRow:
+    """`before` and `after` hold only the columns that changed."""
+
+    key: Row
+    before: Row
+    after: Row
+
+
+@dataclass(frozen=True)
+class Changes:
+    count: int = 0
+    by_column: Mapping[str, int] = field(default_factory=dict)
+    samples: Sequence[ChangedRow] = ()
+
+
+@dataclass(frozen=True)
+class KeyFault:
+    """Rows of one side, 'before' or 'after', whose key is 'null' or 'repeated'. They never count as changed."""
+
+    side: str
+    problem: str
+    rows: Sampled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """Rows are compared on the columns that both sides have. Their order does not count."""
+
+    rows_before: int
+    rows_after: int
+    schema: Sequence[SchemaChange] = ()
+    reordered_columns: bool = False
+    # Rows that lie in the same parts on both sides, and so were not compared.
+    shared_rows: int = 0
+    added: Sampled = Sampled()
+    removed: Sampled = Sampled()
+    changed: Changes = Changes()
+    key_faults: Sequence[KeyFault] = ()
+
+    @property
+    def differs(self) -> bool:
+        rows = self.added.count or self.removed.count or self.changed.count
+        return bool(self.schema or self.reordered_columns or rows)
+
+
+def compare(before: StoredRows, after: StoredRows, *, keys: Sequence[str] = (), samples: int = 5) -> Difference:
     """With `keys`, a removed and an added row with the same key are one changed row."""
     old, new = before.types, after.types
     common = [name for name in old if name in new]
     keys = list(dict.fromkeys(match_column(key, common, "One of the two datasets") for key in keys))
     outline = Difference(
-        rows_before=before.rows,
-        rows_after=after.rows,
+        rows_before=before.count,
+        rows_after=after.count,
         schema=[SchemaChange(n, old.get(n), new.get(n)) for n in old | new if old.get(n) != new.get(n)],
         reordered_columns=common != [name for name in new if name in old],
     )
     if not common:
-        return replace(outline, added=Rows(after.rows), removed=Rows(before.rows))
+        return replace(outline, added=Sampled(after.count), removed=Sampled(before.count))
     sides = {"before": before.select(common), "after": after.select(common)}
     own = dict(zip(sides, _unshared(*sides.values()), strict=True))
-    outline = replace(outline, shared_rows=before.rows - sum(stop - start for start, stop in own["before"]))
+    outline = replace(outline, shared_rows=before.count - sum(stop - start for start, stop in own["before"]))
     if not (keys or any(own.values())):
         return outline
     # DuckDB fills whatever it is allowed before it turns to the disk. Only wide rows need its usual allowance.
@@ -43,7 +108,7 @@ def compare(before: Source, after: Source, *, keys: Sequence[str] = (), samples:
         return _Comparison(connection, sides, own, keys, samples).fill(outline)
 
 
-def _unshared(before: Source, after: Source) -> list[list[tuple[int, int]]]:
+def _unshared(before: StoredRows, after: StoredRows) -> list[list[tuple[int, int]]]:
     """For each side, the spans of rows that are left when blocks over the same parts cancel out."""
 
     def identity(block: Block) -> Hashable:
@@ -78,7 +143,7 @@ class _Comparison:
     def __init__(
         self,
         connection: Connection,
-        sides: Mapping[str, Source],
+        sides: Mapping[str, StoredRows],
         own: Mapping[str, Sequence[tuple[int, int]]],
         keys: Sequence[str],
         samples: int,
@@ -94,11 +159,11 @@ class _Comparison:
         settled = same if same.issuperset(keys) else keys
         self._others = {name: c for name, c in self._fields.items() if name not in settled}
         for side, source in sides.items():
-            add_view(connection, f"{side}_rows", replace(source, spans=own[side]), list(self._fields.values()))
+            add_view(connection, f"{side}_rows", source.within(own[side]), list(self._fields.values()))
             if keys:
                 add_view(connection, f"{side}_keys", source.select(keys), list(self._keys.values()))
                 paired = self._keys | self._others
-                unshared = replace(source, spans=own[side]).select(list(paired))
+                unshared = source.within(own[side]).select(list(paired))
                 add_view(connection, f"{side}_paired", unshared, list(paired.values()))
 
     def fill(self, outline: Difference) -> Difference:
@@ -128,7 +193,7 @@ class _Comparison:
         fields = ", ".join(self._fields.values())
         self._connection.keep("delta", f"SELECT {fields}, sum(s)::BIGINT AS n FROM ({both}) GROUP BY ALL HAVING n <> 0")
 
-    def _delta(self, test: str, unpaired: int = 0) -> Rows:
+    def _delta(self, test: str, unpaired: int = 0) -> Sampled:
         """`unpaired` counts rows with a sound key, of which `delta` has only the first."""
         rows = self._rows(f"delta WHERE {test}", self._fields)
         return replace(rows, count=rows.count + unpaired - min(unpaired, self._samples or 1))
@@ -175,13 +240,13 @@ class _Comparison:
             samples.append(ChangedRow(dict(zip(self._keys, row, strict=False)), before, after))
         return samples
 
-    def _rows(self, origin: str, fields: Mapping[str, str]) -> Rows:
+    def _rows(self, origin: str, fields: Mapping[str, str]) -> Sampled:
         ((count,),) = self._connection.rows(f"SELECT coalesce(sum(abs(n)), 0)::BIGINT FROM {origin}")
         select, order = (
             f"SELECT {', '.join(fields.values())} FROM {origin}",
             ", ".join({**self._keys, **fields}.values()),
         )
-        return Rows(
+        return Sampled(
             count, [dict(zip(fields, row, strict=True)) for row in self._sample(select, order)] if count else ()
         )
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from accel.datasets.rows import StoredRows
 from accel.sql.connection import Connection
-from accel.sql.views import Source, add_view
+from accel.sql.views import add_view
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Histogram:
     total: int
 
 
-def histogram(source: Source, *, most: int, toplist: bool = False) -> Histogram:
+def histogram(source: StoredRows, *, most: int, toplist: bool = False) -> Histogram:
     """Of all the source's columns together. One column of numbers comes in order, in bins if it has too many."""
     names = [f"c{place}" for place in range(len(source.columns))]
     fields = ", ".join(names)

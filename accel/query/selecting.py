@@ -12,8 +12,7 @@ from accel.base.names import find_column, match_column
 from accel.base.parallel import ordered_map
 from accel.convert.texts import as_texts, joined
 from accel.datasets.dataset import Dataset
-from accel.datasets.gathering import Gathered, gathered
-from accel.datasets.reading import Block
+from accel.datasets.reading import Block, Gathered, gathered
 from accel.query.searching import Search, no_rows
 
 Result = TypeVar("Result")
@@ -43,7 +42,7 @@ class Selection:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Source:
+class Scope:
     """A dataset, with the selection's columns as that dataset spells them."""
 
     dataset: Dataset
@@ -62,19 +61,19 @@ class Source:
 
     @cached_property
     def columns(self) -> object:
-        """Equal for sources whose rows can be treated alike."""
+        """Equal for scopes whose rows can be treated alike."""
         return self.shown, self.searched, self.unique, [(name, self.kinds[name]) for name in self.stored]
 
-    def without_rows(self) -> "Rows":
+    def without_rows(self) -> "Found":
         table = pa.table({name: pa.nulls(0) for name in self.stored})
-        return Rows(self, 0, table, pa.arange(0, 0), no_rows(0))
+        return Found(self, 0, table, pa.arange(0, 0), no_rows(0))
 
 
 @dataclass(frozen=True)
-class Rows:
+class Found:
     """Rows of one slice. `numbers` counts from the start of the dataset; `hits` marks those that match."""
 
-    source: Source
+    scope: Scope
     sliceno: int | None
     table: pa.Table
     numbers: pa.Array
@@ -84,62 +83,62 @@ class Rows:
         return len(self.numbers)
 
     def column(self, name: str) -> pa.ChunkedArray | pa.Array:
-        return self.table[name] if name in self.source.kinds else pa.nulls(len(self))
+        return self.table[name] if name in self.scope.kinds else pa.nulls(len(self))
 
-    def where(self, mask: pa.Array) -> "Rows":
+    def where(self, mask: pa.Array) -> "Found":
         if mask.true_count in (0, len(self)):
             return self.part(0, mask.true_count)
         table = self.table.filter(mask) if self.table.num_columns else self.table
         return replace(self, table=table, numbers=self.numbers.filter(mask), hits=self.hits.filter(mask))
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> "Found":
         return replace(self, table=self.table[start:stop], numbers=self.numbers[start:stop], hits=self.hits[start:stop])
 
 
-_Piece = tuple[tuple[Source, int | None], Block | Gathered]
+_Owned = tuple[tuple[Scope, int | None], Block | Gathered]
 
 
-def sources_of(datasets: Iterable[Dataset], selection: Selection) -> list[Source]:
+def scopes_of(datasets: Iterable[Dataset], selection: Selection) -> list[Scope]:
     """Match every column name before a row is read, so that a mistake never cuts the output short."""
-    sources: list[Source] = []
+    scopes: list[Scope] = []
     for dataset in datasets:
-        shown = _spelled(selection.columns, dataset, selection) or _all_columns(dataset, sources)
+        shown = _spelled(selection.columns, dataset, selection) or _all_columns(dataset, scopes)
         searched = _spelled(selection.search_columns, dataset, selection) or shown
         unique = _spelled(selection.unique or (), dataset, selection) or shown
         present = [name for name in searched if name in dataset.manifest.by_name]
         if shown:
-            sources.append(Source(dataset=dataset, shown=shown, searched=present, unique=unique))
-    return sources
+            scopes.append(Scope(dataset=dataset, shown=shown, searched=present, unique=unique))
+    return scopes
 
 
-def select(sources: Iterable[Source], selection: Selection, finish: Callable[[Rows], Result]) -> Iterator[Result]:
+def select(scopes: Iterable[Scope], selection: Selection, finish: Callable[[Found], Result]) -> Iterator[Result]:
     """`finish` of each run of chosen rows, in order. It runs on several threads."""
 
-    def read(piece: _Piece) -> Rows:
-        (source, sliceno), block = piece
-        return _searched(source, sliceno, block, selection)
+    def read(owned: _Owned) -> Found:
+        (scope, sliceno), block = owned
+        return _searched(scope, sliceno, block, selection)
 
-    def finish_hits(piece: _Piece) -> list[Result]:
-        (source, _), block = piece
-        if _is_ruled_out(source, block, selection):
+    def finish_hits(owned: _Owned) -> list[Result]:
+        (scope, _), block = owned
+        if _is_ruled_out(scope, block, selection):
             return []
-        rows = read(piece)
+        rows = read(owned)
         return [finish(rows.where(rows.hits))] if rows.hits.true_count else []
 
     slices: Sequence[int | None] = [None] if selection.slices is None else selection.slices
     blocks = (
-        ((source, sliceno), block)
-        for source in sources
+        ((scope, sliceno), block)
+        for scope in scopes
         for sliceno in slices
-        for block in source.dataset.blocks(source.stored, sliceno)
+        for block in scope.dataset.blocks(scope.stored, sliceno)
     )
     has_context = selection.before or selection.after
-    pieces: Iterable[_Piece] = (
+    work: Iterable[_Owned] = (
         blocks if selection.with_origins or has_context else gathered(blocks, lambda owner: owner[0].columns)
     )
     if selection.unique is None and selection.max_count is None and not has_context:
-        return (result for results in ordered_map(finish_hits, pieces) for result in results)
-    runs = ordered_map(read, pieces)
+        return (result for results in ordered_map(finish_hits, work) for result in results)
+    runs = ordered_map(read, work)
     if selection.unique is not None:
         runs = _first_occurrences(runs)
     if selection.max_count is not None:
@@ -154,7 +153,7 @@ def _spelled(typed: Sequence[str], dataset: Dataset, selection: Selection) -> li
     return [match_column(name, columns, dataset) for name in typed]
 
 
-def _all_columns(dataset: Dataset, earlier: Sequence[Source]) -> list[str]:
+def _all_columns(dataset: Dataset, earlier: Sequence[Scope]) -> list[str]:
     """In the order of the dataset before it if they are the same columns, so that fields keep their place."""
     names = list(dataset.manifest.by_name)
     places = {name.strip().casefold(): place for place, name in enumerate(earlier[-1].shown)} if earlier else {}
@@ -165,17 +164,17 @@ def _all_columns(dataset: Dataset, earlier: Sequence[Source]) -> list[str]:
     return names
 
 
-def _searched(source: Source, sliceno: int | None, block: Block | Gathered, selection: Selection) -> Rows:
+def _searched(scope: Scope, sliceno: int | None, block: Block | Gathered, selection: Selection) -> Found:
     table = block.read(keep_dictionaries=True)
-    hits = _hits(table, _deciding(source, selection), block.rows, selection)
-    return Rows(source, sliceno, table, pa.arange(block.first_row, block.first_row + block.rows), hits)
+    hits = _hits(table, _deciding(scope, selection), block.rows, selection)
+    return Found(scope, sliceno, table, pa.arange(block.first_row, block.first_row + block.rows), hits)
 
 
-def _deciding(source: Source, selection: Selection) -> dict[str, str]:
+def _deciding(scope: Scope, selection: Selection) -> dict[str, str]:
     """The columns in which there can be a match, with their types."""
     search = selection.search
-    possible = {kind for kind in set(source.kinds.values()) if search and search.may_match(kind)}
-    return {name: source.kinds[name] for name in source.searched if source.kinds[name] in possible}
+    possible = {kind for kind in set(scope.kinds.values()) if search and search.may_match(kind)}
+    return {name: scope.kinds[name] for name in scope.searched if scope.kinds[name] in possible}
 
 
 def _hits(table: pa.Table, kinds: Mapping[str, str], rows: int, selection: Selection) -> pa.Array:
@@ -183,18 +182,18 @@ def _hits(table: pa.Table, kinds: Mapping[str, str], rows: int, selection: Selec
     return pc.invert(hits) if selection.invert or not selection.search else hits
 
 
-def _is_ruled_out(source: Source, block: Block | Gathered, selection: Selection) -> bool:
+def _is_ruled_out(scope: Scope, block: Block | Gathered, selection: Selection) -> bool:
     """Where few of many columns decide, a look at those alone can save reading the others."""
-    kinds = _deciding(source, selection)
-    if isinstance(block, Gathered) or not selection.search or len(source.stored) < _WORTH_A_LOOK * len(kinds):
+    kinds = _deciding(scope, selection)
+    if isinstance(block, Gathered) or not selection.search or len(scope.stored) < _WORTH_A_LOOK * len(kinds):
         return False
     if not kinds:
         return not selection.invert
-    deciding = block.select(place for place, name in enumerate(source.stored) if name in kinds)
+    deciding = block.select(place for place, name in enumerate(scope.stored) if name in kinds)
     return not _hits(deciding.read(keep_dictionaries=True), kinds, block.rows, selection).true_count
 
 
-def _first_occurrences(runs: Iterable[Rows]) -> Iterator[Rows]:
+def _first_occurrences(runs: Iterable[Found]) -> Iterator[Found]:
     seen: set[bytes] = set()
     for rows in runs:
         keys = _keys(rows.where(rows.hits))
@@ -205,16 +204,16 @@ def _first_occurrences(runs: Iterable[Rows]) -> Iterator[Rows]:
         yield replace(rows, hits=pc.replace_with_mask(rows.hits, rows.hits, is_first))
 
 
-def _keys(rows: Rows) -> pa.Array:
+def _keys(rows: Found) -> pa.Array:
     """Bytes that are equal only for rows that print the same in the unique columns."""
     pieces = []
-    for name in rows.source.unique:
-        texts = as_texts(rows.column(name), rows.source.kinds.get(name, ""))
+    for name in rows.scope.unique:
+        texts = as_texts(rows.column(name), rows.scope.kinds.get(name, ""))
         pieces += [pc.binary_length(texts).cast(pa.string()), texts]
     return joined(*pieces, separator=":").view(pa.binary())
 
 
-def _limited(runs: Iterable[Rows], count: int, after: int) -> Iterator[Rows]:
+def _limited(runs: Iterable[Found], count: int, after: int) -> Iterator[Found]:
     """Only the first `count` hits, and no more reading than the rows after the last one need."""
     if not count:
         return
@@ -234,14 +233,14 @@ def _limited(runs: Iterable[Rows], count: int, after: int) -> Iterator[Rows]:
             return
 
 
-def _with_context(runs: Iterable[Rows], before: int, after: int) -> Iterator[Rows]:
+def _with_context(runs: Iterable[Found], before: int, after: int) -> Iterator[Found]:
     """The hits and the rows near them in the same dataset."""
-    source, last_hit = None, None
+    scope, last_hit = None, None
     # Rows not yet shown, which a hit in a later run may still call for.
-    waiting: list[Rows] = []
+    waiting: list[Found] = []
     for rows in filter(len, runs):
-        if rows.source is not source:
-            source, last_hit, waiting = rows.source, None, []
+        if rows.scope is not scope:
+            scope, last_hit, waiting = rows.scope, None, []
         marks = pc.if_else(rows.hits, rows.numbers, None)
         previous = pc.fill_null_forward(marks).fill_null(pa.scalar(last_hit, pa.int64()))
         follows = pc.less_equal(pc.subtract(rows.numbers, previous), after)

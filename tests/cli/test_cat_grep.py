@@ -22,9 +22,8 @@ from accel.base.errors import UserError
 from accel.convert.texts import all_as_texts, as_texts, python_strings
 from accel.jobs.specs import resolve_dataset
 from accel.output.printing import Separated, json_lines
-from accel.query.regexes import translate
-from accel.query.searching import NumberRange, Regex, Search
-from accel.query.selecting import Selection, select, sources_of
+from accel.query.searching import NumberRange, Regex, Search, translate
+from accel.query.selecting import Selection, scopes_of, select
 
 # Writes each table in options.parts as one part, so that tests decide where blocks begin.
 MAKE = """
@@ -229,7 +228,7 @@ def test_context_count_and_uniqueness_hold_across_blocks_and_slices(built):
         hits = [n for n, mark in enumerate(MARKS) if mark in letters and not (selection.unique and mark in MARKS[:n])]
         hits = hits[: selection.max_count]
         expected = [n for n in range(60) if any(-selection.before <= n - hit <= selection.after for hit in hits)]
-        runs = select(sources_of([dataset], selection), selection, lambda rows: rows.table["n"].to_pylist())
+        runs = select(scopes_of([dataset], selection), selection, lambda rows: rows.table["n"].to_pylist())
         assert [n for run in runs for n in run] == expected, selection
 
 
@@ -242,7 +241,7 @@ def test_a_search_of_many_columns_finds_the_same_rows_as_python(warm_project):
     cases = [("PLUM", []), ("INF", []), ("74", []), ("pear", []), ("fig", ["word"]), ("fig", ["size"])]
     for dataset, (text, searched), invert in product([plain, rehashed], cases, [False, True]):
         selection = Selection(search=Search([Regex(text, ignore_case=True)]), search_columns=searched, invert=invert)
-        runs = select(sources_of([dataset], selection), selection, lambda rows: rows.table["n0"].to_pylist())
+        runs = select(scopes_of([dataset], selection), selection, lambda rows: rows.table["n0"].to_pylist())
         rows = (" ".join(str(columns[name][n]) for name in searched or columns) for n in range(6))
         expected = [n for n, row in enumerate(rows) if (text.lower() in row.lower()) != invert]
         assert sorted(n for run in runs for n in run) == expected, selection
@@ -285,7 +284,7 @@ def test_tiny_links_come_together_only_while_their_columns_are_alike(warm_projec
         job = sql_tables.make(warm_project, columns, previous=job)
     for with_origins, runs in (False, [[1, 2], ["x", "y"], ["z"]]), (True, [[1], [2], ["x"], ["y"], ["z"]]):
         selection = Selection(with_origins=with_origins)
-        sources = sources_of(job.dataset().chain(), selection)
+        sources = scopes_of(job.dataset().chain(), selection)
         assert list(select(sources, selection, lambda rows: rows.table[0].to_pylist())) == runs
 
 

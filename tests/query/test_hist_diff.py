@@ -10,14 +10,13 @@ from sql_tables import make
 
 from accel.base.errors import DatasetUsageError
 from accel.cli.text import aligned
-from accel.query.comparing import compare
-from accel.query.differences import ChangedRow, SchemaChange
+from accel.datasets.rows import StoredRows
+from accel.query.comparing import ChangedRow, SchemaChange, compare
 from accel.query.histogram import histogram
-from accel.sql.views import Source
 
 
 def source(job, *names):
-    return Source.of(job.dataset().chain(), names or None)
+    return StoredRows.of(job.dataset().chain(), names or None)
 
 
 def counts(job, name, **options):
