@@ -8,14 +8,13 @@ from werkzeug.wrappers import Response
 from accel.board.context import Memory, current_store, database, identity_of
 from accel.board.drawing import draw
 from accel.board.paging import paged
-from accel.cache.entries import FrozenFreshness
 from accel.cache.explaining import Cause, Explainer
+from accel.cache.freshness import freshness_now
 from accel.identity.reads import FILE, LISTING, Places
 from accel.jobs.job import Job
 from accel.jobs.lineage import Lineage
 from accel.jobs.params import revive_arguments
 from accel.store.store import SOURCE_SUFFIX
-from accel.urd.caches import Caches
 from accel.urd.index import consumers_of, jobs_of_method, latest_jobs
 
 pages = Blueprint("jobs", __name__)
@@ -88,15 +87,16 @@ def why(job: str) -> str:
     # It is compared with the earlier jobs of its method, so only removing one of those changes the answer.
     alike = jobs_of_method(database(), record.method)
     key = identity_of(record), len(alike) - (alike.index(job) if job in alike else 0)
-    cause = _causes.get(key, lambda: Explainer(FrozenFreshness(store, Caches(database())), database()).cause(record))
+    with freshness_now(store) as now:
+        cause = _causes.get(key, lambda: Explainer(now).cause(record))
     return render_template("job_why.html", cause=cause)
 
 
 @pages.get("/job/<job>/freshness")
 def freshness(job: str) -> str:
-    store, caches = current_store(), Caches(database())
-    reasons = Explainer(FrozenFreshness(store, caches), database()).stale_reasons(store.record(job))
-    caches.flush()
+    store = current_store()
+    with freshness_now(store) as now:
+        reasons = Explainer(now).outlook(store.record(job)).reasons
     return render_template("job_freshness.html", reasons=reasons)
 
 

@@ -29,5 +29,5 @@ def show() -> str:
                 404, f"There is no {missing} {name!r}.{'' if timestamp else suggestion(name, lists.names(transaction))}"
             )
         entries, pager = paged([found] if timestamp else lists.entries(transaction, name, reverse=True), size=25)
-    verdicts = list(judge(current_store(), entries))
+    verdicts = judge(current_store(), entries)
     return render_template("list.html", name=name, verdicts=verdicts, pager=pager, is_one=bool(timestamp))

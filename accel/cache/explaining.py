@@ -1,61 +1,55 @@
 """`ax why`: what made a job run, and whether it would have to run again."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
-from accel.base.errors import AccelError
-from accel.cache.freshness import Freshness, changed_names, code_changes
+from accel.cache.freshness import Freshness
+from accel.cache.planning import Plan
+from accel.cache.reasons import Kind, Reason, package_changes, read_changes, setting_changes, variable_changes
 from accel.cache.stand_ins import upstream_jobs
-from accel.identity.keys import GROUPS, Arguments, by_content
-from accel.identity.packages import describe_upgrade
+from accel.identity.keys import GROUPS, Arguments
 from accel.identity.reads import FILE
-from accel.identity.values import Encoded, Reference, decode
-from accel.identity.variables import variable_changes
 from accel.store.record import Record
-from accel.urd import index, notes
-from accel.urd.database import Database
-
-if TYPE_CHECKING:
-    from accel.daemon.planning import Plan
+from accel.urd import index
+from accel.urd.notes import read_note
 
 _NEAR_MATCHES = 5
 _MOST_COMPARED = 500
-_LONGEST_VALUE = 120
 
 # A call as sets of (name, value): its options, its inputs and its key. The first say most about which call it was.
 _Traits = list[frozenset[tuple[str, str]]]
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     """`nearest` is None for a method's first job. `upstream` are the inputs and subjobs that differed."""
 
     job: str
     nearest: str | None
-    differences: list[str]
+    differences: list[Reason]
     upstream: list[str]
 
 
+class Outlook(NamedTuple):
+    """No `reasons` means up to date, as far as can be told: only a build learns the state of an outside source."""
+
+    reasons: list[Reason]
+    asks_outside: bool
+
+
 class Explainer:
-    def __init__(self, freshness: Freshness, database: Database) -> None:
+    def __init__(self, freshness: Freshness) -> None:
         self._freshness = freshness
         self._store = freshness.store
-        self._database = database
-        self._own_reasons: dict[str, list[str]] = {}
+        self._database = freshness.planner.database
         # Every link of a chain is compared with the same hundreds of jobs.
         self._has_job = cache(self._store.has_job)
-        self._jobs_of_method = cache(partial(index.jobs_of_method, database))
+        self._jobs_of_method = cache(partial(index.jobs_of_method, self._database))
         self._jobs_by_options: dict[str, list[str]] = {}
         self._job_traits: dict[str, _Traits] = {}
         self._holders: Counter[tuple[str, str]] = Counter()
-        # Whether the last `stale_reasons` met an outside source, whose present state only a build can learn.
-        self.asks_outside = False
 
     def causes(self, job: str) -> list[Cause]:
         """The job's cause, then those of the inputs that differed, and so on back to the source."""
@@ -75,47 +69,31 @@ class Explainer:
             return Cause(record.id, None, [], [])
         nearest = self._store.record(self._nearest(record.id, earlier))
         differences = [
-            *code_changes(nearest, record.modules, record.packages),
-            *self._call_differences(nearest, record.arguments, record.named_files),
+            *self._freshness.differences_in_key(nearest, record),
             *self._run_time_differences(nearest, record),
         ]
-        if not differences and nearest.key == record.key:
-            differences = list(self._freshness.substitution_reasons(nearest, record.inputs, set()))
-        if not differences and (lost := upstream_jobs(nearest) - upstream_jobs(record)):
-            differences = [f"it followed its inputs to {min(lost)}, and they lead to another job now"]
-        if not differences and record.always_run and nearest.content != record.content:
-            differences = ["its outside source gave other content"]
-        elif not differences and record.has_secrets and nearest.key != record.key:
-            differences = ["a password or token in its options changed"]
-        known = {self._content(reference) for reference in nearest.inputs}
+        content = self._freshness.content_of
+        known = set(map(content, nearest.inputs))
         # With other options this is another call, not a rebuild, and its inputs' history explains nothing.
-        upstream = [reference.job for reference in record.inputs if alike and self._content(reference) not in known]
+        upstream = [reference.job for reference in record.inputs if alike and content(reference) not in known]
         upstream += [subjob for subjob, made in record.subjobs.items() if made]
-        fallback = "it was retired" if not self._store.is_reusable(nearest.id) else "nothing: it was built by force"
-        return Cause(record.id, nearest.id, differences or [fallback], list(dict.fromkeys(upstream)))
+        differences = differences or self._hidden_differences(nearest, record)
+        return Cause(record.id, nearest.id, differences, list(dict.fromkeys(upstream)))
 
-    def near_matches(self, plan: Plan) -> dict[str, list[str]]:
-        """For a call that has no job yet, the most similar jobs and why each will not do."""
+    def near_matches(self, plan: Plan) -> dict[str, list[Reason]]:
+        """For a call that no job answers, the most similar jobs and why each will not do."""
         wanted = self._traits(plan.arguments, plan.key)
         jobs = sorted(
             self._similar(plan.method, plan.arguments), key=lambda job: _distance(wanted, self._traits_of(job))
         )
         return {
-            record.id: [
-                *code_changes(record, plan.code.modules, plan.code.packages),
-                *self._call_differences(record, plan.arguments, plan.named_files),
-                *self._freshness.run_time_reasons(record),
-            ]
-            or list(self._freshness.substitution_reasons(record, plan.inputs, set()))
-            or [f"it followed its inputs to {job}, which may be replaced" for job in sorted(upstream_jobs(record))[:1]]
-            or ["it asks an outside source on every build" if record.always_run else "it was retired"]
+            record.id: list(dict.fromkeys(self._freshness.reasons(record, plan))) or [Reason(Kind.ASKS_SOURCE)]
             for record in map(self._store.record, jobs[:_NEAR_MATCHES])
         }
 
-    def stale_reasons(self, record: Record) -> list[str]:
-        """Its own reasons, and those of the jobs that it was built from. Empty if it is current."""
-        reasons = list(self._reasons_of(record))
-        self.asks_outside = record.always_run
+    def outlook(self, record: Record) -> Outlook:
+        """The job's own reasons, and those of the jobs that it was built from."""
+        reasons, asks_outside = self._reasons_of(record), record.always_run
         seen = {record.id}
         pending = [record]
         current = set() if reasons else {_sighting(record)}
@@ -123,25 +101,24 @@ class Explainer:
             for job in (reference.job for reference in link.inputs if reference.job not in seen):
                 seen.add(job)
                 if not self._store.has_job(job):
-                    reasons.append(f"input {job} is gone")
+                    reasons.append(Reason(Kind.INPUT_GONE, job))
                     continue
                 source = self._standing_for(self._store.record(job))
-                if not self._reasons_of(source):
+                if not (found := self._reasons_of(source)):
                     current.add(_sighting(source))
                 # Behind a current snapshot of the same source, an earlier one is history, kept on purpose.
                 elif _sighting(source) not in current or not self._store.is_reusable(job):
-                    reasons += (f"input {job}: {reason}" for reason in self._reasons_of(source))
-                self.asks_outside |= source.always_run
+                    reasons += (reason.through("input", job) for reason in found)
+                asks_outside |= source.always_run
                 pending.append(source)
-        return reasons
+        return Outlook(reasons, asks_outside)
 
-    def _reasons_of(self, record: Record) -> list[str]:
-        if record.id not in self._own_reasons:
-            self._own_reasons[record.id] = list(self._freshness.stale_reasons(record))
-            latest = record.always_run and notes.read_note(self._database, record.key)
-            if latest and self._store.has_job(latest) and self._store.record(latest).content != record.content:
-                self._own_reasons[record.id].append(f"its outside source last gave {latest}")
-        return self._own_reasons[record.id]
+    def _reasons_of(self, record: Record) -> list[Reason]:
+        reasons = list(self._freshness.reasons_of(record.id))
+        latest = record.always_run and read_note(self._database, record.key)
+        if latest and self._has_job(latest) and self._store.record(latest).content != record.content:
+            reasons.append(Reason(Kind.SOURCE_MOVED_ON, latest))
+        return reasons
 
     def _standing_for(self, record: Record) -> Record:
         """A stale input does no harm once it has been rebuilt with the same output."""
@@ -186,44 +163,35 @@ class Explainer:
 
     def _traits(self, arguments: Arguments, key: str) -> _Traits:
         options, *inputs = (
-            [(f"{group}.{name}", text) for name, text in self._texts(arguments[group]).items()] for group in GROUPS
+            [(f"{group}.{name}", text) for name, text in self._freshness.as_in_key(arguments[group]).items()]
+            for group in GROUPS
         )
         return [frozenset(options), frozenset(chain(*inputs)), frozenset([("key", key)])]
 
-    def _content(self, reference: Reference) -> str:
-        try:
-            return self._freshness.content_of(reference)
-        except AccelError:
-            return reference.id
-
-    def _texts(self, values: Mapping[str, Encoded]) -> dict[str, str]:
-        # As text, because 1, 1.0 and True are equal in Python and not in a key.
-        return {name: repr(value) for name, value in by_content(values, self._content).items()}
-
-    def _call_differences(self, old: Record, arguments: Arguments, named_files: Mapping[str, str]) -> Iterator[str]:
-        for group in GROUPS:
-            before, after = old.arguments[group], arguments[group]
-            for name in changed_names(self._texts(before), self._texts(after)):
-                label = "option" if group == "options" else "input"
-                yield f"{label} {name} changed from {_shown(before, name)} to {_shown(after, name)}"
-        for place in sorted(old.named_files.keys() & named_files.keys()):
-            if old.named_files[place] != named_files[place]:
-                yield f"file {self._freshness.places.path(place)} changed"
-
-    def _run_time_differences(self, old: Record, new: Record) -> Iterator[str]:
-        for name in old.settings.keys() & new.settings.keys():
-            if old.settings[name] != new.settings[name]:
-                yield f"{name} changed from {old.settings[name]} to {new.settings[name]}"
+    def _run_time_differences(self, old: Record, new: Record) -> Iterator[Reason]:
+        yield from setting_changes(old.settings, new.settings)
         yield from variable_changes(old.variables, new.variables)
-        for name in changed_names(old.indirect_packages, new.indirect_packages) if old.key == new.key else ():
-            yield describe_upgrade(name, old.indirect_packages.get(name), new.indirect_packages.get(name))
-        now = {(kind, place): state for kind, place, state in new.reads}
-        now |= {(FILE, place): state for place, state in new.named_files.items()}
-        for kind, place, state in old.reads:
-            if reason := self._freshness.describe_change(kind, place, state, now.get((kind, place), state)):
-                yield reason
         if old.key == new.key:
-            yield from (f"it needed another subjob, {job}" for job in new.subjobs if job not in old.subjobs)
+            yield from package_changes(old.indirect_packages, new.indirect_packages)
+        now = {(how, place): state for how, place, state in new.reads}
+        now |= {(FILE, place): state for place, state in new.named_files.items()}
+        places = self._freshness.planner.places
+        for how, place, state in old.reads:
+            yield from read_changes(how, places.path(place), state, now.get((how, place), state))
+        if old.key == new.key:
+            yield from (Reason(Kind.OTHER_SUBJOB, job) for job in new.subjobs if job not in old.subjobs)
+
+    def _hidden_differences(self, old: Record, new: Record) -> list[Reason]:
+        """For two jobs whose records show the same code, arguments and reads."""
+        if old.key == new.key and (objections := list(self._freshness.stand_ins.objections(old, new.inputs))):
+            return objections
+        if lost := upstream_jobs(old) - upstream_jobs(new):
+            return [Reason(Kind.LED_ELSEWHERE, min(lost))]
+        if new.always_run and old.content != new.content:
+            return [Reason(Kind.SOURCE_CHANGED)]
+        if new.has_secrets and old.key != new.key:
+            return [Reason(Kind.SECRET)]
+        return [Reason(Kind.FORCED if self._store.is_reusable(old.id) else Kind.RETIRED)]
 
 
 def _distance(one: _Traits, other: _Traits) -> list[int]:
@@ -237,11 +205,3 @@ def _sighting(record: Record) -> str:
         return record.id
     places = sorted({*record.named_files, *(place for _, place, _ in record.reads)})
     return repr([record.code, record.arguments["options"], record.settings, places])
-
-
-def _shown(values: Mapping[str, Encoded], name: str) -> str:
-    if values.get(name) is None:
-        return "nothing"
-    value: Any = decode(values[name], lambda reference: reference.id.removesuffix("/default"))
-    text = repr(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -1,175 +1,148 @@
-"""Whether a finished job is still what a clean build would give. Each decision yields its reasons."""
+"""Whether a finished job is still what a clean build would give. `Freshness.reasons` decides that for everyone."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import copy
-from typing import Any, Self
+from contextlib import contextmanager
+from typing import Any
 
-from accel.base.errors import AccelError, NoSuchJobError
-from accel.datasets.manifest import load_manifest, no_such_dataset, split_dataset_id
-from accel.identity.code import Code, read_code
-from accel.identity.files import ABSENT
+from accel.base.errors import AccelError
+from accel.cache.planning import Plan, Planner
+from accel.cache.reasons import (
+    Kind,
+    Reason,
+    changed_names,
+    module_changes,
+    package_changes,
+    read_changes,
+    setting_changes,
+    variable_changes,
+)
+from accel.cache.stand_ins import StandIns
+from accel.identity.code import Code
 from accel.identity.hashing import Digest
 from accel.identity.keys import GROUPS, by_content
-from accel.identity.packages import describe_upgrade, version_changes
-from accel.identity.reads import CTIME, FILE, LISTING, MTIME, UNSTEADY, UPLOAD_FOLDER, Places, current_state
-from accel.identity.values import Reference
-from accel.identity.variables import variable_changes, variable_states
-from accel.methods.catalogue import find_method
+from accel.identity.packages import is_installed, version_of
+from accel.identity.reads import FILE, current_state
+from accel.identity.values import Encoded, Reference, decode
+from accel.identity.variables import variable_states
 from accel.store.record import Record
 from accel.store.store import Store
-from accel.urd.caches import Caches
 
-# The record's field behind each facet of params that is not one of the groups of arguments.
-_FACET_FIELDS = {
-    "content": "content",
-    "identity": "id",
-    "method": "method",
-    "package": "module",
-    "hash": "code",
-    "caption": "caption",
-    "slices": "project_slices",
-    "seed": "key",
-    "versions": "packages",
-}
+_LONGEST_VALUE = 120
 
 
-def changed_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The names that were added, removed or modified."""
-    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
-
-
-def code_changes(record: Record, modules: Mapping[str, Digest], packages: Mapping[str, str]) -> Iterator[str]:
-    for name in changed_names(record.modules, modules):
-        change = "changed" if name in modules and name in record.modules else "is no longer imported"
-        yield f"module {name} {change if name in record.modules else 'is newly imported'}"
-    for name in changed_names(record.packages, packages):
-        yield describe_upgrade(name, record.packages.get(name), packages.get(name))
+@contextmanager
+def freshness_now(store: Store) -> Iterator["Freshness"]:
+    """For any process but the daemon. The digests that it computes are kept for the next one."""
+    planner = Planner(store)
+    yield Freshness(planner)
+    planner.caches.flush()
 
 
 class Freshness:
-    def __init__(self, store: Store, caches: Caches) -> None:
-        self.store = store
-        self.caches = caches
-        self.places = Places(store.project)
+    """One look at the project. It remembers what it has seen, so make another to notice later changes.
+
+    `environment` and `stand_ins` are those of the build that asks.
+    """
+
+    def __init__(
+        self, planner: Planner, environment: Mapping[str, str] = os.environ, stand_ins: StandIns | None = None
+    ) -> None:
+        self.planner = planner
+        self.store = planner.store
+        self.stand_ins = stand_ins or StandIns(planner)
+        self._environment = environment
         self._code: dict[str, Code] = {}
-        self._environment: Mapping[str, str] = os.environ
+        self._reasons: dict[str, tuple[Reason, ...]] = {}
 
-    def within(self, environment: Mapping[str, str]) -> Self:
-        """As a build with those variables would judge, and not this process."""
-        view = copy(self)
-        view._environment = environment
-        return view
+    def reasons(self, record: Record, plan: Plan | None = None) -> Iterator[Reason]:
+        """Why the job does not answer the planned call or, with no plan, the call that made it. None if it does.
 
-    def code_of(self, method: str) -> Code:
-        """The method's code as it is now."""
-        module = find_method(self.store.project, method)
-        code = self._code.get(module)
-        if code is None or not code.is_current():
-            code = self._code[module] = read_code(module, self.store.project.root, self.caches.syntax_of)
-        return code
+        Whether its input jobs are fresh is not considered.
+        """
+        if not self.store.is_reusable(record.id):
+            yield Reason(Kind.RETIRED)
+        if plan is None:
+            yield from self._changes_in_key(record)
+        elif plan.key != record.key:
+            yield from list(self.differences_in_key(record, plan)) or [Reason(Kind.SECRET)]
+        yield from self._changes_outside_key(record)
+        if plan and plan.key == record.key:
+            yield from self.stand_ins.objections(record, plan.inputs)
+
+    def reasons_of(self, job: str) -> tuple[Reason, ...]:
+        """`reasons` by id, worked out once. A job that is gone or cannot be read has that for its reason."""
+        if job not in self._reasons:
+            try:
+                found = self.reasons(self.store.record(job)) if self.store.has_job(job) else [Reason(Kind.GONE, job)]
+                self._reasons[job] = tuple(dict.fromkeys(found))
+            except AccelError as error:
+                self._reasons[job] = (Reason(Kind.UNREADABLE, str(error)),)
+        return self._reasons[job]
+
+    def differences_in_key(self, old: Record, new: Plan | Record) -> Iterator[Reason]:
+        code = new.code if isinstance(new, Plan) else new
+        yield from module_changes(old.modules, code.modules)
+        yield from package_changes(old.packages, code.packages)
+        for group in GROUPS:
+            kind = Kind.OPTION if group == "options" else Kind.INPUT
+            before, after = old.arguments[group], new.arguments[group]
+            for name in self.changed_arguments(before, after):
+                yield Reason(kind, name, _shown(before.get(name)), _shown(after.get(name)))
+        for place in sorted(old.named_files.keys() & new.named_files.keys()):
+            if old.named_files[place] != new.named_files[place]:
+                yield Reason(Kind.FILE, self.planner.places.path(place))
+
+    def changed_arguments(self, old: Mapping[str, Encoded], new: Mapping[str, Encoded]) -> list[str]:
+        """The names whose values would count differently in a key."""
+        return changed_names(self.as_in_key(old), self.as_in_key(new))
+
+    def as_in_key(self, values: Mapping[str, Encoded]) -> dict[str, str]:
+        # As text, because 1, 1.0 and True are equal in Python and not in a key.
+        return {name: repr(value) for name, value in by_content(values, self.content_of).items()}
 
     def content_of(self, reference: Reference) -> Digest:
-        job, name = split_dataset_id(reference.id)
-        if setup := self.store.running.get(job):
-            # A subjob's input. Its parent's files may still change, so no other job has that content.
-            is_dataset = reference.kind == "dataset"
-            return load_manifest(self.store, job, name).digest if is_dataset else f"{job} {setup.started}"
-        record = self.store.record(job)
-        if reference.kind != "dataset":
-            return self.store.chain_content(job)
-        if name not in record.datasets:
-            raise no_such_dataset(self.store, job, name)
-        return record.datasets[name]
-
-    def stale_reasons(self, record: Record) -> Iterator[str]:
-        """Why the same call would not reuse this job now. The state of its input jobs is not considered."""
-        if not self.store.is_reusable(record.id):
-            yield "it was retired as damaged"
+        """What is gone equals only itself."""
         try:
-            code = self.code_of(record.method)
+            return self.planner.content_of(reference)
+        except AccelError:
+            return reference.id
+
+    def _changes_in_key(self, record: Record) -> Iterator[Reason]:
+        try:
+            code = self._code[record.method] = self._code.get(record.method) or self.planner.code_of(record.method)
         except AccelError as error:
-            yield str(error)
+            yield Reason(Kind.UNREADABLE, str(error))
             return
         if code.digest != record.code:
-            yield from code_changes(record, code.modules, code.packages)
+            yield from module_changes(record.modules, code.modules)
+            yield from package_changes(record.packages, code.packages)
         yield from self._changed_reads([FILE, place, state] for place, state in record.named_files.items())
-        yield from self.run_time_reasons(record)
 
-    def run_time_reasons(self, record: Record) -> Iterator[str]:
-        """Like `stale_reasons`, for only what is not in the job's key."""
-        for name, value in record.settings.items():
-            if value != self.store.setting(name):
-                yield f"{name} changed from {value} to {self.store.setting(name)}"
+    def _changes_outside_key(self, record: Record) -> Iterator[Reason]:
+        yield from setting_changes(record.settings, {name: self.store.setting(name) for name in record.settings})
         yield from variable_changes(record.variables, variable_states(record.variables, self._environment))
-        yield from version_changes(record.indirect_packages)
+        for name, version in record.indirect_packages.items():
+            if version is not None:
+                yield from package_changes({name: version}, {name: version_of(name)})
+            elif is_installed(name):
+                yield Reason(Kind.PACKAGE_ADDED, name)
         yield from self._changed_reads(record.reads)
         for subjob in record.subjobs:
-            if not self.store.is_reusable(subjob):
-                yield f"subjob {subjob} is gone or retired"
+            if self.store.is_reusable(subjob):
+                yield from (reason.through("subjob", subjob) for reason in self.reasons_of(subjob))
             else:
-                yield from (f"subjob {subjob}: {reason}" for reason in self.stale_reasons(self.store.record(subjob)))
+                yield Reason(Kind.SUBJOB_GONE, subjob)
 
-    def _changed_reads(self, reads: Iterable[Sequence[str]]) -> Iterator[str]:
-        for kind, place, state in reads:
-            now = current_state(kind, self.places.path(place), self.caches)
-            if reason := self.describe_change(kind, place, state, now):
-                yield reason
+    def _changed_reads(self, reads: Iterable[Sequence[str]]) -> Iterator[Reason]:
+        for how, place, state in reads:
+            path = self.planner.places.path(place)
+            yield from read_changes(how, path, state, current_state(how, path, self.planner.caches))
 
-    def describe_change(self, kind: str, place: str, before: str, after: str) -> str | None:
-        if before == UNSTEADY:
-            return f"{self.places.path(place)} did not hold still while the job ran"
-        if before == after or (after == ABSENT and f"/{UPLOAD_FOLDER}" in place):
-            return None
-        change = "is gone" if after == ABSENT else "has appeared" if before == ABSENT else "changed"
-        if kind in (MTIME, CTIME) and change == "changed":
-            change = f"has another {kind}"
-        return f"{'directory' if kind == LISTING else 'file'} {self.places.path(place)} {change}"
 
-    def substitution_reasons(self, record: Record, inputs: Sequence[Reference], whole: set[str]) -> Iterator[str]:
-        """Why the job cannot stand for one whose `inputs` have the same content under other ids.
-
-        `whole` holds jobs whose lineage is known to be in the store, and grows.
-        """
-        for before, now in zip(record.inputs, inputs, strict=True):
-            if split_dataset_id(before.id)[1] != split_dataset_id(now.id)[1] and [before.job, "name"] in record.looks:
-                yield f"it looked at the name of {before.id}, and the new input is {now.id}"
-        pairs = [(old.job, new.job) for old, new in zip(record.inputs, inputs, strict=True)]
-        if all(old == new for old, new in pairs):
-            return
-        if missing := self._missing_ancestor(record, whole):
-            yield f"{missing}, which it was built from, is gone or retired"
-            return
-        for job, facet in record.looks:
-            counterparts = [new for old, new in pairs if old == job]
-            if not counterparts:
-                yield f"it looked at {job}, which it reached through an input that has another id now"
-            elif facet != "name" and any(new != job and not self._look_alike(job, new, facet) for new in counterparts):
-                yield f"it looked at the {facet} of {job}, and the new input differs there"
-
-    def _look_alike(self, old: str, new: str, facet: str) -> bool:
-        def view(job: str) -> Any:
-            record = self.store.record(job)
-            if facet in GROUPS:
-                return by_content(record.arguments[facet], self.content_of)
-            if facet == "details":
-                manifests = (load_manifest(self.store, job, name) for name in sorted(record.datasets))
-                return [(manifest.details, manifest.lines) for manifest in manifests]
-            return getattr(record, _FACET_FIELDS[facet])
-
-        try:
-            return repr(view(old)) == repr(view(new))
-        except NoSuchJobError:
-            return False
-
-    def _missing_ancestor(self, record: Record, whole: set[str]) -> str | None:
-        visited = {record.id}
-        pending = [record]
-        for link in pending:
-            for job in {reference.job for reference in link.inputs}.union(link.subjobs) - visited - whole:
-                if not self.store.is_reusable(job):
-                    return job
-                visited.add(job)
-                pending.append(self.store.record(job))
-        whole |= visited
+def _shown(encoded: Encoded) -> str | None:
+    if encoded is None:
         return None
+    value: Any = decode(encoded, lambda reference: reference.id.removesuffix("/default"))
+    text = repr(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -10,7 +10,7 @@ from accel.cache.reach import reached_by
 from accel.datasets.manifest import load_manifest, split_dataset_id
 from accel.identity.hashing import Digest
 from accel.store import durable, soundness
-from accel.store.record import MEMOS_NAME, RETIRED_NAME, Record, load_document
+from accel.store.record import RETIRED_NAME, Record
 from accel.store.staging import digest_entry
 from accel.store.store import Store, stored_objects
 
@@ -90,6 +90,6 @@ def _faults_of(store: Store, record: Record, problems: dict[Digest, str]) -> Ite
         elif manifest.sealed(store.record(job).datasets[link] if job else None).digest != digest:
             yield f"the manifest of its dataset {name} has changed"
     if record.memos:
-        load_document(f"{folder}/{MEMOS_NAME}")
+        store.memos(record.id)
     needed |= reached_by(store, record)[1] & problems.keys()
     yield from filter(None, (problems.get(digest, f"the object {digest} is missing") for digest in sorted(needed)))

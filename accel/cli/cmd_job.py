@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from accel.base.wording import counted, local_time
-from accel.cache.freshness import Freshness
+from accel.cache.freshness import freshness_now
 from accel.cli.text import aligned, printable
 from accel.identity.reads import FILE, LISTING
 from accel.identity.variables import EVERY_VARIABLE
@@ -14,7 +14,6 @@ from accel.jobs.specs import resolve_job
 from accel.store.record import Record
 from accel.store.store import SOURCE_SUFFIX, Store
 from accel.urd import index
-from accel.urd.caches import Caches
 from accel.urd.database import Database
 
 _MOST_LISTED = 12
@@ -61,7 +60,8 @@ def _print_source(job: Job) -> None:
 def _description(job: Job, *, verbose: bool) -> Iterator[str]:
     store, record = job.store, job.store.record(job)
     database = Database.open(store.project.urd)
-    freshness = Freshness(store, Caches(database))
+    with freshness_now(store) as freshness:
+        reasons = freshness.reasons_of(job)
 
     def block(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
         if lines := aligned(rows, "    "):
@@ -79,7 +79,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
         yield from aligned(([name, repr(value)] for name, value in options.items()), "    ")
     yield from block("inputs", _inputs(arguments["datasets"] | arguments["jobs"]))
     places = [*record.named_files, *(place for kind, place, _ in record.reads if kind in (FILE, LISTING))]
-    yield from block("read", ([freshness.places.path(place)] for place in places))
+    yield from block("read", ([freshness.planner.places.path(place)] for place in places))
     yield from block("variables", (["all" if name == EVERY_VARIABLE else name] for name in record.variables))
     yield from block("datasets", ([dataset.full_id, counted(dataset.shape[1], "line")] for dataset in job.datasets))
     yield from block("subjobs", ([subjob, "MAKE" if made else "link"] for subjob, made in record.subjobs.items()))
@@ -93,8 +93,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
         yield from block("modules", ([name, digest[:12]] for name, digest in record.modules.items()))
         packages = {**record.packages, **record.indirect_packages}
         yield from block("packages", ([name, version] for name, version in packages.items() if version))
-    yield from block("stale", ([reason] for reason in freshness.stale_reasons(record)))
-    freshness.caches.flush()
+    yield from block("stale", ([str(reason)] for reason in reasons))
 
 
 def _inputs(inputs: dict[str, str | list[str]]) -> Iterator[list[str]]:

@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import click
 
@@ -9,10 +8,9 @@ from accel.base.project import find_project
 from accel.cli.text import aligned
 from accel.identity.values import decode
 from accel.methods.catalogue import find_method, list_methods
+from accel.methods.declarations import Declarations, Option, Shape
 from accel.methods.descriptions import option_comments
 from accel.script.client import Client
-
-Declared = dict[str, Any]
 
 
 @click.command()
@@ -23,16 +21,20 @@ def command(methods: Sequence[str]) -> None:
     modules = {name: find_method(project, name) for name in methods}
     with Client(project) as client:
         for name, module in modules.items():
-            declared = client.call({"op": "describe", "method": name})
+            declared = _declared(client, name)
             print(f"{name} ({module})", *_details(declared, option_comments(project, module)), sep="\n")
         if not methods:
             _print_all(client, list_methods(project))
 
 
+def _declared(client: Client, method: str) -> Declarations:
+    return Declarations.unpacked(client.call({"op": "describe", "method": method}))
+
+
 def _print_all(client: Client, modules: dict[str, str]) -> None:
     def summary(name: str) -> str:
         try:
-            return str(client.call({"op": "describe", "method": name})["description"]).partition("\n")[0]
+            return _declared(client, name).description.partition("\n")[0]
         except BuildError as error:
             return f"BROKEN: {str(error).splitlines()[-1].strip()}"
 
@@ -43,15 +45,15 @@ def _print_all(client: Client, modules: dict[str, str]) -> None:
         print("\n".join([package, *aligned(rows, "    ")]))
 
 
-def _details(declared: Declared, comments: dict[str, str]) -> Iterator[str]:
-    yield from (f"    {line}".rstrip() for line in declared["description"].splitlines())
+def _details(declared: Declarations, comments: dict[str, str]) -> Iterator[str]:
+    yield from (f"    {line}".rstrip() for line in declared.description.splitlines())
     sections = {
         "Options": [
-            [key, _kind(option["shape"]), _default(option), comments.get(key, "")]
-            for key, option in declared["options"].items()
+            [key, _kind(option.shape), _default(option), comments.get(key, "")]
+            for key, option in declared.options.items()
         ],
-        "Datasets": [[key, "a list" * is_list] for key, is_list in declared["datasets"].items()],
-        "Jobs": [[key, "a list" * is_list] for key, is_list in declared["jobs"].items()],
+        "Datasets": [[key, "a list" * is_list] for key, is_list in declared.datasets.items()],
+        "Jobs": [[key, "a list" * is_list] for key, is_list in declared.jobs.items()],
     }
     for title, rows in sections.items():
         if rows:
@@ -59,12 +61,12 @@ def _details(declared: Declared, comments: dict[str, str]) -> Iterator[str]:
             yield from aligned(rows, "    ")
 
 
-def _kind(shape: Declared) -> str:
-    if shape["kind"] == "word":
-        return " | ".join(shape["words"])
-    of = f" of {_kind(shape['of'])}" if "of" in shape and shape["of"]["kind"] != "any" else ""
-    return f"{shape['kind']}{of}"
+def _kind(shape: Shape) -> str:
+    if shape.kind == "word":
+        return " | ".join(shape.words)
+    of = f" of {_kind(shape.of)}" if shape.of and shape.of.kind != "any" else ""
+    return f"{shape.kind}{of}"
 
 
-def _default(option: Declared) -> str:
-    return "required" if option["required"] else f"= {decode(option['default'], lambda reference: reference.id)!r}"
+def _default(option: Option) -> str:
+    return "required" if option.required else f"= {decode(option.default, lambda reference: reference.id)!r}"

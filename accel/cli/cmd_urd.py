@@ -97,7 +97,7 @@ def _one_path(store: Store, transaction: Transaction, spec: str) -> Iterator[str
     yield from _labelled("gone", verdict.gone)
 
 
-def _labelled(label: str, lines: Sequence[str]) -> Iterator[str]:
+def _labelled(label: str, lines: Sequence[object]) -> Iterator[str]:
     for index, line in enumerate(lines):
         yield (f"{'':11}{line}" if index else f"{label:9}: {line}").rstrip()
 

@@ -2,14 +2,14 @@ import click
 
 from accel.base.errors import UserError
 from accel.base.wording import counted
-from accel.cache.freshness import Freshness, changed_names
+from accel.cache.freshness import freshness_now
+from accel.cache.reasons import changed_names
 from accel.cache.verifying import retire, verify
 from accel.cli.text import printable
 from accel.jobs.specs import resolve_job
 from accel.runtime.calls import trial_request
 from accel.script.client import Client
 from accel.store.store import Store
-from accel.urd.caches import Caches
 from accel.urd.database import Database
 from accel.urd.roots import kept_jobs
 
@@ -47,8 +47,9 @@ def _check(store: Store, *, retiring: bool) -> bool:
 
 def _rebuild(store: Store, spec: str) -> bool:
     record = store.record(resolve_job(store, spec))
-    for reason in Freshness(store, Caches(Database.open(store.project.urd))).stale_reasons(record):
-        raise UserError(f"{record.id} cannot be run again as it was: {reason}.")
+    with freshness_now(store) as freshness:
+        for reason in freshness.reasons(record):
+            raise UserError(f"{record.id} cannot be run again as it was: {reason}.")
     with Client(store.project) as client:
         again = client.call(trial_request(record))["trial"]
     differences = [

@@ -3,12 +3,10 @@ from collections.abc import Iterator
 import click
 
 from accel.cache.explaining import Explainer
-from accel.cache.freshness import Freshness
+from accel.cache.freshness import freshness_now
 from accel.cli.text import printable
 from accel.jobs.specs import resolve_job
 from accel.store.store import Store
-from accel.urd.caches import Caches
-from accel.urd.database import Database
 
 _MOST_JOBS = 8
 _MOST_REASONS = 12
@@ -24,17 +22,15 @@ def command(spec: str) -> None:
     """
     store = Store.current()
     record = store.record(resolve_job(store, spec))
-    database = Database.open(store.project.urd)
-    caches = Caches(database)
-    explainer = Explainer(Freshness(store, caches), database)
-    for line in _causes(store, explainer, record.id):
-        print(printable(line))
-    reasons = explainer.stale_reasons(record)
-    caches.flush()
-    proviso = ", unless an outside source has changed. Each build asks" if explainer.asks_outside else ""
+    with freshness_now(store) as freshness:
+        explainer = Explainer(freshness)
+        for line in _causes(store, explainer, record.id):
+            print(printable(line))
+        reasons, asks_outside = explainer.outlook(record)
+    proviso = ", unless an outside source has changed. Each build asks" if asks_outside else ""
     print(f"{record.id} is stale now:" if reasons else f"{record.id} is up to date{proviso}.")
     for reason in reasons[:_MOST_REASONS]:
-        print(f"    {printable(reason)}")
+        print(f"    {printable(str(reason))}")
     if len(reasons) > _MOST_REASONS:
         print(f"    and {len(reasons) - _MOST_REASONS:,} more")
 

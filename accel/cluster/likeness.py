@@ -8,8 +8,8 @@ from pathlib import Path
 
 from accel.base.channel import Message
 from accel.base.project import Project
-from accel.daemon.planning import Plan
-from accel.identity.files import signature_of
+from accel.identity.code import Code
+from accel.identity.files import Signature, signature_of
 from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.installation import ACCEL_FOLDER, installation_stamp
 from accel.identity.packages import Versions, all_versions, installed_version, version_among
@@ -29,19 +29,19 @@ def _accel_digest() -> Digest:
 _IMPORTED = _accel_digest()
 
 
-def expectations(project: Project, plan: Plan) -> Message:
+def expectations(project: Project, code: Code, signatures: Mapping[str, Signature | None]) -> Message:
     """What the daemon sees, for `differences`."""
     folders = (project.root, project.input, *project.workdirs.values())
     return {
         "accel": _IMPORTED,
-        "packages": {name: _version(name, "") for name in _ALWAYS_COMPARED} | plan.code.packages,
+        "packages": {name: _version(name, "") for name in _ALWAYS_COMPARED} | code.packages,
         "modules": {
             module: path
-            for module, path in plan.code.paths.items()
+            for module, path in code.paths.items()
             if not module.startswith("accel.") and module != "accel" and not path.startswith(f"{project.root}/")
         },
         "folders": {path: found.inode for path in folders if (found := signature_of(path))},
-        "files": plan.signatures,
+        "files": signatures,
     }
 
 

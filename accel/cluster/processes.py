@@ -13,6 +13,7 @@ from accel.base.errors import ServerError
 from accel.cluster import relay
 from accel.cluster.likeness import package_differences
 from accel.identity.packages import Versions
+from accel.runtime.workers import Outfit
 from accel.store.staging import Attempt
 
 _CONNECT_SECONDS = 4
@@ -26,12 +27,12 @@ class Cluster:
         self._lock = threading.Lock()
         dask.config.set({"distributed.comm.timeouts.connect": f"{_CONNECT_SECONDS}s"})
 
-    def start(self, attempt: Attempt, expected: Message, launcher: tuple[str, list[str]]) -> "RemoteWorker":
+    def start(self, attempt: Attempt, expected: Message, outfit: Outfit) -> "RemoteWorker":
         ticket = f"{attempt.folder}.ticket-{os.urandom(8).hex()}"
         with open(ticket, "x"):
             pass
         try:
-            return RemoteWorker(self._connected(), f"accel-{attempt.job}", ticket, expected, launcher)
+            return RemoteWorker(self._connected(), f"accel-{attempt.job}", ticket, expected, outfit)
         except Exception as error:
             os.unlink(ticket)
             raise ServerError(
@@ -49,14 +50,12 @@ class Cluster:
 class RemoteWorker:
     """Like a Worker. After `end`, `is_lost` says that nobody saw the process end, so it may still be running."""
 
-    def __init__(
-        self, client: Client, label: str, ticket: str, expected: Message, launcher: tuple[str, list[str]]
-    ) -> None:
+    def __init__(self, client: Client, label: str, ticket: str, expected: Message, outfit: Outfit) -> None:
         name = f"{label}-{ticket.rpartition('-')[2]}"
         self._ticket = ticket
         self._queues = ExitStack()
         self._down, self._up = self._queues.enter_context(relay.queues(name, client))
-        self._task = client.submit(relay.attend, name, ticket, expected, launcher, key=name, pure=False)
+        self._task = client.submit(relay.attend, name, ticket, expected, outfit, key=name, pure=False)
         ours, self._theirs = socket.socketpair()
         self.channel = Channel(ours)
         self.is_lost = False

@@ -20,9 +20,8 @@ from distributed.protocol import to_serialize
 
 from accel.base.channel import Message
 from accel.cluster.likeness import differences, inventory
-from accel.daemon.planning import POLL_SECONDS
 from accel.identity.installation import installation_stamp
-from accel.runtime.workers import Worker, Workers
+from accel.runtime.workers import POLL_SECONDS, Outfit, Worker, Workers
 
 TAKEN = ".taken"
 # Besides bytes, a queue carries None for their end, and this: the job waits for others, which need its place.
@@ -70,7 +69,7 @@ def receive_all(queue: Queue, connection: socket.socket, step_aside: Callable[[]
     return True
 
 
-def attend(name: str, ticket: str, expected: Message, launcher: tuple[str, list[str]]) -> Message:
+def attend(name: str, ticket: str, expected: Message, outfit: Outfit) -> Message:
     """Returns the process's exit "code", or why the job was "refused", or neither if the process was lost.
 
     Once it has run, there are also the Dask worker's "address" and "packages".
@@ -95,7 +94,7 @@ def attend(name: str, ticket: str, expected: Message, launcher: tuple[str, list[
         workers = _workers(stamp := installation_stamp())
         machine = {"address": host.address, "packages": inventory(stamp)}
     with queues(name, get_client()) as (down, up):
-        return _relay(workers.start_in(*launcher), down, up, is_wanted) | machine
+        return _relay(workers.start(outfit), down, up, is_wanted) | machine
 
 
 @lru_cache(maxsize=1)

@@ -1,8 +1,7 @@
 """Where a project's daemon listens, and how a client knows that it is the right one."""
 
-import _socket
 import os
-from typing import Any
+import socket
 
 from accel.base.channel import Channel
 from accel.base.project import Project
@@ -30,8 +29,7 @@ def stamp(project: Project) -> str:
 
 def connect(project: Project) -> Channel | None:
     """None if no daemon is listening."""
-    # The bare socket does all that a client needs, and `socket` is slow to import.
-    connection: Any = _socket.socket(_socket.AF_UNIX)
+    connection = socket.socket(socket.AF_UNIX)
     try:
         connection.connect(socket_path(project))
     except (FileNotFoundError, ConnectionError):

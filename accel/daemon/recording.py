@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from accel.base.channel import Message
 from accel.base.errors import InputError
-from accel.cache.freshness import Freshness
-from accel.daemon.planning import Plan
+from accel.cache.planning import Plan, Planner
 from accel.identity.code import Code
 from accel.identity.credentials import hide_within
 from accel.identity.files import changed_while_read, signature_of
@@ -25,7 +24,7 @@ from accel.tracing.watcher import LOOKED, SETTING
 
 
 def make_record(
-    freshness: Freshness,
+    planner: Planner,
     plan: Plan,
     setup: Setup,
     outcome: Message,
@@ -43,7 +42,7 @@ def make_record(
     events = outcome["events"]
     looks = {(job, facet) for what, job, facet in events if what == LOOKED}
     # A subjob's inputs came through this job, so what it saw of them counts here too.
-    looks.update((job, facet) for subjob in subjobs for job, facet in freshness.store.record(subjob).looks)
+    looks.update((job, facet) for subjob in subjobs for job, facet in planner.store.record(subjob).looks)
     settings = {name for what, name, _ in events if what == SETTING}
     settings |= {"slices"} if (setup.id, "slices") in looks else set()
     # What is asked on every build may change under the job, and says nothing about whether it can be reused.
@@ -57,41 +56,48 @@ def make_record(
         **plain_fields(replace(setup, arguments={**setup.arguments, "options": options})),
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
-        settings={name: freshness.store.setting(name) for name in sorted(settings)},
-        reads=[] if plan.always_run else _reads(freshness, plan, setup, read),
+        settings={name: planner.store.setting(name) for name in sorted(settings)},
+        reads=[] if plan.always_run else _reads(planner, plan, setup, read),
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),
         files=outcome["files"],
         registered=outcome["registered"],
         datasets=outcome["datasets"],
-        always_run=asked or any(freshness.store.record(subjob).always_run for subjob in subjobs),
+        always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
         has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
         variables=variable_states({name for what, name, _ in events if what == VARIABLE}, environment),
         indirect_packages=_indirect_packages(
-            plan.code, {name for what, name, _ in events if what == IMPORTED}, outcome["preloaded"]
+            plan.code,
+            {name for what, name, _ in events if what == IMPORTED},
+            outcome["preloaded"],
+            may_hold_tables=bool(plan.inputs or subjobs or any(job != setup.id for job, _ in looks)),
         ),
     )
 
 
-def _indirect_packages(code: Code, imported: set[str], preloaded: list[str]) -> Versions:
-    if code.imports_by_name:
-        # A computed name may be that of any module that was loaded already.
+def _indirect_packages(code: Code, imported: set[str], preloaded: list[str], *, may_hold_tables: bool) -> Versions:
+    """Nobody sees the import of a module that was loaded already, so each that the job may have used counts."""
+    if is_standard(code.module):
+        # Its bytes rest on the packages in its key, but it may run a user's module.
+        return indirect_versions((), imported - code.modules.keys(), preloaded)
+    if "importlib" in code.imported:
         imported = imported.union(filter(is_installed, preloaded))
-    # A standard method's bytes rest on the packages in its key, but it may run a user's module.
-    direct = () if is_standard(code.module) else code.installed
-    return indirect_versions(direct, imported - code.modules.keys(), preloaded)
+    elif "pandas" in preloaded and (may_hold_tables or "pyarrow" in code.installed):
+        # Any Arrow table has `to_pandas`.
+        imported = imported | {"pandas"}
+    return indirect_versions(code.installed, imported - code.modules.keys(), preloaded)
 
 
-def _reads(freshness: Freshness, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:
-    started_ns, caches = int(setup.started * 1e9), freshness.caches
+def _reads(planner: Planner, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:
+    started_ns, caches = int(setup.started * 1e9), planner.caches
     reads = settle_reads(events, started_ns, caches)
     written = [path for what, path, _ in events if what == WROTE]
     seen = {*reads, *((FILE, path) for path in (*plan.signatures, *written))}
-    reads |= native_reads(plan.code.sources.values(), seen, freshness.store.project.input, started_ns, caches)
+    reads |= native_reads(plan.code.sources.values(), seen, planner.store.project.input, started_ns, caches)
     if not reads:
         return []
-    places = freshness.places
+    places = planner.places
     # Code that spells out the project's path goes on reading there after the project is copied.
     spelled_out = places.spelled_out_in(
         [*plan.code.sources.values(), *map(os.fsencode, possible_filenames(plan.arguments))]

@@ -9,12 +9,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from accel.base.channel import Hangup, Message
-from accel.base.errors import ServerError, UserError
+from accel.base.errors import ServerError, missing_extra
 from accel.cluster.likeness import expectations
-from accel.daemon.planning import POLL_SECONDS
 from accel.daemon.run import Run
 from accel.runtime.failure import describe_exit
-from accel.runtime.workers import Process, launcher_for
+from accel.runtime.workers import POLL_SECONDS, Process, outfit_for
 from accel.store.record import Record
 from accel.store.staging import Attempt
 
@@ -36,9 +35,7 @@ def _cluster(address: str) -> Cluster:
     try:
         from accel.cluster.processes import Cluster
     except ModuleNotFoundError:
-        raise UserError(
-            "Dask, which 'executor' needs, is not installed. Run: pip install 'accel-build[dask]'"
-        ) from None
+        raise missing_extra("dask", "Dask, which 'executor' needs,") from None
     return Cluster(address)
 
 
@@ -55,9 +52,9 @@ class RemoteRun(Run):
                 return
 
     def _start_worker(self, attempt: Attempt) -> RemoteWorker:
-        project = self._store.project
-        expected, launcher = expectations(project, self.plan), launcher_for(self.plan.code)
-        process = _cluster(project.executor).start(attempt, expected, launcher)
+        project, plan = self._store.project, self.plan
+        expected = expectations(project, plan.code, plan.signatures)
+        process = _cluster(project.executor).start(attempt, expected, outfit_for(plan.code, plan.declared))
         self._processes.append(process)
         return process
 

@@ -6,21 +6,20 @@ import json
 import threading
 import time
 import traceback
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from accel.base.channel import Hangup, Message
 from accel.base.errors import AccelError, BuildError, JobError, ServerError, StoreError
+from accel.cache.planning import Plan
 from accel.cache.reach import reached_by
-from accel.cache.stand_ins import with_upstream_looks
-from accel.daemon.planning import Plan
 from accel.daemon.recording import make_record
 from accel.daemon.session import Session
 from accel.identity.files import digest_file
 from accel.identity.hashing import Digest, hash_bytes
-from accel.identity.installation import is_standard
 from accel.runtime.failure import describe_exit
-from accel.runtime.workers import Process, Worker
-from accel.store.record import MEMOS_NAME, Record, Setup, load_document, plain_fields
+from accel.runtime.workers import Process, outfit_for
+from accel.store.record import Record, Setup, plain_fields
 from accel.store.staging import Attempt, promote_objects
 from accel.urd import index, notes
 
@@ -56,6 +55,8 @@ class Run:
         self.subjobs: dict[str, bool] = {}
         self.awaited_subjob: Run | None = None
         self._memos: dict[Digest, bool] = {}
+        # All the memos of each job that has supplied one: a job that needs one of them tends to need many.
+        self._memos_of_job = cache(self._store.memos)
         self._activity: dict[bool | str, Message] = {}
         self._worker: Process | None = None
         self._worker_lock = threading.Lock()
@@ -124,7 +125,7 @@ class Run:
             raise JobError(attempt.job, plan.method, {outcome["stage"]: outcome["text"]})
         try:
             record = make_record(
-                scheduler.freshness,
+                scheduler.planner,
                 plan,
                 self.setup,
                 outcome,
@@ -136,7 +137,7 @@ class Run:
             )
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
-        record = with_upstream_looks(record, self._store, self.session)
+        record = self.session.stand_ins.with_upstream_looks(record)
         self.record = record if self.is_trial else self._keep(attempt, record)
 
     def _keep(self, attempt: Attempt, record: Record) -> Record:
@@ -162,10 +163,7 @@ class Run:
                 raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
     def _start_worker(self, attempt: Attempt) -> Process:
-        code = self.plan.code
-        # The steps of `ax module` may run users' code too.
-        runs_module = self.plan.method == "loads.module" or self.plan.arguments["jobs"].get("module")
-        return self._scheduler.workers.start(code, may_be_used=is_standard(code.module) and not runs_module)
+        return self._scheduler.workers.start(outfit_for(self.plan.code, self.plan.declared))
 
     def _run_worker(self, attempt: Attempt) -> Message:
         worker = self._start_worker(attempt)
@@ -181,21 +179,18 @@ class Run:
         finally:
             with self._worker_lock:
                 self._worker = None
-            if isinstance(worker, Worker) and outcome and outcome["goes_on"] and not self.cancelled:
-                worker.rest()
-            else:
-                code = worker.end(wait=outcome is None or outcome["op"] == "failed")
+            code = worker.end(wait=outcome is None or outcome["op"] == "failed")
         if outcome is None and self.cancelled:
             raise BuildError(f"{self.plan.method} was aborted.")
         stage = self._activity.get(True, {}).get("stage", "import")
         return outcome or {"op": "failed", "stage": stage, "text": describe_exit(code)}
 
     def _task(self, attempt: Attempt) -> Message:
-        return self._scheduler.planner.task(self.plan.code, self.session) | {
+        return self.session.task(self.plan.code) | {
             "attempt": [attempt.workdir, attempt.job, attempt.name],
             "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
             "concurrency": self._request["concurrency"],
-            "stand_ins": dict(self.session.stand_ins),
+            "stand_ins": dict(self.session.stand_ins.moved),
             "arguments": self.plan.real_arguments,
             "secrets": list(self.plan.secrets),
         }
@@ -218,7 +213,7 @@ class Run:
 
     def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
         if message["op"] == "digest":
-            return digest_file(message["path"], self._scheduler.freshness.caches)[0]
+            return digest_file(message["path"], self._scheduler.planner.caches)[0]
         if message["op"] == "memo":
             value = self._find_memo(message["key"])
             self._memos[message["key"]] = value is None
@@ -240,8 +235,6 @@ class Run:
             return None
         for job in index.jobs_with_memo(self._scheduler.database, key):
             self._scheduler.hold(self.session, [job])
-            if self._store.is_reusable(job):
-                memos = load_document(f"{self._store.job_path(job)}/{MEMOS_NAME}")["memos"]
-                if key in memos:
-                    return json.dumps(memos[key])
+            if self._store.is_reusable(job) and key in (memos := self._memos_of_job(job)):
+                return json.dumps(memos[key])
         return None

@@ -7,18 +7,20 @@ from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import BuildError, ServerError
 from accel.base.project import LOCAL
 from accel.cache.freshness import Freshness
-from accel.cache.stand_ins import lost_upstream, note_answer
-from accel.daemon.planning import POLL_SECONDS, Plan, Planner
+from accel.cache.planning import Plan, Planner
 from accel.daemon.publishing import Publisher
 from accel.daemon.run import Run
 from accel.daemon.session import Session
+from accel.identity.code import Code
 from accel.identity.hashing import Digest
+from accel.identity.installation import is_standard
 from accel.identity.values import Reference, leaves
-from accel.runtime.workers import Workers
+from accel.methods.binding import bind_call
+from accel.methods.declarations import Declarations
+from accel.runtime.workers import POLL_SECONDS, Workers
 from accel.store.record import Record
 from accel.store.store import Store
 from accel.urd import index
-from accel.urd.caches import Caches
 from accel.urd.database import Database
 
 _DEEPEST_SUBJOB = 20
@@ -28,9 +30,10 @@ class Scheduler:
     def __init__(self, store: Store, database: Database) -> None:
         self.store = store
         self.database = database
-        self.freshness = Freshness(store, Caches(database))
         self.workers = Workers()
-        self.planner = Planner(self.freshness, self.workers)
+        self.planner = Planner(store)
+        # Those of Accel's own methods follow from their code alone, so they outlast a session.
+        self._declarations: dict[Digest, Declarations] = {}
         self.publisher = Publisher(store, database)
         self._kind_of_run = Run
         if store.project.executor != LOCAL:
@@ -56,7 +59,22 @@ class Scheduler:
     def plan(self, request: Message, session: Session, caller: Channel, lineage: Sequence[Run] = ()) -> Plan:
         given = [leaf for values in request["call"].values() for value in values.values() for leaf in leaves(value)]
         self.hold(session, (_job_named_by(leaf) for leaf in given if isinstance(leaf, Reference | str)))
-        return self.planner.plan(request, session, [run.setup.id for run in lineage if run.setup], caller.hung_up)
+        method, session.started = request["method"], request.get("started", session.started)
+        code = self.planner.code_of(method)
+        declared = self.declarations(method, code, session, caller)
+        # Two standard methods have a `caption`. As in the Accelerator, that keyword is still the job's.
+        arguments = bind_call(method, declared, request["call"], () if is_standard(code.module) else request["kept"])
+        ancestors = [run.setup.id for run in lineage if run.setup]
+        return self.planner.plan(method, code, declared, arguments, started=session.started, ancestors=ancestors)
+
+    def declarations(self, method: str, code: Code, session: Session, caller: Channel) -> Declarations:
+        known = self._declarations if is_standard(code.module) else session.declarations
+        if code.digest not in known:
+            known[code.digest] = session.load(method, code, self.workers, caller.hung_up)
+        return known[code.digest]
+
+    def freshness(self, session: Session) -> Freshness:
+        return Freshness(self.planner, session.environment, session.stand_ins)
 
     def build(self, request: Message, session: Session, caller: Channel, parent: Run | None = None) -> Message:
         """Raises Hangup if the caller goes away. Its job is then stopped, unless another caller wants it."""
@@ -94,7 +112,7 @@ class Scheduler:
                 return self._answer(run.record, plan, session, made=not run.confirmed) | trial
 
     def _answer(self, record: Record, plan: Plan, session: Session, *, made: bool) -> Message:
-        moved = note_answer(record, plan.inputs, self.store, session)
+        moved = session.stand_ins.note_answer(record, plan.inputs, lasting=session.is_users_script)
         return {"job": record.id, "made": made, "seconds": record.seconds, "moved": moved}
 
     def reusable(self, candidates: list[str], plan: Plan, session: Session) -> Record | None:
@@ -119,15 +137,10 @@ class Scheduler:
         return (self.store.record(job) for job in candidates if self.store.is_reusable(job))
 
     def _first_fresh(self, records: Iterable[Record], plan: Plan, session: Session) -> Record | None:
+        freshness = self.freshness(session)
         # Newest first, but one with the very same inputs before any other: a second run names the same jobs.
-        for record in sorted(records, key=lambda record: record.inputs != plan.inputs):
-            if record.key == plan.key and not (
-                any(self.freshness.within(session.environment).run_time_reasons(record))
-                or any(self.freshness.substitution_reasons(record, plan.inputs, session.whole_lineages))
-                or lost_upstream(record, plan.inputs, self.store, session)
-            ):
-                return record
-        return None
+        ordered = sorted(records, key=lambda record: record.inputs != plan.inputs)
+        return next((record for record in ordered if not any(freshness.reasons(record, plan))), None)
 
     def _execute(self, run: Run) -> None:
         try:

@@ -17,10 +17,12 @@ from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import AccelError, ServerError
 from accel.base.project import Project, load_project
 from accel.cache.explaining import Explainer
+from accel.cache.stand_ins import StandIns
 from accel.daemon.address import socket_path, stamp
 from accel.daemon.collecting import collect
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
+from accel.methods.declarations import Declarations
 from accel.store import durable
 from accel.store.staging import check_workdir_format
 from accel.store.store import Store
@@ -149,7 +151,9 @@ class Server:
             if self._leaving:
                 return False
             client.token = request["token"]
-            client.session = self._sessions[request["token"]] = Session(request["script"], request["environment"])
+            planner = self._scheduler.planner
+            session = Session(planner.store.project, request["script"], request["environment"], StandIns(planner))
+            client.session = self._sessions[request["token"]] = session
             return True
 
     def _on_build(self, client: "_Client", request: Message) -> Message:
@@ -165,13 +169,13 @@ class Server:
         plan = self._scheduler.plan(request, client.session, client.channel)
         if found := self._scheduler.reusable(index.jobs_with_key(self._database, plan.key), plan, client.session):
             return {found.id: []}
-        freshness = self._scheduler.freshness.within(client.session.environment)
-        return Explainer(freshness, self._database).near_matches(plan)
+        near_matches = Explainer(self._scheduler.freshness(client.session)).near_matches(plan)
+        return {job: list(map(str, reasons)) for job, reasons in near_matches.items()}
 
-    def _on_describe(self, client: "_Client", request: Message) -> Message:
+    def _on_describe(self, client: "_Client", request: Message) -> Declarations:
         assert client.session
-        code = self._scheduler.freshness.code_of(request["method"])
-        return self._scheduler.planner.declarations(request["method"], code, client.session, client.channel.hung_up)
+        code = self._scheduler.planner.code_of(request["method"])
+        return self._scheduler.declarations(request["method"], code, client.session, client.channel)
 
     def _on_collect(self, client: "_Client", request: Message) -> Message:
         return collect(self._scheduler, delete=request["delete"])
@@ -187,7 +191,7 @@ class Server:
                     index.record_run(self._database, session.script, session.jobs, session.latest, complete=complete)
                 # They only save time. Work that has landed must not seem to have failed over them.
                 with suppress(AccelError):
-                    self._scheduler.freshness.caches.flush()
+                    self._scheduler.planner.caches.flush()
             finally:
                 del self._sessions[token]
 

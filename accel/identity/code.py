@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
 
 from accel.base.errors import BuildError
@@ -17,7 +17,7 @@ from accel.identity.installation import (
     is_standard,
 )
 from accel.identity.packages import PYTHON, distributions_providing, installed_version
-from accel.identity.syntax import Syntax
+from accel.identity.syntax import Syntax, read_syntax
 
 _SUFFIXES = ("/__init__.py", *EXTENSION_SUFFIXES, ".py")
 
@@ -31,6 +31,8 @@ class Code:
     packages: dict[str, str] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
+    # The top-level modules that it imports, and those of them that installed packages supply.
+    imported: set[str] = field(default_factory=set)
     installed: set[str] = field(default_factory=set)
     # Every path that was consulted, found or not: a new file can shadow an import.
     consulted: dict[str, Signature | None] = field(default_factory=dict)
@@ -40,14 +42,6 @@ class Code:
     def digest(self) -> Digest:
         return hash_record("code", [self.module, self.modules, self.packages])
 
-    def mentions(self, *words: bytes) -> bool:
-        return any(word in source for source in self.sources.values() for word in words)
-
-    @property
-    def imports_by_name(self) -> bool:
-        """Whether it may import a module whose name it computes."""
-        return self.mentions(b"import_module", b"__import__")
-
     def is_current(self) -> bool:
         # Most are absent, and `access` tells that in a third of the time.
         return self.trusted and all(
@@ -56,22 +50,42 @@ class Code:
         )
 
 
+def import_path(module: str, root: str) -> list[str]:
+    """Where a method's or script's imports are looked for. A project's own csv.py must not replace what Accel imports."""
+    others = [folder for folder in sys.path if folder != root]
+    return [*others, root] if is_standard(module) else [root, *others]
+
+
+class CodeReader:
+    """Follows imports without running anything, and reads a module's code again only when a file has changed."""
+
+    def __init__(self, root: str, syntax_of: Callable[[bytes], Syntax] = read_syntax) -> None:
+        self.root = root
+        self.syntax_of = syntax_of
+        # Accel's methods share most of their modules, and those do not change under a running process.
+        self.syntax_of_accel_file = cache(lambda path: syntax_of(_source(path)))
+        self._known: dict[str, Code] = {}
+
+    def read(self, module: str) -> Code:
+        code = self._known.get(module)
+        if code is None or not code.is_current():
+            code = self._known[module] = _Walk(module, self).run()
+        return code
+
+
 def read_code(module: str, root: str, syntax_of: Callable[[bytes], Syntax]) -> Code:
-    """Follow the imports of `module` without running any of it."""
-    return _Walk(Code(module, packages={PYTHON: str(installed_version(PYTHON))}), root, syntax_of).run()
+    return CodeReader(root, syntax_of).read(module)
 
 
 class _Walk:
-    def __init__(self, code: Code, root: str, syntax_of: Callable[[bytes], Syntax]) -> None:
-        self._code = code
-        self._syntax_of = syntax_of
+    def __init__(self, module: str, reader: CodeReader) -> None:
+        self._code = Code(module, packages={PYTHON: str(installed_version(PYTHON))})
+        self._reader = reader
         # A standard method's code is Accel's. Upgrading Accel must not rerun users' own methods.
-        self._follow_accel = is_standard(code.module)
-        # Nor can a project's file shadow what a standard method imports.
-        others = [folder for folder in sys.path if folder != root]
-        self._search_path = others if self._follow_accel else [root, *others]
+        self._follow_accel = is_standard(module)
+        self._search_path = import_path(module, reader.root)
         self._folders: dict[str, list[str]] = {}
-        self._queue = [code.module]
+        self._queue = [module]
 
     def run(self) -> Code:
         for wanted in self._queue:
@@ -80,7 +94,7 @@ class _Walk:
 
     def _follow(self, wanted: str) -> None:
         names = wanted.split(".")
-        top = names[0]
+        self._code.imported.add(top := names[0])
         if top in sys.builtin_module_names or (top == "accel" and not self._follow_accel):
             return
         folders = [os.path.dirname(ACCEL_FOLDER)] if top == "accel" else self._search_path
@@ -122,22 +136,28 @@ class _Walk:
             self._code.packages |= distributions_providing(top)
 
     def _add_module(self, name: str, path: str) -> None:
-        self._code.trusted &= settle(signature_of(path))
-        try:
-            with open(path, "rb") as file:
-                source = file.read()
-        except OSError as error:
-            raise BuildError(f"{path} cannot be read: {error.strerror}.") from None
         self._code.paths[name] = path
-        if not path.endswith(".py"):
-            self._code.modules[name] = hash_bytes(source)
-            return
-        syntax = self._syntax_of(source)
-        self._code.modules[name] = syntax.digest
-        if not is_accel_file(path):
+        if is_accel_file(path):
+            syntax = self._reader.syntax_of_accel_file(path)
+        else:
+            self._code.trusted &= settle(signature_of(path))
+            source = _source(path)
+            if not path.endswith(".py"):
+                self._code.modules[name] = hash_bytes(source)
+                return
             self._code.sources[path] = source
+            syntax = self._reader.syntax_of(source)
+        self._code.modules[name] = syntax.digest
         package = name if path.endswith("/__init__.py") else name.rpartition(".")[0]
         self._queue.extend(_made_absolute(syntax.imports, package))
+
+
+def _source(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise BuildError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _made_absolute(imports: Sequence[str], package: str) -> Iterator[str]:

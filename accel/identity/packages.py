@@ -5,7 +5,7 @@ All of it is cached: a daemon is replaced when anything is installed, and comman
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.machinery import PathFinder
 
@@ -28,15 +28,15 @@ def installed_version(package: str) -> str | None:
         return None
 
 
-_version = cache(installed_version)
+version_of = cache(installed_version)
 
 
 @cache
 def distributions_providing(module: str) -> dict[str, str]:
     """The names and versions of the installed packages that supply a top-level module."""
     # Most packages are named after their module, which saves reading every package's list of files.
-    names = [module] if _version(module) else _providers().get(module, ())
-    return {name: version for name in names if (version := _version(name))}
+    names = [module] if version_of(module) else _providers().get(module, ())
+    return {name: version for name in names if (version := version_of(name))}
 
 
 def indirect_versions(direct: Collection[str], imported: Collection[str], preloaded: Collection[str]) -> Versions:
@@ -54,15 +54,6 @@ def indirect_versions(direct: Collection[str], imported: Collection[str], preloa
     return dict(sorted(versions.items()))
 
 
-def version_changes(recorded: Versions) -> Iterator[str]:
-    for name, version in recorded.items():
-        if version is None:
-            if is_installed(name):
-                yield f"package {name} has been installed"
-        elif version != _version(name):
-            yield describe_upgrade(name, version, _version(name))
-
-
 def all_versions() -> dict[str, str]:
     """Of every installed package, for `version_among`."""
     from importlib.metadata import distributions
@@ -73,10 +64,6 @@ def all_versions() -> dict[str, str]:
 
 def version_among(versions: Mapping[str, str], package: str) -> str | None:
     return versions.get(_bare_name(package))
-
-
-def describe_upgrade(name: str, old: str | None, new: str | None) -> str:
-    return f"{name if name == PYTHON else f'package {name}'} changed from {old or 'nothing'} to {new or 'nothing'}"
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest, hash_secret
@@ -19,16 +19,6 @@ _SESSIONS_OWN = (
 
 def variable_states(names: Collection[str], environment: Mapping[str, str]) -> dict[str, Digest]:
     return {name: _state(name, environment) for name in sorted(names)}
-
-
-def variable_changes(recorded: Mapping[str, Digest], now: Mapping[str, Digest]) -> Iterator[str]:
-    for name, state in recorded.items():
-        if now.get(name, state) == state:
-            continue
-        if name == EVERY_VARIABLE:
-            yield "the environment, all of which it read, changed"
-        else:
-            yield f"environment variable {name} {'is not set' if now[name] == ABSENT else 'changed'}"
 
 
 def _state(name: str, environment: Mapping[str, str]) -> Digest:

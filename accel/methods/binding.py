@@ -1,7 +1,7 @@
 """Checking a call against what the method declares, and filling in the defaults."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +13,7 @@ from accel.datasets.manifest import split_dataset_id
 from accel.identity.credentials import hide_in_url, hide_value, secrets_in_url, secrets_in_value
 from accel.identity.keys import GROUPS, Arguments
 from accel.identity.values import Encoded, Reference, decode, encode
-from accel.methods.declarations import Shape
+from accel.methods.declarations import Declarations, Option, Shape
 from accel.methods.option_types import is_listed
 
 _TYPES: dict[str, tuple[type, str]] = {
@@ -29,63 +29,111 @@ _TYPES: dict[str, tuple[type, str]] = {
     "path": (Path, "a path"),
 }
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
-_ANY: Shape = {"kind": "any"}
+_ANY = Shape()
+_LONGEST_SHOWN = 200
 
 
-def bind(method: str, declared: Mapping[str, Any], call: Mapping[str, Mapping[str, Encoded]]) -> Arguments:
-    """`call` holds the encoded options, datasets and jobs, and `keywords`, which may be any of the three."""
+class _Misfit(Exception):
+    """`found` is kept apart from the `problem`, since it may be a secret."""
+
+    def __init__(self, problem: str, found: str = "") -> None:
+        self.problem, self.found = problem, found
+
+    def as_error(self, method: str, noun: str, name: str, *, is_secret: bool = False) -> OptionError:
+        ending = f", not {self.found[:_LONGEST_SHOWN]}" if self.found and not is_secret else ""
+        return OptionError(f"{noun} {name!r} {self.problem}{ending}.", place=method)
+
+
+def bind_call(method: str, declared: Declarations, call: Arguments, kept: Collection[str] = ()) -> Arguments:
+    """`call` holds the encoded options, datasets and jobs, and `keywords`, which may be any of the three.
+
+    `kept` are the keywords that the caller took for its own, such as `name`.
+    """
     given = {group: dict(call[group]) for group in GROUPS}
+    for name in kept:
+        for group in GROUPS:
+            if name in declared.names_in(group) and name not in given[group]:
+                raise BuildError(
+                    f"{method} has its own {group[:-1]} {name!r}, but build keeps the keyword {name}= for itself.",
+                    remedy=f"Write {group}={{{name!r}: ...}}. With that there, the keyword can be given too.",
+                )
     for name, value in call["keywords"].items():
-        groups = [group for group in GROUPS if name in declared[group]]
+        groups = [group for group in GROUPS if name in declared.names_in(group)]
         if not groups:
-            known = [known for group in GROUPS for known in declared[group]]
+            known = [known for group in GROUPS for known in declared.names_in(group)]
             raise BuildError(f"{method} has no option or input {name!r}.{suggestion(name, known)}")
         if len(groups) > 1:
             raise BuildError(
                 f"{method} has {name!r} in both {' and '.join(groups)}. Write {groups[0]}={{{name!r}: ...}}."
             )
         given[groups[0]][name] = value
-    arguments: dict[str, dict[str, Encoded]] = {group: {} for group in GROUPS}
     for group in GROUPS:
-        for name in given[group].keys() - declared[group].keys():
-            raise BuildError(f"{method} has no {group[:-1]} {name!r}.{suggestion(name, declared[group])}")
-        for name, declaration in declared[group].items():
-            try:
-                if group == "options":
-                    value = _option(declaration, given[group], name)
-                else:
-                    value = _input(group[:-1], decode(given[group].get(name)), is_list=declaration)
-            except OptionError as error:
-                is_secret = name in (*declared["secret_options"], *declared["url_options"])
-                problem = str(error).partition(", not ")[0].rstrip(".") + "." if is_secret else error
-                raise OptionError(f"{method}: {group[:-1]} {name!r} {problem}") from None
-            arguments[group][name] = encode(value)
-    return arguments
+        for name in given[group].keys() - declared.names_in(group):
+            raise BuildError(f"{method} has no {group[:-1]} {name!r}.{suggestion(name, declared.names_in(group))}")
+    secret = (*declared.secret_options, *declared.url_options)
+    return {
+        "options": bind_options(method, declared.options, given["options"], secret=secret),
+        "datasets": _bind_inputs(method, "dataset", declared.datasets, given["datasets"]),
+        "jobs": _bind_inputs(method, "job", declared.jobs, given["jobs"]),
+    }
 
 
-def without_secrets(declared: Mapping[str, Any], arguments: Arguments) -> tuple[Arguments, set[str]]:
+def bind_options(
+    owner: str, declared: Mapping[str, Option], given: Mapping[str, Encoded], *, secret: Collection[str] = ()
+) -> dict[str, Encoded]:
+    """A value of the right shape for each declared option."""
+    bound = {}
+    for name, option in declared.items():
+        try:
+            bound[name] = encode(_option(option, given, name))
+        except _Misfit as misfit:
+            raise misfit.as_error(owner, "option", name, is_secret=name in secret) from None
+    return bound
+
+
+def bind(method: str, declared: Mapping[str, Any], call: Arguments) -> Arguments:  # OLD: use bind_options
+    options = {
+        name: Option(**{**it, "shape": Shape(it["shape"]["kind"], of=Shape("str"))})
+        for name, it in declared["options"].items()
+    }
+    return {"options": bind_options(method, options, call["options"])}
+
+
+def _bind_inputs(
+    method: str, kind: str, declared: Mapping[str, bool], given: Mapping[str, Encoded]
+) -> dict[str, Encoded]:
+    bound = {}
+    for name, is_list in declared.items():
+        try:
+            bound[name] = encode(_input(kind, decode(given.get(name)), is_list=is_list))
+        except _Misfit as misfit:
+            raise misfit.as_error(method, kind, name) from None
+    return bound
+
+
+def without_secrets(declared: Declarations, arguments: Arguments) -> tuple[Arguments, set[str]]:
     """The arguments as records have them, and the secrets that were taken out."""
     options, secrets = dict(arguments["options"]), set[str]()
-    for name in declared["url_options"]:
+    for name in declared.url_options:
         if isinstance(url := options[name], str):
             secrets.update(secrets_in_url(url))
             options[name] = hide_in_url(url)
-    for name in declared["secret_options"]:
+    for name in declared.secret_options:
         secrets.update(secrets_in_value(options[name]))
         options[name] = hide_value(options[name])
     return {**arguments, "options": options}, secrets
 
 
-def _option(declaration: Mapping[str, Any], given: Mapping[str, Encoded], name: str) -> Any:
-    if name not in given and not declaration["required"]:
-        return _conform(_ANY, decode(declaration["default"]))
-    if name not in given or (given[name] is None and not declaration["none_ok"]):
-        raise OptionError("is required.")
-    return _conform(declaration["shape"], decode(given[name]))
+def _option(declaration: Option, given: Mapping[str, Encoded], name: str) -> Any:
+    if name not in given and not declaration.required:
+        return _conform(_ANY, decode(declaration.default))
+    if name not in given or (given[name] is None and not declaration.none_ok):
+        raise _Misfit("is required")
+    return _conform(declaration.shape, decode(given[name]))
 
 
 def _conform(shape: Shape, value: Any) -> Any:
-    kind = shape["kind"]
+    kind = shape.kind
     if value is None:
         return None
     if kind == "dict" or (kind == "any" and isinstance(value, dict)):
@@ -99,14 +147,14 @@ def _conform(shape: Shape, value: Any) -> Any:
             return value
         raise _wrong("job.withfile(...)", value)
     if kind == "word":
-        if isinstance(value, str) and is_listed(value, shape["words"]):
+        if isinstance(value, str) and is_listed(value, shape.words):
             return value
-        raise _wrong(f"one of {', '.join(shape['words'])}", value)
+        raise _wrong(f"one of {', '.join(shape.words)}", value)
     if kind == "text":
         if text := _conform_scalar("str", value, strict=True):
             return text
-        raise OptionError("cannot be empty.")
-    return _conform_scalar(kind, value, strict=shape["strict"])
+        raise _Misfit("cannot be empty")
+    return _conform_scalar(kind, value, strict=shape.strict)
 
 
 def _conform_dict(shape: Shape, value: Any) -> dict[str, Any]:
@@ -117,9 +165,9 @@ def _conform_dict(shape: Shape, value: Any) -> dict[str, Any]:
     for key, item in value.items():
         name = _id_of(key) if isinstance(key, Reference) else str(key)
         if name in items:
-            raise OptionError(f"has two keys that both read {name!r}.")
-        items[name] = _conform(shape.get("by_key", {}).get(name) or shape.get("of", _ANY), item)
-    if shape.get("ordered") or isinstance(value, OrderedDict):
+            raise _Misfit(f"has two keys that both read {name!r}")
+        items[name] = _conform(shape.by_key.get(name) or shape.of or _ANY, item)
+    if shape.ordered or isinstance(value, OrderedDict):
         return OrderedDict(items)
     return {name: items[name] for name in sorted(items)}
 
@@ -131,8 +179,8 @@ def _conform_collection(shape: Shape, value: Any) -> Any:
         value = decode(encode(value)["set"])
     elif not isinstance(value, list):
         value = [value]
-    items = [_conform(shape["of"], item) for item in value]
-    if shape["kind"] == "list":
+    items = [_conform(shape.of or _ANY, item) for item in value]
+    if shape.kind == "list":
         return items
     return decode({"set": encode(items)})
 
@@ -186,6 +234,6 @@ def _id_of(reference: Reference) -> str:
     return reference.id.removesuffix("/default")
 
 
-def _wrong(wanted: str, value: Any) -> OptionError:
+def _wrong(wanted: str, value: Any) -> _Misfit:
     shown = f"the {value.kind} {_id_of(value)}" if isinstance(value, Reference) else repr(value)
-    return OptionError(f"must be {wanted}, not {shown[:200]}.")
+    return _Misfit(f"must be {wanted}", shown)

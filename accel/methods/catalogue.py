@@ -34,6 +34,11 @@ def list_methods(project: Project) -> dict[str, str]:
     return {stem[2:]: f"{package}.{stem}" for package, folder in packages for stem in _stems(folder, "a_")}
 
 
+def steps_in(package: str) -> list[str]:
+    """The modules of a feature's private methods."""
+    return [f"{package}.{stem}" for stem in _stems(os.path.join(ACCEL_FOLDER, *package.split(".")[1:]), "a_")]
+
+
 def list_scripts(project: Project) -> list[str]:
     """The modules of the build scripts."""
     return [

@@ -1,24 +1,22 @@
-"""Reading what a method declares into plain data, which the daemon can use without importing the method."""
+"""Reading what a method declares into a record, which the daemon can use without importing the method."""
 
+import inspect
 import os
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel.base.errors import BuildError, OptionError
 from accel.identity.files import absolute_path
-from accel.identity.values import encode
+from accel.identity.values import Encoded, encode
 from accel.jobs.job import JobWithFile
 from accel.methods.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption, Snapshot
 
 STAGES = ("prepare", "analysis", "synthesis")
-
-# A shape has a "kind": any, word, text, list, set, dict, or a name from _SCALARS.
-Shape = dict[str, Any]
 
 # Subclasses come before their bases.
 _SCALARS: dict[type, str] = {
@@ -36,23 +34,77 @@ _SCALARS: dict[type, str] = {
 }
 
 
-def describe_method(module: ModuleType) -> dict[str, Any]:
-    if not any(callable(getattr(module, stage, None)) for stage in STAGES):
+class Shape(NamedTuple):
+    """The values that an option takes. `kind` is any, word, text, list, set, dict, or a name from _SCALARS.
+
+    A `strict` one converts nothing. `of` is the shape of a collection's items, unless `by_key` has one.
+    """
+
+    kind: str = "any"
+    strict: bool = False
+    words: Sequence[str] = ()
+    ordered: bool = False
+    of: "Shape | None" = None
+    by_key: Mapping[str, "Shape"] = {}
+
+    @classmethod
+    def unpacked(cls, fields: Sequence[Any]) -> "Shape":
+        shape = cls(*fields)
+        by_key = {key: cls.unpacked(item) for key, item in shape.by_key.items()}
+        return shape._replace(of=shape.of and cls.unpacked(shape.of), by_key=by_key)
+
+
+class Option(NamedTuple):
+    shape: Shape
+    default: Encoded = None
+    required: bool = False
+    none_ok: bool = True
+
+
+class Declarations(NamedTuple):
+    """`datasets` and `jobs` say of each input whether it takes a list. `takes_job`: a stage asks for `job`."""
+
+    description: str
+    options: Mapping[str, Option]
+    datasets: Mapping[str, bool]
+    jobs: Mapping[str, bool]
+    depend_extra: Sequence[str]
+    snapshot: Snapshot | None
+    always_run: bool
+    secret_options: Sequence[str]
+    url_options: Sequence[str]
+    takes_job: bool
+
+    @classmethod
+    def unpacked(cls, fields: Sequence[Any]) -> "Declarations":
+        """From a channel, where each named tuple has become a list."""
+        plain = cls(*fields)
+        options = {name: Option(Shape.unpacked(shape), *rest) for name, (shape, *rest) in plain.options.items()}
+        return plain._replace(options=options, snapshot=plain.snapshot and Snapshot(*plain.snapshot))
+
+    def names_in(self, group: str) -> Collection[str]:
+        return {"options": self.options, "datasets": self.datasets, "jobs": self.jobs}[group]
+
+
+def describe_method(module: ModuleType) -> Declarations:
+    stages = [stage for name in STAGES if callable(stage := getattr(module, name, None))]
+    if not stages:
         raise BuildError(f"{module.__file__} defines none of prepare, analysis and synthesis.")
     options = getattr(module, "options", {})
     if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
         raise BuildError(f"{module.__file__}: options must be a dict of names and their defaults.")
-    return {
-        "description": str(getattr(module, "description", module.__doc__) or "").strip(),
-        "options": {name: _describe_option(module, name, declared) for name, declared in options.items()},
-        "datasets": _describe_inputs(module, "datasets"),
-        "jobs": _describe_inputs(module, "jobs"),
-        "depend_extra": _extra_files(module),
-        "snapshot": vars(found) if isinstance(found := getattr(module, "snapshot", None), Snapshot) else None,
-        "always_run": bool(getattr(module, "always_run", False)),
-        "secret_options": _named_options(module, "secret_options"),
-        "url_options": _named_options(module, "url_options"),
-    }
+    return Declarations(
+        description=str(getattr(module, "description", module.__doc__) or "").strip(),
+        options={name: _describe_option(module, name, declared) for name, declared in options.items()},
+        datasets=_describe_inputs(module, "datasets"),
+        jobs=_describe_inputs(module, "jobs"),
+        depend_extra=_extra_files(module),
+        snapshot=found if isinstance(found := getattr(module, "snapshot", None), Snapshot) else None,
+        always_run=bool(getattr(module, "always_run", False)),
+        secret_options=_named_options(module, "secret_options"),
+        url_options=_named_options(module, "url_options"),
+        takes_job=any("job" in inspect.signature(stage).parameters for stage in stages),
+    )
 
 
 def _named_options(module: ModuleType, attribute: str) -> list[str]:
@@ -64,7 +116,7 @@ def _named_options(module: ModuleType, attribute: str) -> list[str]:
     return names
 
 
-def _describe_option(module: ModuleType, name: str, declared: Any) -> dict[str, Any]:
+def _describe_option(module: ModuleType, name: str, declared: Any) -> Option:
     none_ok = declared._none_ok if isinstance(declared, OptionEnum) else getattr(declared, "none_ok", False)
     required = (
         declared is OptionString
@@ -73,7 +125,7 @@ def _describe_option(module: ModuleType, name: str, declared: Any) -> dict[str, 
     )
     try:
         default = encode(_default(declared))
-        return {"shape": _shape(declared), "default": default, "required": required, "none_ok": none_ok or not required}
+        return Option(_shape(declared), default, required, none_ok=bool(none_ok) or not required)
     except OptionError as error:
         raise BuildError(f"{module.__file__}: option {name!r}: {error}") from None
 
@@ -108,24 +160,24 @@ def _shape(declared: Any) -> Shape:
     if isinstance(declared, RequiredOption | OptionDefault):
         return _shape(declared.spec)
     if declared is OptionString:
-        return {"kind": "text"}
+        return Shape("text")
     if isinstance(declared, OptionEnum):
-        return {"kind": "word", "words": declared._words}
+        return Shape("word", words=declared._words)
     strict = isinstance(declared, type)
     kind = declared if strict else type(declared)
     for base, name in _SCALARS.items():
         if issubclass(kind, base):
-            return {"kind": name, "strict": strict}
+            return Shape(name, strict)
     if issubclass(kind, Mapping):
         samples = {} if strict else {str(key): _shape(item) for key, item in declared.items()}
-        shape = next(iter(samples.values()), {"kind": "any"})
-        return {"kind": "dict", "of": shape, "by_key": samples, "ordered": issubclass(kind, OrderedDict)}
+        shape = next(iter(samples.values()), Shape())
+        return Shape("dict", of=shape, by_key=samples, ordered=issubclass(kind, OrderedDict))
     if issubclass(kind, list | tuple | set | frozenset):
         sample = None if strict else next(iter(declared), None)
-        return {"kind": "set" if issubclass(kind, set | frozenset) else "list", "of": _shape(sample)}
+        return Shape("set" if issubclass(kind, set | frozenset) else "list", of=_shape(sample))
     if strict:
         raise OptionError(f"{kind.__name__} is not a type that options can have.")
-    return {"kind": "any"}
+    return Shape()
 
 
 def _describe_inputs(module: ModuleType, group: str) -> dict[str, bool]:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 
-from accel.identity.installation import is_standard, is_users_file
+from accel.identity.code import import_path
+from accel.identity.installation import is_users_file
 
 _cached_code = SourceFileLoader.get_code
 
@@ -22,10 +23,9 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
             return compile_kept(sources[path], path)
         return compile(loader.get_data(path), path, "exec", dont_inherit=True)
 
+    # A finder or a path hook would miss modules that are loaded by path, as with spec_from_file_location.
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
-    others = [folder for folder in sys.path if folder != root]
-    # A project's own csv.py or queue.py must not replace what a standard method imports.
-    sys.path[:] = [*others, root] if is_standard(module) else [root, *others]
+    sys.path[:] = import_path(module, root)
     return importlib.import_module(module)
 
 

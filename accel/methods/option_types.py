@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class OptionDefault:
     default: Any = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """As a method's `snapshot`: it takes its other inputs into the dataset `state`, which is its own earlier result.
 
     The option `time` then defaults to the build's start, provided that the option `timed_with` is set.

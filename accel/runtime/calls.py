@@ -10,12 +10,16 @@ from accel.identity.keys import GROUPS
 from accel.identity.values import encode
 from accel.store.record import Record
 
+_OWN_KEYWORDS = ("name", "caption", "workdir", "concurrency", "force_build", *GROUPS)
+
 
 def build_request(method: str, given: Mapping[str, Any]) -> Message:
-    """`given` holds the keyword arguments of the call, `name` aside."""
+    """`given` holds the keyword arguments of the call."""
     if not isinstance(method, str):
         raise BuildError(f"A method is given by its name, such as 'csvimport', not as {method!r}.")
-    keywords = dict(given)
+    # The daemon refuses these if the method declares the same name, since the value may have been meant for it.
+    kept = [word for word in _OWN_KEYWORDS if given.get(word) is not None and not _is_group(word, given[word])]
+    keywords = {word: value for word, value in given.items() if word != "name"}
     settings = {
         "caption": str(keywords.pop("caption", None) or ""),
         "force_build": bool(keywords.pop("force_build", False)),
@@ -25,10 +29,10 @@ def build_request(method: str, given: Mapping[str, Any]) -> Message:
     if settings["concurrency"] is not None and not (
         type(settings["concurrency"]) is int and settings["concurrency"] > 0
     ):
-        raise BuildError(f"{method}: concurrency must be a whole number above 0, not {settings['concurrency']!r}.")
+        raise _misused(method, "concurrency", "a whole number above 0", settings["concurrency"])
     groups = {group: keywords.pop(group, None) or {} for group in GROUPS} | {"keywords": keywords}
-    call = {group: _encoded(method, values) for group, values in groups.items()}
-    return {"op": "build", "method": method, "call": call, **settings}
+    call = {group: _encoded(method, group, values) for group, values in groups.items()}
+    return {"op": "build", "method": method, "call": call, "kept": kept, **settings}
 
 
 def trial_request(record: Record) -> Message:
@@ -42,14 +46,23 @@ def trial_request(record: Record) -> Message:
     }
 
 
-def _encoded(method: str, values: Mapping[str, Any]) -> dict[str, Any]:
+def _encoded(method: str, group: str, values: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(values, Mapping):
-        raise BuildError(f"{method}: options, datasets and jobs are dicts, not {values!r}. Pass inputs by name.")
+        raise _misused(method, group, "a dict", values)
     encoded = {}
     for name, value in values.items():
         try:
             encoded[str(name)] = encode(value)
         except OptionError as error:
-            raise OptionError(f"{method}: {name!r}: {error}") from None
+            raise error.within(f"{method}: {name!r}") from None
     learn_from_call(encoded)
     return encoded
+
+
+def _is_group(keyword: str, value: Any) -> bool:
+    return keyword in GROUPS and isinstance(value, Mapping)
+
+
+def _misused(method: str, keyword: str, wanted: str, value: Any) -> BuildError:
+    remedy = f"Pass inputs by name, and a method's own {keyword!r} as in options={{{keyword!r}: ...}}."
+    return BuildError(f"{keyword} must be {wanted}, not {value!r}.", place=method, remedy=remedy)

@@ -11,6 +11,7 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
+from types import ModuleType
 
 from accel.base.channel import Channel, Hangup
 from accel.runtime import worker
@@ -51,12 +52,36 @@ def main() -> None:
 
 
 def _preload(modules: list[str]) -> None:
+    had_random = "numpy.random" in sys.modules
     for module in modules:
         # The job that needs a broken module will report it.
         with suppress(Exception):
             importlib.import_module(module)
+    if modules and (arrow := sys.modules.get("pyarrow")):
+        # Its first conversion looks pandas over.
+        with suppress(Exception):
+            arrow.array([0])
+    if not had_random and (random := sys.modules.get("numpy.random")):
+        _seed_in_each_fork(random)
     # Frozen objects are never visited by a worker's collector, so their pages stay shared.
     gc.freeze()
+
+
+def _seed_in_each_fork(random: ModuleType) -> None:
+    """Each job and slice draws numbers of its own, as if it had imported numpy, until a method seeds or draws."""
+
+    def state() -> tuple[bytes, int]:
+        found = random.get_state(legacy=False)["state"]
+        return bytes(found.get("key", b"")), found.get("pos", 0)
+
+    def seed_if_untouched() -> None:
+        nonlocal untouched
+        if state() == untouched:
+            random.seed()
+            untouched = state()
+
+    untouched = state()
+    os.register_at_fork(after_in_child=seed_if_untouched)
 
 
 def _end(pid: int) -> int:

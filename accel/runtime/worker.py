@@ -1,16 +1,15 @@
-"""The life of a forked worker: wait for a task from the daemon, do it, and report."""
+"""The life of a forked worker: wait for one task from the daemon, do it, and report."""
 
-import gc
 import os
 import sys
+import tempfile
 import time
-from contextlib import ExitStack
 from types import ModuleType
 
 from accel.base.channel import Channel, Message
 from accel.base.project import LOCAL, Project
 from accel.dotdict import keys_first
-from accel.identity.credentials import knows_secrets, learn
+from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
 from accel.identity.keys import possible_filenames
 from accel.jobs.job import RESULT
@@ -24,47 +23,22 @@ from accel.runtime.stages import Stages
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
-from accel.tracing.glances import loaded_modules
-from accel.tracing.watcher import LOOKED, SETTING, Watcher
-
-# A fork is half the cost of a short job. A longer one gains little, and leaves memory behind.
-_SHORT_SECONDS = 0.1
-_MOST_TASKS = 500
+from accel.tracing.watcher import Watcher
 
 
 def serve(daemon: Channel) -> None:
+    # Before the task comes, since a spare worker has time on its hands.
     watcher = Watcher()
-    # Not one for each job, since a hook would keep its job in memory.
     os.register_at_fork(after_in_child=_strand_writers)
     environment = dict(os.environ)
-    for tasks_left in reversed(range(_MOST_TASKS)):
-        task = daemon.receive()
-        _adopt_environment(task["environment"], environment)
-        environment, started = task["environment"], time.monotonic()
-        outcome = _outcome(task, watcher, daemon)
-        is_short = time.monotonic() - started < _SHORT_SECONDS
-        outcome["goes_on"] = bool(tasks_left) and is_short and _left_no_trace(task, outcome)
-        daemon.send(outcome)
-        if not outcome["goes_on"]:
-            return
-        gc.collect()
+    task = daemon.receive()
+    _adopt_environment(task["environment"], environment)
+    daemon.send(_outcome(task, watcher, daemon))
 
 
 def _strand_writers() -> None:
     if RunningJob.instance:
         RunningJob.instance.writers.strand()
-
-
-def _left_no_trace(task: Message, outcome: Message) -> bool:
-    """Whether another standard job would do in this process just what it does in a new one."""
-    if "events" not in outcome or not is_standard(task["module"]) or knows_secrets():
-        return False
-    # Libraries keep what they read for themselves, such as a time zone. The next job would not be seen to need it.
-    project = Project(**task["project"])
-    named = {os.path.join(project.input, name) for name in possible_filenames(task["arguments"])}
-    paths = {path for what, path, _ in outcome["events"] if what not in (LOOKED, SETTING)}
-    read_only_data = all(path in named or path.startswith(f"{project.input}/") for path in paths)
-    return read_only_data and loaded_modules() == outcome["preloaded"]
 
 
 def _outcome(task: Message, watcher: Watcher, daemon: Channel) -> Message:
@@ -91,8 +65,6 @@ def _import_method(task: Message, store: Store) -> ModuleType:
 
 
 def _describe(task: Message, store: Store) -> Message:
-    import tempfile
-
     # What the method prints or writes while loading belongs to its jobs, where it is loaded again.
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - lives as long as the process
     with tempfile.TemporaryDirectory() as folder:
@@ -122,22 +94,18 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))
 
-    declarations = ExitStack()
-
     def load() -> ModuleType:
         method = _import_method(task, store)
         for group, values in revive_arguments(arguments, store).items():
             if hasattr(method, group):
-                declarations.callback(setattr, method, group, getattr(method, group))
                 setattr(method, group, keys_first(values))
         return method
 
     if spreader and "share" in task:
         return spreader.serve(task["share"], load)
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
-    with declarations:
-        stages.run(load)
-        job.writers.finish_all()
+    stages.run(load)
+    job.writers.finish_all()
     events = watcher.stop(is_standard=is_standard(task["module"]))
     job.own_files.remove_temporary()
     if job.memos:

@@ -6,19 +6,21 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from accel.base.channel import Channel, Hangup
 from accel.base.errors import ServerError
-from accel.base.parallel import core_count
 from accel.identity.code import Code
-from accel.identity.installation import is_standard
+from accel.identity.installation import STANDARD, is_standard
+from accel.methods.catalogue import steps_in
+from accel.methods.declarations import Declarations
 
 REPLY_SIZE = 8
-PLAIN, ARROW_ONLY, LIBRARIES = "plain", "arrow", "libraries"
+# How often whoever waits for a worker checks that it is still wanted.
+POLL_SECONDS = 0.1
 
 # A method's first call in a build takes two in a row: one to load it, and one to run it.
 _SPARES = 2
@@ -33,11 +35,42 @@ _LAUNCHER_ENVIRONMENT = {
     # Each job and slice starts with no memory, and clearing huge pages costs it more than the faults that they save.
     "MIMALLOC_ALLOW_THP": "0",
 }
-_DATA_MODULES = ("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer", "pyarrow.parquet")
+_DATA_MODULES = (
+    *("pyarrow.parquet", "pyarrow.acero"),
+    # Where it is installed, pyarrow imports it at its first conversion of a Python value.
+    "pandas",
+    *("accel.datasets.iterating", "accel.datasets.streaming", "accel.runtime.writer"),
+)
+_DATA_LIBRARIES = frozenset({"numpy", "pandas", "pyarrow"})
 # Libraries that are slow to import and known to work in a process forked after importing them.
-_FORK_SAFE = frozenset({"duckdb", "matplotlib", "numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn"})
-_STANDARD_LIBRARIES = frozenset({"duckdb", "numpy", "pyarrow"})
-_WITHOUT_PANDAS = _STANDARD_LIBRARIES | {"polars"}
+_FORK_SAFE = _DATA_LIBRARIES | {"duckdb", "matplotlib", "polars", "scipy", "sklearn"}
+
+
+class Outfit(NamedTuple):
+    """A launcher's name, and what it must have imported before it forks the worker."""
+
+    launcher: str
+    modules: Sequence[str]
+
+
+def outfit_for(code: Code, declared: Declarations | None = None) -> Outfit:
+    """The less a launcher has imported, the quicker it starts and forks.
+
+    What is loaded already can count among a job's packages. So wherever users' code runs, it follows from the
+    method alone, and never from the jobs that ran before.
+    """
+    package = code.module.rpartition(".")[0]
+    if package == STANDARD:
+        return Outfit(package, [*_DATA_MODULES, code.module])
+    if is_standard(code.module):
+        return Outfit(package, [*_DATA_MODULES, *steps_in(package)])
+    can_reach_data = "accel" in code.imported or (
+        declared and (declared.takes_job or declared.datasets or declared.jobs)
+    )
+    if not (can_reach_data or code.installed & _FORK_SAFE):
+        return Outfit("plain", [])
+    others = sorted(code.installed & _FORK_SAFE - _DATA_LIBRARIES)
+    return Outfit(" ".join(["data", *others]), [*_DATA_MODULES, *others])
 
 
 class Process(Protocol):
@@ -68,58 +101,32 @@ class Worker:
         self.channel.close()
         return self.launcher.end(self.pid, wait=wait, spares=spares)
 
-    def rest(self) -> None:
-        """Instead of `end`, for one that can take another standard job."""
-        if not self.launcher.keep(self):
-            self.end(wait=False)
-
 
 class Workers:
-    """The less a launcher has imported, the quicker it starts and forks, so each method gets the least it needs."""
-
     def __init__(self) -> None:
         self._launchers: dict[str, _Launcher] = {}
         self._lock = threading.Lock()
 
-    def start(self, code: Code, *, may_be_used: bool = False) -> Worker:
-        return self.start_in(*launcher_for(code), may_be_used=may_be_used)
-
-    def start_in(self, name: str, preload: list[str], *, may_be_used: bool = False) -> Worker:
+    def start(self, outfit: Outfit) -> Worker:
+        """A new process, for one task."""
         for _ in range(2):
             with self._lock:
-                launcher = self._launchers.get(name)
+                launcher = self._launchers.get(outfit.launcher)
                 if launcher is None or launcher.is_dead:
-                    launcher = self._launchers[name] = _Launcher(name.split()[0])
+                    launcher = self._launchers[outfit.launcher] = _Launcher()
             with suppress(Hangup):
-                return launcher.start(preload, may_be_used=may_be_used)
+                return launcher.start(outfit.modules)
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
-
-
-def launcher_for(code: Code) -> tuple[str, list[str]]:
-    """The launcher's name, which starts with its kind, and the modules that it should have imported."""
-    if is_standard(code.module):
-        return ARROW_ONLY, [*_DATA_MODULES, code.module]
-    libraries = sorted(code.installed & _FORK_SAFE)
-    if not libraries and not code.mentions(b"ataset"):
-        return PLAIN, []
-    name = ARROW_ONLY if code.installed <= _WITHOUT_PANDAS else LIBRARIES
-    if code.imports_by_name or not code.installed <= _STANDARD_LIBRARIES:
-        # What is loaded already can count among a job's packages, so that must not depend on which jobs ran before.
-        name += f" for {libraries}"
-    if "pyarrow" in libraries or code.mentions(b"group_by"):
-        # Each slice would otherwise import it at its first group_by or join.
-        libraries.append("pyarrow.acero")
-    return name, [*_DATA_MODULES, *libraries]
 
 
 class _Launcher:
     """Keeps workers forked ahead, so that a job does not wait for its fork."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-b", "-m", "accel.runtime.launcher", str(theirs.fileno()), kind],
+                [sys.executable, "-P", "-b", "-m", "accel.runtime.launcher", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
@@ -128,35 +135,27 @@ class _Launcher:
         self._channel = Channel(ours)
         self._lock = threading.Lock()
         self._loaded: set[str] = set()
-        # Otherwise a spare is replaced when its job has ended, and no longer needs the cores.
-        self._forks_cheaply = kind == PLAIN
         self._forking = 0
         self._spares: list[Worker] = []
-        self._used: list[Worker] = []
         self.is_dead = False
 
-    def start(self, preload: Iterable[str], *, may_be_used: bool) -> Worker:
+    def start(self, preload: Iterable[str]) -> Worker:
         with self._lock:
             try:
                 if missing := [module for module in preload if module not in self._loaded]:
-                    while self._used or self._spares or self._forking:
-                        self._discard(self._take(may_be_used=True))
+                    while self._spares or self._forking:
+                        self._discard(self._take())
                     self._loaded.update(missing)
                     self._order_spares(missing)
-                while (worker := self._take(may_be_used=may_be_used)).channel.hung_up():
+                while (worker := self._take()).channel.hung_up():
                     self._discard(worker)
-                if self._forks_cheaply:
+                # A large launcher's spare is replaced only when the job has ended, and no longer needs the cores.
+                if not self._loaded:
                     self._order_spares([])
                 return worker
             except Hangup:
                 self._give_up()
                 raise
-
-    def keep(self, worker: Worker) -> bool:
-        with self._lock:
-            if has_room := len(self._used) < core_count():
-                self._used.append(worker)
-            return has_room
 
     def end(self, pid: int, *, wait: bool, spares: int) -> int | None:
         with self._lock:
@@ -176,9 +175,7 @@ class _Launcher:
             self._channel.send({"preload": preload})
             self._forking += 1
 
-    def _take(self, *, may_be_used: bool) -> Worker:
-        if may_be_used and self._used:
-            return self._used.pop()
+    def _take(self) -> Worker:
         if not self._spares:
             if not self._forking:
                 self._order_spares([])

@@ -2,10 +2,10 @@
 
 import fcntl
 import os
+import socket
 import sys
 import threading
 import time
-from _socket import SHUT_WR
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
@@ -125,7 +125,7 @@ def _spawn(project: Project) -> Any:
 def _hang_up(channel: Channel) -> None:
     """Tell the daemon that we have stopped waiting, and let it clear up."""
     with suppress(OSError):
-        channel.socket.shutdown(SHUT_WR)
+        channel.socket.shutdown(socket.SHUT_WR)
         channel.socket.settimeout(_CLEAN_UP_SECONDS)
         while channel.socket.recv(1 << 16):
             pass

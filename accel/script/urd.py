@@ -96,9 +96,11 @@ class Urd(UrdLists):
 
         `why_build` builds nothing, and gives the nearest jobs with their differences: none for the one to reuse.
         """
-        request = self._request(method, {"options": options, "datasets": datasets, "jobs": jobs, **keywords})
+        request = self._request(
+            method, {"options": options, "datasets": datasets, "jobs": jobs, "name": name, **keywords}
+        )
         if why_build:
-            return self._near_matches(request)
+            return self._near_matches(request | {"kept": [*request["kept"], "why_build"]})
         self._stop_if_only_asking(request)
         name = name or method
         try:
@@ -127,9 +129,8 @@ class Urd(UrdLists):
                 raise BuildError(
                     f"build_many takes pairs such as ('csvimport', {{'filename': 'a.csv'}}), not {call!r}."
                 )
-            keywords = dict(call[1])
-            names.append(keywords.pop("name", None) or call[0])
-            requests.append(self._request(call[0], keywords))
+            names.append(call[1].get("name") or call[0])
+            requests.append(self._request(*call))
             self._stop_if_only_asking(requests[-1])
         built: list[Job | JobError] = []
 

@@ -14,6 +14,7 @@ from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.values import Reference, decode
 from accel.store import durable, soundness
 from accel.store.record import (
+    MEMOS_NAME,
     MOVED_NAME,
     RECORD_NAME,
     RETIRED_NAME,
@@ -116,6 +117,9 @@ class Store:
     def setup(self, job: str) -> Setup:
         """The part of the record that a running job has too."""
         return self.running.get(job) or self.record(job)
+
+    def memos(self, job: str) -> Mapping[Digest, Any]:
+        return dict(load_document(f"{self.job_path(job)}/{MEMOS_NAME}")["memos"])
 
     def require_intact(self, job: str, path: str) -> None:
         """Refuse one of a finished job's files if it is not what the job wrote. A link leads to someone else's."""
