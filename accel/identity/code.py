@@ -51,7 +51,7 @@ class Code:
 
 
 def import_path(module: str, root: str) -> list[str]:
-    """Where a method's or script's imports are looked for. A project's own csv.py must not replace what Accel imports."""
+    """Where a method's or script's imports are looked for. A project's csv.py replaces nothing of Accel's."""
     others = [folder for folder in sys.path if folder != root]
     return [*others, root] if is_standard(module) else [root, *others]
 
@@ -149,7 +149,9 @@ class _Walk:
             syntax = self._reader.syntax_of(source)
         self._code.modules[name] = syntax.digest
         package = name if path.endswith("/__init__.py") else name.rpartition(".")[0]
-        self._queue.extend(_made_absolute(syntax.imports, package))
+        # It names all the public API, of which a standard method uses only what it imports by itself.
+        if name != "accel":
+            self._queue.extend(_made_absolute(syntax.imports, package))
 
 
 def _source(path: str) -> bytes:

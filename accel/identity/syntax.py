@@ -30,7 +30,11 @@ def read_syntax(source: bytes) -> Syntax:
         tree = parse(source)
     except (SyntaxError, ValueError):
         return Syntax(hash_bytes(source), [])
-    return Syntax(hash_record("syntax", ast.dump(tree)), list(_imports(tree)))
+    imports = list(_imports(tree))
+    # Both import by a computed name.
+    if any(isinstance(node, ast.Name) and node.id == "__import__" for node in ast.walk(tree)):
+        imports.append("importlib")
+    return Syntax(hash_record("syntax", ast.dump(tree)), imports)
 
 
 def _imports(node: ast.AST) -> Iterator[str]:

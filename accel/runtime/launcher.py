@@ -74,13 +74,14 @@ def _seed_in_each_fork(random: ModuleType) -> None:
         found = random.get_state(legacy=False)["state"]
         return bytes(found.get("key", b"")), found.get("pos", 0)
 
+    untouched = state()
+
     def seed_if_untouched() -> None:
         nonlocal untouched
         if state() == untouched:
             random.seed()
             untouched = state()
 
-    untouched = state()
     os.register_at_fork(after_in_child=seed_if_untouched)
 
 

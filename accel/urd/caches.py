@@ -9,6 +9,9 @@ from accel.identity.hashing import Digest, hash_bytes
 from accel.identity.syntax import Syntax, read_syntax
 from accel.urd.database import Database, name_key
 
+# Raise it when `read_syntax` gives another answer for the same source.
+_SYNTAX_FORMAT = 2
+
 
 class Caches:
     """New entries wait in memory until `flush`, so that a thousand files cost one commit."""
@@ -26,7 +29,7 @@ class Caches:
         self._pending["files", name_key(path)] = [repr(tuple(signature)), digest]
 
     def syntax_of(self, source: bytes) -> Syntax:
-        key = name_key(f"{sys.version_info[:2]} {hash_bytes(source)}")
+        key = name_key(f"{_SYNTAX_FORMAT} {sys.version_info[:2]} {hash_bytes(source)}")
         if entry := self._get("syntax", key):
             return Syntax(*entry)
         syntax = self._pending["syntax", key] = read_syntax(source)
