@@ -31,7 +31,7 @@ from accel.methods.option_types import OptionString
 from accel.ops.spread_chunks import map_batches
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Context, Format, Options
+from accel.readers.formats import FORMATS, Format, Options
 from accel.readers.formats import from_options as from_options  # MOVED
 from accel.runtime.running_job import RunningJob
 
@@ -126,14 +126,12 @@ def find_file(job: RunningJob, given: str) -> tuple[str, str]:
     raise InputError(f"There is no file {path}.{hint}", remedy="" if hint else "Check the 'filename' option.")
 
 
-def context_of(job: RunningJob, options: Options) -> Context:
-    """The job depends on the project's encodings only if there is an 'encoding' option, and it is not given."""
-    chooses = "encoding" in options and not options["encoding"]
-    return Context(list(job.setting("encodings")) if chooses else [], job.scratch_folder())
+def encodings_for(job: RunningJob, options: Options) -> list[str]:
+    """The project's, on which the job then depends. None are needed if 'encoding' is given, or is no option."""
+    return list(job.setting("encodings")) if "encoding" in options and not options["encoding"] else []
 
 
-def encodings_for(job: RunningJob, options: Options) -> Sequence[str]:  # OLD: use context_of
-    return context_of(job, options).encodings
+context_of = encodings_for  # MOVED
 
 
 def store_file(
@@ -143,13 +141,13 @@ def store_file(
     digest: Any,
     options: Options,
     previous: Any = None,
-    context: Context | None = None,
+    encodings: Sequence[str] | None = None,
 ) -> Imported:
     """The file is opened only if no job has read the bytes that `digest` stands for with these options."""
     own = kind.own(options)
-    context = context or context_of(job, own)
-    content = [digest, kind.name, own, context.encodings]
-    return store_reader(job, lambda: kind.open(file, own, context), content, from_options(Shaping, options), previous)
+    encodings = encodings or encodings_for(job, own)
+    content = [digest, kind.name, own, encodings]
+    return store_reader(job, lambda: kind.open(file, own, encodings), content, from_options(Shaping, options), previous)
 
 
 def store_rows(  # OLD: use store_file or store_reader

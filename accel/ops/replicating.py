@@ -17,7 +17,6 @@ from accel.ops.importing import (
     Imported,
     Shaping,
     add_datasets,
-    context_of,
     counts,
     importer_options,
     store_file,
@@ -107,10 +106,8 @@ def _import(job: RunningJob, file: InputFile, note: Mapping[str, Any], options: 
     kind = FORMATS[note["format"]]
     unused = [name for name in IMPORT_OPTIONS if name not in FILE_FORMATS[kind.name]]
     _refuse(options, unused, f"{file.name}, whose format is {kind.name}")
-    context = context_of(job, kind.own(options))
-    if context.encodings and note.get("charset"):
-        context = context._replace(encodings=["utf_8", note["charset"]])
-    return store_file(job, kind, file, note["digest"], options, previous, context)
+    encodings = ["utf_8", note["charset"]] if note["charset"] else None
+    return store_file(job, kind, file, note["digest"], options, previous, encodings)
 
 
 def _not_stored() -> NoReturn:

@@ -31,14 +31,14 @@ class Option(NamedTuple):
     default: Any = None
 
 
-class Context(NamedTuple):
-    """What a reader may need of the job: the encodings to choose from, and a folder for temporary files."""
+class Context(list[str]):  # OLD: pass the encodings
+    def __init__(self, encodings: Sequence[str], scratch_folder: str) -> None:
+        super().__init__(encodings)
+        self.encodings = encodings
 
-    encodings: Sequence[str]
-    scratch_folder: str
 
-
-Opener = Callable[["InputFile", Context], "Reader"]
+# It takes a file, and the encodings to choose from where the options name none.
+Opener = Callable[["InputFile", Sequence[str]], "Reader"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +67,11 @@ class Format:
     def check(self, options: Options) -> Opener:
         return self.opener(self.own(options))
 
-    def open(self, file: InputFile, options: Options, context: Context) -> Reader:
+    def open(self, file: InputFile, options: Options, encodings: Sequence[str]) -> Reader:
         opener = self.check(options)
         if self.is_plain_text:
             _refuse_all_but_text(file)
-        return opener(file, context)
+        return opener(file, encodings)
 
     def recognises(self, head: bytes) -> bool:
         return bool(self.signature and re.match(self.signature, head, re.DOTALL))
@@ -91,13 +91,13 @@ def _csv(options: Options) -> Opener:
     from accel.readers.csv.reader import open_csv
 
     given = from_options(CsvOptions, options)
-    return lambda file, context: open_csv(file, given, context.encodings)
+    return lambda file, encodings: open_csv(file, given, encodings)
 
 
 def _zip(options: Options) -> Opener:
     from accel.readers.files import zip_member
 
-    return lambda file, context: FORMATS["csv"].open(zip_member(file, options["member"]), options, context)
+    return lambda file, encodings: FORMATS["csv"].open(zip_member(file, options["member"]), options, encodings)
 
 
 def _excel(options: Options) -> Opener:
@@ -116,16 +116,14 @@ def _parquet(options: Options) -> Opener:
 def _json(options: Options) -> Opener:
     from accel.readers.json_lines import open_json_lines
 
-    return lambda file, context: open_json_lines(
-        file, encodings=context.encodings, scratch_folder=context.scratch_folder, **options
-    )
+    return lambda file, encodings: open_json_lines(file, encodings, **options)
 
 
 def _fixed(options: Options) -> Opener:
     from accel.readers.fixed_width import FixedOptions, open_fixed
 
     given = from_options(FixedOptions, options)
-    return lambda file, context: open_fixed(file, given, context.encodings)
+    return lambda file, encodings: open_fixed(file, given, encodings)
 
 
 def _xml(options: Options) -> Opener:
@@ -138,7 +136,7 @@ def _key_values(options: Options) -> Opener:
     from accel.readers.trees import KeyValueOptions, open_key_values
 
     given = from_options(KeyValueOptions, options)
-    return lambda file, context: open_key_values(file, given, context.encodings)
+    return lambda file, encodings: open_key_values(file, given, encodings)
 
 
 _HEADING = {

@@ -1,8 +1,8 @@
 """Reading one JSON object a line.
 
 A first pass finds every key and the kinds of value that it has, so that a column's type holds for the whole file.
-Arrow parses the chunks that it can read exactly, and their values wait on disk for the second pass. The json module
-parses the others, several times slower.
+Arrow parses the chunks that it can read exactly, and DuckDB picks the text of nested values out of them. The json
+module parses the others, several times slower.
 """
 
 import base64
@@ -23,12 +23,10 @@ from accel.base.errors import InputError
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.origins import Origin
 from accel.datasets.rows import Progress, Result, no_progress
-from accel.datasets.spilling import Spill
 from accel.datasets.types import arrow_type
-from accel.identity.hashing import Digest, hash_bytes
 from accel.readers.batches import FileBatch, schema_of
 from accel.readers.chunks import Chunk, Lines, Parsed, Top, lines_of, read_top
-from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
+from accel.readers.decoding import Encoding, codec_name
 from accel.readers.files import InputFile
 from accel.readers.headings import MOST_COLUMNS, unique_names
 from accel.sql.spelling import literal
@@ -54,16 +52,12 @@ _REMEDY = ("Each line must be one whole object.",)
 
 @dataclass(frozen=True)
 class JsonFile:
-    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys.
-
-    `surveyed` has the values that the first pass found in chunks, by their digests.
-    """
+    """It `is_plain` if Arrow could read all of it exactly, and SQL can spell its keys."""
 
     top: Top
     key_types: Mapping[str, str]
     allow_bad: bool
     is_plain: bool
-    surveyed: Mapping[Digest, Spill]
 
     @property
     def types(self) -> dict[str, str]:
@@ -87,7 +81,7 @@ class JsonFile:
         flat = pa.schema(field for field in schema if field.name not in nested)
         table = None
         if self.is_plain or not nested:
-            table = self._flat_values(chunk, lines, flat) if flat else pa.table({})
+            table = _read_with_arrow(chunk, lines, flat, other_keys="ignore") if flat else pa.table({})
         if table is not None:
             columns = dict(zip(flat.names, table.columns, strict=True)) | _members(lines.texts, nested)
             table = pa.table([columns[key] for key in schema.names], schema)
@@ -96,25 +90,8 @@ class JsonFile:
             table = pa.table([_column(_values(objects, key), kind) for key, kind in self.key_types.items()], schema)
         return lines.parsed(table.rename_columns(list(self.types)))
 
-    def _flat_values(self, chunk: Chunk, lines: Lines, schema: pa.Schema) -> pa.Table | None:
-        """A chunk is parsed again only if the whole file calls for other types than its own."""
-        if spill := self.surveyed.get(_digest(chunk)):
-            (table,) = spill.read()
-            found = dict(zip(table.column_names, table.columns, strict=True))
-            columns = [found[it.name] if it.name in found else pa.nulls(len(lines.texts), it.type) for it in schema]
-            if [values.type for values in columns] == schema.types:
-                return pa.table(columns, schema)
-        return _read_with_arrow(chunk, lines, schema, other_keys="ignore")
 
-
-def open_json_lines(
-    source: InputFile,
-    *,
-    scratch_folder: str,
-    encoding: str | None = None,
-    encodings: Sequence[str] = DEFAULT_ENCODINGS,
-    allow_bad: bool = False,
-) -> JsonFile:
+def open_json_lines(source: InputFile, encodings: Sequence[str], *, encoding: str | None, allow_bad: bool) -> JsonFile:
     top = read_top(source, Encoding(encoding and codec_name(encoding), encodings), lines=1)
     if top.lines and (top.lines[0].lstrip().startswith(b"[") or top.lines[0].strip() == b"{"):
         raise InputError(
@@ -123,7 +100,6 @@ def open_json_lines(
         )
 
     plain: list[bool] = []
-    surveyed: dict[Digest, Spill] = {}
 
     def survey(chunk: Chunk) -> Parsed:
         lines = lines_of(chunk, allow_bad=allow_bad)
@@ -133,9 +109,6 @@ def open_json_lines(
             found = _kinds_by_python(lines)
         else:
             found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
-            spill = Spill(scratch_folder)
-            spill.add(table.drop_columns([key for key, kinds in found.items() if kinds <= {"nested"}]))
-            surveyed[_digest(chunk)] = spill
         return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
 
     kinds: Kinds = {}
@@ -146,11 +119,7 @@ def open_json_lines(
     if not kinds:
         raise InputError(f"{source.name} holds no object with a key, so it has no columns.")
     types = {key: next((name for name in _TYPES if seen <= _TYPES[name]), "json") for key, seen in kinds.items()}
-    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types), surveyed)
-
-
-def _digest(chunk: Chunk) -> Digest:
-    return hash_bytes(memoryview(chunk.data)[: chunk.size])
+    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types))
 
 
 def _check_width(name: str, keys: int) -> None:

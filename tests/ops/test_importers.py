@@ -8,6 +8,7 @@ import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -325,6 +326,26 @@ def test_a_json_key_may_appear_or_change_late(run, last):
     assert ends.to_pydict() == {"n": [1, last], "late": [None, True], "day": [None, "2024-03-05"]}
 
 
+def test_flat_json_is_the_same_whichever_parser_reads_it(run):
+    text = '{"n": 1, "x": 0.1, "s": "\\u00e9\\n", "b": true}\n{"x": 3, "s": "2024-03-05", "n": null}\n'
+    by_arrow, by_python = run("jsonimport", text), run("jsonimport", text + "broken\n", allow_bad=True)
+    assert (types(by_arrow), values(by_arrow)) == (types(by_python), values(by_python))
+    assert values(by_arrow) == {"n": [1, None], "x": [0.1, 3.0], "s": ["é\n", "2024-03-05"], "b": [True, None]}
+
+
+def test_fixed_width_is_cut_alike_by_bytes_and_by_characters(run):
+    text, options = "ab 12\n c\nxyz 3\n", {"widths": [3, 2], "labels": ["s", "n"]}
+    plain, accented = (
+        values(run("fixedimport", text, **options)),
+        values(run("fixedimport", text + "é  4\n", **options)),
+    )
+    assert (
+        plain
+        == {name: cells[:3] for name, cells in accented.items()}
+        == {"s": ["ab", "c", "xyz"], "n": ["12", "", "3"]}
+    )
+
+
 def test_fixed_width(run):
     text = "id  town   n\n--- ------ --\n007 Köln   12\n\n8   Bad Em\n"
     expected = {"id": ["007", "8"], "town": ["Köln", "Bad Em"], "n": [12, None]}
@@ -371,3 +392,13 @@ def test_refusals(run, method, data, options, message):
     with pytest.raises(JobError, match=message) as caught:
         run(method, data, **options)
     assert "Traceback" not in str(caught.value)
+
+
+def test_the_docs_example_of_importing_from_a_method(project):
+    section = (Path(__file__).parents[2] / "docs/importing.md").read_text().partition("## Importing from your own")[2]
+    project.write("methods/a_orders.py", re.search(r"(?s)```python\n(.*?)```", section)[1])
+    project.script("print(urd.build('orders', filename='orders.txt').dataset().to_arrow().to_pydict())")
+    for number in 7, 8:
+        project.write("input/orders.txt", f"id;count\n\f1;{number}\n")
+        assert f"{{'id': [1], 'count': [{number}]}}" in project.build().out
+        assert project.build().executed == []

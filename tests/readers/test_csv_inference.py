@@ -14,7 +14,7 @@ from accel.base.errors import AccelError, InputError, UserError
 from accel.readers.chunks import CHUNK_BYTES
 from accel.readers.decoding import DEFAULT_ENCODINGS
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Context
+from accel.readers.formats import FORMATS
 
 PEOPLE = [["name", "city", "age"], ["Ann", "Köln", "31"], ["Lee, Jr", "Bonn", "4"]]
 
@@ -23,7 +23,7 @@ def read(data, *, chunk_bytes=CHUNK_BYTES, encodings=DEFAULT_ENCODINGS, **option
     """The names, then the rows."""
     data = data.encode() if isinstance(data, str) else data
     source = InputFile("data.csv", len(data), lambda: io.BufferedReader(io.BytesIO(data)))
-    file = FORMATS["csv"].open(source, options, Context(encodings, ""))
+    file = FORMATS["csv"].open(source, options, encodings)
     tables = file.map(lambda batch: batch.table, chunk_bytes=chunk_bytes)
     return [list(file.types), *(list(row.values()) for table in tables for row in table.to_pylist())]
 

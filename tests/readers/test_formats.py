@@ -5,7 +5,7 @@ import pytest
 
 from accel.base.errors import InputError, Setting, UserError
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Context, recognised
+from accel.readers.formats import FORMATS, recognised
 
 LOADED = "import sys; print(*sorted({'pyarrow', 'duckdb', 'python_calamine', 'openpyxl'} & set(sys.modules)))"
 
@@ -20,7 +20,7 @@ def opened(tmp_path):
     def opened(name, data, **options):
         (tmp_path / "file").write_bytes(data)
         file = InputFile.at(str(tmp_path / "file"), "file")
-        return FORMATS[name].open(file, options, Context(["utf-8"], str(tmp_path)))
+        return FORMATS[name].open(file, options, ["utf-8"])
 
     return opened
 
@@ -69,7 +69,7 @@ def test_reading_csv_loads_no_other_formats_library(tmp_path):
     code = (
         "import accel.standard.a_csvimport; from accel.readers import files, formats;"
         f"file = files.InputFile.at({str(tmp_path / 'a.csv')!r});"
-        "list(formats.FORMATS['csv'].open(file, {}, formats.Context(['utf-8'], '')).map(id))"
+        "list(formats.FORMATS['csv'].open(file, {}, ['utf-8']).map(id))"
     )
     assert libraries_after(code) == ["pyarrow"]
 
