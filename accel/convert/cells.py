@@ -7,7 +7,6 @@ can study each shape while Arrow handles the rows.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -15,19 +14,18 @@ import pyarrow.compute as pc
 
 from accel.base.parallel import unlocked_cached_property
 from accel.convert.texts import by_distinct, concatenated
-from accel.datasets.arrays import contiguous, is_text
-from accel.datasets.extremes import extremes
+from accel.datasets.types import contiguous, extremes, is_text
 
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _BLANKS = b" \t\n\r\v\f"
 _REPEAT_SAMPLE = 512
 _SAMPLE = 48
-_FEW_CELLS = 64
 # With more shapes than this, RE2 sifts them before Python sees any.
 _FEW_SHAPES = 64
 # No number or date is longer.
 _LONGEST = 400
 _ZERO, _MINUS_ONE = pa.scalar(0, pa.int32()), pa.scalar(-1, pa.int32())
+_NO = pa.scalar(False)
 SPACE = rb"(?:[ \t]|\xc2\xa0|\xe2\x80[\xaf\x89])"
 
 
@@ -111,11 +109,7 @@ class Text:
 
     @unlocked_cached_property
     def shapes(self) -> pa.DictionaryArray:
-        nines = shape_of(self.data())
-        if self.width and nines == nines[: self.width] * len(self):
-            codes = pa.repeat(pa.scalar(0, pa.int32()), len(self))
-            return pa.DictionaryArray.from_arrays(codes, pa.array([nines[: self.width]], pa.binary()), safe=False)
-        return from_lengths(self.lengths, nines).view(pa.binary()).dictionary_encode()
+        return from_lengths(self.lengths, shape_of(self.data())).view(pa.binary()).dictionary_encode()
 
     @unlocked_cached_property
     def sample_shapes(self) -> frozenset[bytes]:
@@ -165,11 +159,7 @@ class Cells:
         for step in self.places, self.codes:
             if step is not None:
                 values = pc.take(values, step, boundscheck=False)
-        if is_filled is None:
-            return values
-        if values.null_count or is_filled.null_count or is_filled.offset or not pa.types.is_primitive(values.type):
-            return null_unless(is_filled, values)
-        return pa.Array.from_buffers(values.type, len(values), [is_filled.buffers()[1], values.buffers()[1]])
+        return values if is_filled is None else null_unless(is_filled, values)
 
     def rows_with(self, values: pa.Array) -> int:
         """How many rows get a value that is not null."""
@@ -186,32 +176,17 @@ def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> C
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
     cells = Text(text)
-    if codes is not None and not verbatim and 0 < len(text) <= _FEW_CELLS and concatenated(text).size <= _FEW_CELLS**2:
-        return _few_cells([(cell or b"").strip() for cell in cells.sample], codes)
     if not verbatim and _may_need_trimming(cells):
         cells = Text(pc.ascii_trim_whitespace(text))
     if not text.null_count and (verbatim or cells.length_range[0] != 0):
         return Cells(cells, codes)
-    filled = text.is_valid() if verbatim else pc.greater(cells.lengths, _ZERO)
-    filled = filled.fill_null(False) if filled.null_count else filled
+    filled = text.is_valid() if verbatim else pc.greater(cells.lengths, _ZERO).fill_null(_NO)
     places = pc.max_element_wise(pc.cumulative_sum(filled.cast(pa.int32()), start=_MINUS_ONE), _ZERO)
     return Cells(Text(cells.values.filter(filled)), codes, places, filled if codes is None else filled.take(codes))
 
 
 def _repeats(text: pa.Array) -> bool:
     return len(text.slice(0, _REPEAT_SAMPLE).unique()) * 2 < _REPEAT_SAMPLE
-
-
-def _few_cells(distinct: Sequence[bytes], codes: pa.Array) -> Cells:
-    """Piece after piece has the same few cells. Once they are in order, what was made of them serves again."""
-    kept = {cell: place for place, cell in enumerate(sorted(set(distinct) - {b""}))}
-    places = pa.array([kept.get(cell, 0) for cell in distinct], pa.int32())
-    blanks = (pc.not_equal(codes, pa.scalar(code, codes.type)) for code, cell in enumerate(distinct) if not cell)
-    is_filled = None if all(distinct) else reduce(pc.and_, blanks)
-    return Cells(_shared_text(tuple(kept)), codes, places, is_filled)
-
-
-_shared_text = lru_cache(maxsize=2048)(Text.of)
 
 
 def _may_need_trimming(text: Text) -> bool:

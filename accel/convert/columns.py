@@ -14,10 +14,10 @@ from accel.convert.numbers import NumberReading
 from accel.convert.readings import Parsed, Reading, TextReading
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number, target_of
 from accel.convert.verdicts import Choice, Fit, Survey, Verdict, decide
-from accel.datasets.arrays import contiguous, is_text, value_type
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, contiguous, is_text, value_type
 
 _MOST_SHOWN = 80
+_NO = pa.scalar(False)
 _THOUSANDS = re.compile(rb"-?(9+|9{1,3}\.999)")
 
 
@@ -71,7 +71,7 @@ class ColumnPiece:
             distinct = self._target.readings[verdict.reading].typed(self._read(verdict.reading), kind)
         else:
             distinct = pa.nulls(0, arrow_type(kind))
-        bad = cells.spread(distinct.is_null()).fill_null(False) if distinct.null_count else _nowhere(rows)
+        bad = cells.spread(distinct.is_null()).fill_null(False) if distinct.null_count else pa.repeat(_NO, rows)
         return Outcome(cells.spread(distinct), bad, verdict.spec)
 
     def _plain_fits(self) -> dict[int, Fit]:
@@ -102,11 +102,6 @@ class ColumnPiece:
         differs = pc.or_kleene(pc.not_equal(one, other), pc.xor(one.is_null(), other.is_null()))
         row = first_true(self._cells.spread(differs))
         return None if row < 0 else (row, shown(self._source, row))
-
-
-@lru_cache(maxsize=8)
-def _nowhere(rows: int) -> pa.Array:
-    return pa.repeat(False, rows)
 
 
 def _read(reading: Reading, text: Text) -> Parsed:
@@ -176,7 +171,7 @@ def convert_values(values: pa.Array | pa.ChunkedArray, spec: str, *, timezone: s
         return piece.convert(verdict, verdict.kind)
     if target.kind != AUTO and verdict.obstacle:
         raise InputError(f"The column cannot be {spec}, because {verdict.obstacle.reason}.")
-    return Outcome(contiguous(values), _nowhere(len(values)), verdict.spec)
+    return Outcome(contiguous(values), pa.repeat(_NO, len(values)), verdict.spec)
 
 
 def ambiguity(example: tuple[int, str] | None, verdict: Verdict) -> str:

@@ -38,12 +38,11 @@ from accel.convert.verdicts import (
     decide,
     merged,
 )
-from accel.datasets.arrays import is_text, value_type, without_dictionary
-from accel.datasets.manifest import Column, Manifest, Run, null_run, pack_columns, unpack_columns
+from accel.datasets.manifest import Column, Run, null_run, pack_columns, unpack_columns
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Batch, Piece, Progress, Rows, StoredRows, no_progress
-from accel.datasets.types import arrow_type, storable_type, type_name
+from accel.datasets.types import arrow_type, is_text, storable_type, type_name, value_type, without_dictionary
 from accel.identity.values import decode, encode
 
 _NO_CHOICE = Choice()
@@ -464,7 +463,7 @@ def remembered(
 ) -> Mapping[str, Any]:
     """What `convert` gives, through `job.memoise`. A result that owes nothing to its chain serves in others too.
 
-    The result has `columns`, `rows`, `details` and `stands_alone` as `Converted.packed` does, and may have more.
+    The result has `columns`, `details` and `stands_alone` as `Converted.packed` does, and may have more.
     """
 
     def give_up() -> NoReturn:
@@ -474,8 +473,7 @@ def remembered(
         return memoise("convert", content, convert)
     with suppress(_NotRemembered):
         alone = memoise("convert", content, give_up)
-        manifest = Manifest(columns=unpack_columns(alone["columns"]), rows=alone["rows"], details=alone["details"])
-        if _holds_after(manifest, earlier):
+        if _holds_after(unpack_columns(alone["columns"]), alone["details"], earlier):
             return alone
     packed = memoise("convert in a chain", [content, earlier], convert)
     if packed["stands_alone"]:
@@ -483,14 +481,11 @@ def remembered(
     return packed
 
 
-def _holds_after(manifest: Manifest, earlier: Mapping[str, str]) -> bool:
+def _holds_after(columns: Sequence[Column], details: Mapping[str, str], earlier: Mapping[str, str]) -> bool:
     """Whether a result that stands alone is also the result in a chain that has made these choices."""
-    own = choices_in(manifest, earlier)
-
+    own = choices_in(columns, details, earlier)
     return all(
-        name in own
-        and KEPT_AS_TEXT + name not in manifest.details
-        and _hands_on(choice_from(own[name]), choice_from(before))
+        name in own and KEPT_AS_TEXT + name not in details and _hands_on(choice_from(own[name]), choice_from(before))
         for name, before in earlier.items()
     )
 

@@ -21,8 +21,7 @@ from accel.convert.numbers import NumberReading
 from accel.convert.patterns import EPOCHS, MONTHS, WEEKDAYS, Token, date_tokens, field_order, fields_of
 from accel.convert.readings import Parsed, Reading, Traits, Unfit
 from accel.convert.texts import concatenated
-from accel.datasets.extremes import extremes
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, extremes
 
 _MINUTE = 60_000_000
 _HOUR = 60 * _MINUTE
@@ -326,9 +325,6 @@ class _Group:
         last = max(sources, default=0)
         template = bytearray(_TEMPLATE[: 10 if last < 10 else max(last + 1, 19)])
         shape, count, width = self._found[0], len(self._cells), len(template)
-        if shape.replace(b"T", b" ") == shape_of(bytes(template)) and all(to == at for to, at in sources.items()):  # noqa: SIM102
-            if len(sources) == shape.count(b"9"):
-                return self._cells.view(pa.string())
         if "month_name" in self.spans:
             template[5:7] = b"%02d" % _MONTH_NUMBERS[self._found["month_name"][:3].lower()]
         data, iso = concatenated(self._cells).to_pybytes(), template * count

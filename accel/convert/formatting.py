@@ -18,7 +18,7 @@ from accel.convert.patterns import (
     fields_of,
     number_pattern,
 )
-from accel.datasets.arrays import without_dictionary
+from accel.datasets.types import without_dictionary
 
 # Where each field is in Arrow's own text for a timestamp.
 _SPANS = {"year": (0, 4), "short_year": (2, 4), "month": (5, 7), "day": (8, 10)}

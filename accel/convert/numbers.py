@@ -16,8 +16,7 @@ from accel.convert.cells import SPACE, Text, escaped, from_lengths, null_unless,
 from accel.convert.patterns import NumberPattern
 from accel.convert.readings import Parsed, Reading, Traits, Unfit
 from accel.convert.texts import concatenated
-from accel.datasets.extremes import extremes
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, extremes
 
 _SIGNS = ("US$", "R$", "A$", "C$", *"$€£¥₹₩₽₺₪₫₴฿")
 _CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY INR SEK NOK DKK PLN CZK HUF BRL MXN ZAR kr. kr Fr. zł Kč"

@@ -4,7 +4,6 @@
 Python only through `python_strings`.
 """
 
-import pickle
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import TypeAlias
@@ -12,13 +11,10 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.datasets.arrays import contiguous
+from accel.datasets import pickles
+from accel.datasets.types import contiguous
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
-
-_SAMPLE_ROWS = 1024
-_CELLS_AT_ONCE = 1 << 17
-_FEW_ROWS = 16_384
 
 
 def as_texts(values: Values, kind: str = "") -> pa.Array:
@@ -33,23 +29,19 @@ def as_texts(values: Values, kind: str = "") -> pa.Array:
     return texts.fill_null("") if texts.null_count else texts
 
 
-def all_as_texts(columns: Sequence[Values], kinds: Sequence[str]) -> list[pa.Array]:
-    """`as_texts` of each column of a table. Short ones of one type go end to end, to share the cost of each step."""
-    texts = list(map(contiguous, columns))
-    rows = len(texts[0]) if texts else 0
-    alike: dict[tuple[pa.DataType, str], list[int]] = {}
-    for place, (values, kind) in enumerate(zip(texts, kinds, strict=True)):
-        if 0 < rows < _FEW_ROWS and (pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type)):
-            alike.setdefault((values.type, kind), []).append(place)
-        else:
-            texts[place] = as_texts(values, kind)
-    for (_, kind), places in alike.items():
-        step = _CELLS_AT_ONCE // rows
-        for some in (places[start : start + step] for start in range(0, len(places), step)):
-            together = as_texts(pa.concat_arrays([texts[place] for place in some]), kind)
-            for number, place in enumerate(some):
-                texts[place] = together.slice(number * rows, rows)
-    return texts
+def all_as_texts(columns: Sequence[Values], kinds: Sequence[str]) -> list[pa.Array]:  # OLD: use as_texts on each
+    return list(map(as_texts, columns, kinds))
+
+
+def empty_rows(columns: Sequence[pa.Array]) -> pa.Array | None:
+    """Which rows have no text in any cell. None if there are none."""
+    empty = None
+    for column in columns:
+        blank = pc.invert(pc.binary_length(column).cast(pa.bool_()))
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return None
+    return empty
 
 
 def alphabet(data_type: pa.DataType) -> frozenset[str] | None:
@@ -115,11 +107,6 @@ def _converted(values: pa.Array) -> pa.Array:
     if pa.types.is_boolean(kind):
         return pc.if_else(values, "True", "False")
     if pa.types.is_floating(kind):
-        sample = values[:_SAMPLE_ROWS]
-        # Repeats grow with the square of a sample's size, so a few in it mean many in a long array.
-        repeats = len(sample) - sample.null_count - len(sample.unique())
-        if repeats * (len(values) + len(sample)) < len(sample) ** 2:
-            return _float_texts(values)
         # Prices and the like repeat. By their bits, so that the two zeros stay apart.
         bits = values.view(pa.type_for_alias(f"int{kind.bit_width}"))
         return by_distinct(bits, lambda distinct: _float_texts(distinct.view(kind)))
@@ -158,6 +145,6 @@ def _clock_texts(values: pa.Array) -> pa.Array:
 
 def _unpickled(data: bytes) -> str:
     try:
-        return str(pickle.loads(data)).encode("utf-8", "backslashreplace").decode()
+        return str(pickles.loads(data)).encode("utf-8", "backslashreplace").decode()
     except Exception as error:  # Loading runs the code of the object's class, which may be gone.
         return f"<unreadable pickle: {error!r}>"

@@ -15,7 +15,7 @@ from accel.convert.readings import Reading, Traits, Unfit
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
 from accel.datasets.combining import common_type
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Manifest
+from accel.datasets.manifest import Column
 
 _RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
 
@@ -59,7 +59,7 @@ def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str,
     wanted, choices = list(names), dict[str, str]()
     link = previous or None
     while link and len(choices) < len(wanted):
-        found = choices_in(link.manifest, wanted)
+        found = choices_in(link.manifest.columns, link.manifest.details, wanted)
         if found.keys() - choices.keys():
             # Equal rows can have been read by different patterns.
             link.store.observer.looked(link.job_id, "details")
@@ -67,16 +67,16 @@ def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str,
     return choices
 
 
-def choices_in(manifest: Manifest, names: Iterable[str]) -> dict[str, str]:
+def choices_in(columns: Iterable[Column], details: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
     """The same for one link."""
-    names = list(names)
+    names, by_name = list(names), {column.name: column for column in columns}
     # Files of one series often differ in the case of a name.
-    free = manifest.by_name.keys() - names
+    free = by_name.keys() - names
     choices = {}
     for name in names:
-        column = manifest.by_name.get(name) or manifest.by_name.get(find_column(name, free) or name)
+        column = by_name.get(name) or by_name.get(find_column(name, free) or name)
         if column and column.nulls < column.rows:
-            choices[name] = str(choice_from(manifest.details.get(READ_AS + column.name, ""))._replace(kind=column.type))
+            choices[name] = str(choice_from(details.get(READ_AS + column.name, ""))._replace(kind=column.type))
     return choices
 
 

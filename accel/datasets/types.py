@@ -1,6 +1,8 @@
-"""Column types by name, and the Arrow type that holds each."""
+"""Column types by name, the Arrow type that holds each, and the plain questions about an array of a column's values."""
 
 import re
+import struct
+from typing import Any
 
 import pyarrow as pa
 
@@ -26,6 +28,7 @@ _ARROW_TYPES = {
 }
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _MOST_DIGITS = 38
+_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary(), pa.null())}
 
 
 def arrow_type(name: str) -> pa.DataType:
@@ -87,3 +90,53 @@ def type_name(data_type: pa.DataType) -> str:
         if candidate == data_type:
             return name
     raise DatasetUsageError(f"A column cannot hold the Arrow type {data_type}. Cast it first.")
+
+
+def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Copies only if there are several chunks."""
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
+
+
+def value_type(values: pa.Array | pa.ChunkedArray) -> pa.DataType:
+    return values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Bytes count too, and so do nulls of no type."""
+    return kind.id in _TEXT_KINDS
+
+
+def without_dictionary(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return contiguous(values.cast(value_type(values)) if pa.types.is_dictionary(values.type) else values)
+
+
+def extremes(values: pa.Array) -> tuple[Any, Any]:
+    """As Python values, or None if there are none. NaN is skipped unless there is nothing else."""
+    if values.type == pa.float64() and values.null_count < len(values):
+        low, high = _by_bits(values)
+        if low == low and high == high:
+            return low, high
+    return _min_max(values)
+
+
+def _by_bits(floats: pa.Array) -> tuple[float, ...]:
+    """Arrow compares integers eight times as fast as floats. Any NaN comes out as one of the two.
+
+    Read as integers, floats of one sign are in order of magnitude.
+    """
+    low, high = _min_max(floats.view(pa.int64()))
+    if high < 0:
+        low, high = high, low
+    elif low < 0:
+        low = _min_max(floats.view(pa.uint64()))[1] - (1 << 64)
+    return struct.unpack("2d", struct.pack("2q", low, high))
+
+
+def _min_max(values: pa.Array) -> tuple[Any, Any]:
+    import pyarrow.compute as pc  # Reading rows does without it.
+
+    # The wrapper pc.min_max takes longer than the kernel does on a few thousand values.
+    found = pc.call_function("min_max", [values])
+    return found[0].as_py(), found[1].as_py()

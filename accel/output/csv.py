@@ -10,12 +10,10 @@ from accel.base.errors import UserError
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.formatting import format_values
-from accel.convert.texts import all_as_texts, as_texts, from_python, joined
-from accel.datasets.arrays import contiguous
+from accel.convert.texts import as_texts, from_python, joined
 from accel.datasets.dataset import Dataset
-from accel.datasets.gathering import Gathered, gathered
-from accel.datasets.reading import Block
-from accel.datasets.types import arrow_type
+from accel.datasets.reading import Block, Gathered, gathered
+from accel.datasets.types import arrow_type, contiguous
 from accel.output.printing import Separated
 
 # Spreadsheets also take the full-width forms of the four signs. A sign alone is just text to them.
@@ -113,8 +111,7 @@ class CsvExport:
             else self._field(name, "", pa.nulls(block.rows, pa.string()))
             for name in self.names
         ]
-        texts = all_as_texts(fields, [""] * len(fields))
-        return self._packed(list(self._layout.lines(pa.table(texts, names=self.names))))
+        return self._packed(list(self._layout.lines(pa.table(list(map(as_texts, fields)), names=self.names))))
 
     def _field(self, name: str, kind: str, values: pa.Array) -> pa.Array:
         """Texts, or the values if they are printed as usual."""

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from accel.convert.texts import Values, all_as_texts, as_texts, concatenated, from_python, joined, rewritten
-from accel.datasets.arrays import contiguous
-from accel.readers.batches import empty_rows
+from accel.convert.texts import Values, as_texts, concatenated, empty_rows, from_python, joined, rewritten
+from accel.datasets.types import without_dictionary
 
 # Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
 Kinds = Mapping[str, str]
@@ -44,8 +43,8 @@ class Separated:
     def lines(self, table: pa.Table, kinds: Kinds | None = None) -> Iterator[pa.Buffer]:
         """The table's rows, as buffers of whole lines."""
         in_order = [(kinds or {}).get(name, "") for name in table.column_names]
-        for batch in _batches(table):
-            yield self._lines(all_as_texts(batch.columns, in_order))
+        for start in range(0, table.num_rows, _BATCH_ROWS):
+            yield self._lines(list(map(as_texts, table.slice(start, _BATCH_ROWS).columns, in_order)))
 
     def _lines(self, fields: list[pa.Array]) -> pa.Buffer:
         if self.quoting == "always":
@@ -105,11 +104,7 @@ def json_lines(table: pa.Table, kinds: Kinds | None = None, *, outer: pa.Table |
         members = _json_members(table.slice(start, _BATCH_ROWS), kinds or {})
         if outer is not None:
             members = [*_json_members(outer.slice(start, _BATCH_ROWS), {}), ', "data": {', *members, "}"]
-        yield concatenated(joined(*_merged(["{", *members, "}\n"])))
-
-
-def _batches(table: pa.Table) -> Iterator[pa.Table]:
-    return (table.slice(start, _BATCH_ROWS) for start in range(0, table.num_rows, _BATCH_ROWS))
+        yield concatenated(joined("{", *members, "}\n"))
 
 
 def _json_members(table: pa.Table, kinds: Kinds) -> list[pa.Array | str]:
@@ -119,21 +114,8 @@ def _json_members(table: pa.Table, kinds: Kinds) -> list[pa.Array | str]:
     return pieces
 
 
-def _merged(pieces: list[pa.Array | str]) -> list[pa.Array | str]:
-    """Neighbouring constants as one, because joining costs by the piece."""
-    merged = pieces[:1]
-    for piece in pieces[1:]:
-        if isinstance(piece, str) and isinstance(merged[-1], str):
-            merged[-1] += piece
-        else:
-            merged.append(piece)
-    return merged
-
-
 def _json_value(column: Values, kind: str) -> list[pa.Array | str]:
-    values = contiguous(column)
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
+    values = without_dictionary(column)
     pieces = _json_present(values, kind)
     return [pc.if_else(values.is_valid(), joined(*pieces), "null")] if values.null_count else pieces
 

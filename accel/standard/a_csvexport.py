@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel.base.errors import UserError
-from accel.ops.chains import given_source, new_links
-from accel.ops.counting import RowCounter
+from accel.ops.chains import RowCounter, given_source, new_links
 from accel.output.csv import CsvExport, CsvStyle
 from accel.runtime.running_job import RunningJob
 

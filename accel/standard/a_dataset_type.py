@@ -6,7 +6,7 @@ from typing import Any
 from accel.convert.accelerator_names import AcceleratorTyping
 from accel.methods.option_types import OptionDefault, RequiredOption
 from accel.ops.chains import new_links
-from accel.ops.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
+from accel.ops.normalizing import add_typed, check_names, for_columns, names_in, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -39,9 +39,8 @@ def synthesis(job: RunningJob) -> None:
         timezone=options.timezone,
         numeric_comma=options.numeric_comma,
     )
-    hashlabel = hashlabel_of(links or [source], _naming) if options.hashlabel is None else options.hashlabel or None
-    typed = type_links(job, source, links, previous, typing=typing, naming=_naming, is_moved=hashlabel is not None)
-    typed.add_to(job, previous, hashlabel, chain_slices=options.chain_slices, caption=options.caption)
+    layout = {name: options[name] for name in ("hashlabel", "chain_slices", "caption")}
+    add_typed(job, source, links, previous, typing=typing, naming=_naming, **layout)
 
 
 def _naming(names: Sequence[str]) -> dict[str, str]:

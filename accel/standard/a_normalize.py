@@ -6,7 +6,7 @@ from typing import Any
 from accel.convert.targets import Typing
 from accel.methods.option_types import OptionDefault
 from accel.ops.chains import new_links
-from accel.ops.normalizing import check_names, for_columns, hashlabel_of, names_in, renamed, type_links
+from accel.ops.normalizing import add_typed, check_names, for_columns, names_in, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -36,6 +36,4 @@ def synthesis(job: RunningJob) -> None:
     types = by_new_name(options.types) if isinstance(options.types, dict) else options.types or {}
     defaults = by_new_name(options.defaults or {})
     typing = Typing(types=types, defaults=defaults, filter_bad=options.filter_bad, timezone=options.timezone)
-    hashlabel = hashlabel_of(links or [source], naming)
-    typed = type_links(job, source, links, previous, typing=typing, naming=naming, is_moved=hashlabel is not None)
-    typed.add_to(job, previous, hashlabel)
+    add_typed(job, source, links, previous, typing=typing, naming=naming)

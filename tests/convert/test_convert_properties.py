@@ -6,11 +6,10 @@ from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
-from types import SimpleNamespace
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from memory_rows import Parts, stream
 from seeds import SEEDS
 
 from accel.base.errors import AccelError, InputError
@@ -20,10 +19,7 @@ from accel.convert.converter import convert_rows
 from accel.convert.formatting import format_values
 from accel.convert.targets import Typing
 from accel.convert.texts import as_texts
-from accel.datasets.origins import Origin
-from accel.datasets.parts import write_part
 from accel.datasets.types import arrow_type
-from accel.identity.hashing import hash_bytes
 
 # Each field in Java's letters and in strptime's.
 YEARS, DAYS, MINUTES, SECONDS = [("yyyy", "%Y")], [("dd", "%d"), ("d", "%-d")], [("mm", "%M")], [("ss", "%S")]
@@ -149,32 +145,14 @@ FAMILIES = [
 ]
 
 
-def stream(tables):
-    def each(consume, progress=None):
-        return (consume(SimpleNamespace(table=table)) for table in tables)
-
-    return SimpleNamespace(types=dict.fromkeys(tables[0].column_names, "unicode"), origin=Origin("f"), map=each)
-
-
 def typed_in_pieces(cells, cuts, spec):
-    """The type and the values."""
-    parts = {}
-
-    def stage(data):
-        parts[digest := hash_bytes(data)] = pa.BufferReader(data)
-        return digest
-
-    pieces = [pa.table({"a": cells[start:stop]}) for start, stop in pairwise([0, *cuts, len(cells)])]
+    """The column's type and values, or the error."""
+    parts, pieces = Parts(), [pa.table({"a": cells[start:stop]}) for start, stop in pairwise([0, *cuts, len(cells)])]
     try:
-        rows = stream(pieces)
-        (column,) = convert_rows(rows, Typing(types={"a": spec}), lambda table: write_part(table, stage)).columns
+        columns = convert_rows(stream(pieces), Typing(types={"a": spec}), parts.write).columns
     except InputError:
         return "refused", []
-    values = []
-    for run in column.runs:
-        stored = pq.ParquetFile(parts[run.part]).read()[0] if run.part else pa.nulls(run.rows)
-        values += stored.cast(arrow_type(column.type), safe=False).to_pylist()
-    return column.type, values
+    return columns[0].type, parts.read(columns)["a"]
 
 
 def test_the_cuts_between_pieces_change_nothing(dice):
@@ -208,7 +186,7 @@ def test_any_type_pattern_and_text_give_a_result_or_one_of_our_errors(dice):
         return "".join(dice.choices(bits, k=dice.randint(0, most)))
 
     def converted(typing, table):
-        convert_rows(stream([table]), typing, lambda table: write_part(table, hash_bytes))
+        convert_rows(stream([table]), typing, Parts().write)
 
     typed = [pa.array(it) for it in ([-1.5, None], [Decimal("1.25")], [7], [True], [date.max], [time(1)])]
     typed.append(pa.array([datetime(2024, 3, 5, tzinfo=UTC)]))

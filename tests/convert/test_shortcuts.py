@@ -6,8 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
+from accel.base.errors import InputError
+from accel.convert import cells as cells_module
 from accel.convert.cells import Text, cells_of
-from accel.convert.columns import convert_values
+from accel.convert.columns import ColumnPiece, convert_values
+from accel.convert.dates import DateReading
 from accel.convert.numbers import NumberReading
 
 
@@ -41,6 +44,48 @@ def test_cells_spread_back_to_their_rows(verbatim):
         assert cells.spread(cells.text.values).to_pylist() == expected
         assert cells.spread(cells.text.lengths).to_pylist() == [None if it is None else len(it) for it in expected]
         assert cells.filled == len(expected) - expected.count(None)
+
+
+def outcome(cells, spec):
+    try:
+        return convert_values(pa.array(cells), spec)
+    except InputError as error:
+        return str(error)
+
+
+NUMERALS = ["1", "-12", "007", "0", "1.234", "-12.500", "1.5", "2.50", "1234.567", ".5", "5.", "1-", "1,234", "1e3"]
+STAMPS = ["2024-03-05", "2024-02-30", "0000-01-01", "2024-13-01", "2024/03/05", "20240305  ", "2024-03-05 10:30:00"]
+STAMPS += ["2024-03-05T10:30:00", "2024-03-05 24:00:00", "2024-03-05 10:30+01", "2024-03-05 10:30:0Z"]
+PADDED = ["12", " 2", "3 ", "\t4", "1 2", "  ", "1 234", "5\n", None]
+
+
+@pytest.mark.parametrize(
+    ("owner", "shortcut", "declining", "pool", "specs"),
+    [
+        (
+            ColumnPiece,
+            "_plain_fits",
+            lambda piece: {},
+            NUMERALS,
+            ["auto", "number", "float64", "int32", "decimal(9,3)"],
+        ),
+        (
+            DateReading,
+            "_read_iso",
+            lambda *_: None,
+            STAMPS,
+            ["auto", "date", "datetime", "datetime:%F %T", "date:yyyy-dd-MM"],
+        ),
+        (cells_module, "_may_need_trimming", lambda text: True, PADDED, ["auto", "int64"]),
+    ],
+)
+def test_a_shortcut_changes_no_outcome(monkeypatch, owner, shortcut, declining, pool, specs):
+    rng = random.Random(4)
+    cases = [(rng.choices(rng.sample(pool, rng.randint(1, 2)), k=5), rng.choice(specs)) for _ in range(300)]
+    quick = [outcome(*case) for case in cases]
+    monkeypatch.setattr(owner, shortcut, declining)
+    for case, found in zip(cases, quick, strict=True):
+        assert outcome(*case) == found, case
 
 
 def test_one_padded_code_among_many_numbers_keeps_a_column_text():
