@@ -66,7 +66,11 @@ _CONVERSION_ERRORS = (pa.ArrowException, ArithmeticError, TypeError, ValueError)
 
 
 class Refused(Exception):
-    """Its arguments are the reason and, where there are several values, the position of the first bad one."""
+    """A value that a column cannot hold. Where there are several values, `position` is that of the first bad one."""
+
+    def __init__(self, reason: str, position: int = 0) -> None:
+        super().__init__(reason)
+        self.reason, self.position = reason, position
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,9 @@ class ColumnRule:
         try:
             rule.arrow_type, rule._default  # noqa: B018 - a bad declaration fails here, not at the first row
         except DatasetUsageError as error:
-            raise DatasetUsageError(f"Column {name!r}: {error}") from None
+            raise error.within(f"Column {name!r}") from None
         except Refused as refusal:
-            raise DatasetUsageError(f"Column {name!r}: the default {refusal.args[0]}") from None
+            raise DatasetUsageError(f"the default {refusal.reason}", place=f"Column {name!r}") from None
         return rule
 
     @cached_property
@@ -160,7 +164,7 @@ class ColumnRule:
             for value in values:
                 accepted.append(judge(value))
         except Refused as refusal:
-            raise Refused(refusal.args[0], len(accepted)) from None
+            raise Refused(refusal.reason, len(accepted)) from None
         return accepted
 
     def _are_plain(self, values: list[Any]) -> bool:
@@ -266,7 +270,7 @@ def _storable(values: pa.ChunkedArray) -> pa.ChunkedArray:
         values = storable_categories(values)
         kind = storable_type(values.type)
     except (DatasetUsageError, pa.ArrowInvalid) as error:
-        raise Refused(str(error), 0) from None
+        raise Refused(str(error)) from None
     try:
         return values.cast(kind)
     except pa.ArrowInvalid:

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from accel.base.errors import DatasetUsageError
+from accel.base.errors import DatasetUsageError, Setting
 from accel.base.names import find_column, match_column, suggestion
 from accel.datasets import pickles
-from accel.datasets.column_order import check_unpacking, latest_read
 from accel.datasets.manifest import Column
+from accel.datasets.porting import check_column_order
 from accel.datasets.reading import Block
 from accel.datasets.skipping import Range, SkipDataset, SkipSlice
 from accel.datasets.slicing import check_sliceno, slice_blocks
@@ -61,7 +61,8 @@ def iterate(
         return iter(())
     if not (columns or isinstance(columns, str)):
         columns = list((newest or links[-1]).columns)
-        check_unpacking(columns, links[0].store.project.root)
+        remedy = "Name the columns in the call, in the order that you take them."
+        check_column_order(links[0].store.project, columns, sorted(columns), remedy)
     return _Iteration(links, None if sliceno == "roundrobin" else sliceno, columns, _Options(**options)).rows()
 
 
@@ -74,7 +75,6 @@ class _Iteration:
         self._links, self._sliceno, self._options = links, sliceno, options
         self._bare = isinstance(columns, str)
         self._names: list[str] = [columns] if self._bare else list(columns)
-        latest_read[:] = self._names
         self._range = Range.parse(options.range)
         self._row_range = None if options.sloppy_range else self._range
         self._translators = self._by_position(options.translators, "translators")
@@ -115,7 +115,8 @@ class _Iteration:
             return link.column(wanted).name
         actual = "is not hash partitioned" if link.hashlabel is None else f"is partitioned on {link.hashlabel!r}"
         raise DatasetUsageError(
-            f"{link.full_id} {actual}, but {wanted!r} was asked for. Build dataset_hashpart, or pass rehash=True."
+            f"{link.full_id} {actual}, but {wanted!r} was asked for.",
+            remedy=["Build dataset_hashpart, or pass ", Setting("rehash", True), "."],
         )
 
     def _pieces(self) -> Iterator[Iterable[Any]]:

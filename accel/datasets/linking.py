@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from accel.base.errors import DatasetUsageError
+from accel.base.errors import DatasetUsageError, Setting
 from accel.base.names import match_column
 from accel.datasets.manifest import Column, Manifest
 
@@ -52,7 +52,10 @@ def merged(first: Dataset, second: Dataset, host: Host, *, allow_unrelated: bool
     if None not in (one.hashlabel, other.hashlabel) and one.hashlabel != other.hashlabel:
         raise DatasetUsageError(f"{both} are partitioned on different columns, so their rows do not line up.")
     if not allow_unrelated and not _ancestry(first) & _ancestry(second):
-        raise DatasetUsageError(f"{both} have no common ancestor. If their rows line up, pass allow_unrelated=True.")
+        raise DatasetUsageError(
+            f"{both} have no common ancestor.",
+            remedy=["If their rows line up, pass ", Setting("allow_unrelated", True), "."],
+        )
     if one.slice_rows != other.slice_rows:
         one, other = in_current_slices(first, host), in_current_slices(second, host)
         if first.lines != second.lines or len({len(m.slice_rows) for m in (one, other) if m.slice_rows}) > 1:

@@ -1,22 +1,32 @@
-"""Turning Arrow tables into parts, and parts into columns."""
+"""A part is one Parquet file with one row group. This makes parts of Arrow tables, columns of parts, and reads them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from accel.datasets import parquet
-from accel.datasets.arrays import contiguous
-from accel.datasets.extremes import extremes
+from accel.datasets.arrays import contiguous, is_text, without_dictionary
 from accel.datasets.manifest import Column, Run
+from accel.identity import values as canonical
 from accel.identity.hashing import Digest
-from accel.identity.values import Encoded, encode
+from accel.store.soundness import Layout
 
 # For each column name, its run in one part.
 Part = dict[str, Run]
 
+_SAMPLE_RUNS = 8
+_SAMPLE_RUN_ROWS = 256
+_DICTIONARY = "RLE_DICTIONARY"
+_DELTA = "DELTA_BINARY_PACKED"
+_PLAIN = "PLAIN"
+# With a smaller share of distinct times in the sample, zstd gains more from the repeats than from differences.
+_NEARLY_ALL = 0.95
+# From here on, looking text up in its dictionary afterwards is quicker than letting the reader do it.
+_MANY_ROWS = 20_000
+
 
 def write_part(table: pa.Table, stage: Callable[[memoryview], Digest]) -> Part:
-    digest = stage(memoryview(parquet.encode(table)).cast("B"))
+    digest = stage(memoryview(encode(table)).cast("B"))
     return {
         name: Run(digest, name, table.num_rows, values.null_count, *_bounds(values))
         for name, values in zip(table.column_names, table.columns, strict=True)
@@ -33,7 +43,113 @@ def columns_over(parts: Iterable[Part], types: Mapping[str, str]) -> list[Column
     return [Column(name, types[name], runs[name], any(run.nulls for run in runs[name])) for name in types]
 
 
-def _bounds(values: pa.ChunkedArray) -> tuple[Encoded, Encoded]:
+def encode(table: pa.Table) -> pa.Buffer:
+    """Equal rows give equal bytes, however the table is chunked."""
+    names = table.column_names
+    # Page boundaries would otherwise follow the chunks, and dictionaries their original order.
+    columns = [without_dictionary(column) for column in table.columns]
+    named = list(zip(names, columns, strict=True))
+    encodings = {name: _encoding(column) for name, column in named}
+    # A field that cannot be null is quicker to write and to read.
+    schema = pa.schema(
+        pa.field(name, column.type, nullable=column.null_count > 0 or column.type == pa.null())
+        for name, column in named
+    )
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_arrays(columns, schema=schema),
+        sink,
+        row_group_size=max(table.num_rows, 1),
+        compression="zstd",
+        # Packed differences gain little from the entropy coding that level -1 leaves out.
+        compression_level={name: -1 if encodings[name] == _DELTA else 1 for name in names},
+        use_dictionary=[name for name in names if encodings[name] == _DICTIONARY],
+        column_encoding={name: it for name, it in encodings.items() if it not in (_DICTIONARY, _PLAIN)},
+        write_statistics=[name for name, column in named if _gains_from_bounds(column.type)],
+        # Columns are read whole, so small pages would only add overhead.
+        max_rows_per_page=1 << 20,
+        data_page_size=4 << 20,
+        write_batch_size=1 << 13,
+    )
+    return sink.getvalue()
+
+
+def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False) -> pa.Table:
+    """Read `fields` on the calling thread. They must have been found sound: see `sound_path`.
+
+    With `keep_dictionaries`, text that was stored with a dictionary comes back as dictionary arrays.
+    """
+    with pa.OSFile(path) as file:
+        reader = _open(file)
+        # By position, because asking by name takes "a" to mean "a.b" too.
+        wanted = set(fields)
+        leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
+        is_worth_it = keep_dictionaries or reader.metadata.num_rows >= _MANY_ROWS
+        if is_worth_it and (coded := _with_dictionaries(reader.metadata, leaves)):
+            reader = _open(file, metadata=reader.metadata, read_dictionary=coded)
+        table = reader.read_all(column_indices=leaves, use_threads=False)
+    columns = table.columns if keep_dictionaries else map(_looked_up, table.columns)
+    found = dict(zip(table.schema.names, columns, strict=True))
+    # Rebuilt, so that every field can be null.
+    return pa.Table.from_arrays([found[name] for name in fields], names=list(fields))
+
+
+def _looked_up(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(values.type):
+        return values
+    import pyarrow.compute as pc
+
+    return pa.chunked_array(pc.take(chunk.dictionary, chunk.indices, boundscheck=False) for chunk in values.chunks)
+
+
+def layout_of(data: bytes) -> Layout:
+    reader = _open(pa.BufferReader(data))
+    schema, group = reader.schema_arrow, reader.metadata.row_group(0)
+    chunks = list(map(group.column, range(group.num_columns)))
+    edges = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+    return Layout(schema.names, list(map(str, schema.types)), [*edges, edges[-1] + chunks[-1].total_compressed_size])
+
+
+def _open(file: pa.NativeFile, **options: object) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    reader.open(file, pre_buffer=False, **options)
+    return reader
+
+
+def _encoding(column: pa.Array) -> str:
+    kind = column.type
+    if not (is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+        return _PLAIN
+    run_rows = min(max(len(column) // (4 * _SAMPLE_RUNS), 32), _SAMPLE_RUN_ROWS)
+    step = max(len(column) // _SAMPLE_RUNS, run_rows)
+    runs = [column.slice(start, run_rows) for start in range(0, len(column), step)]
+    sample = pa.chunked_array(runs, kind)
+    distinct = len(sample.unique())
+    if distinct * 2 < len(sample):
+        return _DICTIONARY
+    # Split by byte, varied floats compress faster and smaller. Few tools can read integers that are split.
+    if pa.types.is_floating(kind):
+        return "BYTE_STREAM_SPLIT"
+    if pa.types.is_integer(kind) or (pa.types.is_temporal(kind) and distinct > _NEARLY_ALL * len(sample)):
+        return _DELTA
+    # Under zstd, the delta encodings of text are slower and barely smaller.
+    return _PLAIN
+
+
+def _gains_from_bounds(kind: pa.DataType) -> bool:
+    """They let other tools skip parts. On text they cost more than they save, and on floats they hide any NaN."""
+    return not (is_text(kind) or pa.types.is_floating(kind))
+
+
+def _with_dictionaries(metadata: pq.FileMetaData, leaves: Sequence[int]) -> list[int]:
+    chunks = zip(leaves, map(metadata.row_group(0).column, leaves), strict=True)
+    return [leaf for leaf, chunk in chunks if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"]
+
+
+def _bounds(values: pa.ChunkedArray) -> tuple[canonical.Encoded, canonical.Encoded]:
+    # Only writing needs Arrow's kernels, which are slow to import.
+    from accel.datasets.extremes import extremes
+
     kind = values.type
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return None, None
@@ -41,4 +157,4 @@ def _bounds(values: pa.ChunkedArray) -> tuple[Encoded, Encoded]:
         low, high = extremes(contiguous(values))
     except (OverflowError, ValueError):
         return None, None  # A year that Python cannot hold.
-    return (encode(low), encode(high)) if low == low else (None, None)
+    return (canonical.encode(low), canonical.encode(high)) if low == low else (None, None)

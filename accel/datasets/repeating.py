@@ -9,25 +9,39 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accel.base.errors import DatasetUsageError
 from accel.datasets.manifest import split_dataset_id
 from accel.identity.hashing import Digest
+from accel.identity.installation import is_standard
 from accel.identity.keys import references
 from accel.identity.values import decode, replace_ids
 
 if TYPE_CHECKING:
     from accel.datasets.dataset import Dataset
 
-# For each method that makes a table's next version: the input with the version before, and a name for the deed.
-_VERSIONING = {"loads.edit": ("table", "an edit"), "loads.add": ("table", "an import"), "archive": ("into", "archive")}
-# As jobs of format 1 are called.
-_VERSIONING |= {"load_edit": _VERSIONING["loads.edit"], "load_add": _VERSIONING["loads.add"]}
+
+class _Versioning(NamedTuple):
+    """A method that makes a table's next version. `earlier` is its input with the version before."""
+
+    earlier: str
+    deed: str
+
+
+_EDIT, _IMPORT = _Versioning("table", "an edit"), _Versioning("table", "an import")
+_VERSIONING = {
+    "archive": _Versioning("into", "archive"),
+    "loads.edit": _EDIT,
+    "loads.add": _IMPORT,
+    # As jobs of format 1 are called.
+    "load_edit": _EDIT,
+    "load_add": _IMPORT,
+}
 # Without `previous`, these take the whole chain of their source.
 _WHOLE_CHAIN = {"control", "dataset_concat", "dataset_hashpart", "dataset_sort", "dataset_type", "map", "normalize"}
 _MOST_STEPS = 12
-_SAMPLE_ROWS = 1000
+_COMPARED_ROWS = 1000
 
 
 def check_first_link(first: Dataset, done: Dataset, previous: Any) -> None:
@@ -45,7 +59,8 @@ def check_files(links: Sequence[Dataset], done: Dataset, previous: Any) -> None:
         if link.manifest.link_digest in processed:
             raise DatasetUsageError(
                 f"{link.full_id} ({link.filename}) is already part of {previous}, but the chain around "
-                "it has changed since. Build without previous, or from the first link that changed."
+                "it has changed since.",
+                remedy="Build without previous, or from the first link that changed.",
             )
 
 
@@ -75,7 +90,7 @@ def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
 
 def _refusal(problem: str) -> DatasetUsageError:
     return DatasetUsageError(
-        f"{problem} Its rows would come twice. Build without previous, here and in the steps that follow."
+        f"{problem} Its rows would come twice.", remedy="Build without previous, here and in the steps that follow."
     )
 
 
@@ -84,11 +99,12 @@ def _repetition(first: Dataset, done: Dataset, steps: int) -> str | None:
     new, old = _Step.of(first), _Step.of(done)
     if not (new and old) or first.digest == done.digest:
         return None
-    if _VERSIONING.keys() & {new.method, old.method}:
+    versioning = _VERSIONING.get(_our_method(first))
+    if versioning or _our_method(done) in _VERSIONING:
         if _ingredients(first).isdisjoint(_ingredients(done)):
             return None
-        if new.method in _VERSIONING and _input(first, _VERSIONING[new.method][0]):
-            return f"{_VERSIONING[new.method][1]} has rewritten the table as a whole, in {first.job_id}"
+        if versioning and _input(first, versioning.earlier):
+            return f"{versioning.deed} has rewritten the table as a whole, in {first.job_id}"
         return f"the table has been reverted, or a load reversed, to {first.job_id}"
     if_grown = f"{first.job_id} ({new.method}) took its whole source again" if new.takes_all else None
     return _inherited(new, old, if_grown, steps - 1) if steps else None
@@ -118,16 +134,16 @@ def _shares_rows(link: Dataset, before: Dataset) -> bool:
     """Whether half of the first rows of `before` are in `link`. Two summaries may well agree in a row or a few."""
     import pyarrow.compute as pc
 
-    sample = before.blocks()[0].read().slice(0, _SAMPLE_ROWS)
-    known = set(map(repr, sample.to_pylist()))
+    compared = before.blocks()[0].read().slice(0, _COMPARED_ROWS)
+    known = set(map(repr, compared.to_pylist()))
     unseen = set(known)
     for block in link.blocks():
         rows = block.read()
-        if rows.schema != sample.schema:
+        if rows.schema != compared.schema:
             return False
-        for index, values in enumerate(sample.columns):
+        for index, values in enumerate(compared.columns):
             rows = rows.filter(pc.is_in(rows[index], values)) if len(rows) else rows
-        for batch in rows.to_batches(_SAMPLE_ROWS):
+        for batch in rows.to_batches(_COMPARED_ROWS):
             unseen.difference_update(map(repr, batch.to_pylist()))
             if 2 * len(unseen) <= len(known):
                 return True
@@ -158,7 +174,7 @@ class _Step:
             setup.method,
             [split_dataset_id(link.full_id)[1], recipe],
             [_stored(link, reference.id) for reference in references(arguments)],
-            setup.method in _WHOLE_CHAIN and is_whole,
+            _our_method(link) in _WHOLE_CHAIN and is_whole,
         )
 
     def changed_since(self, old: _Step) -> list[tuple[Dataset, Dataset]]:
@@ -177,14 +193,16 @@ def _ingredients(version: Dataset) -> set[Digest]:
 def _history(version: Dataset | None) -> Iterator[Dataset]:
     while version:
         yield version
-        method = version.store.setup(version.job_id).method
-        if (
-            method in ("loads.add", "load_add")
-            and (rows := _input(version, "rows"))
-            and (staged := _input(rows, "staged"))
-        ):
+        versioning = _VERSIONING.get(_our_method(version))
+        if versioning is _IMPORT and (rows := _input(version, "rows")) and (staged := _input(rows, "staged")):
             yield staged
-        version = version.previous or (_input(version, _VERSIONING[method][0]) if method in _VERSIONING else None)
+        version = version.previous or (_input(version, versioning.earlier) if versioning else None)
+
+
+def _our_method(link: Dataset) -> str:
+    """The method that made the link, if it is Accel's. Nothing follows from what a project calls its own."""
+    setup = link.store.setup(link.job_id)
+    return setup.method if is_standard(setup.module) else ""
 
 
 def _input(link: Dataset, name: str) -> Dataset | None:

@@ -1,11 +1,13 @@
-"""The `job` that a method's stages receive."""
+"""The `job` that a method's stages receive, with the files and the dataset writers that it has open."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from accel.base.channel import Channel
@@ -19,9 +21,8 @@ from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
 from accel.jobs.job import RESULT, Job, JobList, SavedFile, open_to_read
 from accel.runtime.calls import build_request
-from accel.runtime.job_files import JobFiles
-from accel.runtime.open_writers import OpenWriters
-from accel.runtime.status import Activity
+from accel.runtime.reporting import Activity
+from accel.store.record import RESERVED_PREFIX
 from accel.store.staging import Attempt, stage_object
 from accel.store.store import PART_SUFFIX, Store
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from accel.datasets.parts import Part
+    from accel.runtime.sinks import PartPool
     from accel.runtime.writer import DatasetWriter
 
 
@@ -232,6 +234,151 @@ class RunningJob(Job):
     def refuse_in_analysis(self, what: str) -> None:
         if self.sliceno is not None:
             raise UserError(f"{what} works in prepare and synthesis, not in analysis.")
+
+
+@contextmanager
+def dummy_status(text: str) -> Iterator[Callable[[str], None]]:
+    """Takes the place of `status` where nothing should be shown."""
+    yield lambda text: None
+
+
+@contextmanager
+def status(text: str) -> Iterator[Callable[[str], None]]:
+    """Show `text` in `ax run` and `ax status` while the block runs. Yields a function that replaces it."""
+    job = RunningJob.instance
+    with job.activity.status(text) if job else dummy_status(text) as update:
+        yield update
+
+
+@dataclass
+class JobFiles:
+    """The files that a job writes: which are registered, and which are temporary."""
+
+    path: str
+    registered: set[str] = field(default_factory=set)
+    temporary: set[str] = field(default_factory=set)
+
+    def relative(self, filename: str | os.PathLike[str]) -> str:
+        parent, base = os.path.split(os.path.normpath(os.path.join(self.path, filename)))
+        name = os.path.relpath(os.path.join(os.path.realpath(parent), base), os.path.realpath(self.path))
+        if name.split("/")[0] == ".." or name.startswith(RESERVED_PREFIX):
+            raise UserError(f"{filename} is not a name that a job's own file can have.")
+        return name
+
+    @contextmanager
+    def writing(self, filename: str, mode: str, *, temp: bool | None, **text_options: Any) -> Iterator[IO[Any]]:
+        """The file takes its name only if the block succeeds."""
+        name = self.relative(filename)
+        target = os.path.join(self.path, name)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        if "x" in mode and os.path.exists(target):
+            raise FileExistsError(target)
+        partial = f"{target}.{os.urandom(4).hex()}.partial" if set(mode) & set("wx") else target
+        try:
+            with open(partial, mode, **text_options) as file:
+                yield file
+            os.rename(partial, target)
+        except BaseException:
+            if partial != target:
+                with suppress(FileNotFoundError):
+                    os.unlink(partial)
+            raise
+        self.temporary.discard(name)
+        (self.temporary if temp else self.registered).add(name)
+
+    def register(self, filename: str | os.PathLike[str]) -> None:
+        name = self.relative(filename)
+        if not os.path.isfile(os.path.join(self.path, name)):
+            raise UserError(f"Cannot register {filename}: the job has no such file.")
+        self.temporary.discard(name)
+        self.registered.add(name)
+
+    def register_matching(self, pattern: str) -> set[str]:
+        import glob
+
+        found = glob.glob(pattern, root_dir=self.path, recursive=True)
+        names = {name for name in found if os.path.isfile(os.path.join(self.path, name))} - self.temporary
+        self.registered |= names
+        return names
+
+    def handover(self) -> list[list[str]]:
+        """What a slice's process passes back to `take_over`."""
+        return [list(self.registered), list(self.temporary)]
+
+    def take_over(self, handover: Sequence[Sequence[str]]) -> None:
+        self.registered.update(handover[0])
+        self.temporary.update(handover[1])
+
+    def remove_temporary(self) -> None:
+        for name in self.temporary:
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.path, name))
+
+    def final_names(self, existing: Iterable[str], result: str) -> list[str]:
+        """A job that registered nothing has its top-level files registered for it."""
+        if self.registered - {result}:
+            return sorted((self.registered | {result}).intersection(existing))
+        return sorted(name for name in existing if "/" not in name)
+
+
+class OpenWriters:
+    """A job's dataset writers, and their way through its stages. It loads Arrow only if there is one."""
+
+    def __init__(self, job: RunningJob) -> None:
+        self._job = job
+        self._pool: PartPool | None = None
+        self.by_name: dict[str, DatasetWriter] = {}
+        # One for all writers, since they share a pool.
+        self.lock = threading.RLock()
+        # In a process that the method forked, rows would never reach the job.
+        self.are_stranded = False
+
+    def strand(self) -> None:
+        """Call it in each forked child."""
+        self.lock, self.are_stranded = threading.RLock(), True
+        for writer in self.by_name.values():
+            writer._pending.check_next_row()
+
+    @property
+    def pool(self) -> PartPool:
+        from accel.runtime.sinks import PartPool
+
+        if self._pool is None:
+            # In analysis, the other slices have the other cores: one thread encodes while one waits for the disk.
+            threads = None if self._job.sliceno is None else 2
+            self._pool = PartPool(self._job.write_part, self._job.scratch_folder, threads)
+        return self._pool
+
+    def before_analysis(self) -> None:
+        """Rows that were still held would be written once by each slice, and threads do not survive a fork."""
+        for writer in self.by_name.values():
+            writer._pending.settle()
+        if self._pool:
+            self._pool.close()
+            self._pool = None
+
+    def enter_slice(self, sliceno: int) -> None:
+        self.are_stranded = False
+        for writer in self.by_name.values():
+            writer._pending.enter_slice(sliceno)
+
+    def handover(self) -> list[Any]:
+        """What a slice's process passes back to `take_over`."""
+        self._send_rests()
+        return [writer._pending.handover() for writer in self.by_name.values()]
+
+    def take_over(self, sliceno: int, handover: list[Any]) -> None:
+        for writer, state in zip(self.by_name.values(), handover, strict=True):
+            writer._pending.take_over(sliceno, state)
+
+    def _send_rests(self) -> None:
+        for writer in self.by_name.values():
+            writer._pending.send_rest()
+
+    def finish_all(self) -> None:
+        self._send_rests()
+        while self.by_name:
+            next(iter(self.by_name.values())).finish()
 
 
 def _check_lengths(name: str, manifest: Manifest) -> None:

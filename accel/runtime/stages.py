@@ -1,23 +1,48 @@
-"""Running a method's prepare, analysis and synthesis."""
+"""Running a method's prepare, analysis and synthesis. Each slice of analysis has a forked process."""
 
+import inspect
+import os
+import selectors
+import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from accel.base.channel import Message
+from accel.base.channel import Channel, Hangup, Message
+from accel.base.errors import UserError
+from accel.base.names import suggestion
 from accel.datasets import pickles
 from accel.jobs.job import RESULT
-from accel.runtime.analysis import StageFailed, result_path, run_slices
-from accel.runtime.failure import describe_failure
-from accel.runtime.injection import call_with
-from accel.runtime.output import captured, last_output
+from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, has_threads
+from accel.runtime.failure import describe_exit, describe_failure
+from accel.runtime.forking import fork
+from accel.runtime.reporting import Activity, captured, last_output
 from accel.runtime.results import AnalysisResults
 from accel.runtime.running_job import FinishedEarly, RunningJob
 
 # Takes the method, prepare_res and the concurrency, and gives the closing message of each slice that it ran.
 SpreadSlices = Callable[[ModuleType, Any, int | None], dict[int, Message]]
+
+
+class StageFailed(Exception):
+    """Its arguments are the stage and the text to show."""
+
+
+def call_with(function: Callable[..., Any], available: dict[str, Callable[[], Any]]) -> Any:
+    """Call a function that asks for its arguments by name. Each value in `available` makes one, if it is asked for."""
+    arguments = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        if name in available:
+            arguments[name] = available[name]()
+        elif parameter.default is parameter.empty:
+            raise UserError(f"{function.__name__} cannot take an argument {name!r}.{suggestion(name, available)}")
+    return function(**arguments)
 
 
 class Stages:
@@ -64,7 +89,7 @@ class Stages:
             return call_with(method.analysis, self._arguments | {"sliceno": lambda: sliceno})
 
         keep_results = hasattr(method, "synthesis")
-        return run_slices(self._job, run, slicenos, keep_results=keep_results, concurrency=self._concurrency)
+        return _run_slices(self._job, run, slicenos, keep_results=keep_results, concurrency=self._concurrency)
 
     def _analyse(self, method: ModuleType, prepare_res: Any) -> None:
         started = time.monotonic()
@@ -82,7 +107,7 @@ class Stages:
             raise FinishedEarly(None)
         if any(outcome["early"] for outcome in outcomes):
             raise StageFailed("analysis", "Only some slices called finish_early. All must, or none.")
-        results = AnalysisResults([result_path(self._job, sliceno) for sliceno in range(len(outcomes))])
+        results = AnalysisResults([_result_path(self._job, sliceno) for sliceno in range(len(outcomes))])
         self._arguments["analysis_res"] = lambda: results
 
     def _keep(self, result: Any) -> None:
@@ -103,3 +128,109 @@ class Stages:
             raise StageFailed(stage, last_output(self._job.attempt.folder, label) + describe_failure(error)) from None
         finally:
             self.exectime[label] += time.monotonic() - started
+
+
+@dataclass(frozen=True)
+class _Slice:
+    sliceno: int
+    pid: int
+    channel: Channel
+    watch: Watch
+
+
+def _result_path(job: RunningJob, sliceno: int) -> str:
+    return f"{job.scratch_folder()}/analysis-{sliceno}.pickle"
+
+
+def _run_slices(
+    job: RunningJob,
+    analysis: Callable[[int], Any],
+    slicenos: Iterable[int],
+    *,
+    keep_results: bool,
+    concurrency: int | None,
+) -> dict[int, Message]:
+    """Each slice's closing message. The first failure stops the other slices."""
+    waiting = list(slicenos)
+    outcomes: dict[int, Message] = {}
+    run = partial(_run_slice, job, analysis, keep_result=keep_results)
+    # A fork has none of our other threads, but a library in it may think that it does.
+    patience = LOOK_SECONDS if has_threads() else None
+    with selectors.DefaultSelector() as selector:
+        try:
+            while waiting or selector.get_map():
+                while waiting and len(selector.get_map()) < (concurrency or job.store.slices):
+                    sliceno = waiting.pop(0)
+                    pid, connection = fork(partial(run, sliceno))
+                    selector.register(
+                        connection, selectors.EVENT_READ, _Slice(sliceno, pid, Channel(connection), Watch(pid))
+                    )
+                ready = selector.select(patience)
+                for key in () if ready else selector.get_map().values():
+                    _look_for_deadlock(job, key.data)
+                for key, _ in ready:
+                    if outcome := _listen(job, key.data):
+                        selector.unregister(key.fileobj)
+                        key.data.channel.close()
+                        outcomes[key.data.sliceno] = _checked(job, key.data, outcome)
+        finally:
+            for key in selector.get_map().values():
+                os.kill(key.data.pid, signal.SIGKILL)
+                os.waitpid(key.data.pid, 0)
+    return outcomes
+
+
+def _look_for_deadlock(job: RunningJob, running: _Slice) -> None:
+    if running.watch.is_deadlocked():
+        _checked(job, running, {"op": "failed", "text": DEADLOCK})
+    if running.watch.has_turned_suspect():
+        Activity(job.daemon.send, f"analysis({running.sliceno})", running.sliceno).reading(SUSPICION)
+
+
+def _listen(job: RunningJob, running: _Slice) -> Message | None:
+    """Pass on the slice's status, and return its closing message once that has come."""
+    try:
+        running.channel.fill()
+    except Hangup:
+        return {"op": "failed", "text": describe_exit(os.waitstatus_to_exitcode(os.waitpid(running.pid, 0)[1]))}
+    while message := running.channel.buffered():
+        if message["op"] != "activity":
+            return message
+        job.daemon.send(message)
+    return None
+
+
+def _checked(job: RunningJob, running: _Slice, outcome: Message) -> Message:
+    if outcome["op"] == "failed":
+        text = last_output(job.attempt.folder, running.sliceno) + outcome["text"]
+        raise StageFailed(f"analysis({running.sliceno})", text)
+    job.daemon.send(
+        {"op": "activity", "stage": f"analysis({running.sliceno})", "slice": running.sliceno, "ended": True}
+    )
+    return outcome
+
+
+def _run_slice(
+    job: RunningJob, analysis: Callable[[int], Any], sliceno: int, parent: Channel, *, keep_result: bool
+) -> None:
+    started = time.monotonic()
+    job.sliceno = sliceno
+    job.activity = Activity(parent.send, f"analysis({sliceno})", sliceno)
+    job.activity.enter(f"analysis({sliceno})")
+    job.writers.enter_slice(sliceno)
+    early = False
+    try:
+        with captured(job.attempt.folder, sliceno):
+            try:
+                result = analysis(sliceno)
+            except FinishedEarly:
+                early, result = True, None
+            writers = job.writers.handover()
+            if keep_result:
+                with open(_result_path(job, sliceno), "wb") as file:
+                    pickles.dump(result, file)
+    except BaseException as error:
+        parent.send({"op": "failed", "text": describe_failure(error)})
+    else:
+        handover = {"files": job.own_files.handover(), "writers": writers}
+        parent.send({"op": "done", "early": early, "seconds": time.monotonic() - started, **handover})

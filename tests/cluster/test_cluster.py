@@ -152,8 +152,11 @@ SLICED = {
     "option": ("", "options.rate = 5", "n * options.rate", False),
     "class": ("class Rate: value = 1", "Rate.value = 5", "n * Rate.value", False),
     "default": ("def seen(kept=[]): return kept", "seen().append(1)", "n + len(seen())", False),
-    "library": ("import decimal", "decimal.getcontext().prec = 1", "int(decimal.Decimal(n) + 100)", False),
+    "library": ("import decimal as d; del spread_slices", "d.getcontext().prec = 1", "int(d.Decimal(n) + 100)", False),
     "clock": ("import time; NOW = time.time_ns()", "job.save(NOW, 't', temp=True)", "n + NOW - job.load('t')", False),
+    "object": ("from fractions import Fraction", "return Fraction(5)", "n * int(prepare_res)", True),
+    "own_class": ("class Rate: value = 1", "rate = Rate(); rate.value = 5; return rate", "n * prepare_res.value", True),
+    "unset": ("jobs = ('none',)", "return jobs.none", "n + prepare_res.load(default=1)", True),
     "closure": ("", "return lambda n: n + 5", "prepare_res(n)", False),
     "set": ("", "return {8, 0, 16}", "n + next(iter(prepare_res))", False),
     "link": ("from pathlib import Path", "Path('to').symlink_to('main')", "n", False),
@@ -172,13 +175,14 @@ def test_slices_are_spread_only_where_the_result_is_the_same(remote, local, case
             f"""
             from collections import Counter
             from accel import subjobs
+            spread_slices = True
             {top}
             options = {{"rate": 1}}
             datasets = ("source",)
             print("loading")
             def prepare(job):
                 writer = job.datasetwriter(columns={{"n": "int64"}}, caption="made", previous=datasets.source)
-                # It names the job's own process, without a module that would rule spreading out.
+                # It names the job's own process.
                 job.save(open("/proc/self/stat").read().split()[0], "main", temp=True)
                 {prepare}
             def analysis(job, sliceno, prepare_res):

@@ -9,7 +9,6 @@ import pytest
 from method_runs import build, dataset, synthesis
 
 from accel import Dataset, DatasetUsageError, SkipDataset, SkipSlice, open_dataset
-from accel.datasets import parquet
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +86,8 @@ def test_wrong_arguments_are_named(chain, arguments, options, message):
 
 def test_a_range_reads_only_the_parts_that_it_touches(warm_project, monkeypatch):
     long = synthesis(warm_project, "job.datasetwriter().write_batch({'n': pa.arange(0, 800_000)})").dataset()
-    read, decode = [], parquet.decode
-    monkeypatch.setattr(parquet, "decode", lambda path, *a, **k: read.append(path) or decode(path, *a, **k))
+    read, open_file = [], pa.OSFile
+    monkeypatch.setattr(pa, "OSFile", lambda path: read.append(path) or open_file(path))
     within = {"n": (300_000, 300_002)}
     assert (
         list(long.iterate(None, "n", range=within))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from accel.datasets import parquet
+from accel.datasets import parts
 from accel.datasets.extremes import extremes
 
 
@@ -27,7 +27,7 @@ def test_extremes_of_floats_are_arrows_own():
 def test_parts_with_and_without_nulls_are_read_as_one_by_duckdb(tmp_path):
     paths = [str(tmp_path / name) for name in "ab"]
     for path, numbers in zip(paths, ([1, 2], [None, 3]), strict=True):
-        Path(path).write_bytes(parquet.encode(pa.table({"n": numbers})))
+        Path(path).write_bytes(parts.encode(pa.table({"n": numbers})))
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         query = "SELECT count(n), count(*), (SELECT count(*) FROM parts WHERE n IS NULL) FROM parts"
         connection.read_parquet(paths).create_view("parts")
@@ -35,7 +35,7 @@ def test_parts_with_and_without_nulls_are_read_as_one_by_duckdb(tmp_path):
 
 
 def test_duckdb_finds_nan_in_a_part_with_its_default_settings(tmp_path):
-    (path := tmp_path / "nan.parquet").write_bytes(parquet.encode(pa.table({"x": [1.0, 2.0, math.nan]})))
+    (path := tmp_path / "nan.parquet").write_bytes(parts.encode(pa.table({"x": [1.0, 2.0, math.nan]})))
     assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE x < 5", [str(path)]).fetchall() == [(2,)]
 
 
@@ -50,9 +50,9 @@ def test_differences_that_overflow_are_read_back_by_arrow_and_duckdb(tmp_path):
     columns |= {"date": seconds.cast(pa.date32()), "time": seconds.cast(pa.time32("s")).cast(pa.time64("us"))}
     table = pa.table(columns)
     path = tmp_path / "part.parquet"
-    path.write_bytes(parquet.encode(table))
+    path.write_bytes(parts.encode(table))
     group = pq.read_metadata(path).row_group(0)
     assert all("DELTA_BINARY_PACKED" in group.column(index).encodings for index in range(len(columns)))
-    assert parquet.decode(str(path), table.column_names) == table
+    assert parts.decode(str(path), table.column_names) == table
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         assert connection.read_parquet(str(path)).fetchall() == [tuple(row.values()) for row in table.to_pylist()]

@@ -1,11 +1,16 @@
 """A table that was rewritten is not taken for new rows by a job with `previous`."""
 
+from types import SimpleNamespace
+
 import pytest
 from loading import Table
 from loading import table as table
 from method_runs import build as method
+from method_runs import dataset
 
-from accel.base.errors import JobError
+from accel.base.errors import DatasetUsageError, JobError
+from accel.datasets.dataset import Dataset
+from accel.datasets.repeating import check_first_link
 
 _REWRITES = {
     "an edit": lambda table: table.run("edit-text", column="name", operation="upper"),
@@ -137,6 +142,36 @@ def test_a_file_that_comes_again_in_a_corrected_chain_is_refused_by_own_methods(
     old, new = (build("csvimport", filename=later, previous=build("csvimport", filename=it)) for it in (wrong, right))
     with pytest.raises(JobError, match="the chain around it has changed"):
         take(table.project, new, take(table.project, old))
+
+
+def test_a_table_that_jobs_of_format_1_wrote_is_refused_too(table):
+    table.csv("n,name\n1,a\n")
+    done = table.dataset
+    for cause, rewrite in _REWRITES.items():
+        rewrite(table)
+        store = table.project.store
+        setup = store.setup
+
+        def as_format_1(job, setup=setup):
+            name = setup(job).method.replace("loads.", "load_")
+            return SimpleNamespace(method=name, module=f"accel.standard.a_{name}", arguments=setup(job).arguments)
+
+        store.setup = as_format_1
+        with pytest.raises(DatasetUsageError, match=f"{cause} has rewritten"):
+            check_first_link(Dataset(table.dataset, store=store), Dataset(done, store=store), "dev-99")
+
+
+def test_a_projects_own_method_is_not_taken_for_ours_of_that_name(project):
+    project.method(
+        "load_edit",
+        """
+        datasets = ('table',)
+        def synthesis(job): job.datasetwriter().write_batch({'n': [datasets.table.max('n') + 1]})
+        """,
+    )
+    build, first = project.urd.build, dataset(project, {"n": [1]})
+    after = build("normalize", source=build("load_edit", table=first), previous=build("normalize", source=first))
+    assert rows(after) == 2
 
 
 def test_separate_sources_still_chain(table):

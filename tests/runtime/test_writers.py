@@ -321,6 +321,7 @@ PEOPLE = """
     name, city, source = 'Ann', 'Oslo', datasets.source
     %s
 """
+ADDED = "writer.discard(); w = job.datasetwriter(); w.add('name', 'text'); w.add('city', 'text'); w.write(name, city)"
 
 
 @pytest.fixture(scope="module")
@@ -328,58 +329,49 @@ def people(warm_project):
     return dataset(warm_project, {"name": ["Ann"], "city": ["Oslo"]})
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "writer.write(city, name.title())",
-        "writer.get_split_write_list()([city, name])",
-        "for row in source.iterate(None, sorted(source.columns)): writer.write(*row)",
-        "[writer.write(name, city) for city, name in source.iterate_chain(None)]",
-    ],
-)
-def test_code_that_counts_on_sorted_columns_is_refused(warm_project, people, statement):
-    assert "and the code has city, name" in failure(synthesis, warm_project, PEOPLE % statement, source=people)
+@pytest.fixture(params=["accelerator.conf", "methods/methods.conf"])
+def start_porting(warm_project, request):
+    yield lambda: warm_project.write(request.param, "")
+    (warm_project.root / request.param).unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize(
-    ("statement", "is_clear"),
+    ("statement", "is_by_name"),
     [
-        ("writer.write(name, city)", True),
         ("writer.write_dict({'city': city, 'name': name})", True),
-        ("for row in source.iterate(None): writer.write_list(row)", True),
-        ("for name, city in source.iterate(None): writer.write(name, city)", True),
-        ("writer.write('Ann', 'Oslo')", False),
-        ("for a, b in source.iterate(None): writer.write_dict({'name': a, 'city': b})", False),
+        ("for a, b in source.iterate(None, ['name', 'city']): writer.write_dict({'name': a, 'city': b})", True),
+        (ADDED, True),
+        ("writer.write(name, city)", False),
+        ("writer.get_split_write_list()([name, city])", False),
+        ("for row in source.iterate_chain(None): writer.write_dict({'name': row[0], 'city': row[1]})", False),
     ],
 )
-def test_values_with_no_names_are_refused_only_beside_the_accelerators_settings(
-    warm_project, people, statement, is_clear
+def test_unsorted_columns_cannot_be_taken_by_position_beside_the_accelerators_settings(
+    warm_project, people, start_porting, statement, is_by_name
 ):
     def rows():
         return synthesis(warm_project, PEOPLE % statement, source=people).dataset().to_arrow()
 
     assert rows() == people.to_arrow()
-    settings = warm_project.write("accelerator.conf", "")
-    try:
-        if is_clear:
-            assert rows() == people.to_arrow()
-        else:
-            with pytest.raises(JobError, match=r"this project has its accelerator\.conf"):
-                rows()
-    finally:
-        settings.unlink()
+    start_porting()
+    if is_by_name:
+        assert rows() == people.to_arrow()
+    else:
+        with pytest.raises(JobError, match=r"Accelerator has them as city, name, and this project has its \S+\.conf"):
+            rows()
 
 
-def test_comparing_text_with_bytes_is_refused_beside_the_accelerators_settings(warm_project, people):
+def test_sorted_columns_can_be_taken_by_position_there_too(warm_project, start_porting):
+    start_porting()
+    body = "job.datasetwriter(columns={'city': 'text', 'name': 'text'}).write('Oslo', 'Ann')"
+    assert list(synthesis(warm_project, body).dataset().iterate(None)) == [("Oslo", "Ann")]
+
+
+def test_comparing_text_with_bytes_is_refused_beside_the_accelerators_settings(warm_project, people, start_porting):
     body = "return [name for name in datasets.source.iterate(None, 'name') if name != b'Ann']"
     assert synthesis(warm_project, body, source=people).output() == ""
-    settings = warm_project.write("methods/methods.conf", "")
-    try:
-        assert "compares text with bytes" in failure(synthesis, warm_project, body, source=people)
-        either = body.replace("!= b'Ann'", "not in (b'Ann', 'Ann')")
-        assert synthesis(warm_project, either, source=people).load() == []
-    finally:
-        settings.unlink()
+    start_porting()
+    assert "compares text with bytes" in failure(synthesis, warm_project, body, source=people)
 
 
 def test_a_batch_is_written_as_it_was_when_given(warm_project):

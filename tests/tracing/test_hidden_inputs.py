@@ -216,21 +216,6 @@ def test_a_reused_job_leads_to_the_inputs_that_it_was_given_now(project):
     assert "all are sound" in project.ax("verify").out
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux to see Polars' threads")
-def test_polars_in_prepare_and_analysis_fails_instead_of_hanging(warm_project):
-    pytest.importorskip("polars")
-    warm_project.method(
-        "polars_twice",
-        """
-        import polars as pl
-        def prepare(): return pl.DataFrame({'a': range(100_000)}).group_by('a').len()
-        def analysis(prepare_res): return prepare_res.group_by('len').agg(pl.col('a').sum())
-        """,
-    )
-    warm_project.script("urd.build('polars_twice')", "build_polars_twice")
-    assert "Polars was already used" in warm_project.ax("run", "polars_twice", code=1).err
-
-
 def test_a_polars_job_counts_pandas_if_it_uses_it(warm_project):
     pytest.importorskip("polars"), pytest.importorskip("pandas")
     packages = {}

@@ -1,31 +1,97 @@
-"""The rows of one dataset on their way to parts: converting them, and sending them to their slices."""
+"""The rows of one dataset on their way to parts: collecting them, converting them, and sending them to slices."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import DatasetUsageError
+from accel.base.errors import DatasetUsageError, Remedy
 from accel.base.names import suggestion
 from accel.datasets.accepting import NUMBER, ColumnRule, Refused
-from accel.datasets.column_order import doubt_about_write
 from accel.datasets.cutting import scale_for
-from accel.datasets.partitioning import slice_of
+from accel.datasets.porting import check_column_order
+from accel.datasets.slicing import slice_of
 from accel.datasets.types import storable_type, type_name
-from accel.runtime.row_buffer import RowBuffer
-from accel.runtime.running_job import RunningJob
 from accel.runtime.sinks import Sink, Written
 
+if TYPE_CHECKING:
+    from accel.runtime.running_job import RunningJob
+
+_FIRST_ROWS = 16
 _MOST_BUFFERED_ROWS = 1 << 15
 # As Arrow holds them. The same values as Python objects take several times as much.
 _BUFFERED_BYTES = 1 << 20
 _BUFFERED_BYTES_IN_ALL = 16 << 20
 
 
-class RowStream:
+class RowBuffer:
+    """Collects rows at the least cost for each, to be converted a batch at a time.
+
+    `write` stays the same function for a writer's whole life, because methods keep it in a local.
+    """
+
+    def __init__(
+        self, rules: Sequence[ColumnRule], full: Callable[[], None], refuse: Callable[[str | None, int, str], NoReturn]
+    ) -> None:
+        """`refuse` takes a column's name, a row's position in the buffer, and the reason."""
+        self._rules, self._refuse = rules, refuse
+        # Row after row, flat: a tuple for each would keep the garbage collector busy.
+        self._values: list[Any] = []
+        self._limit = _FIRST_ROWS * len(rules)
+        values, width = self._values, len(rules)
+        encoded = [position for position, rule in enumerate(rules) if rule.is_encoded]
+
+        # A fixed signature makes the call a third cheaper. Python then reports a wrong number of values itself.
+        def write_one(value: Any, /) -> None:
+            values.append(value)
+            if len(values) >= self._limit:
+                full()
+
+        def write(*row: Any) -> None:
+            if len(row) != width:
+                self._wrong_arity(len(row))
+            values.extend(self._captured(list(row), encoded) if encoded else row)
+            if len(values) >= self._limit:
+                full()
+
+        write_one.__qualname__ = "write"
+        self.write: Callable[..., None] = write_one if width == 1 and not encoded else write
+
+    def __len__(self) -> int:
+        return len(self._values) // len(self._rules)
+
+    def take(self) -> list[list[Any]]:
+        """The values of each column. They leave the buffer."""
+        # Another thread may add rows meanwhile.
+        width, end = len(self._rules), len(self._values)
+        columns = [self._values[position:end:width] for position in range(width)]
+        del self._values[:end]
+        return columns
+
+    def hold(self, rows: int) -> None:
+        """Call `full` at this many rows from now on."""
+        self._limit = rows * len(self._rules)
+
+    def _captured(self, row: list[Any], positions: Sequence[int]) -> list[Any]:
+        for position in positions:
+            try:
+                row[position] = self._rules[position].capture(row[position])
+            except Refused as refusal:
+                self._refuse(self._rules[position].name, len(self), refusal.reason)
+        return row
+
+    def _wrong_arity(self, given: int) -> NoReturn:
+        names = [rule.name for rule in self._rules]
+        reason = f"{given} value{'s' * (given != 1)} came for the columns {', '.join(map(repr, names))}."
+        self._refuse(names[given] if given < len(names) else None, len(self), reason)
+
+
+class PendingRows:
     """Rows are written either to a chosen slice, or split: by their hash if `key` is set, else kept in order.
 
     `written` has an entry for each slice, or one under None for rows that are kept in order.
@@ -45,7 +111,6 @@ class RowStream:
         self._sinks: dict[int | None, Sink] = {}
         self._offered: Counter[int | None] = Counter()
         self._buffer: RowBuffer | None = None
-        self._is_order_unchecked = False
         self._failure: DatasetUsageError | None = None
 
     @property
@@ -59,23 +124,30 @@ class RowStream:
                 if not self.rules:
                     raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
                 self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
-                self._is_order_unchecked = self._their_order is not None
-                if self._is_order_unchecked or self._failure or self._job.writers.are_stranded:
+                if self._failure or self._job.writers.are_stranded:
                     self.check_next_row()
             return self._buffer
+
+    def check_order(self) -> None:
+        """Before values are written by position."""
+        remedy = "Declare the columns with add(), in the order that you write them."
+        try:
+            check_column_order(self._job.store.project, list(self.rules), self._their_order, remedy)
+        except DatasetUsageError as error:
+            raise error.within(f"Dataset {self._name!r}") from None
 
     def check_next_row(self) -> None:
         """Writing a row checks nothing until the buffer is full."""
         if self._buffer is not None:
             self._buffer.hold(0)
 
-    def misuse(self, problem: str) -> DatasetUsageError:
-        return DatasetUsageError(f"Dataset {self._name!r} {problem}")
+    def misuse(self, problem: str, remedy: Remedy = ()) -> DatasetUsageError:
+        return DatasetUsageError(f"Dataset {self._name!r} {problem}", remedy=remedy)
 
     def fault(self, column: str | None, sliceno: int | None, row: int, reason: str) -> DatasetUsageError:
         where = "" if column is None else f"column {column!r}, "
         of_slice = "" if sliceno is None else f" of slice {sliceno}"
-        return DatasetUsageError(f"Dataset {self._name!r}, {where}row {row}{of_slice}: {reason}")
+        return DatasetUsageError(reason, place=f"Dataset {self._name!r}, {where}row {row}{of_slice}")
 
     def refuse(self, column: str | None, position: int, reason: str) -> NoReturn:
         """`position` counts from the first row that has not been converted."""
@@ -182,10 +254,6 @@ class RowStream:
             if self._buffer is None or not (rows := len(self._buffer)):
                 return
             columns = self._buffer.take()
-            if self._is_order_unchecked:
-                self._is_order_unchecked = False
-                with self._no_rows_lost():
-                    self._check_order(columns)
             size = self._convert(ColumnRule.from_values, columns, by_position=True)
             room = min(
                 _BUFFERED_BYTES * scale_for(len(columns)), _BUFFERED_BYTES_IN_ALL // len(self._job.writers.by_name)
@@ -200,7 +268,7 @@ class RowStream:
                 try:
                     arrays.append(convert(rule, values))
                 except Refused as refusal:
-                    refusals.append((rule.name, refusal.args[1], refusal.args[0]))
+                    refusals.append((rule.name, refusal.position, refusal.reason))
             if refusals:
                 name, position, reason = min(refusals, key=lambda refusal: refusal[1])
                 self.refuse(name, position, reason + (self._order_hint(columns, len(refusals)) if by_position else ""))
@@ -213,11 +281,10 @@ class RowStream:
         return int(table.nbytes)
 
     @property
-    def _their_order(self) -> list[str] | None:
-        """The Accelerator's, if that differs: the `columns` dict sorted, then each column that was added."""
+    def _their_order(self) -> list[str]:
+        """The Accelerator's: the `columns` dict sorted, then each column that was added."""
         names = list(self.rules)
-        theirs = [*sorted(names[: self.declared_at_once]), *names[self.declared_at_once :]]
-        return None if theirs == names else theirs
+        return [*sorted(names[: self.declared_at_once]), *names[self.declared_at_once :]]
 
     def _fit(self, order: Sequence[str], columns: Sequence[Any]) -> bool:
         try:
@@ -227,19 +294,9 @@ class RowStream:
             return False
         return True
 
-    def _check_order(self, columns: Sequence[Any]) -> None:
-        """Columns of one type would take each other's values without complaint."""
-        ours, theirs = list(self.rules), self._their_order
-        doubt = theirs and doubt_about_write(ours, theirs, self._job.store.project.root)
-        if theirs and doubt and self._fit(theirs, columns) and self._fit(ours, columns):
-            raise self.misuse(
-                f"takes values as {', '.join(ours)}, but the Accelerator as {', '.join(theirs)}, and {doubt}. "
-                "Declare the columns with add(), in the order that you write them."
-            )
-
     def _order_hint(self, columns: Sequence[Any], refused: int) -> str:
         declared = f" Values go to the columns as declared: {', '.join(self.rules)}."
-        if (theirs := self._their_order) and self._fit(theirs, columns):
+        if (theirs := self._their_order) != list(self.rules) and self._fit(theirs, columns):
             return (
                 f"{declared} These values would fit sorted order, which the Accelerator uses. "
                 f"If that is meant, declare the columns as {', '.join(theirs)}."
