@@ -1,10 +1,13 @@
-"""From a module's details to its tile and its form, and from that form back to options."""
+"""A module's tile and form, what that form holds between requests, and the options that it gives."""
 
-import json
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+import secrets
+import shutil
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from flask import get_template_attribute, request
@@ -12,11 +15,12 @@ from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from accel.base.errors import UserError
+from accel.base.errors import Setting, UserError
 from accel.base.names import suggestion
-from accel.board.load_drafts import Draft
-from accel.loads import ModuleInfo
-from accel.loads.steps.builtin import COLOURS
+from accel.board.uploads import Upload
+from accel.loads import Load, ModuleInfo, Report
+from accel.loads.builtin import COLOURS
+from accel.loads.modules import as_text
 
 # Folded away, since most loads leave them as they are.
 _RARE = {"add_columns", "discard", "encoding", "label_lines", "labels", "rename", "separator", "skip_lines", "types"}
@@ -24,6 +28,52 @@ _RARE |= {"escape_formulas", "totals", "updateLimit"}
 _BROKEN_COLOURS = {"bgColor": "#6b7588", "circleColor": "#98a1b1"}
 # Above this luminance black contrasts more than white.
 _LIGHT = 0.179
+_MOST_DRAFTS = 20
+
+
+class HeldFile:
+    """An upload that stays for as long as a draft or a running task has it, and at most until the board stops."""
+
+    def __init__(self, upload: Upload) -> None:
+        self.path = upload.paths[0]
+        weakref.finalize(self, shutil.rmtree, upload.folder, ignore_errors=True)
+
+
+@dataclass(kw_only=True)
+class Draft:
+    """`errors` are the first rows of the dataset `all_errors`. `run_page` is set once it is being run."""
+
+    slug: str
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    table: str = ""
+    typed: Mapping[str, str] = field(default_factory=dict)
+    file: HeldFile | None = None
+    problem: str = ""
+    preview: Report | None = None
+    failed: Load | None = None
+    errors: Sequence[Sequence[Any]] = ()
+    all_errors: str | None = None
+    run_page: str | None = None
+
+    def asks_the_same_as(self, other: "Draft | None") -> bool:
+        return other is not None and (self.table, self.typed, self.file) == (other.table, other.typed, other.file)
+
+
+_drafts: dict[tuple[str, str], Draft] = {}
+# Held while a form is taken in, so that a double click finds the first click's work.
+drafts_lock = threading.Lock()
+
+
+def find_draft(slug: str, id: str) -> Draft | None:
+    return _drafts.get((slug, id))
+
+
+def keep_draft(draft: Draft) -> None:
+    """In the place of the one with its id. Call it with the lock."""
+    _drafts.pop((draft.slug, draft.id), None)
+    _drafts[draft.slug, draft.id] = draft
+    for old in list(_drafts)[:-_MOST_DRAFTS]:
+        del _drafts[old]
 
 
 def colours(module: ModuleInfo) -> dict[str, str]:
@@ -69,7 +119,7 @@ def form_of(module: ModuleInfo, draft: Draft) -> Form:
     own, problem = None, ""
     if name := module.details.get("template"):
         try:
-            own = _own_form(module, str(name), {field.name: field for field in fields})
+            own = _own_form(module, str(name), {it.name: it for it in fields})
         except Exception as error:
             cause = (
                 f"There is no file {error.name} beside the module." if isinstance(error, TemplateNotFound) else error
@@ -78,7 +128,7 @@ def form_of(module: ModuleInfo, draft: Draft) -> Form:
     if own is not None:
         fields = [it for it in fields if not re.search(rf"""\sname=["']?{it.name}["'\s>]""", own)]
     usual = [it for it in fields if it.required or it.kind == "upload" or (own is None and it.name not in _RARE)]
-    return Form(usual, [field for field in fields if field not in usual], own, problem)
+    return Form(usual, [it for it in fields if it not in usual], own, problem)
 
 
 def typed_values(module: ModuleInfo) -> dict[str, str]:
@@ -114,8 +164,8 @@ def _suffix(module: ModuleInfo) -> str:
 
 
 def _field(module: ModuleInfo, option: Mapping[str, Any], draft: Draft) -> Field:
-    name, help, required, default = option["name"], str(option["help"]), option["required"], _text(option["default"])
-    label = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).capitalize()
+    name, help, required, default = option["name"], str(option["help"]), option["required"], as_text(option["default"])
+    label = _label(name)
     kind, value = "choice" if option["choices"] else option["type"], draft.typed.get(name, default)
     if name == "file" and takes_upload(module):
         kind, value = "upload", os.path.basename(draft.file.path) if draft.file else ""
@@ -123,17 +173,26 @@ def _field(module: ModuleInfo, option: Mapping[str, Any], draft: Draft) -> Field
         label, help, required = "File name", "The name of the download.", not _suffix(module)
         help += f" If blank, TABLE{_suffix(module)}." * (not required)
     elif kind == "dict":
-        # An example in the help is written for the command line.
-        help = help.replace(f" {name}.", " ") + " One KEY=VALUE on each line."
+        help += " One KEY=VALUE on each line."
     elif kind == "list":
         help += " Put commas between them."
-    return Field(name, label, kind, value, default, help, list(map(_text, option["choices"])), required)
+    if option["example"] is not None:
+        help += f" Example: {_typed(option['example'])}"
+    return Field(name, label, kind, value, default, help, list(map(as_text, option["choices"])), required)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    return "" if value is None or value == {} else value if isinstance(value, str) else json.dumps(value)
+def _label(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).capitalize()
+
+
+def as_field(setting: Setting) -> str:
+    """A setting as the form takes it."""
+    where = f'the field "{_label(setting.name)}"'
+    return where if setting.value is None else f"{_typed(setting.value) or 'nothing'} in {where}"
+
+
+def _typed(value: Any) -> str:
+    return " ".join(f"{key}={entry}" for key, entry in value.items()) if isinstance(value, Mapping) else as_text(value)
 
 
 def _entries(name: str, text: str) -> str | dict[str, str]:
@@ -152,7 +211,7 @@ def _entries(name: str, text: str) -> str | dict[str, str]:
 def _own_form(module: ModuleInfo, template: str, fields: Mapping[str, Field]) -> Markup:
     control = get_template_attribute("load_parts.html", "control")
 
-    def field(name: str) -> Markup:
+    def named(name: str) -> Markup:
         if name not in fields:
             raise UserError(f"There is no option {name!r}.{suggestion(name, fields)}")
         return Markup(control(fields[name]))
@@ -160,4 +219,4 @@ def _own_form(module: ModuleInfo, template: str, fields: Mapping[str, Field]) ->
     loader = FileSystemLoader(os.path.dirname(module.source or ""))
     sandbox = ImmutableSandboxedEnvironment(loader=loader, autoescape=True, undefined=StrictUndefined)
     values = {name: it.value for name, it in fields.items()}
-    return Markup(sandbox.get_template(template).render(field=field, values=values, config=module.details["config"]))
+    return Markup(sandbox.get_template(template).render(field=named, values=values, config=module.details["config"]))

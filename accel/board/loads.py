@@ -14,19 +14,19 @@ from werkzeug.wsgi import FileWrapper
 from accel import loads
 from accel.base.channel import Message
 from accel.base.errors import AccelError
-from accel.board import load_drafts, load_forms, tasks
+from accel.board import load_forms, tasks
 from accel.board.context import current_store
 from accel.board.files import attachment
 from accel.board.grids import asked_grid
-from accel.board.load_drafts import Draft, HeldFile
+from accel.board.load_forms import Draft, HeldFile
 from accel.board.paging import paged
 from accel.board.tables import current_versions
 from accel.board.uploads import receive
+from accel.datasets.rows import StoredRows
 from accel.loads.history import standing
-from accel.loads.jobs import describe_counts
-from accel.sql.views import Source
+from accel.loads.records import ERROR_FIELDS
 from accel.store.store import Store
-from accel.urd.loads import COMPLETED, RUNNING
+from accel.urd.loads import COMPLETED, RUNNING, describe_counts
 
 pages = Blueprint("loads", __name__, url_prefix="/bulk")
 
@@ -67,7 +67,7 @@ def _listing(shown: Sequence[loads.Load]) -> dict[str, Any]:
 @pages.get("/module/<slug>")
 def form(slug: str) -> str:
     module = loads.find_module(current_store(), slug)
-    draft = load_drafts.find(slug, request.args.get("draft", ""))
+    draft = load_forms.find_draft(slug, request.args.get("draft", ""))
     if not draft or draft.run_page:
         draft = Draft(slug=slug, table=draft.table if draft else request.args.get("table", ""))
     tables = [version.table for version in current_versions() if version.dataset]
@@ -87,12 +87,12 @@ def submit(slug: str) -> Response:
             draft.file = HeldFile(receive("file"))
     except (AccelError, OSError) as error:
         draft.problem = str(error)
-    with load_drafts.lock:
-        earlier = load_drafts.find(slug, draft.id)
+    with load_forms.drafts_lock:
+        earlier = load_forms.find_draft(slug, draft.id)
         if earlier and earlier.run_page:
             flash("That form had been sent already, and is not run twice.", "warning")
             return redirect(earlier.run_page, 303)
-        load_drafts.keep(draft)
+        load_forms.keep_draft(draft)
         if draft.problem:
             return redirect(back, 303)
         draft.file = draft.file or (earlier.file if earlier else None)
@@ -108,7 +108,7 @@ def submit(slug: str) -> Response:
 
 def _attempt(store: Store, module: loads.ModuleInfo, draft: Draft, is_run: bool, history: str, task: tasks.Task) -> str:
     """Anything but a completed load leads back to the form."""
-    given: dict[str, Any] = {"deliver": False, "watch": partial(_show_progress, task)}
+    given: dict[str, Any] = {"deliver": False, "spell": load_forms.as_field, "watch": partial(_show_progress, task)}
     try:
         arguments = store, module.slug, draft.table, load_forms.options_of(module, draft)
         if not is_run:
@@ -134,7 +134,8 @@ def _show_progress(task: tasks.Task, step: str, state: Message) -> None:
 
 def _note_errors(store: Store, draft: Draft, jobs: Mapping[str, str]) -> None:
     if errors := loads.load_errors(store, jobs):
-        draft.errors, draft.all_errors = list(islice(errors.iterate(None), _ERRORS_SHOWN)), errors.full_id
+        rows = errors.iterate(None, ERROR_FIELDS)
+        draft.errors, draft.all_errors = list(islice(rows, _ERRORS_SHOWN)), errors.full_id
 
 
 @pages.get("/history/<int:number>")
@@ -156,7 +157,7 @@ def show(number: int) -> str:
         effects=loads.in_effect(store, [load]),
         options=options,
         errors=errors,
-        grid=errors and asked_grid(Source.of([errors])),
+        grid=errors and asked_grid(StoredRows.of_link(errors)),
     )
 
 

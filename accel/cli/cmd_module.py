@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -11,18 +12,19 @@ from typing import Any
 import click
 
 from accel import loads
-from accel.base.errors import UserError
+from accel.base.errors import Setting, UserError
 from accel.base.wording import local_time
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import aligned, printable
 from accel.loads.history import standing
-from accel.loads.jobs import describe_counts
+from accel.loads.modules import as_text
+from accel.loads.records import ERROR_FIELDS
 from accel.loads.running import describe_failure
 from accel.store.store import Store
 from accel.urd.database import Database
+from accel.urd.loads import describe_counts
 from accel.urd.tables import check_name, require
 
-_ERROR_FIELDS = ["row", "line", "column", "value", "message"]
 _ERRORS_SHOWN = 10
 _LONGEST_SHOWN = 60
 
@@ -59,8 +61,7 @@ def list_modules(slug: str | None, as_json: bool) -> None:
     if as_json:
         print(json.dumps([vars(module) for module in modules], indent=2))
         return
-    about = [f"BROKEN: {it.problem.splitlines()[-1]}" if it.problem else it.description for it in modules]
-    _print_table([[it.slug, it.kind, it.name, text] for it, text in zip(modules, about, strict=True)])
+    _print_table([[it.slug, it.kind, it.name, f"BROKEN: {it.gist}" if it.problem else it.gist] for it in modules])
     if slug:
         _print_table([_option_row(option) for option in modules[0].options], "    ")
 
@@ -78,9 +79,9 @@ def run(slug: str, words: Sequence[str], table: str, preview: bool) -> None:
     store, options = Store.current(), _options(words)
     with closing(BuildDisplay(full_path=False)) as display:
         start = loads.preview_load if preview else loads.run_load
-        outcome = start(store, slug, table, options, folder=os.getcwd(), watch=display.running)
+        outcome = start(store, slug, table, options, folder=os.getcwd(), watch=display.running, spell=_as_words)
     if outcome.errors:
-        for line in aligned([_ERROR_FIELDS, *map(_cells, islice(_errors(store, outcome.jobs), _ERRORS_SHOWN))]):
+        for line in aligned([ERROR_FIELDS, *map(_cells, islice(_errors(store, outcome.jobs), _ERRORS_SHOWN))]):
             click.echo(line, err=True)
     if isinstance(outcome, loads.Report):
         _show_preview(outcome)
@@ -120,10 +121,10 @@ def errors(load: int, as_json: bool) -> None:
     if as_json:
         print("[", end="")
         for index, row in enumerate(rows):
-            print("," * bool(index), json.dumps(dict(zip(_ERROR_FIELDS, row, strict=True))), sep="\n", end="")
+            print("," * bool(index), json.dumps(dict(zip(ERROR_FIELDS, row, strict=True))), sep="\n", end="")
         print("\n]")
     elif record.errors:
-        print(*_ERROR_FIELDS, sep="\t")
+        print(*ERROR_FIELDS, sep="\t")
         for row in rows:
             print(*("" if cell is None else printable(str(cell)) for cell in row), sep="\t")
     else:
@@ -149,10 +150,22 @@ def _options(words: Sequence[str]) -> dict[str, str]:
     return options
 
 
+def _as_words(setting: Setting) -> str:
+    """The inverse of `_options`, quoted for a shell."""
+    name, value = setting
+    if value is None:
+        return f"{name}="
+    if isinstance(value, Mapping):
+        return " ".join(shlex.quote(f"{name}.{key}={entry}") for key, entry in value.items())
+    return shlex.quote(f"{name}={as_text(value)}")
+
+
 def _option_row(option: Mapping[str, Any]) -> list[str]:
     kind = "|".join(map(str, option["choices"])) or option["type"].replace("str", "text").upper()
     default = "" if option["default"] is None else f"Default: {option['default']}"
-    return [f"{option['name']}={kind}", f"{option['help']} {'Required.' if option['required'] else default}".strip()]
+    example = "" if option["example"] is None else f"Example: {_as_words(Setting(option['name'], option['example']))}"
+    about = [str(option["help"]), "Required." if option["required"] else default, example]
+    return [f"{option['name']}={kind}", " ".join(filter(None, about))]
 
 
 def _show_preview(report: loads.Report) -> None:
@@ -175,7 +188,7 @@ def _show_preview(report: loads.Report) -> None:
 
 def _errors(store: Store, jobs: Mapping[str, str]) -> Iterable[Sequence[Any]]:
     dataset = loads.load_errors(store, jobs)
-    return dataset.iterate(None, _ERROR_FIELDS) if dataset else ()
+    return dataset.iterate(None, ERROR_FIELDS) if dataset else ()
 
 
 def _cells(row: Sequence[Any]) -> list[str]:
@@ -201,7 +214,7 @@ def _gist(load: loads.Load) -> str:
         return (
             f"{progress['step']} {progress['done'] / progress['total']:.0%}" if progress["total"] else progress["step"]
         )
-    return describe_counts(load.counts) or load.message.rpartition("\n")[2]
+    return load.gist
 
 
 def _print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:

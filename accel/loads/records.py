@@ -14,13 +14,14 @@ from typing import Any
 from accel.base.channel import Message
 from accel.base.errors import AccelError, UserError
 from accel.datasets.dataset import Dataset
-from accel.loads.builder import cause_of
+from accel.loads.jobs import Plan, explained
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database, Transaction
 from accel.urd.loads import FAILED, INTERRUPTED, RUNNING, Load
 from accel.urd.roots import require_jobs
 
+ERROR_FIELDS = ["row", "line", "column", "value", "message"]
 _SECONDS_BETWEEN_UPDATES = 0.5
 _STOPPED = "It was stopped before it had finished, and changed nothing."
 
@@ -49,20 +50,21 @@ class Tracker:
 
 
 @contextmanager
-def tracked(store: Store, fields: Mapping[str, Any]) -> Iterator[Tracker]:
+def tracked(store: Store, plan: Plan, table: str, user: str) -> Iterator[Tracker]:
     """Opens a record. An error in the block fails the load; `tracker.load` is then the final record in any case."""
     database = Database.open(store.project.urd)
+    fields: dict[str, Any] = {"module": plan.slug, "etl_type": plan.kind, "options": dict(plan.values)}
     # If the record cannot be stored, the next load gets the same number and needs this lock.
     with ExitStack() as locked:
         with database.writing() as transaction:
             number = next((load.id for load in loads.loads(transaction, reverse=True)), 0) + 1
             fcntl.flock(locked.enter_context(open(_lock_path(store, number), "ab")), fcntl.LOCK_EX)
-            loads.put(transaction, load := Load(id=number, started=time.time(), **fields))
+            loads.put(transaction, load := Load(id=number, table=table, user=user, started=time.time(), **fields))
         tracker, status, message = Tracker(database, load), INTERRUPTED, _STOPPED
         try:
             yield tracker
         except (AccelError, OSError) as error:
-            status, message = FAILED, cause_of(error)
+            status, message = FAILED, explained(error, plan.spelled)
         finally:
             with database.reading() as transaction:
                 tracker.load = loads.require(transaction, number)
@@ -89,7 +91,7 @@ def find_load(store: Store, number: int) -> Load:
 
 
 def load_errors(store: Store, jobs: Mapping[str, str]) -> Dataset | None:
-    """From the `jobs` of a Load or a Report: the dataset with row, line, column, value and message, if any."""
+    """From the `jobs` of a Load or a Report: the dataset with the ERROR_FIELDS, if any."""
     return Dataset(jobs["errors"], "errors", store=store) if "errors" in jobs else None
 
 

@@ -1,26 +1,31 @@
 """A project's modules. Urd holds only where each one's file is; jobs read it, so no user's code runs here."""
 
+import json
 import os
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from accel.base.errors import BuildError, UserError
+from accel.base.errors import BuildError, OptionError, UserError
 from accel.base.names import suggestion
 from accel.identity.reads import Places
-from accel.loads.builder import Builder, cause_of
-from accel.loads.steps.builtin import BUILT_IN
-from accel.loads.steps.details import described
+from accel.identity.values import decode, encode
+from accel.loads.builtin import BUILT_IN
+from accel.loads.jobs import Builder, explained
+from accel.loads.modules import described
+from accel.loads.plugins import code_of
+from accel.methods.binding import bind_options
+from accel.methods.declarations import Option, Shape
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database
-from accel.urd.loads import Registration
+from accel.urd.loads import Registration, gist_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModuleInfo:
-    """Each of `options` has a name, type, default, help, choices and required. A built-in module has no `source`.
+    """Each of `options` has the fields of an Option. A built-in module has no `source`.
 
     A broken one has a `problem`, and nothing but its names. `job` has kept the code that the details come from.
     """
@@ -34,6 +39,56 @@ class ModuleInfo:
     options: Sequence[Mapping[str, Any]] = ()
     problem: str = ""
     job: str | None = None
+
+    @property
+    def gist(self) -> str:
+        """What it does or, in one line, what is wrong with it."""
+        return gist_of(self.problem) or self.description
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A value for every option. Text is converted as for a method's, and NAME.KEY sets one entry of a dict."""
+        options = {option["name"]: option for option in self.options}
+        values: dict[str, Any] = {}
+        for key, value in given.items():
+            name, dot, entry = key.partition(".")
+            if name not in options or (dot and options[name]["type"] != "dict"):
+                raise UserError(f"{self.slug} has no option {key!r}.{suggestion(key, options)}")
+            if options[name]["type"] == "dict" and value is not None:
+                value = {**(values.get(name) or {}), **({entry: value} if dot else _as_dict(name, value))}
+            values[name] = value
+        declared = {
+            name: Option(shape=Shape(it["type"], of=Shape("str")), required=it["required"], none_ok=not it["required"])
+            for name, it in options.items()
+        }
+        encoded = {name: encode(values.get(name, option["default"])) for name, option in options.items()}
+        values = {name: decode(value) for name, value in bind_options(self.slug, declared, encoded).items()}
+        for name, option in options.items():
+            if complaint := self._complaint(option, values[name]):
+                raise OptionError(f"option {name!r} {complaint}", place=self.slug)
+        return values
+
+    def _complaint(self, option: Mapping[str, Any], value: Any) -> str:
+        if option["required"] and value == "":
+            return "cannot be empty."
+        if option["type"] == "int" and abs(value or 0) >= 1 << 63:
+            return "is too large. Give at most 18 digits."
+        if option["choices"] and value not in (None, *option["choices"]):
+            return f"must be one of {', '.join(map(str, option['choices']))}, not {value!r}."
+        if self.kind == "edit" and option["name"] == "updateLimit" and (value is None or value < 0):
+            return "must be 0 or more."
+        if self.kind == "edit" and option["name"] == "where" and value is not None and not value.strip():
+            return "is empty. Give a condition, or true for all rows."
+        return ""
+
+
+def _as_dict(name: str, value: Any) -> Mapping[str, Any]:
+    try:
+        entries = json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        entries = None
+    if not isinstance(entries, Mapping):
+        raise OptionError(f"The option {name!r} cannot be {value!r}. Give a JSON object, or {name}.KEY=VALUE for each.")
+    return entries
 
 
 def register(store: Store, source: str | os.PathLike[str]) -> ModuleInfo:
@@ -118,13 +173,11 @@ def _registered(builder: Builder, registration: Registration) -> ModuleInfo:
 
 
 def _read(builder: Builder, place: str) -> tuple[dict[str, Any], str]:
-    from accel.loads.steps.plugins import code_of
-
     path = Places(builder.store.project).path(place)
     try:
         job = builder.build("module", source=place, code=code_of(builder.store.project, path).digest)
-    except (BuildError, UserError) as error:
-        raise UserError(f"The module {path} cannot be used:\n{cause_of(error)}") from None
+    except (BuildError, OptionError, UserError) as error:
+        raise UserError(f"The module {path} cannot be used:\n{explained(error)}") from None
     return dict(job.json_load()), str(job)
 
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from accel.base.errors import BuildError, DatasetError
 from accel.base.wording import counted
 from accel.datasets.dataset import Dataset
-from accel.loads.builder import Builder, Watch, cause_of
 from accel.loads.history import Head, State, current_state, dataset_of, land
-from accel.loads.jobs import LoadError, Plan, Report, added, applied
+from accel.loads.jobs import Builder, LoadError, Plan, Report, Watch, added, applied, explained
 from accel.loads.records import find_load, load_errors
 from accel.store.store import Store
 from accel.urd import loads, tables
@@ -66,7 +65,7 @@ def _replayed(builder: Builder, table: Dataset | None, later: Sequence[Load], *,
         except (BuildError, DatasetError, LoadError) as error:
             raise LoadError(
                 f"Load {without} cannot be reversed, because without it load {load.id} ({load.module}) would fail:\n"
-                f"{cause_of(error)}\nNothing was changed. Reverse load {load.id} first."
+                f"{explained(error)}\nNothing was changed. Reverse load {load.id} first."
             ) from None
     return table
 
@@ -84,8 +83,8 @@ def _replay(builder: Builder, load: Load, table: Dataset | None) -> Report:
         row, column, message = next(errors.iterate(None, ["row", "column", "message"]))
         place = ", ".join(filter(None, [row and f"row {row:,}", column and f"column {column!r}"]))
         raise LoadError(f"{report.problem} The first is{f' in {place}' if place else ''}: {message}")
-    if report.refusal:
-        raise LoadError(report.refusal.partition(" Pick fewer")[0])
+    if report.problem:
+        raise LoadError(report.problem)
     return report
 
 

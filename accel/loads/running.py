@@ -3,27 +3,26 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from accel.base.errors import BuildError, UserError
-from accel.loads.builder import Builder, Watch, cause_of
-from accel.loads.history import Head, dataset_of, land
-from accel.loads.jobs import LoadError, Plan, Report, applied, staged
-from accel.loads.options import checked_values, download_name, file_to_read, file_to_write
+from accel.base.errors import BuildError, InputError, Setting, Spelling, UserError, as_keyword
+from accel.base.project import Project
+from accel.loads.history import Head, current_state, dataset_of, land
+from accel.loads.jobs import Builder, LoadError, Plan, Report, Watch, applied, explained, staged
 from accel.loads.records import Tracker, file_in, tracked
 from accel.loads.registry import working_module
-from accel.loads.repeats import done_before
 from accel.script.logbook import Logbook, Unseen
 from accel.script.urd import Urd
 from accel.store import durable
 from accel.store.store import Store
-from accel.urd import tables
+from accel.urd import loads, tables
 from accel.urd.database import Database
 from accel.urd.loads import COMPLETED, FAILED, Load
 
+_LONGEST_NAME = 255
 # For each run of a script, the loads that have answered its calls. Two equal calls are two loads.
 _taken: WeakKeyDictionary[Urd, set[int]] = WeakKeyDictionary()
 
@@ -39,15 +38,17 @@ def run_load(
     user: str | None = None,
     on_start: Callable[[Load], object] | None = None,
     watch: Watch | None = None,
+    spell: Spelling = as_keyword,
 ) -> Load:
     """Returns the final record, completed or failed. A wrong module, table or option raises, and leaves no record.
 
     `folder` is where a relative file= starts from. `on_start` gets the record as soon as there is one.
     Without `deliver`, an export's file= is a bare name and the file stays in its job: see `exported_file`.
+    `spell` words the settings that a failure's message advises.
     """
     logbook = Logbook(store, f"module {slug}", Unseen())
     with Builder(store, watch=watch, display=logbook) as builder:
-        planned = _planned(builder, slug, table, options, folder, deliver)
+        planned = _planned(builder, slug, table, options, folder, deliver, spell)
         with logbook:
             load = _run(builder, *planned, user, on_start)
             if load.status != COMPLETED:
@@ -64,25 +65,26 @@ def preview_load(
     folder: str | None = None,
     deliver: bool = True,
     watch: Watch | None = None,
+    spell: Spelling = as_keyword,
 ) -> Report:
     """What `run_load` would do now. It builds the same jobs, which the real run reuses, and leaves no record."""
     with Builder(store, watch=watch) as builder:
-        table, plan = _planned(builder, slug, table, options, folder, deliver)
+        table, plan = _planned(builder, slug, table, options, folder, deliver, spell)
         try:
             return _attempt(builder, staged(builder, plan), table)[1]
-        except BuildError as error:
-            raise LoadError(cause_of(error)) from None
+        except (BuildError, UserError) as error:
+            raise LoadError(explained(error, plan.spelled)) from None
 
 
 def run(urd: Urd, slug: str, /, *, table: str, **options: Any) -> Load:
     """Run a load from a build script, unless an earlier run has done just that. Raises LoadError if it fails."""
     with Builder(urd.store, urd=urd) as builder:
-        table, plan = _planned(builder, slug, table, options, None, True)
+        table, plan = _planned(builder, slug, table, options, None, True, as_keyword)
         # A file that cannot be read fails again below, and then leaves a record.
-        with suppress(BuildError):
+        with suppress(BuildError, LoadError):
             plan = staged(builder, plan)
         taken = _taken.setdefault(urd, set())
-        load = done_before(urd.store, table, plan, taken) or _run(builder, table, plan, None, None)
+        load = _done_before(urd.store, table, plan, taken) or _run(builder, table, plan, None, None)
         taken.add(load.id)
     if load.status == FAILED:
         raise LoadError(describe_failure(load))
@@ -91,31 +93,85 @@ def run(urd: Urd, slug: str, /, *, table: str, **options: Any) -> Load:
     return load
 
 
+def _done_before(store: Store, table: str, plan: Plan, taken: Collection[int]) -> Load | None:
+    """The oldest load in effect that did what the staged `plan` would, besides those that are `taken`.
+
+    Made again, it would double rows or an edit's effect. An edit counts only if no rows have come since.
+    An export or an import by key does no harm twice.
+    """
+    if plan.kind == "export" or (plan.kind == "import" and (plan.values["keys"] or "staged" not in plan.jobs)):
+        return None
+    found, wanted = None, _essence(store, plan)
+    with Database.open(store.project.urd).reading() as transaction:
+        for number in current_state(transaction, table).loads():
+            load = loads.require(transaction, number)
+            if plan.kind == "edit" and load.etl_type == "import" and load.rows:
+                break
+            if number not in taken and load.module == plan.slug and _essence(store, Plan.of(load)) == wanted:
+                found = load
+    return found
+
+
+def _essence(store: Store, plan: Plan) -> object:
+    """An import goes by the rows that were read, and an edit by its module's code."""
+    if plan.kind == "import":
+        return {**plan.values, "file": None}, store.record(plan.jobs["staged"]).datasets
+    return plan.values, "module" in plan.jobs and store.record(plan.jobs["module"]).arguments
+
+
 def describe_failure(load: Load) -> str:
     hint = f" See 'ax module errors {load.id}'." if load.errors else ""
     return f"Load {load.id} failed, and changed nothing. {load.message}{hint}"
 
 
 def _planned(
-    builder: Builder, slug: str, table: str, options: Mapping[str, Any], folder: str | None, deliver: bool
+    builder: Builder,
+    slug: str,
+    table: str,
+    options: Mapping[str, Any],
+    folder: str | None,
+    deliver: bool,
+    spell: Spelling,
 ) -> tuple[str, Plan]:
     table, project = tables.check_name(table), builder.store.project
     module = working_module(builder, slug)
-    values = checked_values(module, options)
+    values = module.checked(options)
     if module.kind != "import":
         with Database.open(project.urd).reading() as transaction:
             tables.require(transaction, table)
     if module.kind == "export" and not deliver:
-        values["file"] = download_name(values["file"])
+        values["file"] = _download_name(values["file"])
     elif module.kind != "edit":
-        values["file"] = (file_to_read if module.kind == "import" else file_to_write)(project, values["file"], folder)
-    return table, Plan(kind=module.kind, slug=slug, values=values, jobs={"module": module.job} if module.job else {})
+        values["file"] = (_file_to_read if module.kind == "import" else _file_to_write)(project, values["file"], folder)
+    jobs = {"module": module.job} if module.job else {}
+    return table, Plan(kind=module.kind, slug=slug, values=values, jobs=jobs, spell=spell)
+
+
+def _file_to_read(project: Project, name: str, folder: str | None) -> str:
+    """A relative name is looked for in `folder`, and then among the input files."""
+    paths = [os.path.abspath(os.path.join(base, os.path.expanduser(name))) for base in (folder, project.input) if base]
+    if found := next(filter(os.path.isfile, paths), None):
+        return found
+    raise InputError(f"There is no file {' or '.join(dict.fromkeys(paths))}. Check the option 'file'.")
+
+
+def _download_name(name: str) -> str:
+    if "/" in name or name in (".", "..") or not name.isprintable() or len(name.encode()) > _LONGEST_NAME:
+        raise UserError(f"A download cannot be called {name!r}. Give a short, plain name without a folder.")
+    return name
+
+
+def _file_to_write(project: Project, name: str, folder: str | None) -> str:
+    """A relative name is in `folder`, or else among the results."""
+    path = os.path.abspath(os.path.join(folder or project.results, os.path.expanduser(name)))
+    if name.endswith("/") or (os.path.exists(path) and not os.path.isfile(path)):
+        raise UserError(f"{path} is not a plain file. Give the name of one.")
+    return path
 
 
 def _run(builder: Builder, table: str, plan: Plan, user: str | None, on_start: Callable[[Load], object] | None) -> Load:
     user = tables.by_this_user().get("who", "") if user is None else user
-    fields = {"module": plan.slug, "etl_type": plan.kind, "table": table, "options": dict(plan.values), "user": user}
-    with tracked(builder.store, fields) as tracker:
+    with tracked(builder.store, plan, table, user) as tracker:
         builder.watchers.append(tracker.progress)
         if on_start:
             on_start(tracker.load)
@@ -134,7 +190,8 @@ def _attempt(builder: Builder, plan: Plan, table: str) -> tuple[Head, Report]:
         if is_taken and not (
             os.path.isfile(target) and filecmp.cmp(file_in(builder.store, report.jobs["export"], target), target, False)
         ):
-            raise UserError(f"{target} exists already. Choose another name, or pass overwrite=true.")
+            remedy = ("Choose another name, or pass ", Setting("overwrite", True), ".")
+            raise UserError(f"{target} exists already.", remedy=remedy)
     return head, report
 
 

@@ -27,7 +27,7 @@ from accel.datasets.reading import Block, read_all
 from accel.datasets.rows import StoredRows
 from accel.datasets.spilling import Spill, dealt
 from accel.datasets.types import arrow_type
-from accel.ops.counting import RowCounter
+from accel.ops.chains import RowCounter
 from accel.ops.keys import key_columns, matching_rows, with_text_bounds
 from accel.runtime.running_job import RunningJob
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from accel.methods.option_types import OptionString
+from accel.ops.chains import new_rows
 from accel.ops.ordering import fan_out
-from accel.ops.rewriting import NewRows
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -16,7 +16,7 @@ jobs: Any = ("previous",)
 
 
 def synthesis(job: RunningJob) -> None:
-    rows = NewRows.of(datasets.source, jobs.previous, options.length)
+    rows = new_rows(datasets.source, jobs.previous, options.length)
     earlier = {dataset.name: dataset for dataset in jobs.previous.datasets} if jobs.previous else {}
     for name, manifest in fan_out(job, rows, options.column, earlier).items():
         job.add_dataset(manifest, name, previous=earlier.get(name))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from accel.methods.option_types import OptionEnum, RequiredOption
+from accel.ops.chains import new_rows
 from accel.ops.ordering import sort_rows
-from accel.ops.rewriting import NewRows
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -19,7 +19,7 @@ datasets: Any = ("source", "previous")
 def synthesis(job: RunningJob) -> None:
     manifest = sort_rows(
         job,
-        NewRows.of(datasets.source, datasets.previous),
+        new_rows(datasets.source, datasets.previous),
         options.sort_columns,
         descending=options.sort_order == "descending",
         across_slices=options.sort_across_slices,

@@ -1,10 +1,11 @@
 """The records of loads, the order in which they changed each table, and the registered modules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from accel.base.errors import UserError
+from accel.base.wording import counted
 from accel.urd.database import Transaction, name_key, number_key
 
 RUNNING, COMPLETED, FAILED, INTERRUPTED, REVERSED = "running", "completed", "failed", "interrupted", "reversed"
@@ -35,6 +36,20 @@ class Load:
     version: int | None = None
     jobs: dict[str, str] = field(default_factory=dict)
     exported: str | None = None
+
+    @property
+    def gist(self) -> str:
+        """In one line, what it did or why it did not."""
+        return describe_counts(self.counts) or gist_of(self.message)
+
+
+def describe_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counted(count, 'row')} {action}" for action, count in counts.items())
+
+
+def gist_of(failure: str) -> str:
+    """A module's failure is Python's traceback, which ends with what was raised."""
+    return "".join(failure.splitlines()[-1:])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from accel.loads.steps.adding import add_rows
+from accel.loads.steps.importing import add_rows
 from accel.runtime.running_job import RunningJob
 
-options: Any = {"keys": [str]}
+options: Any = {"keys": [str], "patterns": {}}
 datasets: Any = ("table", "rows")
 
 
 def synthesis(job: RunningJob) -> None:
-    job.json_save(add_rows(job, datasets.table or None, datasets.rows, options["keys"]), sort_keys=False)
+    report = add_rows(job, datasets.table or None, datasets.rows, options["keys"], options.patterns)
+    job.json_save(report, sort_keys=False)

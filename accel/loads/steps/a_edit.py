@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from accel.loads.steps.bases import EditModule
+from accel.datasets.rows import StoredRows
+from accel.loads.modules import EditModule
+from accel.loads.plugins import start_module
 from accel.loads.steps.editing import Edit
-from accel.loads.steps.patterns import patterns_of
-from accel.loads.steps.plugins import start_module
-from accel.ops.row_blocks import Workbench
+from accel.ops.workbench import Workbench
 from accel.runtime.running_job import RunningJob
-from accel.sql.views import Source
 
-options: Any = {"slug": "", "values": {}}
+options: Any = {"slug": "", "values": {}, "patterns": {}}
 datasets: Any = ("table",)
 jobs: Any = ("module",)
 
@@ -18,5 +17,5 @@ jobs: Any = ("module",)
 def synthesis(job: RunningJob) -> None:
     module = start_module(job, EditModule, options, jobs.module)
     with Workbench(job) as bench:
-        report = Edit(bench, module, Source.of(datasets.table.chain())).run(patterns_of(datasets.table))
+        report = Edit(bench, module, StoredRows.of(datasets.table.chain())).run(options.patterns)
     job.json_save(report, sort_keys=False)

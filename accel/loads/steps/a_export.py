@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from accel.base.errors import UserError
-from accel.datasets.combining import concatenated
-from accel.datasets.manifest import Manifest
-from accel.loads.steps.bases import ExportModule
-from accel.loads.steps.plugins import start_module
+from accel.datasets.rows import StoredRows
+from accel.loads.modules import ExportModule
+from accel.loads.plugins import start_module
 from accel.runtime.running_job import RunningJob
 
 options: Any = {"slug": "", "values": {}}
@@ -17,12 +16,12 @@ jobs: Any = ("module",)
 
 def synthesis(job: RunningJob) -> None:
     module = start_module(job, ExportModule, options, jobs.module)
-    columns = concatenated(datasets.table.chain(), module.options.columns or None)
-    table = job.add_dataset(Manifest(columns=columns, rows=columns[0].rows))
+    rows = StoredRows.of(datasets.table.chain(), module.options.columns or None)
+    table = job.add_dataset(StoredRows.over(job.store, rows.columns).manifest())
     # In a folder, so that no name can clash with the job's own files.
     file = Path(job.filename("export"), module.options.file)
     file.parent.mkdir()
     module.write(table, file)
     if not file.is_file():
         raise UserError(f"{type(module).__name__}.write made no file. Write to the path that it is given.")
-    job.json_save({"counts": {"exported": columns[0].rows}})
+    job.json_save({"counts": {"exported": rows.count}})

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from accel.identity.reads import Places
-from accel.loads.steps.details import described
-from accel.loads.steps.plugins import SNAPSHOT, Snapshot, code_of
+from accel.loads.modules import described
+from accel.loads.plugins import SNAPSHOT, Snapshot, code_of
 from accel.methods.option_types import OptionString
 from accel.runtime.running_job import RunningJob
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from accel.loads.steps.bases import ImportModule
-from accel.loads.steps.plugins import start_module
-from accel.loads.steps.staging import stage
+from accel.loads.modules import ImportModule
+from accel.loads.plugins import start_module
+from accel.loads.steps.importing import stage
 from accel.runtime.running_job import RunningJob
 
 options: Any = {"slug": "", "values": {}}

@@ -1,30 +1,29 @@
 """Applying an edit module to a table. Only the parts of the columns that change are written."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import UserError
+from accel.base.errors import Setting, UserError
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.base.wording import counted
-from accel.convert import convert_values
+from accel.convert.columns import convert_values
 from accel.datasets.arrays import contiguous
-from accel.datasets.manifest import Column, Manifest, Run, null_run
+from accel.datasets.manifest import Column, Run, null_run
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.reading import blocks
+from accel.datasets.rows import Piece, StoredRows
 from accel.datasets.types import arrow_type
-from accel.loads.steps.bases import EditModule, overrides
+from accel.loads.modules import EditModule, overrides
 from accel.loads.steps.findings import SAMPLE_ROWS, Errors, row_places, samples
-from accel.ops.counting import RowCounter
+from accel.ops.chains import RowCounter
 from accel.ops.merging import changed_rows
-from accel.ops.row_blocks import Piece, Workbench, pieces_of
-from accel.sql.expressions import RowFailure, compile_expression, readable
-from accel.sql.views import Source
+from accel.ops.workbench import Workbench
+from accel.sql.expressions import RowFailure, readable
 
 
 @dataclass(frozen=True)
@@ -38,52 +37,47 @@ class _Outcome:
 
 
 class Edit:
-    def __init__(self, bench: Workbench, module: EditModule, source: Source) -> None:
+    def __init__(self, bench: Workbench, module: EditModule, source: StoredRows) -> None:
         self._bench, self._module, self._source, self._job = bench, module, source, module.job
         self._types = source.types
         self._reads = [self._name(name) for name in module.columns(dict(self._types))] or list(self._types)[:1]
         self._where = None
         if (where := module.options.where) is not None:
-            self._where = compile_expression(bench.connection, "where", where, self._types, condition=True)
+            self._where = bench.expression("where", where, self._types, condition=True)
         self._deletes = overrides(type(module), EditModule, "delete")
         self._validates = overrides(type(module), EditModule, "validate")
         self._errors = Errors(self._job)
         self._changed = 0
-        self._samples_end = source.rows
+        self._samples_end = source.count
         self._lock = threading.Lock()
 
-    def run(self, details: Mapping[str, str]) -> dict[str, Any]:
+    def run(self, patterns: Mapping[str, str]) -> dict[str, Any]:
         """Returns the report. The job gets a default dataset only if rows change and nothing stands against it."""
         needed = {*self._reads, *(self._where.reads if self._where else ())}
-        counter, outcomes = RowCounter(self._job, self._source.rows), []
-        pieces = self._pieces(needed)
+        counter, outcomes = RowCounter(self._job, self._source.count), []
+        pieces = self._source.pieces(needed)
         for outcome in ordered_map(self._apply, pieces) if self._module.parallel else map(self._apply, pieces):
             outcomes.append(outcome)
             counter.count(outcome.rows)
-        errors, limit, refusal = self._errors.finish(), self._module.options.updateLimit, ""
+        errors, limit, refusal = self._errors.finish(), self._module.options.updateLimit, None
         if self._changed > limit:
-            refusal = (
+            refusal = UserError(
                 f"It would {'delete' if self._deletes else 'change'} {counted(self._changed, 'row')}, "
-                f"more than the updateLimit of {limit:,}. Pick fewer with where, or raise it to {self._changed}."
-            )
+                f"more than the updateLimit of {limit:,}.",
+                remedy=["Pick fewer with where, or give ", Setting("updateLimit", self._changed), "."],
+            ).packed()
         elif self._changed and not errors:
             if self._deletes:
                 columns = columns_over((outcome.part for outcome in outcomes), self._types)
             else:
                 columns = [self._patched(column, outcomes) for column in self._source.columns]
-            self._job.add_dataset(Manifest(columns=columns, rows=columns[0].rows, details=details))
+            self._job.add_dataset(StoredRows.over(self._job.store, columns).manifest(details=patterns))
         return {
             "counts": {"deleted" if self._deletes else "updated": self._changed},
             "samples": [sample for outcome in outcomes for sample in outcome.samples][:SAMPLE_ROWS],
             "errors": errors,
-            "refusal": refusal,
+            "refusal": None if errors else refusal,
         }
-
-    def _pieces(self, needed: set[str]) -> Iterator[Piece]:
-        """Taken off the list, so that each piece's values are freed once it is done."""
-        waiting = pieces_of(self._source, needed)[::-1]
-        while waiting:
-            yield waiting.pop()
 
     def _name(self, typed: str) -> str:
         return match_column(typed, self._types, "The table")
@@ -99,11 +93,11 @@ class Edit:
     def _picked(self, piece: Piece) -> pa.Array:
         if not self._where:
             return pa.repeat(True, piece.rows)
-        with self._bench.connection.twin() as connection:
-            try:
-                return contiguous(self._where.evaluate(connection, piece.values, piece.rows))
-            except RowFailure as failure:
-                raise UserError(f"Row {piece.first_row + failure.row + 1:,}: {failure}") from None
+        try:
+            return contiguous(self._bench.evaluate(self._where, piece))
+        except RowFailure as failure:
+            # The table's row: its file may be long gone.
+            raise UserError(failure.cause, place=f"Row {piece.first_row + failure.row + 1:,}") from None
 
     def _is_within_limit(self, rows: int) -> bool:
         """Past the limit rows are only counted, since nothing will be published."""
@@ -174,11 +168,8 @@ class Edit:
             if values.type != arrow_type(kind) or kind in ("ascii", "json"):
                 outcome = convert_values(values, kind)
                 misfits = readable(pa.chunked_array([values.filter(outcome.bad)]))
-                causes = {
-                    "column": pa.repeat(name, len(misfits)),
-                    "message": pa.repeat(f"expected {kind}", len(misfits)),
-                }
-                self._errors.add_at(rows.filter(outcome.bad), {"value": misfits, **causes})
+                fields = {"column": name, "value": misfits, "message": f"expected {kind}"}
+                self._errors.add_at(rows.filter(outcome.bad), fields)
                 found[name] = outcome.values
         return found
 
@@ -187,9 +178,7 @@ class Edit:
             return column
         cuts = [outcome.first_row for outcome in outcomes]
         runs: list[Run] = []
-        for outcome, block in zip(
-            outcomes, blocks(self._job.store, [column], 0, column.rows, cut_at=cuts), strict=True
-        ):
+        for outcome, block in zip(outcomes, self._source.select([column.name]).blocks(cut_at=cuts), strict=True):
             (old,) = block.runs
             if column.name in outcome.part or old.rows == block.rows:
                 runs.append(outcome.part.get(column.name, old))

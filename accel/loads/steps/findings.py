@@ -1,22 +1,23 @@
-"""What a load's job has found: its errors, as a dataset, and its report."""
+"""What a load's job has found: its errors, as a dataset, and samples of what it changes."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from accel.base.errors import UserError
 from accel.base.names import find_column
-from accel.convert import Origin
-from accel.datasets.manifest import Column, Manifest
-from accel.datasets.parts import Part, columns_over
-from accel.datasets.reading import blocks
+from accel.convert.rejects import Rejects, places
+from accel.datasets.manifest import Column
+from accel.datasets.parts import columns_over
+from accel.datasets.rows import StoredRows
 from accel.datasets.types import arrow_type
 from accel.runtime.running_job import RunningJob
 from accel.sql.connection import Connection
 from accel.sql.expressions import readable
-from accel.sql.views import Source, add_view
+from accel.sql.views import add_view
 
 SAMPLE_ROWS = 10
 ERROR_TYPES = {"row": "int64", "line": "int64", "column": "unicode", "value": "unicode", "message": "unicode"}
@@ -27,35 +28,20 @@ class Errors:
     """Collects errors in any order, from any thread, in bounded memory. `lines` are a manifest's."""
 
     def __init__(self, job: RunningJob, lines: Sequence[Sequence[int]] = ()) -> None:
-        self._job = job
-        self._origin = Origin("", lines)
-        self._parts: list[Part] = []
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._parts
-
-    def add(self, fields: Mapping[str, Any]) -> None:
-        """`fields` has arrays of one length, 'message' among them. The others are null."""
-        if count := len(fields["message"]):
-            arrays = [fields.get(field.name, pa.nulls(count, field.type)) for field in _SCHEMA]
-            self._parts.append(self._job.write_part(pa.table(arrays, schema=_SCHEMA)))
+        self._job, self._lines = job, lines
+        self._found = Rejects(job.write_part, ERROR_TYPES)
 
     def add_at(self, rows: pa.Array, fields: Mapping[str, Any]) -> None:
-        """`rows` count from 0 and ascend."""
-        if len(rows):
-            places = self._origin.places(rows.cast(pa.int64()))
-            self.add({"row": places["row"], "line": places["lineno"], **fields})
+        """`rows` count from 0 and ascend. In `fields`, a text stands for all of them."""
+        where = places(None, self._lines, rows)
+        self._found.add({"row": where["row"], "line": where["lineno"], **fields})
 
     def add_about_column(self, column: str | None, message: str) -> None:
-        self.add({"column": [column], "message": [message]})
+        self._found.add({"column": column, "message": message})
 
     def add_stored(self, columns: Sequence[Column], names: Mapping[str, str]) -> None:
         """Rows that an importer or the converter has set aside. `names` leads from their columns to ours."""
-        chosen = [column for column in columns if column.name in names]
-        for block in blocks(self._job.store, chosen, 0, chosen[0].rows):
-            table = block.read()
-            self.add({names[name]: table[name] for name in table.column_names})
+        self._found.keep_stored([replace(it, name=names[it.name]) for it in columns if it.name in names])
 
     def add_problems(self, problems: Iterable[Any] | None, batch: pa.RecordBatch, rows: pa.Array) -> None:
         """What a module's `validate` yields for `batch`. `rows` are the places of its rows in the whole."""
@@ -69,22 +55,23 @@ class Errors:
 
     def finish(self) -> int:
         """Make the dataset 'errors', in the order of the file. Returns how many there are."""
-        columns = columns_over(self._parts, ERROR_TYPES)
-        if count := columns[0].rows:
+        rows = StoredRows.over(self._job.store, self._found.columns())
+        if rows.count:
             with Connection(spill=self._job.scratch_folder()) as connection:
-                add_view(connection, "errors", Source(self._job.store, columns, count), list(ERROR_TYPES))
+                add_view(connection, "errors", rows, list(ERROR_TYPES))
                 batches = connection.batches("FROM errors ORDER BY coalesce(#2, #1, 0), #1, #3, #5, #4")
-                columns = columns_over(self._job.write_parts(it.cast(_SCHEMA) for it in batches), ERROR_TYPES)
-        self._job.add_dataset(Manifest(columns=columns, rows=count), "errors")
-        return count
+                parts = self._job.write_parts(batch.cast(_SCHEMA) for batch in batches)
+                rows = replace(rows, columns=columns_over(parts, ERROR_TYPES))
+        self._job.add_dataset(rows.manifest(), "errors")
+        return rows.count
 
 
 def samples(
-    action: str, places: Sequence[str], before: pa.Table | None = None, after: pa.Table | None = None
+    action: str, where: Sequence[str], before: pa.Table | None = None, after: pa.Table | None = None
 ) -> list[dict[str, Any]]:
     """The first rows that a load changes, as text. Values that stay the same are left out."""
     found = []
-    for index, place in enumerate(places[:SAMPLE_ROWS]):
+    for index, place in enumerate(where[:SAMPLE_ROWS]):
         old, new = (_row_texts(table, index) if table is not None else {} for table in (before, after))
         same = {name for name in old.keys() & new.keys() if old[name] == new[name]}
         old, new = ({name: text for name, text in it.items() if name not in same} for it in (old, new))

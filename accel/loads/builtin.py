@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from accel.base.errors import UserError
 from accel.base.names import match_column
-from accel.loads.steps.bases import EditModule, ExportModule, ImportModule, Module, Option
+from accel.loads.modules import EditModule, ExportModule, ImportModule, Module, Option
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from accel.datasets.dataset import Dataset
-    from accel.readers.batches import Reader
 
 _HEADING = (
     Option("skip_lines", int, help="The lines above the header. Inferred if left out."),
@@ -30,6 +29,10 @@ def _separator(typed: str | None) -> str | None:
     return "\t" if typed == r"\t" else typed
 
 
+def _own_options(module: Module) -> dict[str, Any]:
+    return {option.name: module.options[option.name] for option in module.parameters}
+
+
 class CsvImport(ImportModule):
     parameters = (
         Option("separator", help=f"Inferred if left out. {_TAB}"),
@@ -37,31 +40,20 @@ class CsvImport(ImportModule):
         *_HEADING,
     )
 
-    def open_reader(self, file: Path) -> Reader:
-        from accel.ops.importing import encodings_for, from_options
-        from accel.readers.compression import Source
-        from accel.readers.csv.dialect import CsvOptions
-        from accel.readers.csv.reader import open_csv
-
-        given = {**self.options, "separator": _separator(self.options.separator), "allow_bad": True}
-        options = from_options(CsvOptions, given)
-        return open_csv(Source.of_file(str(file)), options, encodings_for(self.job, self.options))
+    def reader_options(self) -> dict[str, Any]:
+        return {**_own_options(self), "separator": _separator(self.options.separator), "allow_bad": True}
 
 
 class ExcelImport(ImportModule):
     parameters = (Option("sheet", help="Its name, or its number from 1. Needed if several have cells."), *_HEADING)
     infer_types = False
+    file_format = "excel"
 
-    def open_reader(self, file: Path) -> Reader:
-        from accel.ops.importing import from_options
-        from accel.readers.compression import Source
-        from accel.readers.headings import HeadingOptions
-        from accel.readers.workbooks import open_sheet
-
+    def reader_options(self) -> dict[str, Any]:
         sheet = self.options.sheet
         # A sheet is more often named after a year than the thousandth in its workbook.
         sheet = int(sheet) if sheet and sheet.isdecimal() and str(int(sheet)) == sheet and len(sheet) < 4 else sheet
-        return open_sheet(Source.of_file(str(file)), sheet, from_options(HeadingOptions, self.options))
+        return {**_own_options(self), "sheet": sheet}
 
 
 class CsvExporter(ExportModule):
@@ -71,7 +63,7 @@ class CsvExporter(ExportModule):
     )
 
     def write(self, table: Dataset, file: Path) -> None:
-        from accel.ops.counting import RowCounter
+        from accel.ops.chains import RowCounter
         from accel.output.csv import CsvExport, CsvStyle
 
         style = CsvStyle(
@@ -105,7 +97,7 @@ class EditText(EditModule):
     parallel = True
 
     def columns(self, types: Mapping[str, str]) -> Sequence[str]:
-        from accel.loads.steps.text_edits import text_edit
+        from accel.loads.text_edits import text_edit
 
         name = match_column(self.options.column, types, "The table")
         if types[name] not in ("unicode", "ascii"):
@@ -143,6 +135,7 @@ _MODULES: list[tuple[str, str, type[Module], str]] = [
     ("edit-text", "Edit text", EditText, "Trim, change the case of or replace the text in a column."),
     ("delete-rows", "Delete rows", DeleteRows, "Delete the rows that meet a condition."),
 ]
+IMPORTERS = {module.file_format: slug for slug, _, module, _ in _MODULES if issubclass(module, ImportModule)}
 _IMPORT_HELP = (
     "The first import makes the table and settles its types. Later files must fit them. If any cell does not, nothing "
     "is imported and each such cell is listed.\n\n"

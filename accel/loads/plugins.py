@@ -15,9 +15,8 @@ from accel.dotdict import DotDict
 from accel.identity.code import Code, read_code
 from accel.identity.reads import Places
 from accel.identity.syntax import read_syntax
-from accel.loads.steps.bases import Module
-from accel.loads.steps.builtin import BUILT_IN
-from accel.loads.steps.details import class_of
+from accel.loads.builtin import BUILT_IN
+from accel.loads.modules import Module, class_of
 from accel.methods.loader import compile_kept
 from accel.runtime.running_job import RunningJob
 

@@ -1,19 +1,139 @@
-"""Checking what a module declares, and putting it as plain data."""
+"""What a module is: the classes that it extends, and the check of what it declares.
+
+Commands import this, so it loads no Arrow.
+"""
+
+from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from accel.base.errors import UserError
+from accel.base.errors import InputError, UserError
 from accel.base.names import suggestion
-from accel.loads.steps.bases import EditModule, ExportModule, ImportModule, Module, Option, overrides
+from accel.dotdict import DotDict
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from accel.datasets.dataset import Dataset
+    from accel.runtime.running_job import RunningJob
+
+# The row in the batch, from 0; the column, or None for the whole row; and the message.
+Problem = tuple[int, str | None, str]
 
 UPDATE_LIMIT = 5000
+_OPTION_TYPES = (str, int, float, bool, list, dict)
+
+
+@dataclass(frozen=True)
+class Option:
+    """`type` is str, int, float, bool, list or dict. The last two hold text.
+
+    A blank field in a form leaves the default, unless the text `may_be_empty`. An `example` follows the help,
+    written as it is typed in the command or in the form.
+    """
+
+    name: str
+    type: Any = str
+    default: Any = None
+    help: str = ""
+    choices: Sequence[Any] = ()
+    required: bool = False
+    may_be_empty: bool = False
+    example: Any = None
+
+
+def as_text(value: Any) -> str:
+    """A value as it is typed for an option, in the command or in a form."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return "" if value is None or value == {} else value if isinstance(value, str) else json.dumps(value)
+
+
+class Module:
+    """`options` holds the values of this run, and `config` is that of the module's details."""
+
+    kind: ClassVar[str]
+    # What a module takes, besides the options that all of its kind have.
+    parameters: ClassVar[Sequence[Option]] = ()
+
+    job: RunningJob
+    options: DotDict
+    config: DotDict
+
+
+class ImportModule(Module):
+    """Adds a file's rows to a table. Without a `read` of its own, it reads CSV."""
+
+    kind = "import"
+    # Whether text in new columns gets the type that it seems to have. None: unless it has its own `read`.
+    infer_types: ClassVar[bool | None] = None
+    # What Accel's own readers take the file for. They know each row's line, and set malformed lines aside.
+    file_format: ClassVar[str] = "csv"
+
+    def reader_options(self) -> dict[str, Any]:
+        return {"allow_bad": True}
+
+    def read(self, file: Path) -> Iterable[Any]:
+        """Yield Arrow batches or tables, dicts of columns, or data frames."""
+        from accel.readers.files import InputFile
+        from accel.readers.formats import FORMATS, Context
+
+        context = Context(self.job.setting("encodings"), self.job.scratch_folder())
+        reader = FORMATS[self.file_format].open(InputFile.at(str(file)), self.reader_options(), context)
+        for batch in reader.map(lambda batch: batch):
+            for bad in batch.bad[:1].to_pylist():
+                raise InputError(bad["reason"], place=f"{file.name}, line {bad['lineno']}")
+            yield batch.table
+
+    def validate(self, batch: pa.RecordBatch) -> Iterable[Problem]:
+        """Yield the problems in rows as they were read, before they get the table's types."""
+        return ()
+
+
+class EditModule(Module):
+    """Changes or deletes a table's rows: define `edit` or `delete`. Both see only the rows that `where` picks."""
+
+    kind = "edit"
+    # Whether batches may be handled on several threads at once.
+    parallel: ClassVar[bool] = False
+
+    def columns(self, types: Mapping[str, str]) -> Sequence[str]:
+        """The columns that each batch must have. `types` are the table's."""
+        return list(types)
+
+    def edit(self, batch: pa.RecordBatch) -> Any:
+        """A dict of columns or a batch, with a value for every row. Those that differ are the edit."""
+        raise NotImplementedError
+
+    def delete(self, batch: pa.RecordBatch) -> Any:
+        """For every row, whether it goes."""
+        raise NotImplementedError
+
+    def validate(self, batch: pa.RecordBatch) -> Iterable[Problem]:
+        """Yield the problems in the edited rows, or in those that would go."""
+        return ()
+
+
+class ExportModule(Module):
+    """Writes a table to a file."""
+
+    kind = "export"
+
+    def write(self, table: Dataset, file: Path) -> None:
+        """`table` has all the rows in one link. `file` lies in the job, and is delivered once this has returned."""
+        raise NotImplementedError
+
 
 _BASES = {base.kind: base for base in (ImportModule, EditModule, ExportModule)}
-_OPTION_TYPES = (str, int, float, bool, list, dict)
+
+
+def overrides(module: type[Module], base: type[Module], method: str) -> bool:
+    return getattr(module, method) is not getattr(base, method)
 
 
 def class_of(namespace: Mapping[str, Any]) -> tuple[dict[str, Any], type[Module]]:
@@ -83,8 +203,8 @@ def _common_options(kind: str, config: Mapping[str, Any]) -> list[Option]:
         return [
             Option("file", help="The file to read.", required=True),
             Option("keys", list, help="Update the rows that match in these columns, and add the others."),
-            Option("types", dict, help="Types and patterns by column, as in types.day=date:dd/MM/yyyy."),
-            Option("rename", dict, help="The table's names for the file's columns, as in rename.Surname=last_name."),
+            Option("types", dict, help="Types and patterns by column.", example={"day": "date:dd/MM/yyyy"}),
+            Option("rename", dict, help="The table's names for the file's columns.", example={"Surname": "last_name"}),
             Option("discard", list, help="Columns to leave out."),
             Option("add_columns", bool, False, "Add the columns that the table lacks."),
         ]
