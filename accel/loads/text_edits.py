@@ -1,4 +1,7 @@
-"""The operations of edit-text. Each means what it does in Python; Arrow's kernels serve where they agree."""
+"""The operations of edit-text. Each means what it does in Python.
+
+Arrow's kernels serve where they agree with it, since on text that seldom repeats they are ten times as quick.
+"""
 
 import re
 from collections.abc import Callable

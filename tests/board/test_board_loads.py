@@ -64,6 +64,13 @@ def test_a_refused_form_keeps_its_text_and_its_upload_and_runs_only_once(board, 
     assert "up to date" in board.get(f"/job/{table.dataset.job}/freshness").text
 
 
+def test_advice_and_examples_are_in_the_forms_terms(board, send):
+    assert (
+        'day=date:dd/MM/yyyy in the field "Types"' in send("csv-import", "run", file=upload("day\n01/02/2021\n")).text
+    )
+    assert "Example: Surname=last_name" in board.get("/bulk/module/csv-import").text
+
+
 def test_no_typed_path_is_read_or_written(board, table, send, tmp_path):
     table.csv("n,name\n1,=a\n")
     private = table.file("n,name\n2,private\n")

@@ -2,11 +2,14 @@
 
 import json
 import os
+import random
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
 import openpyxl
@@ -15,7 +18,8 @@ import pytest
 from loading import table  # noqa: F401
 from python_calamine import CalamineWorkbook
 
-from accel import AccelError, loads
+from accel import AccelError, DotDict, loads
+from accel.loads.text_edits import text_edit
 
 # ruff: noqa: F811
 
@@ -50,6 +54,38 @@ def test_unknown_columns_and_ambiguous_dates_need_an_option(table):
     assert table.rows == [(date(2021, 1, 2), None), (date(2021, 3, 4), "x"), (date(2021, 5, 6), None)]
 
 
+def test_a_remedy_is_worded_for_whoever_asked(table):
+    def by_command(text, *words):
+        return table.project.ax("module", "run", *words, "--table", table.name, f"file={table.file(text)}", code=1).err
+
+    days = "the day\n01/02/2021\n"
+    assert "types={'the day': 'date:dd/MM/yyyy'}" in table.csv(days, "failed").message
+    assert "'types.the day=date:dd/MM/yyyy'" in by_command(days, "csv-import")
+    assert "the module csv-import" in by_command(PEOPLE, "excel-import")
+    assert "Example: types.day=date:dd/MM/yyyy" in table.project.ax("module", "list", "csv-import").out
+
+
+def test_a_key_is_empty_if_any_of_its_columns_is(table):
+    failed = table.csv("a,b\nx,1.5\n,2\ny,\nz,nan\nx,1.5\n", "failed", keys="a,b", **{"types.b": "float64"})
+    assert list(loads.load_errors(table.store, failed.jobs).iterate(None, ["row", "value", "message"])) == [
+        (2, ", 2.0", "the key is empty"),
+        (3, "y, ", "the key is empty"),
+        (4, "z, nan", "the key is empty"),
+        (5, "x, 1.5", "the key is that of row 1 too"),
+    ]
+
+
+def test_a_users_methods_replace_no_step_and_the_steps_are_not_listed(project):
+    for name in "load_check", "check":
+        project.method(name, "def synthesis(): raise SystemExit('mine')")
+    project.write("input/people.csv", PEOPLE)
+    assert "2 rows added" in project.ax("module", "run", "csv-import", "--table", "t", "file=people.csv").out
+    listed = project.ax("method").out
+    assert "load_check" in listed
+    assert not {"add", "edit", "export", "module", "read"} & {line.split()[0] for line in listed.splitlines() if line}
+    assert "loads." not in listed and "A step of" not in listed
+
+
 def test_keys_update_and_bad_keys_are_errors(table):
     table.csv(PEOPLE)
     options = {"file": table.file("id,name\n2,Rob\n3,cy\n1,ann\n"), "keys": "id"}
@@ -82,6 +118,24 @@ def test_text_edits(table, options, before, after):
     table.csv("n\n2\n")
     assert table.run("edit-text", column="TEXT", **options).rows == 1
     assert table.rows == [(1, after), (2, None)]
+
+
+def test_arrows_kernels_edit_text_as_python_does():
+    dice = random.Random(1)
+    texts = [
+        None,
+        *("".join(dice.choices("kKsS.\\ _1\nßİ\u212a\u017f\u0301", k=dice.randrange(6))) for _ in range(3000)),
+    ]
+
+    def edited(operation="replace", **options):
+        unset = dict.fromkeys(["old", "new", "ignore_case", "whole_word", "regex"])
+        return text_edit(DotDict(unset | options, operation=operation))(pa.array(texts)).to_pylist()
+
+    assert edited("upper") == [text and text.upper() for text in texts]
+    assert edited("lower") == [text and text.lower() for text in texts]
+    for old, ignore_case, whole_word in product(["k", "S.", "ss", "\\"], [False, True], [False, True]):
+        flags = {"new": "x", "ignore_case": ignore_case, "whole_word": whole_word}
+        assert edited(old=old, **flags) == edited(old=re.escape(old), regex=True, **flags)
 
 
 def test_an_edit_writes_only_its_column_and_is_refused_past_the_limit(table):

@@ -85,7 +85,7 @@ def test_a_later_load_that_would_fail_refuses_the_reversal(table):
     table.csv("n,name\n1,a\n2,b\n")
     deletion = table.run("delete-rows", where="n = 1")
     edit = table.run("edit-text", column="name", operation="upper", updateLimit=1)
-    with pytest.raises(loads.LoadError, match=f"load {edit.id} .*\n.*updateLimit"):
+    with pytest.raises(loads.LoadError, match=f"load {edit.id} .*\n.*updateLimit of 1.\nNothing"):
         table.reverse(deletion)
     assert table.rows == [(2, "B")]
 
