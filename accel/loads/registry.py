@@ -15,7 +15,8 @@ from accel.loads.builtin import BUILT_IN
 from accel.loads.jobs import Builder, explained
 from accel.loads.modules import described
 from accel.loads.plugins import code_of
-from accel.methods.binding import bind
+from accel.methods.binding import bind_options
+from accel.methods.declarations import Option, Shape
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database
@@ -56,18 +57,11 @@ class ModuleInfo:
                 value = {**(values.get(name) or {}), **({entry: value} if dot else _as_dict(name, value))}
             values[name] = value
         declared = {
-            name: {
-                "shape": {"kind": it["type"], "strict": False, "of": {"kind": "str", "strict": False}},
-                "default": None,
-                "required": it["required"],
-                "none_ok": not it["required"],
-            }
+            name: Option(shape=Shape(it["type"], of=Shape("str")), required=it["required"], none_ok=not it["required"])
             for name, it in options.items()
         }
         encoded = {name: encode(values.get(name, option["default"])) for name, option in options.items()}
-        call = {"options": encoded, "datasets": {}, "jobs": {}, "keywords": {}}
-        method = {"options": declared, "datasets": {}, "jobs": {}, "secret_options": (), "url_options": ()}
-        values = {name: decode(value) for name, value in bind(self.slug, method, call)["options"].items()}
+        values = {name: decode(value) for name, value in bind_options(self.slug, declared, encoded).items()}
         for name, option in options.items():
             if complaint := self._complaint(option, values[name]):
                 raise OptionError(f"option {name!r} {complaint}", place=self.slug)
