@@ -10,11 +10,12 @@ A type's name is a `Target` (targets), which lists the `Reading`s that may lead 
 Each is tried on a column's distinct cells (cells, columns), and a `Verdict` picks one for the whole column (verdicts).
 """
 
-from accel.convert.columns import convert_values as convert_values  # MOVED
-from accel.convert.converter import Converted as Converted  # MOVED
-from accel.convert.formatting import format_values as format_values  # MOVED
-from accel.convert.old import Converter as Converter  # OLD: use convert_rows
-from accel.convert.old import Draft as Draft  # OLD: use convert_rows
-from accel.convert.rejects import Origin as Origin  # OLD: use accel.datasets.origins.Origin
-from accel.convert.targets import Typing as Typing  # MOVED
-from accel.convert.verdicts import earlier_choices as earlier_choices  # MOVED
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:  # OLD: import from the module that has the name
+    if name not in ("convert_values", "Converted", "Converter", "Draft", "Origin", "Typing", "earlier_choices"):
+        raise AttributeError(name)
+    from accel.convert import old
+
+    return getattr(old, name)

@@ -71,7 +71,7 @@ def _format_dates(values: pa.Array, pattern: str) -> pa.Array:
     if is_time and fields - _CLOCK_FIELDS:
         raise UserError(f"The pattern {pattern!r} has more than a time of day. Use fields such as HH:mm:ss.")
     if fields & {"offset", "zone"} and not is_zoned:
-        remedy = ["Type them with one, as in ", Setting("timezone", "Europe/Paris"), "."]
+        remedy = ("Type them with one, as in ", Setting("timezone", "Europe/Paris"), ".")
         raise UserError(f"The pattern {pattern!r} has a zone, but the values have none.", remedy=remedy)
     iso = stamps.cast(pa.string())
     if pc.not_equal(pc.binary_length(iso), whole(26)).true_count:

@@ -2,8 +2,12 @@
 from types import SimpleNamespace
 from typing import Any
 
+from accel.convert.columns import convert_values as convert_values
 from accel.convert.converter import Converted, _Conversion, _Draft
-from accel.datasets.origins import Origin
+from accel.convert.rejects import Origin as Origin
+from accel.convert.targets import Typing as Typing
+from accel.convert.verdicts import earlier_choices as earlier_choices
+from accel.datasets import origins
 
 Draft = _Draft
 
@@ -33,4 +37,4 @@ class Converter:
             return (SimpleNamespace(table=table) for table in again(at))
 
         filename = origin.name if origin.is_file else None
-        return self._new.finish(list(drafts), batches, Origin(origin.name, origin.lines), filename)
+        return self._new.finish(list(drafts), batches, origins.Origin(origin.name, origin.lines), filename)

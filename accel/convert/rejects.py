@@ -11,7 +11,7 @@ is on other threads or in other processes, `write` there and `keep` the parts he
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +24,7 @@ PLACE_TYPES = {"filename": "unicode", "lineno": "int64", "row": "int64"}
 CAUSE_TYPES = {"column": "unicode", "value": "unicode", "reason": "unicode"}
 
 # Some of the columns that say where or why. In a mapping, a text or None stands for every row.
-Fields = pa.Table | Mapping[str, Any]
+Fields: TypeAlias = pa.Table | Mapping[str, Any]
 
 
 class Rejects:

@@ -4,8 +4,10 @@
 Python only through `python_strings`.
 """
 
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from itertools import accumulate
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -15,6 +17,8 @@ from accel.datasets import pickles
 from accel.datasets.types import contiguous
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
+
+_CONSTANT_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
 def as_texts(values: Values, kind: str = "") -> pa.Array:
@@ -26,7 +30,7 @@ def as_texts(values: Values, kind: str = "") -> pa.Array:
         texts = by_distinct(values, lambda distinct: from_python(map(_unpickled, distinct.to_pylist())))
     else:
         texts = _converted(values)
-    return texts.fill_null("") if texts.null_count else texts
+    return pc.coalesce(texts, constant("")) if texts.null_count else texts
 
 
 def all_as_texts(columns: Sequence[Values], kinds: Sequence[str]) -> list[pa.Array]:  # OLD: use as_texts on each
@@ -72,7 +76,7 @@ def concatenated(texts: pa.Array) -> pa.Buffer:
 
 def joined(*pieces: pa.Array | str, separator: str = "") -> pa.Array:
     """The pieces of each row end to end."""
-    return pc.binary_join_element_wise(*pieces, separator)
+    return pc.binary_join_element_wise(*(constant(it) if isinstance(it, str) else it for it in (*pieces, separator)))
 
 
 def python_strings(texts: pa.Array) -> list[str]:
@@ -80,7 +84,16 @@ def python_strings(texts: pa.Array) -> list[str]:
 
 
 def from_python(strings: Iterable[str]) -> pa.Array:
-    return pa.array([text.encode("utf-8", "surrogateescape") for text in strings], pa.binary()).view(pa.string())
+    """Made from buffers, because `pa.array` imports pandas, which takes longer than a short command does."""
+    encoded = [text.encode("utf-8", "surrogateescape") for text in strings]
+    offsets = array("i", accumulate(map(len, encoded), initial=0))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def constant(value: str | float) -> pa.Scalar:
+    """For a kernel's argument. A Python value there, like `pa.scalar`, would import pandas too."""
+    return from_python([str(value)]).cast(_CONSTANT_TYPES[type(value)])[0]
 
 
 def by_distinct(values: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -105,7 +118,7 @@ def _converted(values: pa.Array) -> pa.Array:
     if kind == pa.string():
         return values
     if pa.types.is_boolean(kind):
-        return pc.if_else(values, "True", "False")
+        return pc.if_else(values, constant("True"), constant("False"))
     if pa.types.is_floating(kind):
         # Prices and the like repeat. By their bits, so that the two zeros stay apart.
         bits = values.view(pa.type_for_alias(f"int{kind.bit_width}"))
@@ -125,11 +138,11 @@ def _float_texts(values: pa.Array) -> pa.Array:
     texts = values.cast(pa.string())
     size = pc.abs(values.cast(pa.float64()))
     whole = pc.equal(pc.floor(size), size)
-    large = pc.and_(pc.greater_equal(size, 1e10), pc.less(size, 1e16))
+    large = pc.and_(pc.greater_equal(size, constant(1e10)), pc.less(size, constant(1e16)))
     if (large_whole := pc.and_(large, whole)).true_count:
         texts = pc.if_else(large_whole, values.cast(pa.int64(), safe=False).cast(pa.string()), texts)
-    if (bare := pc.and_(whole, pc.less(size, 1e16))).true_count:
-        texts = joined(texts, pc.if_else(bare, ".0", ""))
+    if (bare := pc.and_(whole, pc.less(size, constant(1e16)))).true_count:
+        texts = joined(texts, pc.if_else(bare, constant(".0"), constant("")))
     return rewritten(texts, lambda text: repr(float(text)), where=pc.and_not(large, whole))
 
 

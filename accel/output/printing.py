@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from accel.convert.texts import Values, as_texts, concatenated, empty_rows, from_python, joined, rewritten
+from accel.convert.texts import Values, as_texts, concatenated, constant, empty_rows, from_python, joined, rewritten
 from accel.datasets.types import without_dictionary
 
 # Column name to type name. Needed only for 'json' and 'pickle', which Arrow's types do not tell apart.
@@ -50,11 +50,11 @@ class Separated:
         if self.quoting == "always":
             fields = [self._enclosed(texts) for texts in fields]
         elif self.quoting == "rfc4180" and len(fields) == 1:
-            blank = pc.equal(pc.ascii_trim_whitespace(fields[0]), "")
+            blank = pc.equal(pc.ascii_trim_whitespace(fields[0]), constant(""))
             fields = [pc.if_else(blank, self._enclosed(fields[0]), self._quoted(fields[0]))]
         elif self.quoting == "rfc4180" and (empty := empty_rows(fields)) is not None:
             first, *others = map(self._quoted, fields)
-            fields = [pc.if_else(empty, 2 * self.quote, first), *others]
+            fields = [pc.if_else(empty, constant(2 * self.quote), first), *others]
         elif plain := self._plain_lines(fields):
             return plain
         elif self.quoting != "never":
@@ -117,7 +117,7 @@ def _json_members(table: pa.Table, kinds: Kinds) -> list[pa.Array | str]:
 def _json_value(column: Values, kind: str) -> list[pa.Array | str]:
     values = without_dictionary(column)
     pieces = _json_present(values, kind)
-    return [pc.if_else(values.is_valid(), joined(*pieces), "null")] if values.null_count else pieces
+    return [pc.if_else(values.is_valid(), joined(*pieces), constant("null"))] if values.null_count else pieces
 
 
 def _json_present(values: pa.Array, kind: str) -> list[pa.Array | str]:
