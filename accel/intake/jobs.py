@@ -1,18 +1,27 @@
-"""Asking for a stage's jobs, and reading what became of each file."""
+"""Intake's jobs: whether one still holds, asking for new ones, and what became of each file in them.
+
+Starting a job and its DuckDB costs many times what a small file does. So when there are many, they share jobs. A job's
+option `files` has an entry for each, and what it made of one file does not depend on the others.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from accel.base.errors import JobError
+from accel.cache.freshness import Freshness
+from accel.identity.values import decode, encode
 from accel.intake.state import Step
 from accel.jobs.job import Job
+from accel.methods.binding import bind_options
+from accel.methods.declarations import Option, Shape
 
+Options = Mapping[str, Any]
 Call = tuple[str, Mapping[str, Any]]
 BuildMany = Callable[[list[Call]], Sequence[Job | JobError]]
 
-# Starting a job and its DuckDB costs many times what a small file does. So when there are many, they share jobs,
-# in which each file's work is still remembered on its own.
+_ANY_VALUE = Option(Shape())
 _MOST_ALONE = 20
 _BUNDLE_FILES = 128
 _BUNDLE_BYTES = 8 << 20
@@ -24,41 +33,78 @@ class Task:
 
     name: str
     size: int
-    key: str = ""
-    entry: Mapping[str, Any]
-    options: Mapping[str, Any]
+    entry: Options
+    options: Options
 
 
-def run_tasks(build_many: BuildMany, step: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Step]]:
-    """A shared job that crashes is halved until the file at fault is alone. That file's step has no job to reuse."""
-    bundles = list(_bundles(tasks))
-    while bundles:
-        halves: list[list[Task]] = []
-        for bundle, job in zip(bundles, build_many(_calls(step, bundles)), strict=True):
-            if not isinstance(job, JobError):
-                yield from _outcomes(bundle, job)
-            elif middle := len(bundle) // 2:
-                halves += bundle[:middle], bundle[middle:]
-            else:
-                cause = "\n".join(map(str.rstrip, job.status.values()))
-                message = f"{bundle[0].name}: its job did not finish, and is tried again next time.\n{cause}"
-                yield bundle[0], Step(key=bundle[0].key, ok=False, message=message)
-        bundles = halves
+class Jobs:
+    """For one operation on a sandbox. Only building takes the daemon."""
+
+    def __init__(self, freshness: Freshness, build_many: BuildMany) -> None:
+        self.store = freshness.store
+        self._freshness, self._build_many = freshness, build_many
+        self._entries = cache(self._entries_of)
+        self._verdicts: dict[tuple[str, int], bool] = {}
+
+    def holds(self, job: str | None, options: Options) -> bool:
+        """Whether the job is what a call with these options would give now."""
+        if not job or self._freshness.reasons_of(job):
+            return False
+        recorded = self.store.record(job).arguments["options"]
+        return self._is_same({name: recorded[name] for name in options}, options)
+
+    def holds_for(self, job: str | None, task: Task) -> bool:
+        """The same for one file's share of a job."""
+        if not job:
+            return False
+        if (shared := (job, id(task.options))) not in self._verdicts:
+            self._verdicts[shared] = self.holds(job, task.options)
+        return self._verdicts[shared] and self._is_same({"file": self._entries(job)[task.name]}, {"file": task.entry})
+
+    def build(self, method: str, options: Mapping[str, Options]) -> list[str]:
+        """A job for each label. The first that failed is raised."""
+        calls: list[Call] = [(method, {"name": label, "options": own}) for label, own in options.items()]
+        jobs = self._build_many(calls) if calls else []
+        if failed := [job for job in jobs if isinstance(job, JobError)]:
+            raise failed[0]
+        return list(map(str, jobs))
+
+    def run(self, method: str, step: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Step]]:
+        """A shared job that crashes is halved until the file at fault is alone. That file's step has no job."""
+        bundles = list(_bundles(tasks))
+        while bundles:
+            halves: list[list[Task]] = []
+            jobs = self._build_many([(method, _keywords(step, bundle)) for bundle in bundles])
+            for bundle, job in zip(bundles, jobs, strict=True):
+                if not isinstance(job, JobError):
+                    yield from _outcomes(bundle, job)
+                elif middle := len(bundle) // 2:
+                    halves += bundle[:middle], bundle[middle:]
+                else:
+                    cause = "\n".join(map(str.rstrip, job.status.values()))
+                    message = f"{bundle[0].name}: its job did not finish, and is tried again next time.\n{cause}"
+                    yield bundle[0], Step(ok=False, message=message)
+            bundles = halves
+
+    def _entries_of(self, job: str) -> dict[str, Any]:
+        return {decode(entry)["name"]: entry for entry in self.store.record(job).arguments["options"]["files"]}
+
+    def _is_same(self, recorded: Options, wanted: Options) -> bool:
+        given = {name: encode(value) for name, value in wanted.items()}
+        # A record has them as they were bound, which puts the keys of dicts in order.
+        bound = bind_options("intake", dict.fromkeys(given, _ANY_VALUE), given)
+        return not self._freshness.changed_arguments(recorded, bound)
 
 
-def _calls(step: str, bundles: Sequence[Sequence[Task]]) -> list[Call]:
-    calls: list[Call] = []
-    for bundle in bundles:
-        label = bundle[0].name if len(bundle) == 1 and bundle[0].name.isprintable() else f"{len(bundle)}_files"
-        options = {"files": [task.entry for task in bundle], **bundle[0].options}
-        calls.append((_method(step), {"name": f"{step}:{label}", "options": options}))
-    return calls
+def _keywords(step: str, bundle: Sequence[Task]) -> dict[str, Any]:
+    label = bundle[0].name if len(bundle) == 1 and bundle[0].name.isprintable() else f"{len(bundle)}_files"
+    return {"name": f"{step}:{label}", "options": {"files": [task.entry for task in bundle], **bundle[0].options}}
 
 
 def _outcomes(bundle: Sequence[Task], job: Job) -> Iterator[tuple[Task, Step]]:
     for task, outcome in zip(bundle, job.json_load(), strict=True):
         datasets = {role: f"{job}/{name}" for role, name in outcome["datasets"].items()}
-        yield task, Step(**{**outcome, "key": task.key, "job": str(job), "datasets": datasets})
+        yield task, Step(**{**outcome, "job": str(job), "datasets": datasets})
 
 
 def _bundles(tasks: Sequence[Task]) -> Iterator[list[Task]]:
@@ -74,7 +120,3 @@ def _bundles(tasks: Sequence[Task]) -> Iterator[list[Task]]:
                 bundle = []
             bundle.append(task)
         yield bundle
-
-
-def _method(step: str) -> str:
-    return f"intake.{step}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from graphlib import TopologicalSorter
@@ -10,8 +10,16 @@ from typing import Any
 
 from accel.base.errors import UserError
 from accel.base.names import suggestion
+from accel.sql.spelling import quoted
 
 FOLDER = "intake"
+
+# Braces in text and comments stay, as in '\d{4}'.
+_REFERENCE = re.compile(
+    r"""--[^\n\r]* | /\*.*?\*/ | \b[eE]'(?:[^'\\]|\\.)*' | '[^']*' | "[^"]*" | (\$\w*\$).*?\1
+    | \{\s*(?P<name>(?:pk:)?\w+)\s*}""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -115,6 +123,21 @@ class Ruleset:
     def serves(self, sandbox: str) -> bool:
         return self.active and (self.sandboxes is None or sandbox in self.sandboxes)
 
+    def mapped_tables(self, model: Model) -> list[tuple[Table, dict[str, str]]]:
+        """The tables that get rows, in order, each with the SQL of its fields and foreign keys."""
+        found: dict[str, tuple[Table, dict[str, str]]] = {}
+        for table in model.in_order():
+            written = {name: sql.text for name, sql in self.map.get(table.name, {}).items()}
+            own = {name: text for name, text in written.items() if name not in table.automatic}
+            keys = {f"id_{name}": table.automatic[f"id_{name}"] for name in table.refers_to if name in found}
+            only_links = table.columns.keys() == table.automatic.keys()
+            if own or (keys and only_links):
+                expressions = {
+                    name: without_braces(sql, model.name, model.tables) for name, sql in (own | keys).items()
+                }
+                found[table.name] = table, expressions
+        return list(found.values())
+
     @property
     def title(self) -> str:
         return self.version or f"Ruleset {int(self.place.key[-1]) + 1}"
@@ -172,6 +195,20 @@ class Rules:
             note = "" if sql else f"  # {fields[name].type}: {' '.join(fields[name].comment.split())}".rstrip(": ")
             lines.append(f'{toml_key(name)} = "{sql}"{note}')
         return "\n".join(lines) + "\n"
+
+
+def key_column(table: str) -> str:
+    return f"pk:{table}"
+
+
+def without_braces(sql: str, model: str = "", tables: Collection[str] = ()) -> str:
+    """{v_animal} and {pk:table} as quoted names. ARC's long name, mapping_MODEL_TABLE_ok, becomes the short one."""
+    short = {key_column(f"mapping_{model}_{table}_ok"): key_column(table) for table in tables}
+
+    def column(found: re.Match[str]) -> str:
+        return quoted(short.get(found["name"].lower(), found["name"])) if found["name"] else found[0]
+
+    return _REFERENCE.sub(column, sql)
 
 
 def sandbox_name_fault(name: str) -> str | None:

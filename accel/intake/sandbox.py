@@ -2,22 +2,23 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 
-from accel.base.errors import InputError, JobError, UserError
+from accel.base.errors import InputError, UserError
 from accel.base.names import suggestion
 from accel.base.wording import counted
+from accel.cache.freshness import freshness_now
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT
-from accel.identity.hashing import hash_record
-from accel.intake.jobs import BuildMany, Call
-from accel.intake.registering import Registered, register_files
+from accel.intake.jobs import Jobs
 from accel.intake.rules import sandbox_name_fault
-from accel.intake.running import Runner
-from accel.intake.state import RECOGNISE, File, FileStatus, State, TableState, check_stage
+from accel.intake.running import Registered, Runner, register_files, remake_tables
+from accel.intake.state import RECOGNISE, Columns, File, FileStatus, State, check_stage
 from accel.intake.vetting import sound_rules
 from accel.script.client import Client
 from accel.script.logbook import Logbook, Unseen
@@ -27,7 +28,7 @@ from accel.urd import sandboxes, tables
 from accel.urd.database import Database, name_key
 from accel.urd.roots import require_jobs
 
-Columns = Sequence[Sequence[str]]
+_LONGEST_STEM_BYTES = 150
 
 
 def sandbox_names(store: Store) -> list[str]:
@@ -41,7 +42,7 @@ class _Edit:
     """With `columns`, the tables are made anew from the files: these tables, and no others."""
 
     state: State
-    build_many: BuildMany
+    jobs: Jobs
     columns: Mapping[str, Columns] | None = None
 
 
@@ -69,7 +70,7 @@ class Sandbox:
         """
         absolute = [os.path.abspath(os.path.join(self._store.project.input, path)) for path in paths]
         with self._editing("register", self._display) as edit:
-            registered = register_files(self._store, edit.build_many, edit.state, absolute, warehouse)
+            registered = register_files(edit.jobs, edit.state, absolute, warehouse)
         if strict and registered.refused:
             raise InputError("\n".join(registered.refused))
         return registered
@@ -78,8 +79,8 @@ class Sandbox:
         """Raises RulesError, before any data is read, if a rule is bad. A file that fails is KO in the result."""
         check_stage(to)
         with self._logged(f"run to {to}") as edit:
-            rules = sound_rules(self._store, edit.build_many)
-            Runner(self._store, edit.build_many, rules, self.name).run(edit.state, to)
+            rules = sound_rules(edit.jobs, edit.state)
+            Runner(edit.jobs, rules, self.name).run(edit.state, to)
             if to != "register":
                 edit.columns = {
                     name: [list(pair) for pair in table.columns.items()]
@@ -128,14 +129,12 @@ class Sandbox:
 
     def download(self, stage: str, folder: str | os.PathLike[str], files: Iterable[str] | None = None) -> list[str]:
         """Write each of `datasets` as CSV, or for `register` the files themselves. Returns the paths."""
-        from accel.intake.downloading import download_stage
-
         check_stage(stage)
         known = self._read().files
         chosen = self._chosen(known, known if files is None else files)
         if not any((step := file.step(stage)) and step.ok for file in chosen):
             raise UserError(f"No file has passed {stage} in sandbox {self.name}. Run to it, or mend what is KO.")
-        return download_stage(self._store, [file for file in chosen if file.steps[0].ok], stage, os.fspath(folder))
+        return _download(self._store, [file for file in chosen if file.steps[0].ok], stage, os.fspath(folder))
 
     def tables(self) -> dict[str, Dataset]:
         """By MODEL.TABLE. Each is also the table @SANDBOX.MODEL.TABLE."""
@@ -178,37 +177,48 @@ class Sandbox:
             urd = cache(
                 lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), display)
             )
-            edit = _Edit(self._read(), lambda calls: urd().try_many(calls))
+            freshness = stack.enter_context(freshness_now(store))
+            edit = _Edit(self._read(), Jobs(freshness, lambda calls: urd().try_many(calls)))
             earlier = set(edit.state.jobs)
             yield edit
-            changes = [] if edit.columns is None else self._remake_tables(edit, edit.columns)
+            # Each table's job, or None for one that is to go.
+            changes: dict[str, str | None] = {}
+            if edit.columns is not None:
+                changes = dict.fromkeys(edit.state.tables)
+                remake_tables(edit.jobs, edit.state, edit.columns)
+                changes |= {name: table.job for name, table in edit.state.tables.items()}
             with database.writing() as transaction:
                 jobs = edit.state.jobs
                 require_jobs(transaction, set(jobs) - earlier, f"Sandbox {self.name}")
-                for name, job in changes:
+                for name, job in changes.items():
                     notes = {"who": "intake", "why": why}
                     change = tables.Change(table=f"{self.name}.{name}", dataset=job, expected=None, notes=notes)
                     tables.apply(transaction, store, change)
                 if jobs or earlier:
                     sandboxes.put(transaction, {"name": self.name, "jobs": jobs, "state": edit.state.packed()})
 
-    def _remake_tables(self, edit: _Edit, wanted: Mapping[str, Columns]) -> list[tuple[str, str | None]]:
-        """Each table's job, or None for one that is to go."""
-        state, store = edit.state, self._store
-        mapped = [step for _, file in sorted(state.files.items()) if (step := file.step("map"))]
-        keys: dict[str, str] = {}
-        calls: list[Call] = []
-        for name, columns in wanted.items():
-            steps = [step for step in mapped if name in step.datasets]
-            key, known = hash_record("table", [columns, [step.key for step in steps]]), state.tables.get(name)
-            if not (known and known.key == key and store.is_reusable(known.job)):
-                sources = [Dataset(step.datasets[name], store=store) for step in steps]
-                calls.append(("intake.table", {"name": f"table:{name}", "columns": columns, "sources": sources}))
-                keys[name] = key
-        for (name, key), job in zip(keys.items(), edit.build_many(calls) if calls else [], strict=True):
-            if isinstance(job, JobError):
-                raise job
-            state.tables[name] = TableState(columns=wanted[name], key=key, job=str(job))
-        gone = [name for name in state.tables if name not in wanted]
-        state.tables = {name: state.tables[name] for name in wanted}
-        return [*((name, None) for name in gone), *((name, table.job) for name, table in state.tables.items())]
+
+def _download(store: Store, files: Iterable[File], stage: str, folder: str) -> list[str]:
+    """Returns the paths. A file's name may come from an archive, so only its harmless characters are used."""
+    from accel.output.csv import CsvExport, CsvStyle
+
+    os.makedirs(folder, exist_ok=True)
+    paths: dict[str, str] = {}
+
+    def path_for(name: str, ending: str) -> str:
+        stem = re.sub(r"[^\w.+ -]", "_", name).encode()[-_LONGEST_STEM_BYTES:].decode(errors="ignore")
+        stem, suffix = os.path.splitext(stem) if stage == "register" else (stem.removesuffix(".csv"), ending)
+        chosen, number = stem + suffix, 1
+        while chosen.casefold() in paths:
+            chosen = f"{stem}-{(number := number + 1)}{suffix}"
+        return paths.setdefault(chosen.casefold(), os.path.join(folder, chosen))
+
+    for file in files:
+        if not (step := file.step(stage)):
+            continue
+        if stage == "register":
+            shutil.copyfile(f"{store.job_path(str(step.job))}/{file.member}", path_for(file.name, ""))
+        for role, dataset in step.datasets.items():
+            with open(path_for(file.name, ".csv" if role == DEFAULT else f".{role}.csv"), "wb") as target:
+                target.writelines(CsvExport([Dataset(dataset, store=store)], CsvStyle()).chunks())
+    return list(paths.values())

@@ -12,15 +12,17 @@ STAGES = ("register", "load", "restructure", "control", "filter", "map")
 RECOGNISE = "recognise"
 STEPS = (STAGES[0], RECOGNISE, *STAGES[1:])
 
+# [name, type] for each.
+Columns = Sequence[Sequence[str]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One stage of one file. `key` covers all that decided it. `datasets` are ids by role or table.
+    """One stage of one file. `datasets` are ids by role or table.
 
     A stage with no rules has no job, and passes on the rows before it.
     """
 
-    key: str = ""
     job: str | None = None
     ok: bool = True
     message: str = ""
@@ -76,34 +78,39 @@ class File:
 
 @dataclass(frozen=True, kw_only=True)
 class TableState:
-    """`columns` are [name, type]. `key` covers them and the files' rows."""
-
-    columns: Sequence[Sequence[str]]
-    key: str
+    columns: Columns
     job: str
 
 
 @dataclass
 class State:
-    """Tables go by MODEL.TABLE."""
+    """Tables go by MODEL.TABLE. `check` is the job that last tried the rules."""
 
     files: dict[str, File]
     tables: dict[str, TableState]
+    check: str | None
 
     def packed(self) -> dict[str, Any]:
         files = [vars(file) | {"steps": list(map(vars, file.steps))} for _, file in sorted(self.files.items())]
-        return {"files": files, "tables": {name: vars(table) for name, table in self.tables.items()}}
+        tables = {name: vars(table) for name, table in self.tables.items()}
+        return {"files": files, "tables": tables, "check": self.check}
 
     @classmethod
     def unpacked(cls, packed: Mapping[str, Any]) -> Self:
-        files = (File(**file | {"steps": [Step(**step) for step in file["steps"]]}) for file in packed.get("files", ()))
-        tables = {name: TableState(**table) for name, table in packed.get("tables", {}).items()}
-        return cls({file.name: file for file in files}, tables)
+        def known(stored: Mapping[str, Any]) -> dict[str, Any]:
+            # In format 1, steps and tables may have a `key`, which nothing reads.
+            return {name: value for name, value in stored.items() if name != "key"}
+
+        files = [
+            File(**it | {"steps": [Step(**known(step)) for step in it["steps"]]}) for it in packed.get("files", ())
+        ]
+        tables = {name: TableState(**known(table)) for name, table in packed.get("tables", {}).items()}
+        return cls({file.name: file for file in files}, tables, packed.get("check"))
 
     @property
     def jobs(self) -> list[str]:
-        steps = {step.job for file in self.files.values() for step in file.steps if step.job}
-        return sorted(steps.union(table.job for table in self.tables.values()))
+        steps = (step.job for file in self.files.values() for step in file.steps)
+        return sorted(filter(None, {self.check, *steps, *(table.job for table in self.tables.values())}))
 
 
 def check_stage(stage: str) -> str:

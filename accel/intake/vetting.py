@@ -1,39 +1,31 @@
 """Finding all that is wrong with the rules, each fault with its place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from accel.base.errors import AccelError, JobError
-from accel.daemon.address import stamp
-from accel.identity.hashing import hash_record
-from accel.intake.jobs import BuildMany
-from accel.intake.reading import read_rules
-from accel.intake.rules import Model, Place, Problem, Rules, RulesError, Ruleset
-from accel.intake.stage_rules import mapped_tables, rules_digest, with_lookup
-from accel.intake.steps.references import key_column, without_braces
+from accel.base.errors import AccelError
+from accel.intake.jobs import Jobs
+from accel.intake.reading import read_rules, with_lookup
+from accel.intake.rules import Model, Place, Problem, Rules, RulesError, Ruleset, key_column, without_braces
+from accel.intake.state import State
+from accel.jobs.job import Job
 from accel.store.store import Store
-from accel.urd.database import Database
-from accel.urd.notes import read_note, write_note
 
 
 def check(store: Store, rules: Rules | None = None) -> list[Problem]:
     """All that is wrong with the project's rules, or with these. No file is read."""
-    from accel.intake.steps.checking import faults_in
+    from accel.intake.steps.a_check import faults_in
 
     trials = _Trials(store, rules or read_rules(store))
-    return trials.problems_given(faults_in(store, trials.listed))
+    return trials.problems_given(faults_in(trials.listed))
 
 
-def sound_rules(store: Store, build_many: BuildMany) -> Rules:
+def sound_rules(jobs: Jobs, state: State) -> Rules:
     """The project's rules, or RulesError. They are tried in a job, where DuckDB and Arrow are loaded already."""
-    trials, database = _Trials(store, rules := read_rules(store)), Database.open(store.project.urd)
-    key = hash_record("faults", [stamp(store.project), rules_digest(trials.listed)])
-    # With the note, a run that has nothing to do needs no daemon.
-    if (faults := read_note(database, key)) is None:
-        (job,) = build_many([("intake.check", {"name": "check", "trials": trials.listed})])
-        if isinstance(job, JobError):
-            raise job
-        write_note(database, key, faults := job.json_load())
+    trials = _Trials(jobs.store, rules := read_rules(jobs.store))
+    if not jobs.holds(state.check, options := {"trials": trials.listed}):
+        (state.check,) = jobs.build("intake.check", {"check": options})
+    faults = Job(str(state.check), store=jobs.store).json_load()
     if problems := trials.problems_given(faults):
         raise RulesError(problems)
     return rules
@@ -54,8 +46,12 @@ class _Trials:
                 if model := rules.models.get(norm.model):
                     self._add_mapping(ruleset, model)
 
-    def problems_given(self, faults: Iterable[str | None]) -> list[Problem]:
-        found = (Problem(place, cause) for place, cause in zip(self._places, faults, strict=True) if cause)
+    def problems_given(self, faults: Iterable[Mapping[str, str] | None]) -> list[Problem]:
+        found = (
+            Problem(place / fault["key"] if fault["key"] else place, fault["cause"])
+            for place, fault in zip(self._places, faults, strict=True)
+            if fault
+        )
         return list(dict.fromkeys([*self._problems, *found]))
 
     def _add(self, place: Place, *trial: Any) -> None:
@@ -71,7 +67,7 @@ class _Trials:
             try:
                 self._add(place, "control", with_lookup(self._store, rule))
             except AccelError as error:
-                self._problems.append(Problem(place, str(error)))
+                self._problems.append(Problem(place / "values_from", str(error)))
         if ruleset.filter:
             self._add(ruleset.filter.place, "filter", ruleset.filter.text)
 
@@ -84,7 +80,7 @@ class _Trials:
                 if name in table.automatic and resolved(sql.text) != resolved(table.automatic[name]):
                     cause = f"Intake fills in this field. Write {table.automatic[name]}, or leave it out."
                     self._problems.append(Problem(sql.place, cause))
-        mapped = mapped_tables(model, ruleset)
+        mapped = ruleset.mapped_tables(model)
         for table, expressions in mapped:
             keys = [key_column(other.name) for other, _ in mapped if other.name in table.refers_to]
             for name in (name for name in expressions if name not in table.automatic):

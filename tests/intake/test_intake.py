@@ -2,20 +2,25 @@ import filecmp
 import gzip
 import io
 import random
+import re
 import tarfile
 import zipfile
 from datetime import date
 from decimal import Decimal
+from functools import partial
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from intake_projects import Intake
 
 from accel.base.errors import InputError, UserError
-from accel.intake import RulesError, check, read_rules, sandbox_names
+from accel.daemon.address import connect
+from accel.intake import RulesError, Sandbox, check, read_rules, sandbox_names
 from accel.readers import archives
-from accel.readers.compression import Source
-from accel.readers.csv.pieces import PIECE_BYTES
+from accel.readers.chunks import CHUNK_BYTES
+from accel.readers.files import InputFile
 
 TEXT = 't = { a = "text" }'
 COPY = 'map.a = "{v_a}"'
@@ -81,7 +86,7 @@ def test_an_archive_past_a_limit_is_refused(tmp_path, monkeypatch, pack):
         for data in [pack(members), *([gzip.compress(members["a"])] if len(members) == 1 else [])]:
             (tmp_path / "file").write_bytes(data)
             with pytest.raises(InputError, match=cause):
-                [list(chunks) for _, chunks in archives.members_of(Source.of_file(str(tmp_path / "file")))]
+                [list(chunks) for _, chunks in archives.members_of(InputFile.at(str(tmp_path / "file")))]
 
 
 NORMS = """
@@ -196,44 +201,81 @@ def test_many_small_files_share_jobs_and_still_fail_alone(intake):
     assert intake.rows("t", "a") == [(n,) for n in range(24)]
 
 
-FRAIL_MAP = """
+FRAIL = """
 import os, signal
-import duckdb  # Then each job starts with it loaded.
+from accel.intake.steps.files import attempt
 from accel.sql.connection import Connection
-from accel.intake.steps import a_map
-from accel.intake.steps import mapping
 
-options = {"files": list, "rules": None}
+options = {"files": list, "stage": str, "rules": None}
 
-def synthesis(job):
-    run = mapping._Mapper.run
-    def frail(mapper, *given):
-        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f03":
-            os.kill(os.getpid(), signal.SIGKILL)
-        if os.environ.get("SHORT_OF_MEMORY") and mapper._link.filename == "W_f06":
-            mapper._bench.connection.rows("SELECT list(range) FROM range(100_000_000)")
-        return run(mapper, *given)
-    mapping._Mapper.run, a_map.options = frail, options
-    mapping.Workbench.connection = Connection(threads=1, memory_mb=16)
-    a_map.synthesis(job)
+def synthesis():
+    if options.files[0]["name"] != "W_f06":
+        os.kill(os.getpid(), signal.SIGKILL)
+    with Connection(threads=1, memory_mb=16) as connection:
+        attempt(lambda file: connection.rows("SELECT list(range) FROM range(100_000_000)"), options.files[0])
 """
 
 
+class FrailUrd:
+    """A job that is to map one of two files is killed, or runs out of memory."""
+
+    def __init__(self, urd):
+        self.urd = urd
+
+    def try_many(self, calls):
+        def is_doomed(options):
+            return options.get("stage") == "map" and any(it["name"] in ("W_f03", "W_f06") for it in options["files"])
+
+        return self.urd.try_many(("frail" if is_doomed(given["options"]) else name, given) for name, given in calls)
+
+
 def test_a_job_that_crashes_makes_only_its_file_ko_and_is_tried_again(intake, monkeypatch, request):
-    request.addfinalizer(intake.project.method("frail_map", FRAIL_MAP).unlink)
-    monkeypatch.setattr("accel.intake.jobs._method", lambda step: "frail_map" if step == "map" else f"intake.{step}")
+    request.addfinalizer(intake.project.method("frail", FRAIL).unlink)
     monkeypatch.setattr("accel.intake.jobs._MOST_ALONE", 4)
     intake.norm(TEXT, COPY)
     intake.add(**{f"f{n:02}": f"a\n{n}\n" for n in range(8)})
-    monkeypatch.setenv("SHORT_OF_MEMORY", "yes")
-    failed = {name: file.message for name, file in intake.run().items() if file.state == "KO"}
+    frail = Sandbox(intake.box.name, store=intake.project.store, urd=FrailUrd(intake.project.urd))
+    failed = {name: file.message for name, file in intake.run(box=frail).items() if file.state == "KO"}
     assert list(failed) == ["W_f03", "W_f06"]
     assert "W_f03" in failed["W_f03"] and "killed" in failed["W_f03"] and "Out of Memory" in failed["W_f06"]
     assert len(intake.rows("t")) == 6
-    monkeypatch.delenv("SHORT_OF_MEMORY")
     intake.run()
     assert intake.made == ["map:W_f03", "map:W_f06", "table:m.t"]
     assert len(intake.rows("t")) == 8
+
+
+def test_a_users_method_replaces_none_of_intakes(intake, request):
+    names = "stage", "intake_stage", "intake_map", "intake_register"
+    for name in names:
+        request.addfinalizer(intake.project.method(name, "def synthesis():\n    raise ValueError").unlink)
+    intake.norm(TEXT, COPY)
+    intake.add(f="a\nmine\n")
+    intake.run()
+    assert intake.rows("t", "a") == [("mine",)]
+    listed = re.findall(r"(?m)^ *(\S*(?:intake|stage|register)\S*)", intake.project.ax("method").out)
+    assert sorted(listed) == sorted(names)
+
+
+def test_a_run_with_nothing_to_do_needs_no_daemon_until_a_setting_changes(project):
+    intake = Intake(project)
+    intake.norm(TEXT, COPY)
+    intake.add(f=b"a\ncaf\xe9 \xa4\n")
+    project.write("accel.toml", 'slices = 2\nencodings = ["utf-8", "iso-8859-1"]\n')
+    run = partial(project.ax, "intake", "run", "-s", intake.box.name)
+    run()
+    project.ax("server", "stop")
+    assert run().lines == [] and connect(project.store.project) is None
+    project.write("accel.toml", 'slices = 2\nencodings = ["utf-8", "iso-8859-15"]\n')
+    run()
+    assert intake.rows("t", "a") == [("café €",)]
+
+
+def test_a_readers_advice_is_worded_as_rules_spell_it(intake):
+    intake.norm(TEXT, COPY)
+    intake.add(short="a,b\n1,2\n3,4\n5,6,7\n8,9\n", book=workbook())
+    files = intake.run()
+    assert "load.allow_bad = true" in files["W_short"].message
+    assert 'load.format = "excel"' in files["W_book"].message
 
 
 def test_a_value_that_does_not_fit_its_field_is_an_error(intake):
@@ -343,6 +385,11 @@ def workbook():
     return data.getvalue()
 
 
+def parquet():
+    pq.write_table(pa.table({"A": ["x", "é"], "B": [1, None]}), data := io.BytesIO())
+    return data.getvalue()
+
+
 @pytest.mark.parametrize(
     ("load", "content", "first"),
     [
@@ -352,8 +399,10 @@ def workbook():
         ('format = "key-value", separator = ",", hierarchy = { p = ["a", "q"], q = ["b"] }', "a,x\nb,1\na,é", "a,x"),
         ('format = "csv"', "A\tB\nx\t1\né\t\n".encode("utf-16"), "A_B"),
         ('encoding = "ISO-8859-1"', "\ufeffA;B\nx;1\né;\n", "A;B"),
+        ('format = "json"', '{"a": "x", "b": 1}\n{"a": "é"}\n', "{%1}"),
+        ('format = "parquet"', parquet(), "x;1"),
     ],
-    ids=["fixed", "excel", "keyvalue", "hierarchy", "utf-16", "marked"],
+    ids=["fixed", "excel", "keyvalue", "hierarchy", "utf-16", "marked", "json", "parquet"],
 )
 def test_every_format_gives_the_same_rows(intake, load, content, first):
     match = f"SELECT 1 FROM alias_table WHERE id_ligne = 0 AND ligne LIKE '{first}'"
@@ -375,10 +424,10 @@ def test_every_format_gives_the_same_rows(intake, load, content, first):
         ('filter = "{v_a}"', "[0].filter", "not true or false"),
         ('filtre = "true"', "[0].filtre", "Did you mean 'filter'"),
         ('load.seperator = ";"', "[0].load.seperator", "Did you mean 'separator'"),
-        ('load.encoding = "utf-9"', "[0].load", "no encoding"),
+        ('load.encoding = "utf-9"', "[0].load.encoding", "no encoding"),
         ('load.format = "fixed"', "[0].load", "widths"),
         ('restructure.columns.x = "1 +"', "[0].restructure.columns.x", "syntax"),
-        ('control = [{ column = "{v_a}", pattern = "(" }]', "[0].control[0]", "missing )"),
+        ('control = [{ column = "{v_a}", pattern = "(" }]', "[0].control[0].pattern", "missing )"),
         ('control = [{ check = "{v_a} >" }]', "[0].control[0]", "syntax"),
         ('valid_from = "soon"', "[0].valid_from", "must be a date"),
         ("valid_to = 2021-01-01\n[[norms.N.rulesets]]\nvalid_from = 2021-01-01", "[1]", "overlaps"),
@@ -426,7 +475,7 @@ def test_a_sandbox_outlives_gc_and_the_loss_of_urd(project):
 
 
 def test_a_file_of_several_parts_keeps_its_keys(intake, tmp_path):
-    rows = 2 * PIECE_BYTES // 1000
+    rows = 2 * CHUNK_BYTES // 1000
     lines = [f"{n},{n % 3},{'x' * 1000}\n" for n in range(rows)]
     fields = 't = { n = "int", id_kind = "bigint" }\nkind = { k = "int" }'
     intake.norm(fields, 'filter = "{id} % 2 = 0"\nmap = { n = "{v_n}", k = "{v_k}" }')

@@ -10,6 +10,8 @@ from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables
 from accel.intake.editing.norms import BY_STAGE, Norms, Rulesets
 from accel.intake.editing.sheets import RejectedError
+from accel.readers.formats import FORMATS, Format, Option
+from accel.readers.headings import BadOption
 
 RULES = """\
 # The zoo's rules.
@@ -302,6 +304,20 @@ def test_any_layout_can_be_edited(edit, text):
     assert "# c" in edit.text
 
 
+def test_a_format_in_the_registry_can_be_chosen_with_its_own_options(edit, monkeypatch):
+    def opener(options):
+        if options["depth"] > 9:
+            raise BadOption("depth", "That is too deep.")
+
+    added = Format(name="new_kind", description="new", opener=opener, options={"depth": Option(int, 0)})
+    monkeypatch.setitem(FORMATS, added.name, added)
+    with pytest.raises(RejectedError) as refused:
+        edit("load").save("", {"format": "new_kind", "depth": "10"})
+    assert refused.value.causes == {"depth": "That is too deep."}
+    edit("load").save("", {"format": "new_kind", "depth": "2"})
+    assert edit.ruleset()["load"] == {"format": "new_kind", "depth": 2}
+
+
 def test_a_control_rules_fault_is_not_called_the_first_rules(edit):
     edit.path.write_text(RULES.replace("[1, 9]", '"long"'))
-    assert str(*check(edit.store)).startswith("intake/zoo.toml: norms.OLD.rulesets[0].control[1]: length must be")
+    assert str(*check(edit.store)).startswith("intake/zoo.toml: norms.OLD.rulesets[0].control[1].length: length must")

@@ -11,7 +11,7 @@ from seeds import SEEDS
 
 from accel.identity.values import encode
 from accel.intake import check, read_rules
-from accel.intake.stage_rules import stage_rules
+from accel.intake.running import stage_rules
 
 MODEL = 'models.m = { t = { a = "text", id_u = "bigint" }, u = { b = { type = "numeric(5,2)", comment = "c" } } }\n'
 NORM = """

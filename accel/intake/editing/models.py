@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from accel.base.errors import UserError
 from accel.intake.editing.drafts import Draft
 from accel.intake.editing.sheets import COMMENT, Input, RejectedError, Sheet, Texts
+from accel.intake.reading import check_name
 from accel.intake.rules import FOLDER, Model, Place, RulesError
-from accel.intake.shapes import check_name
 
 _NEW_MODELS = Place(f"{FOLDER}/models.toml", ("models",))
 _NAME = Input("name", "Name", required=True, hint="Lower-case letters, digits and _")

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 from accel.intake.editing.drafts import Draft
 from accel.intake.editing.sheets import ACTIVE, COMMENT, Input, RejectedError, Sheet, Texts, flag
+from accel.intake.reading import load_keys
 from accel.intake.rules import FOLDER, Norm, Place, Ruleset
-from accel.intake.shapes import LOAD
 from accel.ops.rules import KINDS
+from accel.readers.formats import FORMATS
 
 _NEW_NORMS = Place(f"{FOLDER}/norms.toml", ("norms",))
 
@@ -75,6 +76,7 @@ class Rulesets(Sheet):
         return self._merge(end if entry is None else self.places[entry], changes)
 
 
+# In the order that they are shown. An option that is not listed here gets a plain input after these.
 _LOAD_OPTIONS = (
     Input("separator", "Separator", "characters", r"Such as ; or \t"),
     Input("encoding", "Encoding", suggestions=("UTF-8", "ISO-8859-1", "Windows-1252", "UTF-16")),
@@ -98,15 +100,22 @@ _LOAD_OPTIONS = (
 )
 
 
+def _load_inputs() -> list[Input]:
+    keys = {name: load_keys(name) for name in FORMATS}
+    inputs = {it.key: it for it in _LOAD_OPTIONS}
+    for key, kind in (pair for shape in keys.values() for pair in shape.items() if pair[0] != "format"):
+        label = key.replace("_", " ").capitalize()
+        plain = flag(key, label) if kind is bool else Input(key, label, "text" if kind is str else "value")
+        inputs.setdefault(key, plain)
+    return [replace(it, formats=[name for name in keys if it.key in keys[name]]) for it in inputs.values()]
+
+
 class Load(Sheet):
     noun = "load rule"
-    inputs = (
-        Input("format", "Format", default="csv", choices=list(LOAD)),
-        *(replace(it, formats=[name for name in LOAD if it.key in LOAD[name]]) for it in _LOAD_OPTIONS),
-    )
 
     def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
         super().__init__(draft)
+        self.inputs = (Input("format", "Format", default="csv", choices=list(FORMATS)), *_load_inputs())
         self._list("", ruleset.place / "load", ruleset.load)
 
     def _inputs_for(self, typed: Texts) -> Sequence[Input]:
@@ -179,6 +188,7 @@ class Controls(Sheet):
         Input("values_column", "Column to look in", hint="For values_from"),
     )
     main_input = "argument"
+    written_by: ClassVar[Texts] = dict.fromkeys(KINDS, "argument")
 
     def __init__(self, draft: Draft, norm: Norm, ruleset: Ruleset) -> None:
         super().__init__(draft)

@@ -1,6 +1,5 @@
 """What all parts of the rules have in common when they are edited: entries, each with the same inputs."""
 
-import re
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -92,10 +91,8 @@ class Input:
         return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def flag(key: str, label: str, default: str = "", formats: Sequence[str] = ()) -> Input:
-    return Input(
-        key, label, "flag", default=default, choices=["yes", "no"] if default else ["", "yes", "no"], formats=formats
-    )
+def flag(key: str, label: str, default: str = "") -> Input:
+    return Input(key, label, "flag", default=default, choices=["yes", "no"] if default else ["", "yes", "no"])
 
 
 ACTIVE = flag("active", "Active", "yes")
@@ -111,6 +108,8 @@ class Sheet(ABC):
     inputs: Sequence[Input]
     # The input that takes the blame for a fault of the entry as a whole.
     main_input = ""
+    # The input behind each key of the file that has none of its own name.
+    written_by: ClassVar[Texts] = {}
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
@@ -191,9 +190,8 @@ class Sheet(ABC):
             return None
         steps, keys = list(map(str, problem.place.key[len(place.key) :])), [field.key for field in self.inputs]
         if not steps:
-            named = (key for key in keys if re.match(rf"(There is no )?{re.escape(key)}\b", problem.cause))
-            return next(named, self.main_input)
-        return next((key for key in (".".join(steps), steps[0]) if key in keys), None)
+            return self.main_input
+        return next((key for key in (".".join(steps), steps[0]) if key in keys), self.written_by.get(steps[0]))
 
 
 class Files(Sheet):

@@ -3,13 +3,13 @@
 Each result is read back, and must mean exactly what was asked for.
 """
 
-import os
 import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 import tomlkit
@@ -44,7 +44,8 @@ def with_value(text: str, key: Key, value: Any) -> str:
     if not (lost := _comments(text) - _comments(edited)):
         return edited
     lines = "".join(f"{comment}\n" for comment in lost.elements())
-    start = os.path.commonprefix([text, edited]).rfind("\n") + 1
+    unchanged = takewhile(lambda pair: pair[0] == pair[1], zip(text.split("\n"), edited.split("\n"), strict=False))
+    start = sum(len(line) + 1 for line, _ in unchanged)
     in_place = edited[:start] + lines + edited[start:]
     return in_place if _means(in_place, tomllib.loads(edited)) else edited + lines
 

@@ -1,14 +1,20 @@
-"""Doing one stage for each of a job's files. A file that fails is KO in the result, and the job succeeds."""
+"""What the steps have in common: each file's outcome, and the columns that number its rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import accumulate
 from typing import Any
 
-from accel.base.errors import AccelError, BuildError, ServerError, StoreError
-from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
-from accel.runtime.running_job import RunningJob
+import pyarrow as pa
 
+from accel.base.errors import AccelError, BuildError, InputError, ServerError, StoreError
+from accel.base.parallel import ordered_map
+from accel.datasets.manifest import DEFAULT, Column, Manifest, pack_columns, unpack_columns
+from accel.datasets.parts import Part, columns_over
+from accel.runtime.running_job import RunningJob
+from accel.sql.connection import ShortageError
+
+# An entry of a job's option `files`.
 File = Mapping[str, Any]
 
 
@@ -21,36 +27,23 @@ class Done:
     facts: Mapping[str, Any] = field(default_factory=dict)
 
 
-def for_each(job: RunningJob, files: Sequence[File], work: Callable[[File], Done], rules: Any = None) -> None:
-    """result.json has an outcome for each file. With several files, a dataset's name starts with its file's place.
-
-    `rules` are all that `work` depends on besides the file. With them, an outcome is remembered for other jobs.
-    """
-    outcomes = []
-    for place, file in enumerate(files):
-        attempt = partial(_attempt, work, file)
-        content = {**file, "content": None, "source": file["source"].digest if "source" in file else None}
-        outcome = attempt() if rules is None else job.memoise("file", [content, rules], attempt)
-        names = {role: _dataset_name(role, place if len(files) > 1 else None) for role in outcome["datasets"]}
-        for role, packed in outcome["datasets"].items():
-            job.add_dataset(Manifest(**packed | {"columns": unpack_columns(packed["columns"])}), names[role])
-        outcomes.append(outcome | {"datasets": names})
-        if len(files) > 1:
-            job.progress(place + 1, len(files), "files")
-    job.json_save(outcomes)
+Work = Callable[[File], Done]
 
 
-def _attempt(work: Callable[[File], Done], file: File) -> dict[str, Any]:
+def attempt(work: Work, file: File) -> dict[str, Any]:
+    """The file's outcome as plain data. What says nothing about the file fails the job, and so is not remembered."""
     try:
         done = work(file)
     except (StoreError, ServerError):
-        # These say nothing about the file, so they must not be remembered as its outcome.
         raise
     except AccelError as error:
         if shortage := _shortage_behind(error):
             raise BuildError(shortage) from None
-        message = str(error) if file.get("name", "") in str(error) else f"{file['name']}: {error}"
-        return {"ok": False, "message": message, "datasets": {}, "facts": {}}
+        # An InputError is about a file, and names it. Others know at most a rule.
+        if not (isinstance(error, InputError) or error.place.startswith(file["name"])):
+            error.within(file["name"])
+        # By now, a remedy that still has a setting is one that rules cannot give.
+        return {"ok": False, "message": error.worded(lambda _: None), "datasets": {}, "facts": {}}
     datasets = {
         role: {key: getattr(manifest, key) for key in ("rows", "filename", "details", "lines")}
         | {"columns": pack_columns(manifest.columns)}
@@ -59,11 +52,38 @@ def _attempt(work: Callable[[File], Done], file: File) -> dict[str, Any]:
     return {"ok": True, "message": done.message, "datasets": datasets, "facts": done.facts}
 
 
+def save_outcomes(job: RunningJob, files: Sequence[File], outcome_of: Callable[[File], Mapping[str, Any]]) -> None:
+    """result.json has one for each file. With several files, a dataset's name starts with its file's place."""
+    outcomes = []
+    for place, file in enumerate(files):
+        outcome = outcome_of(file)
+        names = {role: _dataset_name(role, place if len(files) > 1 else None) for role in outcome["datasets"]}
+        for role, packed in outcome["datasets"].items():
+            job.add_dataset(Manifest(**packed | {"columns": unpack_columns(packed["columns"])}), names[role])
+        outcomes.append({**outcome, "datasets": names})
+        if len(files) > 1:
+            job.progress(place + 1, len(files), "files")
+    job.json_save(outcomes)
+
+
+def numbered(job: RunningJob, sizes: Sequence[int], constants: Mapping[str, str]) -> list[Column]:
+    """The column `id`, which counts from 1, and then the constant ones, in parts of these sizes."""
+    same = {name: pa.repeat(value, max(sizes, default=0)) for name, value in constants.items()}
+
+    def write(span: tuple[int, int]) -> Part:
+        start, size = span
+        columns = {name: values[:size] for name, values in same.items()}
+        return job.write_part(pa.table({"id": pa.arange(start, start + size), **columns}))
+
+    spans = zip(accumulate(sizes, initial=1), sizes, strict=False)
+    return columns_over(ordered_map(write, spans), {"id": "int64", **dict.fromkeys(constants, "unicode")})
+
+
 def _shortage_behind(error: BaseException | None) -> str:
-    """A lack of memory or of disk says nothing about the file either. DuckDB's come as several types."""
+    """A lack of memory or of disk, which may have been raised again as the fault of a rule or a row."""
     while error:
-        if isinstance(error, MemoryError) or str(error).startswith(("Out of Memory Error", "IO Error")):
-            return str(error).partition("\n")[0] or "Out of memory."
+        if isinstance(error, ShortageError | MemoryError):
+            return error.cause if isinstance(error, ShortageError) else "Out of memory."
         error = error.__context__
     return ""
 

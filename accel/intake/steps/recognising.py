@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from accel.base.errors import InputError
 from accel.convert.texts import as_texts
-from accel.readers.compression import Source, open_content
-from accel.readers.decoding import Encoding, Text
-from accel.readers.headings import HeadingOptions
-from accel.readers.signatures import is_workbook
-from accel.readers.text_lines import lines_in
-from accel.readers.workbooks import open_sheet
+from accel.intake.steps.files import Done, File, Work
+from accel.ops.workbench import Workbench
+from accel.readers.decoding import Encoding, text_lines
+from accel.readers.files import InputFile
+from accel.readers.formats import FORMATS, Context, recognised
+from accel.runtime.running_job import RunningJob
 from accel.sql import syntax
 from accel.sql.connection import Connection, SqlError
 from accel.sql.postgres import translated_query
@@ -26,7 +26,18 @@ from accel.sql.spelling import without_semicolons
 _TABLE = "alias_table"
 _SCHEMA = pa.schema({"id_source": pa.string(), "id_ligne": pa.int64(), "ligne": pa.string()})
 _BATCH_LINES = 1 << 13
+_EVERY_ROW = {"sheet": 1, "skip_lines": 0, "label_lines": 0, "totals": False}
 _COUNTS_ROWS = re.compile("count|sum|list|agg|histogram|product|group_concat|entropy")
+
+
+def recognise(job: RunningJob, bench: Workbench, norms: Mapping[str, Mapping[str, str]]) -> Work:
+    """`norms` has `match` and `validity` for each name."""
+    recogniser = _Recogniser(bench.connection, norms, Context(job.setting("encodings"), job.scratch_folder()))
+
+    def work(file: File) -> Done:
+        return Done(facts=recogniser.recognise(InputFile.at(file["content"].filename(), file["name"])))
+
+    return work
 
 
 @dataclass(frozen=True)
@@ -99,18 +110,16 @@ def _is_sealed(node: syntax.Node) -> bool:
     return reads_table and all(len(inner.get("column_names", ())) < 2 for inner in syntax.nodes(node))
 
 
-class Recogniser:
-    """`norms` has `match` and `validity` for each name."""
-
-    def __init__(self, connection: Connection, norms: Mapping[str, Mapping[str, str]], encodings: list[str]) -> None:
-        self._connection, self._encodings = connection, encodings
+class _Recogniser:
+    def __init__(self, connection: Connection, norms: Mapping[str, Mapping[str, str]], context: Context) -> None:
+        self._connection, self._context = connection, context
         self._constant_answer = cache(connection.rows)
         self._queries = {
             key: {name: line_query(connection, norm[key], validity=key == "validity") for name, norm in norms.items()}
             for key in ("match", "validity")
         }
 
-    def recognise(self, source: Source) -> dict[str, str]:
+    def recognise(self, source: InputFile) -> dict[str, str]:
         """The file's `norm` and `validity`."""
         head = self._head(source)
         if not head.num_rows:
@@ -130,11 +139,11 @@ class Recogniser:
             )
         return {"norm": matching[0], "validity": day}
 
-    def _head(self, source: Source) -> pa.Table:
+    def _head(self, source: InputFile) -> pa.Table:
         bounds = [query.lines for queries in self._queries.values() for query in queries.values()]
         return pa.concat_tables([_SCHEMA.empty_table(), *self._batches(source, max(filter(None, bounds), default=1))])
 
-    def _ask(self, key: str, norm: str, source: Source) -> list[tuple[Any, ...]]:
+    def _ask(self, key: str, norm: str, source: InputFile) -> list[tuple[Any, ...]]:
         query = self._queries[key][norm]
         try:
             if query.lines is not None:
@@ -143,10 +152,10 @@ class Recogniser:
                 twin.add_view(_TABLE, f"FROM {twin.add_stream(_SCHEMA, lambda: self._batches(source, None))}")
                 return twin.rows(query.select)
         except SqlError as error:
-            raise InputError(f"{source.name}: the {key} of norm {norm} fails: {error.brief}") from None
+            raise InputError(f"{source.name}: the {key} of norm {norm} fails: {error.unplaced()}") from None
 
-    def _batches(self, source: Source, most: int | None) -> Iterator[pa.Table]:
-        lines, done = islice(_lines(source, self._encodings), most), 0
+    def _batches(self, source: InputFile, most: int | None) -> Iterator[pa.Table]:
+        lines, done = islice(_lines(source, self._context), most), 0
         while some := list(islice(lines, _BATCH_LINES)):
             columns = [pa.repeat(source.name, len(some)), pa.arange(done, done + len(some)), some]
             yield pa.table(columns, schema=_SCHEMA)
@@ -161,34 +170,20 @@ def _iso_date(text: str | None) -> str | None:
         return None
 
 
-class _AnyEncoding(Encoding):
-    """A file in another encoding than the project's must still reach the norm that names it."""
-
-    def choose(self, source: str, data: bytearray, first: int) -> None:
-        try:
-            super().choose(source, data, first)
-        except InputError:
-            self.name = "utf-8"
-
-
-class _AnyText(Text):
-    def _check_start(self, head: bytearray) -> None:
-        """What a file is, is for the norms to say."""
-
-
-def _lines(source: Source, encodings: list[str]) -> Iterator[str]:
-    """A workbook's lines are the rows of its first sheet, with ';' between the cells."""
-    with source.open() as file:
-        head = file.read(1024)
-    if is_workbook(head) or (head.startswith(b"PK\x03\x04") and source.name.lower().endswith((".xlsx", ".xlsm"))):
-        try:
-            rows = open_sheet(source, 1, HeadingOptions(skip_lines=0, label_lines=0, totals=False)).whole.table
-        except InputError:
-            yield ""  # Its name may still match, and its norm may want another sheet.
-            return
-        for row in zip(*(as_texts(values).to_pylist() for values in rows.columns), strict=True):
-            yield ";".join(cell or "" for cell in row)
+def _lines(source: InputFile, context: Context) -> Iterator[str]:
+    """The lines of a file that is not text are its rows, with ';' between the cells. A workbook's are of sheet 1."""
+    if (found := recognised(source.head())) is None or found.is_plain_text:
+        # A file in another encoding than the project's must still reach the norm that names it.
+        lines = text_lines(source, Encoding(None, context.encodings, fallback="utf-8"))
+        yield from (line.decode(errors="replace") for line in lines)
         return
-    with open_content(source) as content:
-        text = _AnyText(source.name, content, _AnyEncoding(None, encodings), ())
-        yield from (line.decode(errors="replace") for line in lines_in(source.name, text))
+    # Some workbooks start like any other zip archive.
+    named = (it for it in FORMATS.values() if it.signature and source.name.lower().endswith(tuple(it.suffixes)))
+    try:
+        reader = (next(named, found) if found.name == "zip" else found).open(source, _EVERY_ROW, context)
+    except InputError:
+        yield ""  # Its name may still match, and its norm may want another sheet.
+        return
+    for table in reader.map(lambda batch: batch.table):
+        for row in zip(*(as_texts(values).to_pylist() for values in table.columns), strict=True):
+            yield ";".join(cell or "" for cell in row)

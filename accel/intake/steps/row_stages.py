@@ -1,59 +1,69 @@
 """Restructure, filter and control: `map` and `control` on one file's rows, with ARC's SQL."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from accel.datasets.dataset import Dataset
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from accel.datasets.manifest import DEFAULT
-from accel.intake.steps.blocks import emptied_columns
-from accel.intake.steps.files import Done, File, for_each
-from accel.intake.steps.references import by_content, duckdb_sql, without_braces
-from accel.ops.controlling import control_links
-from accel.ops.links import Links
-from accel.ops.mapping import MapPlan, plan_map, run_map
-from accel.ops.row_blocks import Workbench
+from accel.datasets.rows import StoredRows
+from accel.intake.rules import without_braces
+from accel.intake.steps.files import Done, File, Work
+from accel.ops.controlling import control_rows
+from accel.ops.mapping import plan_map, run_map
 from accel.ops.rules import read_rules
+from accel.ops.workbench import Workbench
 from accel.runtime.running_job import RunningJob
 from accel.sql.connection import Connection
-from accel.sql.expressions import RowFailure
-from accel.sql.views import Source
+from accel.sql.postgres import translated_expression
+from accel.sql.spelling import mentioned, only_name
 
 
-class _Forgetful:
-    """A job for steps that would memoise again what `for_each` does."""
-
-    def __init__(self, job: RunningJob) -> None:
-        self.write_part, self.progress, self.scratch_folder = job.write_part, job.progress, job.scratch_folder
-
-    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any:
-        return compute()
-
-
-def links_of(file: File) -> Links:
-    link: Dataset = file["source"]
-    return Links([link], [Source(link.store, link.manifest.columns, link.manifest.rows)])
-
-
-def compute_each(job: RunningJob, files: Sequence[File], columns: Mapping[str, str], where: str | None) -> None:
-    @cache
-    def plan(types: tuple[tuple[str, str], ...]) -> MapPlan:
-        expressions = {name: duckdb_sql(bench.connection, sql) for name, sql in columns.items()}
-        return plan_map(bench, dict(types), expressions, where and duckdb_sql(bench.connection, where))
+def restructure(job: RunningJob, bench: Workbench, columns: Sequence[Sequence[str]]) -> Work:
+    """`columns` are [name, SQL], in order."""
+    expressions = {name: duckdb_sql(bench.connection, sql) for name, sql in columns}
 
     def work(file: File) -> Done:
-        links = links_of(file)
-        (source,) = links.sources
-        try:
-            share = run_map(bench, plan(tuple(source.types.items())), source)
-        except RowFailure as failure:
-            raise failure.located(file["source"]) from None
-        kept = links.manifest([share])
-        emptied = emptied_columns(file["source"], kept, [without_braces(where)]) if where else {}
-        return Done(datasets={DEFAULT: kept}, facts={"emptied": emptied})
+        rows = StoredRows.of_link(file["source"])
+        return Done(datasets={DEFAULT: run_map(bench, plan_map(bench, rows.types, expressions, None), rows).manifest()})
 
-    with Workbench(job) as bench:
-        for_each(job, files, work, [list(columns.items()), where])
+    return work
+
+
+def keep_where(job: RunningJob, bench: Workbench, written: str) -> Work:
+    condition = duckdb_sql(bench.connection, written)
+
+    def work(file: File) -> Done:
+        rows = StoredRows.of_link(file["source"])
+        kept = run_map(bench, plan_map(bench, rows.types, {}, condition), rows)
+        emptied = _emptied_columns(rows, kept, [without_braces(written)])
+        return Done(datasets={DEFAULT: kept.manifest()}, facts={"emptied": emptied})
+
+    return work
+
+
+def control(job: RunningJob, bench: Workbench, written: Sequence[Mapping[str, Any]]) -> Work:
+    rules = [control_rule(bench.connection, rule) for rule in written]
+    excluding = [names_read(rule) for rule in rules if rule.get("action") == "exclude"]
+
+    def work(file: File) -> Done:
+        rows = StoredRows.of_link(file["source"])
+        outcome = control_rows(bench, rows, read_rules(rules, rows.types), remember=False)
+        notes = [f"Rule {name!r} is broken by {n:,} of {rows.count:,} rows." for name, n in outcome.broken.items() if n]
+        if excluded := rows.count - outcome.kept.count:
+            notes.append(f"Excluded: {excluded:,}.")
+        datasets = {DEFAULT: outcome.kept.manifest(), **({"bad": outcome.bad.manifest()} if outcome.bad.count else {})}
+        emptied = _emptied_columns(rows, outcome.kept, excluding)
+        return Done(datasets=datasets, message=" ".join(notes), facts={"emptied": emptied})
+
+    return work
+
+
+def duckdb_sql(connection: Connection, sql: str) -> str:
+    sql = without_braces(sql)
+    return sql if only_name(sql) else translated_expression(connection, sql)
 
 
 def control_rule(connection: Connection, written: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,20 +86,31 @@ def names_read(rule: Mapping[str, Any]) -> str:
     return " ".join(str(name) for names in given for name in (names if isinstance(names, list) else [names]))
 
 
-def control_each(job: RunningJob, files: Sequence[File], written: Sequence[Mapping[str, Any]]) -> None:
-    def work(file: File) -> Done:
-        links = links_of(file)
-        outcome = control_links(bench, links, read_rules(rules(), links.sources[0].types))
-        broken = [
-            f"Rule {name!r} is broken by {n:,} of {outcome.rows:,} rows." for name, n in outcome.broken.items() if n
-        ]
-        if excluded := outcome.rows - outcome.kept.rows:
-            broken.append(f"Excluded: {excluded:,}.")
-        bad = {"bad": outcome.bad} if outcome.bad.rows else {}
-        tests = (names_read(rule) for rule in rules() if rule.get("action") == "exclude")
-        emptied = emptied_columns(file["source"], outcome.kept, tests)
-        return Done(datasets={DEFAULT: outcome.kept, **bad}, message=" ".join(broken), facts={"emptied": emptied})
+def _emptied_columns(source: StoredRows, kept: StoredRows, rules: Iterable[str]) -> dict[str, str]:
+    """The columns of a nested file that lost all their rows to a rule about another block, which saw null on them.
 
-    with Workbench(_Forgetful(job)) as bench:
-        rules = cache(lambda: [control_rule(bench.connection, rule) for rule in written])
-        for_each(job, files, work, by_content(written))
+    Each comes with the column that the rule reads. A rule that names a counter has said what becomes of other blocks.
+    """
+    before, after = ({column.name: column for column in rows.columns} for rows in (source, kept))
+    counters = [name for name, column in before.items() if name.startswith("i_") and 0 < column.nulls < column.rows]
+    if not (gone := [name for name in counters if after[name].nulls == kept.count]):
+        return {}
+
+    @cache
+    def rows_of(name: str) -> pa.ChunkedArray:
+        counter = f"i_{name[2:]}" if name.startswith("v_") and f"i_{name[2:]}" in before else name
+        return pa.concat_tables(source.select([counter]).tables())[0].is_valid()
+
+    def count(*names: str) -> int:
+        """The rows that are in the blocks of both, or of the one."""
+        return pc.sum(pc.and_(rows_of(names[0]), rows_of(names[-1]))).as_py() or 0
+
+    each = (mentioned(rule, before) for rule in rules)
+    read = [name for names in each if not any(it.startswith("i_") for it in names) for name in names if count(name)]
+    return {
+        f"v_{counter[2:]}": name
+        for counter in gone
+        if not any(count(name, counter) == count(name) for name in read)
+        for name in read
+        if not count(name, counter)
+    }

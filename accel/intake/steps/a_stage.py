@@ -1,0 +1,44 @@
+"""Intake: take each file through one stage. A file that fails is KO in the result, and the job succeeds."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from accel.datasets.dataset import Dataset
+from accel.identity.values import encode, replace_ids
+from accel.intake.steps import loading, mapping, recognising, row_stages
+from accel.intake.steps.files import File, Work, attempt, save_outcomes
+from accel.ops.workbench import Workbench
+from accel.runtime.running_job import RunningJob
+
+options: Any = {
+    "stage": str,
+    "rules": None,  # The stage's own, as accel.intake.running gives them.
+    "files": list,  # Each has `name`, `digest`, and the registered `content` or the dataset `source`.
+}
+
+# Each takes the rules, and gives what is done to one file.
+_STAGES: dict[str, Callable[[RunningJob, Workbench, Any], Work]] = {
+    "recognise": recognising.recognise,
+    "load": loading.load,
+    "restructure": row_stages.restructure,
+    "control": row_stages.control,
+    "filter": row_stages.keep_where,
+    "map": mapping.map_tables,
+}
+
+
+def synthesis(job: RunningJob) -> None:
+    def by_content(value: Any) -> Any:
+        return replace_ids(encode(value), lambda it: Dataset(it.id, store=job.store).digest)
+
+    def outcome(file: File) -> Any:
+        # Remembered file by file, so that other jobs can have it whatever files they are given.
+        inputs = [shared, by_content({**file, "content": None})]
+        return job.memoise(options.stage, inputs, lambda: attempt(lambda file: work()(file), file))
+
+    encodings = job.setting("encodings") if "content" in options.files[0] else None
+    shared = [by_content(options.rules), encodings]
+    with Workbench(job) as bench:
+        work = cache(lambda: _STAGES[options.stage](job, bench, options.rules))
+        save_outcomes(job, options.files, outcome)
