@@ -58,6 +58,11 @@ _ANY_TIME = rb"(?P<tail>(?:T|,?%s+)%s(?:%s?(?P<offset>%s))?)?" % (SPACE, _CLOCK,
 _TAIL_LETTERS = {"hour": "HH", "minute": "mm", "second": "ss", "half": "a", "offset": "XXX"}
 _TAIL = "tail "
 _SOME_ZONE = Setting("timezone", "Europe/Paris")
+_MICROSECOND = timedelta(microseconds=1)
+# Abbreviations with one meaning. CST, IST and BST have several.
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_SPANS = {"day": timedelta(days=1), "minute": timedelta(minutes=1), "second": timedelta(seconds=1)}
 
 
 @dataclass(frozen=True)
@@ -391,13 +396,6 @@ def _in_range(values: pa.Array) -> pa.Array:
 def _as_type(values: pa.Array, kind: str) -> pa.Array:
     wanted = arrow_type(kind)
     return values.view(wanted) if pa.types.is_timestamp(wanted) else _stamps(values).cast(wanted)
-
-
-_MICROSECOND = timedelta(microseconds=1)
-# Abbreviations with one meaning. CST, IST and BST have several.
-_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
-_ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_SPANS = {"day": timedelta(days=1), "minute": timedelta(minutes=1), "second": timedelta(seconds=1)}
 
 
 @lru_cache(maxsize=1024)

@@ -30,6 +30,10 @@ _MONEY_DIGITS = 18
 _FIRST_TRY = 16
 _PLAIN = re.compile(rb"(?:-?[0-9.]+ )*")
 CURRENCY = "currency "
+# A float64 holds any number of this many digits.
+_FLOAT_DIGITS = 15
+_MOST_DIGITS = 38
+_PARTS = r"^(?P<sign>-?)(?P<whole>\d*)\.?(?P<fraction>\d*)(?:[eE](?P<minus>-?)\+?(?P<exponent>\d{1,4}))?$"
 
 
 @dataclass(frozen=True)
@@ -346,12 +350,6 @@ def _looks_like_codes(marks: frozenset[str]) -> Unfit | None:
     if "huge" in marks and "fraction" not in marks:
         return Unfit("some values are too long for int64")
     return None if "digits" in marks else Unfit("it has no digits")
-
-
-# A float64 holds any number of this many digits.
-_FLOAT_DIGITS = 15
-_MOST_DIGITS = 38
-_PARTS = r"^(?P<sign>-?)(?P<whole>\d*)\.?(?P<fraction>\d*)(?:[eE](?P<minus>-?)\+?(?P<exponent>\d{1,4}))?$"
 
 
 def _as_floats(numerals: pa.Array, kind: pa.DataType, traits: Traits) -> pa.Array:

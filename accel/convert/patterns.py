@@ -43,6 +43,12 @@ _DIRECTIVES |= {"F": "yyyy-MM-dd", "T": "HH:mm:ss", "R": "HH:mm", "D": "MM/dd/yy
 _DIRECTIVES |= {"-m": "M", "-d": "d", "-H": "H", "-I": "h", "-M": "m", "-S": "s", "-j": "D"}
 # Decimal places from each epoch directive's unit to microseconds.
 EPOCHS = {"%s": 6, "%s.%f": 6, "%J": 3}
+_AFFIX = r"(?:'[^']*'|[^#0-9';])*"
+_FORM = re.compile(
+    rf"(?P<prefix>{_AFFIX}?)(?P<body>[.,]?[#0]+(?:[.,'\u2019 \xa0\u202f][#0]+)*)(?P<exponent>E\+?0+)?"
+    rf"(?P<suffix>{_AFFIX})"
+)
+_LONGEST_NUMBER = 100
 
 
 class Token(NamedTuple):
@@ -142,14 +148,6 @@ def _strptime(text: str, source: str) -> Iterator[Token]:
             yield from _java(_DIRECTIVES[written[1:]], source)
         else:
             raise date_refusal(source, f"has the unknown directive {written!r}")
-
-
-_AFFIX = r"(?:'[^']*'|[^#0-9';])*"
-_FORM = re.compile(
-    rf"(?P<prefix>{_AFFIX}?)(?P<body>[.,]?[#0]+(?:[.,'\u2019 \xa0\u202f][#0]+)*)(?P<exponent>E\+?0+)?"
-    rf"(?P<suffix>{_AFFIX})"
-)
-_LONGEST_NUMBER = 100
 
 
 @dataclass(frozen=True, kw_only=True)

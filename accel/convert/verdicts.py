@@ -18,6 +18,15 @@ from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 
 _RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
+# In a manifest's details, this and a column's name lead to its Choice.
+READ_AS = "read "
+# The same for the reason why a column of mostly numbers or dates stayed text.
+KEPT_AS_TEXT = "text "
+# Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
+_FEWEST_FOR_STRAYS = 4
+_ROWS_PER_STRAY = 100
+_NOUNS = {"bool": "boolean", "time": "time", **dict.fromkeys(DATE_TYPES, "date")}
+_POINT_CURRENCIES = {"currency $", "currency £", "currency ¥", "currency US$", "currency ₹"}
 
 
 class Choice(NamedTuple):
@@ -48,12 +57,6 @@ def choice_from(recorded: str) -> Choice:
     return Choice(*found.groups("")) if found else Choice()
 
 
-# In a manifest's details, this and a column's name lead to its Choice.
-READ_AS = "read "
-# The same for the reason why a column of mostly numbers or dates stayed text.
-KEPT_AS_TEXT = "text "
-
-
 def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
     """For each of `names` that has had values in the chain, its latest Choice, as text."""
     wanted, choices = list(names), dict[str, str]()
@@ -78,13 +81,6 @@ def choices_in(columns: Iterable[Column], details: Mapping[str, str], names: Ite
         if column and column.nulls < column.rows:
             choices[name] = str(choice_from(details.get(READ_AS + column.name, ""))._replace(kind=column.type))
     return choices
-
-
-# Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
-_FEWEST_FOR_STRAYS = 4
-_ROWS_PER_STRAY = 100
-_NOUNS = {"bool": "boolean", "time": "time", **dict.fromkeys(DATE_TYPES, "date")}
-_POINT_CURRENCIES = {"currency $", "currency £", "currency ¥", "currency US$", "currency ₹"}
 
 
 @dataclass(frozen=True, slots=True)
