@@ -10,11 +10,11 @@ from accel.cache.freshness import Freshness
 from accel.cache.planning import Plan
 from accel.cache.reasons import Kind, Reason, package_changes, read_changes, setting_changes, variable_changes
 from accel.cache.stand_ins import upstream_jobs
-from accel.identity.keys import GROUPS, Arguments
 from accel.identity.reads import FILE
+from accel.identity.values import GROUPS, Arguments
 from accel.store.record import Record
 from accel.urd import index
-from accel.urd.notes import read_note
+from accel.urd.caches import read_note
 
 _NEAR_MATCHES = 5
 _MOST_COMPARED = 500

@@ -20,11 +20,9 @@ from accel.cache.reasons import (
 from accel.cache.stand_ins import StandIns
 from accel.identity.code import Code
 from accel.identity.hashing import Digest
-from accel.identity.keys import GROUPS, by_content
-from accel.identity.packages import is_installed, version_of
-from accel.identity.reads import FILE, current_state
-from accel.identity.values import Encoded, Reference, decode
-from accel.identity.variables import variable_states
+from accel.identity.installation import is_installed, version_of
+from accel.identity.reads import FILE, current_state, variable_states
+from accel.identity.values import GROUPS, Encoded, Reference, by_content, decode
 from accel.store.record import Record
 from accel.store.store import Store
 

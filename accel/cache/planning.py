@@ -9,9 +9,19 @@ from accel.datasets.manifest import LATE_SNAPSHOT, load_manifest, no_such_datase
 from accel.identity.code import Code, CodeReader
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
-from accel.identity.keys import GROUPS, Arguments, by_content, job_key, possible_filenames, references, with_secrets
 from accel.identity.reads import Places
-from accel.identity.values import Encoded, Reference, decode
+from accel.identity.values import (
+    GROUPS,
+    Arguments,
+    Encoded,
+    Reference,
+    by_content,
+    decode,
+    job_key,
+    possible_filenames,
+    references,
+    with_secrets,
+)
 from accel.methods.binding import without_secrets
 from accel.methods.catalogue import find_method
 from accel.methods.declarations import Declarations

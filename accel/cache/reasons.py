@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest
-from accel.identity.packages import PYTHON, Versions
-from accel.identity.reads import CTIME, LISTING, MTIME, UNSTEADY, UPLOAD_FOLDER
-from accel.identity.variables import EVERY_VARIABLE
+from accel.identity.installation import PYTHON, Versions
+from accel.identity.reads import CTIME, EVERY_VARIABLE, LISTING, MTIME, UNSTEADY, UPLOAD_FOLDER
 
 
 class Kind(Enum):

@@ -14,8 +14,7 @@ from accel.base.errors import NoSuchJobError
 from accel.cache.planning import Planner
 from accel.cache.reasons import Kind, Reason
 from accel.datasets.manifest import load_manifest, split_dataset_id
-from accel.identity.keys import GROUPS, by_content
-from accel.identity.values import Reference
+from accel.identity.values import GROUPS, Reference, by_content
 from accel.store.record import Record
 
 # In a record's `looks`: it came upon this job by following its inputs.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from accel.base.errors import AccelError
 from accel.base.parallel import ordered_map
-from accel.cache.reach import reached_by
+from accel.cache.collecting import reached_by
 from accel.datasets.manifest import load_manifest, split_dataset_id
 from accel.identity.hashing import Digest
 from accel.store import durable, soundness

@@ -3,6 +3,7 @@ from rich.filesize import decimal
 
 from accel.base.project import find_project
 from accel.base.wording import counted
+from accel.cache.collecting import Garbage
 from accel.cli.text import aligned
 from accel.script.client import Client
 
@@ -16,12 +17,12 @@ def command(delete: bool) -> None:
     latest run, and all that those were built from.
     """
     with Client(find_project()) as client:
-        found = client.call({"op": "collect", "delete": delete})
-    if not (found["jobs"] or found["objects"]):
+        found = Garbage(*client.call({"op": "collect", "delete": delete}))
+    if not (found.jobs or found.objects):
         print("Nothing to remove.")
         return
-    for line in aligned([job, method, decimal(size)] for job, method, size in found["jobs"]):
+    for line in aligned([job, method, decimal(size)] for job, method, size in found.jobs):
         print(line)
-    size = decimal(found["object_bytes"] + sum(size for _, _, size in found["jobs"]))
-    summary = f"{counted(len(found['jobs']), 'job')} and {counted(found['objects'], 'stored object')}, {size}"
+    size = decimal(found.object_bytes + sum(size for _, _, size in found.jobs))
+    summary = f"{counted(len(found.jobs), 'job')} and {counted(found.objects, 'stored object')}, {size}"
     print(f"Removed {summary}." if delete else f"'ax gc --delete' would remove {summary}.")

@@ -6,8 +6,7 @@ import click
 from accel.base.wording import counted, local_time
 from accel.cache.freshness import freshness_now
 from accel.cli.text import aligned, printable
-from accel.identity.reads import FILE, LISTING
-from accel.identity.variables import EVERY_VARIABLE
+from accel.identity.reads import EVERY_VARIABLE, FILE, LISTING
 from accel.jobs.job import Job
 from accel.jobs.params import revive_arguments
 from accel.jobs.specs import resolve_job

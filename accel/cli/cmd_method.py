@@ -7,9 +7,8 @@ from accel.base.parallel import ordered_map
 from accel.base.project import find_project
 from accel.cli.text import aligned
 from accel.identity.values import decode
-from accel.methods.catalogue import find_method, list_methods
+from accel.methods.catalogue import find_method, list_methods, option_comments
 from accel.methods.declarations import Declarations, Option, Shape
-from accel.methods.descriptions import option_comments
 from accel.script.client import Client
 
 

@@ -9,8 +9,7 @@ from accel.base.project import find_project
 from accel.cli.progress import BuildDisplay
 from accel.cli.text import printable
 from accel.methods.catalogue import find_method, find_script
-from accel.script.logbook import explain_failure
-from accel.script.running import run_script
+from accel.script.running import explain_failure, only_asking, run_script
 from accel.script.urd import RunSettings, WouldBuild
 from accel.store.store import Store
 from accel.urd.timestamps import Timestamp
@@ -39,7 +38,7 @@ def command(
     """Run build.py, or build_SCRIPT.py. Several run in turn, until one fails.
 
     Each job gets a line: MAKE if it ran, link if an earlier one was reused. The flag force_build reuses nothing.
-    The flag why_build stops at the first job that would run, and says why.
+    The flag why_build stops at the first job that would run, and says why. It changes nothing.
     """
     if horizon is not None:
         Timestamp(horizon)
@@ -49,7 +48,10 @@ def command(
         concurrency=dict(_limit(given) for given in concurrency),
         horizon=horizon,
     )
-    context.exit(run_scripts(scripts, settings, full_path=full_path, quiet=quiet))
+    store = Store.current()
+    if "why_build" in settings.flags:
+        context.with_resource(only_asking(store))
+    context.exit(_run_in_turn(store, scripts, settings, full_path=full_path, quiet=quiet))
 
 
 def _limit(given: str) -> tuple[str, int]:
@@ -61,17 +63,14 @@ def _limit(given: str) -> tuple[str, int]:
     return method, int(count)
 
 
-def run_scripts(
-    names: Sequence[str], settings: RunSettings | None = None, *, full_path: bool = False, quiet: bool = False
-) -> int:
+def _run_in_turn(store: Store, names: Sequence[str], settings: RunSettings, *, full_path: bool, quiet: bool) -> int:
     """Returns the exit code of the first that fails, or 0."""
-    store = Store.current()
     for module in [find_script(store.project, name) for name in names or ["build"]]:
         if not quiet:
             print(module, flush=True)
         try:
             with closing(BuildDisplay(full_path=full_path, quiet=quiet)) as display:
-                code = run_script(store, module, display, settings or RunSettings(), _tell)
+                code = run_script(store, module, display, settings, _tell)
         except WouldBuild as stop:
             _print_near_matches(stop)
             break

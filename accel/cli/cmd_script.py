@@ -4,8 +4,7 @@ import click
 
 from accel.base.project import find_project
 from accel.cli.text import aligned
-from accel.methods.catalogue import find_script, list_scripts
-from accel.methods.descriptions import script_description
+from accel.methods.catalogue import find_script, list_scripts, script_description
 
 
 @click.command()

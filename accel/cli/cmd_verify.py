@@ -11,7 +11,7 @@ from accel.runtime.calls import trial_request
 from accel.script.client import Client
 from accel.store.store import Store
 from accel.urd.database import Database
-from accel.urd.roots import kept_jobs
+from accel.urd.index import kept_jobs
 
 
 @click.command()

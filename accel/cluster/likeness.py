@@ -11,8 +11,14 @@ from accel.base.project import Project
 from accel.identity.code import Code
 from accel.identity.files import Signature, signature_of
 from accel.identity.hashing import Digest, hash_file, hash_record
-from accel.identity.installation import ACCEL_FOLDER, installation_stamp
-from accel.identity.packages import Versions, all_versions, installed_version, version_among
+from accel.identity.installation import (
+    ACCEL_FOLDER,
+    Versions,
+    all_versions,
+    installation_stamp,
+    installed_version,
+    version_among,
+)
 
 # They shape the bytes of any job's datasets, whether or not its method imports them.
 _ALWAYS_COMPARED = ("pyarrow", "duckdb")

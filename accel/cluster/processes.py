@@ -12,7 +12,7 @@ from accel.base.channel import Channel, Message
 from accel.base.errors import ServerError
 from accel.cluster import relay
 from accel.cluster.likeness import package_differences
-from accel.identity.packages import Versions
+from accel.identity.installation import Versions
 from accel.runtime.workers import Outfit
 from accel.store.staging import Attempt
 

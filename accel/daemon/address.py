@@ -7,7 +7,7 @@ from accel.base.channel import Channel
 from accel.base.project import Project
 from accel.identity.hashing import hash_bytes
 from accel.identity.installation import installation_stamp
-from accel.store.private import private_folder
+from accel.store.durable import private_folder
 
 
 def socket_path(project: Project) -> str:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from accel.base.channel import Hangup, Message
 from accel.base.errors import ServerError, missing_extra
-from accel.cluster.likeness import expectations
 from accel.daemon.run import Run
 from accel.runtime.failure import describe_exit
 from accel.runtime.workers import POLL_SECONDS, Process, outfit_for
@@ -46,12 +45,15 @@ class RemoteRun(Run):
     def execute(self) -> None:
         """An attempt that loses any of its processes is made again, from the start and in a new folder."""
         for _ in range(_MOST_ATTEMPTS):
-            self.error, self.subjobs, self._activity, self._processes = None, {}, {True: _QUEUED}, []
+            self.error, self.subjobs, self._activity, self._processes = None, {}, {None: _QUEUED}, []
             super().execute()
             if not isinstance(self.error, _Lost):
                 return
 
     def _start_worker(self, attempt: Attempt) -> RemoteWorker:
+        # Importing it hashes all of Accel, which a daemon without a cluster can spare itself.
+        from accel.cluster.likeness import expectations
+
         project, plan = self._store.project, self.plan
         expected = expectations(project, plan.code, plan.signatures)
         process = _cluster(project.executor).start(attempt, expected, outfit_for(plan.code, plan.declared))

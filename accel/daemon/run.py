@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from accel.base.channel import Hangup, Message
 from accel.base.errors import AccelError, BuildError, JobError, ServerError, StoreError
+from accel.cache.collecting import reached_by
 from accel.cache.planning import Plan
-from accel.cache.reach import reached_by
-from accel.daemon.recording import make_record
+from accel.daemon.publishing import make_record
 from accel.daemon.session import Session
 from accel.identity.files import digest_file
 from accel.identity.hashing import Digest, hash_bytes
@@ -21,7 +21,8 @@ from accel.runtime.failure import describe_exit
 from accel.runtime.workers import Process, outfit_for
 from accel.store.record import Record, Setup, plain_fields
 from accel.store.staging import Attempt, promote_objects
-from accel.urd import index, notes
+from accel.urd import index
+from accel.urd.caches import read_note, write_note
 
 if TYPE_CHECKING:
     from accel.daemon.scheduler import Scheduler
@@ -57,7 +58,8 @@ class Run:
         self._memos: dict[Digest, bool] = {}
         # All the memos of each job that has supplied one: a job that needs one of them tends to need many.
         self._memos_of_job = cache(self._store.memos)
-        self._activity: dict[bool | str, Message] = {}
+        # Each slice has a line. The main process has one, under None, whatever its stage.
+        self._activity: dict[int | None, Message] = {}
         self._worker: Process | None = None
         self._worker_lock = threading.Lock()
 
@@ -151,7 +153,7 @@ class Run:
             self._hold_all_it_needs(record)
             scheduler.publisher.publish(attempt, record)
         if record.always_run:
-            notes.write_note(scheduler.database, record.key, record.id)
+            write_note(scheduler.database, record.key, record.id)
         return record
 
     def _hold_all_it_needs(self, record: Record) -> None:
@@ -182,7 +184,7 @@ class Run:
             code = worker.end(wait=outcome is None or outcome["op"] == "failed")
         if outcome is None and self.cancelled:
             raise BuildError(f"{self.plan.method} was aborted.")
-        stage = self._activity.get(True, {}).get("stage", "import")
+        stage = self._activity.get(None, {}).get("stage", "import")
         return outcome or {"op": "failed", "stage": stage, "text": describe_exit(code)}
 
     def _task(self, attempt: Attempt) -> Message:
@@ -206,9 +208,7 @@ class Run:
         return message
 
     def _note_activity(self, message: Message) -> None:
-        # Slices each have a line. The main process has one, whatever its stage.
-        source = message["stage"] if message["stage"].endswith(")") else True
-        activity = self._activity | {source: message}
+        activity = self._activity | {message["slice"]: message}
         self._activity = {key: value for key, value in activity.items() if not value.get("ended")}
 
     def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
@@ -220,8 +220,8 @@ class Run:
             return value
         if message["op"] == "note":
             if "value" in message:
-                notes.write_note(self._scheduler.database, message["key"], message["value"])
-            return notes.read_note(self._scheduler.database, message["key"])
+                write_note(self._scheduler.database, message["key"], message["value"])
+            return read_note(self._scheduler.database, message["key"])
         # The subjob may read datasets that this job has finished.
         with self._scheduler.collecting:
             self.session.held.update(name.partition(".")[0] for name in promote_objects(attempt))

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import BuildError, ServerError
 from accel.base.project import LOCAL
+from accel.cache.collecting import Garbage, collect, free_space
 from accel.cache.freshness import Freshness
 from accel.cache.planning import Plan, Planner
 from accel.daemon.publishing import Publisher
+from accel.daemon.remote_run import RemoteRun
 from accel.daemon.run import Run
 from accel.daemon.session import Session
 from accel.identity.code import Code
@@ -35,11 +37,7 @@ class Scheduler:
         # Those of Accel's own methods follow from their code alone, so they outlast a session.
         self._declarations: dict[Digest, Declarations] = {}
         self.publisher = Publisher(store, database)
-        self._kind_of_run = Run
-        if store.project.executor != LOCAL:
-            from accel.daemon.remote_run import RemoteRun
-
-            self._kind_of_run = RemoteRun
+        self._kind_of_run = Run if store.project.executor == LOCAL else RemoteRun
         self._lock = threading.Lock()
         self._runs: dict[Digest, Run] = {}
         self._closed = False
@@ -51,10 +49,15 @@ class Scheduler:
         with self.collecting:
             session.held.update(names)
 
-    def held(self) -> set[str]:
-        """Call it with `collecting` held."""
-        sessions = [*self.sessions.values(), *(run.session for run in self.runs())]
-        return {name for session in sessions for name in session.held}
+    def collect(self, *, delete: bool) -> Garbage:
+        with self.collecting:
+            # Before urd's roots: a session that ends now has moved its jobs from the one to the other.
+            sessions = [*self.sessions.values(), *(run.session for run in self.runs())]
+            held = {name for session in sessions for name in session.held}
+            garbage = collect(self.store, held, self.publisher.open_workdir, delete=delete)
+        if delete:
+            free_space(self.store)
+        return garbage
 
     def plan(self, request: Message, session: Session, caller: Channel, lineage: Sequence[Run] = ()) -> Plan:
         given = [leaf for values in request["call"].values() for value in values.values() for leaf in leaves(value)]

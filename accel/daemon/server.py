@@ -16,10 +16,10 @@ from typing import Any
 from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import AccelError, ServerError
 from accel.base.project import Project, load_project
+from accel.cache.collecting import Garbage
 from accel.cache.explaining import Explainer
 from accel.cache.stand_ins import StandIns
 from accel.daemon.address import socket_path, stamp
-from accel.daemon.collecting import collect
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
 from accel.methods.declarations import Declarations
@@ -177,8 +177,8 @@ class Server:
         code = self._scheduler.planner.code_of(request["method"])
         return self._scheduler.declarations(request["method"], code, client.session, client.channel)
 
-    def _on_collect(self, client: "_Client", request: Message) -> Message:
-        return collect(self._scheduler, delete=request["delete"])
+    def _on_collect(self, client: "_Client", request: Message) -> Garbage:
+        return self._scheduler.collect(delete=request["delete"])
 
     def _on_goodbye(self, client: "_Client", request: Message) -> None:
         self._end_session(client, complete=request["complete"])

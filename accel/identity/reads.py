@@ -1,8 +1,12 @@
-"""Files and directories that a job turned out to read: recording them, and checking them before reuse."""
+"""What a job turned out to read, and the state that it was in: files, directories and environment variables.
+
+Variables may be secrets, so only slow digests of them are kept.
+"""
 
 import os
+import re
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from accel.base.errors import InputError
@@ -17,6 +21,7 @@ from accel.identity.files import (
     hash_listing,
     signature_of,
 )
+from accel.identity.hashing import Digest, hash_secret
 
 # What a job did with a path. The first five are also the kinds of read in a job's record.
 FILE = "file"
@@ -32,6 +37,15 @@ MADE_FOLDER = "made folder"
 UNSTEADY = "unsteady"
 # Starts the name of an upload's folder. That is removed after use, so its files are meant to be gone.
 UPLOAD_FOLDER = "accel-upload-"
+
+# In place of a name: the method went through all of them.
+EVERY_VARIABLE = "="
+# These differ from one command, terminal or login to the next. No name here is one that users would give a setting.
+_SESSIONS_OWN = (
+    "_|PWD|OLDPWD|SHLVL|TERM|COLORTERM|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)|WINDOWID|GPG_TTY|STY|TMUX|TMUX_PANE"
+    "|SSH_(AGENT_PID|AUTH_SOCK|CLIENT|CONNECTION|TTY)|DBUS_SESSION_BUS_ADDRESS|SECURITYSESSIONID|WT_SESSION"
+    "|(ALACRITTY|GNOME_TERMINAL|ITERM|KITTY|KONSOLE|VSCODE|WEZTERM|XDG_SESSION)_.*"
+)
 
 
 class Places:
@@ -126,3 +140,18 @@ def _file_state(path: str, before: Signature | None, content: str | None, cache:
     if strict:
         raise InputError(changed_while_read(path))
     return UNSTEADY
+
+
+def variable_states(names: Collection[str], environment: Mapping[str, str]) -> dict[str, Digest]:
+    return {name: _state(name, environment) for name in sorted(names)}
+
+
+def _state(name: str, environment: Mapping[str, str]) -> Digest:
+    if name == EVERY_VARIABLE:
+        lasting = (pair for pair in environment.items() if not re.fullmatch(_SESSIONS_OWN, pair[0]))
+        return _digest(name, repr(sorted(lasting)))
+    return _digest(name, environment[name]) if name in environment else ABSENT
+
+
+def _digest(name: str, value: str) -> Digest:
+    return hash_secret(os.fsencode(value), salt=b"variable " + os.fsencode(name))

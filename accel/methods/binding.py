@@ -11,8 +11,7 @@ from accel.base.errors import BuildError, OptionError
 from accel.base.names import suggestion
 from accel.datasets.manifest import split_dataset_id
 from accel.identity.credentials import hide_in_url, hide_value, secrets_in_url, secrets_in_value
-from accel.identity.keys import GROUPS, Arguments
-from accel.identity.values import Encoded, Reference, decode, encode
+from accel.identity.values import GROUPS, Arguments, Encoded, Reference, decode, encode
 from accel.methods.declarations import Declarations, Option, Shape
 from accel.methods.option_types import is_listed
 

@@ -1,13 +1,21 @@
-"""Finding a project's methods and build scripts by name."""
+"""A project's methods and build scripts: finding them by name, reading what they say of themselves, importing them."""
 
+import ast
+import importlib
 import os
 import sys
-from collections.abc import Iterator
+import tokenize
+from collections.abc import Iterator, Mapping
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
 
 from accel.base.errors import BuildError, UserError
 from accel.base.names import suggestion
 from accel.base.project import Project
-from accel.identity.installation import ACCEL_FOLDER, STANDARD, STEPS, is_standard
+from accel.identity.code import import_path
+from accel.identity.installation import ACCEL_FOLDER, STANDARD, STEPS, is_standard, is_users_file
+
+_cached_code = SourceFileLoader.get_code
 
 
 def find_method(project: Project, name: str) -> str:
@@ -85,3 +93,73 @@ def _packages(project: Project) -> Iterator[tuple[str, str]]:
 
 def _stems(folder: str, prefix: str) -> list[str]:
     return sorted(name[:-3] for name in os.listdir(folder) if name.startswith(prefix) and name.endswith(".py"))
+
+
+def script_description(project: Project, module: str) -> str:
+    """Its `description`, if that is plain text, or else its docstring."""
+    try:
+        tree = _parse(module_path(project, module))
+    except (OSError, SyntaxError, ValueError) as error:
+        return f"BROKEN: {error}"
+    if isinstance(value := _assigned(tree, "description"), ast.Constant):
+        return str(value.value).strip()
+    return ast.get_docstring(tree) or ""
+
+
+def option_comments(project: Project, module: str) -> dict[str, str]:
+    """The comment after each of a method's options, where it has a line to itself."""
+    path = module_path(project, module)
+    options = _assigned(_parse(path), "options")
+    if not isinstance(options, ast.Dict):
+        return {}
+    with open(path, "rb") as file:
+        tokens = list(tokenize.tokenize(file.readline))
+    comments = {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
+    keys = [key for key in options.keys if isinstance(key, ast.Constant)]
+    lines = [key.lineno for key in keys]
+    return {str(key.value): comments.get(key.lineno, "") for key in keys if lines.count(key.lineno) == 1}
+
+
+def _parse(path: str) -> ast.Module:
+    with open(path, "rb") as file:
+        return ast.parse(file.read(), path)
+
+
+def _assigned(tree: ast.Module, name: str) -> ast.expr | None:
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target)) if (
+                target == name
+            ):
+                return statement.value
+    return None
+
+
+def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> ModuleType:
+    """From now on this process compiles users' modules from `sources`, or else from their files.
+
+    A `.pyc` can outlive a quick edit of the same size.
+    """
+
+    def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+        path = loader.get_filename(fullname)
+        if not is_users_file(path):
+            return _cached_code(loader, fullname)
+        if path in sources:
+            return compile_kept(sources[path], path)
+        return compile(loader.get_data(path), path, "exec", dont_inherit=True)
+
+    # A finder or a path hook would miss modules that are loaded by path, as with spec_from_file_location.
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+    sys.path[:] = import_path(module, root)
+    return importlib.import_module(module)
+
+
+def compile_kept(source: bytes, path: str) -> CodeType:
+    """Tracebacks will show these lines, whatever the file holds by then."""
+    import linecache
+    from importlib.util import decode_source
+
+    code = compile(source, path, "exec", dont_inherit=True)
+    linecache.cache[path] = (len(source), None, decode_source(source).splitlines(keepends=True), path)
+    return code

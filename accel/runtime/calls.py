@@ -6,8 +6,7 @@ from typing import Any
 from accel.base.channel import Message
 from accel.base.errors import BuildError, OptionError
 from accel.identity.credentials import learn_from_call
-from accel.identity.keys import GROUPS
-from accel.identity.values import encode
+from accel.identity.values import GROUPS, encode
 from accel.store.record import Record
 
 _OWN_KEYWORDS = ("name", "caption", "workdir", "concurrency", "force_build", *GROUPS)

@@ -11,11 +11,11 @@ from accel.base.project import LOCAL, Project
 from accel.dotdict import keys_first
 from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
-from accel.identity.keys import possible_filenames
+from accel.identity.values import possible_filenames
 from accel.jobs.job import RESULT
 from accel.jobs.params import revive_arguments
+from accel.methods.catalogue import import_from_source
 from accel.methods.declarations import describe_method
-from accel.methods.loader import import_from_source
 from accel.runtime.analysis import StageFailed
 from accel.runtime.failure import describe_failure
 from accel.runtime.running_job import RunningJob

@@ -1,16 +1,19 @@
-"""The part of `urd` that files jobs in lists and finds them again."""
+"""The parts of `urd` that file jobs in lists and point tables at datasets."""
 
 import builtins
+from collections.abc import Mapping
 from typing import Any
 
-from accel.base.errors import UrdError
+from accel.base.errors import UrdConflictError, UrdError
+from accel.datasets.dataset import Dataset
 from accel.dotdict import DotDict
 from accel.jobs.job_list import JobList
 from accel.jobs.urd_specs import joblist_of
 from accel.store.store import Store
-from accel.urd import lists
+from accel.urd import lists, tables
 from accel.urd.database import Database
 from accel.urd.lists import Entry
+from accel.urd.tables import Change, Version
 from accel.urd.timestamps import Timestamp
 
 
@@ -153,3 +156,50 @@ class UrdLists:
 
 def named_ids(joblist: JobList) -> list[list[str]]:
     return [[str(job.method), str(job)] for job in joblist]
+
+
+class SeenTables:
+    """One build's view of the tables: what it has seen of each decides whether it may replace it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = Database.open(store.project.urd)
+        with self._database.reading() as transaction:
+            self._seen = tables.latest_numbers(transaction)
+
+    def read(self, name: str) -> Dataset | None:
+        name = tables.check_name(name)
+        version = self._newest(name)
+        self._seen[name] = version.number if version else 0
+        return Dataset(version.dataset, store=self._store) if version and version.dataset else None
+
+    def publish(self, name: str, source: Any, notes: Mapping[str, str]) -> int:
+        """Returns the number of the version that holds this content."""
+        name, dataset = tables.check_name(name), Dataset(source, store=self._store)
+        expected = self._seen.get(name, 0)
+        while True:
+            try:
+                with self._database.writing() as transaction:
+                    change = Change(table=name, dataset=dataset.full_id, expected=expected, notes=notes)
+                    tables.apply(transaction, self._store, change)
+                    number = tables.require(transaction, name).number
+            except UrdConflictError:
+                # Outside the transaction, since a chain can be long and other writers would wait.
+                current = self._newest(name)
+                if not (current and _contains(dataset, current)):
+                    raise
+                expected = current.number
+            else:
+                self._seen[name] = number
+                return number
+
+    def _newest(self, name: str) -> Version | None:
+        with self._database.reading() as transaction:
+            return tables.find(transaction, name)
+
+
+def _contains(chain: Dataset, version: Version) -> bool:
+    link: Dataset | None = chain
+    while link and link.digest != version.digest:
+        link = link.previous
+    return link is not None

@@ -12,9 +12,8 @@ from accel.identity.values import encode
 from accel.jobs.job import Job
 from accel.jobs.job_list import JobList
 from accel.runtime.calls import build_request
-from accel.script.client import Client
-from accel.script.lists import UrdLists, named_ids
-from accel.script.tables import SeenTables
+from accel.script.client import Client, call_side_by_side
+from accel.script.lists import SeenTables, UrdLists, named_ids
 from accel.store.store import Store
 from accel.urd import lists
 from accel.urd.timestamps import Timestamp
@@ -121,8 +120,6 @@ class Urd(UrdLists):
     def _build_side_by_side(
         self, calls: Iterable[tuple[str, Mapping[str, Any]]], *, keep_going: bool
     ) -> list[Job | JobError]:
-        from accel.script.batch import call_side_by_side
-
         names, requests = [], []
         for call in calls:
             if not (isinstance(call, tuple | list) and len(call) == 2 and isinstance(call[1], Mapping)):
@@ -193,7 +190,7 @@ class Urd(UrdLists):
         return {Job(job, store=self._store): differences for job, differences in found.items()}
 
     def _stop_if_only_asking(self, request: Message) -> None:
-        if "why_build" in self.flags:
+        if self._store.only_asking:
             near_matches = self._near_matches(request)
             if request["force_build"] or all(near_matches.values()):
                 raise WouldBuild(request["method"], near_matches)

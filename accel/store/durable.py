@@ -1,6 +1,9 @@
-"""Every write that must survive a power cut goes through here."""
+"""Making files and folders. Every write that must survive a power cut goes through here."""
 
 import os
+import stat
+
+from accel.base.errors import UserError
 
 
 def write_file(path: str, data: bytes | memoryview) -> None:
@@ -38,3 +41,13 @@ def make_folder(path: str) -> None:
         make_folder(parent)
         os.makedirs(path, exist_ok=True)
         sync(parent)
+
+
+def private_folder(parent: str) -> str:
+    """One for each user, and never removed, so a killed process leaves no folder of its own behind."""
+    folder = f"{parent}/accel-{os.getuid()}"
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    found = os.lstat(folder)
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise UserError(f"{folder} must be a folder that only you can open. Remove it and run again.")
+    return folder

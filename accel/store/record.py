@@ -8,8 +8,7 @@ from typing import Any
 
 from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_record
-from accel.identity.keys import Arguments, references
-from accel.identity.values import Reference
+from accel.identity.values import Arguments, Reference, references
 
 STORE_FORMAT = 1
 

@@ -48,9 +48,6 @@ class Observer:
     def asked_for(self, path: str) -> None:
         """The method has been handed this input file's path, or pattern, and may pass it to native code."""
 
-    def reading(self, text: str | None) -> None:
-        """What an iteration has come to, for the progress display. None when it is over."""
-
 
 class Store:
     _current: ClassVar["Store | None"] = None
@@ -63,6 +60,8 @@ class Store:
         self.staged_objects: str | None = None
         # In a build: for each job that was reused for inputs with other ids, their old ids and their new ones.
         self.stand_ins: dict[str, Mapping[str, str]] = {}
+        # Under `ax run -f why_build`, which must leave the project as it is.
+        self.only_asking = False
         self._records: dict[str, Record] = {}
         self._chain_contents: dict[str, Digest] = {}
         self._intact: set[Signature] = set()

@@ -1,12 +1,12 @@
-"""Digests that are slow to compute, kept between runs. Losing them costs only time."""
+"""What is kept between runs: digests, and notes on outside sources. Losing it costs only time."""
 
 import sys
 import threading
 from typing import Any
 
+from accel.identity.code import Syntax, read_syntax
 from accel.identity.files import Signature
 from accel.identity.hashing import Digest, hash_bytes
-from accel.identity.syntax import Syntax, read_syntax
 from accel.urd.database import Database, name_key
 
 # Raise it when `read_syntax` gives another answer for the same source.
@@ -47,3 +47,15 @@ class Caches:
             return entry
         with self._database.reading() as transaction:
             return transaction.get(table, key)
+
+
+def read_note(database: Database, key: Digest) -> Any:
+    """Under a job key: the job that its latest asking gave. Under other keys: what a method has kept."""
+    with database.reading() as transaction:
+        return transaction.get("notes", bytes.fromhex(key))
+
+
+def write_note(database: Database, key: Digest, value: Any) -> None:
+    if read_note(database, key) != value:
+        with database.writing() as transaction:
+            transaction.put("notes", bytes.fromhex(key), value)

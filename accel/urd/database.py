@@ -89,6 +89,23 @@ class Database:
                 database = cls._opened[path] = cls(path)
             return database
 
+    @classmethod
+    @contextmanager
+    def diverted(cls, path: str) -> Iterator[None]:
+        """Meanwhile this process gets a copy of the database in its place, which is thrown away afterwards."""
+        import tempfile
+
+        real = cls.open(path)
+        with tempfile.TemporaryDirectory() as folder:
+            with real._translating_errors():
+                real._environment.copy(folder, compact=True)
+            copy = cls._opened[path] = cls(folder)
+            try:
+                yield
+            finally:
+                cls._opened[path] = real
+                copy._environment.close()
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.writable = os.access(f"{path}/data.mdb", os.W_OK) or not os.path.exists(f"{path}/data.mdb")

@@ -1,11 +1,14 @@
-"""Which job answers which key, and lineage. All of it can be rebuilt from the job directories."""
+"""The jobs that urd knows: which answers which key, their lineage, and which are kept from garbage collection.
+
+Keys and lineage can be rebuilt from the job directories.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from accel.base.errors import StoreError
+from accel.base.errors import StoreError, UrdError
 from accel.identity.hashing import Digest, hash_record
-from accel.identity.keys import Arguments, by_content
+from accel.identity.values import Arguments, by_content
 from accel.store.record import Record
 from accel.store.store import Store, split_id
 from accel.urd.database import Database, Transaction, name_key, number_key
@@ -115,3 +118,24 @@ def catch_up(database: Database, store: Store) -> None:
                     add_job(transaction, store.record(job))
                 except StoreError:
                     retire_number(transaction, job)
+
+
+def kept_jobs(transaction: Transaction) -> set[str]:
+    """Every job that a list's entry, a table's version, a load or a script's latest run names, ghosts aside."""
+    listed = {job for _, entry in transaction.scan("entries") for _, job in entry["joblist"]}
+    datasets = (version["dataset"] for _, version in transaction.scan("versions"))
+    published = {dataset.partition("/")[0] for dataset in datasets if dataset}
+    staged = {job for _, load in transaction.scan("loads") for job in load["jobs"].values()}
+    listed.update(job for _, sandbox in transaction.scan("sandboxes") for job in sandbox["jobs"])
+    return listed.union(published, staged, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
+
+
+def is_indexed(transaction: Transaction, job: str) -> bool:
+    return transaction.get("jobs", name_key(job)) is not None
+
+
+def require_jobs(transaction: Transaction, jobs: Iterable[str], owner: str) -> None:
+    """Call this in the transaction that names the jobs: `ax gc` takes jobs out of the index in one of its own."""
+    for job in jobs:
+        if not is_indexed(transaction, job):
+            raise UrdError(f"{owner} cannot be stored, because its job {job} has been removed. Build again.")

@@ -10,7 +10,7 @@ from accel.base.names import suggestion
 from accel.identity.hashing import Digest
 from accel.store.store import Store
 from accel.urd.database import Database, Transaction, name_key, number_key
-from accel.urd.roots import is_indexed, require_jobs
+from accel.urd.index import is_indexed, require_jobs
 
 _REVERT = "revert to version "
 

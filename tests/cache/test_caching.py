@@ -2,6 +2,7 @@
 
 import os
 import platform
+import py_compile
 import shutil
 from importlib.metadata import version
 
@@ -345,3 +346,39 @@ def test_a_copy_still_tracks_a_path_that_its_code_spells_out(project, make_proje
     shutil.copytree(project.root, other.root)
     lookup.write_text("new")
     assert other.build().printed == ["new"]
+
+
+def test_a_module_that_is_loaded_by_path_counts_though_it_has_a_pyc(project):
+    plugin = project.write("plugin.py", "VALUE = 1\n")
+    py_compile.compile(plugin)
+    project.method(
+        "load",
+        """
+        from importlib.util import module_from_spec, spec_from_file_location
+        def synthesis(job):
+            spec = spec_from_file_location('plugin', job.input_directory + '/../plugin.py')
+            spec.loader.exec_module(module := module_from_spec(spec))
+            return module.VALUE
+        """,
+    )
+    assert project.build("print(urd.build('load').load())").printed == ["1"]
+    plugin.write_text("VALUE = 2\n")
+    assert project.build().printed == ["2"]
+
+
+def test_an_earlier_jobs_memos_are_read_once_however_many_are_needed(warm_project):
+    warm_project.method(
+        "memos",
+        """
+        import subprocess
+        options = {'remove': ''}
+        def synthesis(job):
+            values = [job.memoise('step', 0, lambda: options.remove)]
+            subprocess.run(['mv', options.remove + '/.accel-memos.json', 'taken'])
+            return values + [job.memoise('step', n, lambda: options.remove) for n in (1, 2)]
+        """,
+    )
+    first = warm_project.urd.build("memos", remove="nothing")
+    second = warm_project.urd.build("memos", remove=first.path)
+    shutil.copy(second.filename("taken"), f"{first.path}/.accel-memos.json")
+    assert second.load() == ["nothing"] * 3

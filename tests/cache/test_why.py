@@ -1,3 +1,7 @@
+from accel.cache.freshness import freshness_now
+from accel.cache.reasons import Kind, Reason
+
+
 def why(project, spec):
     return project.ax("why", spec).out.replace(f"{project.root}/", "").splitlines()
 
@@ -74,3 +78,15 @@ def test_a_long_chain_is_folded_and_each_link_is_compared_with_its_nearest(proje
         f"    input previous changed from '{links[9]}' to '{links[11]}'",
         "(5 jobs in between)",
     ]
+
+
+def test_reasons_are_records_that_lead_through_subjobs(project):
+    path = project.write("input/a.txt", "")
+    project.method("inner", "def synthesis(job): job.open_input('a.txt').close()")
+    project.method("outer", "from accel import subjobs\ndef synthesis(): subjobs.build('inner')")
+    outer = project.urd.build("outer")
+    path.unlink()
+    with freshness_now(project.store) as freshness:
+        assert Reason(Kind.FILE_GONE, str(path), via=(("subjob", "dev-1"),)) in freshness.reasons_of(outer)
+        assert freshness.reasons_of("dev-9") == (Reason(Kind.GONE, "dev-9"),)
+    assert project.urd.build("outer", why_build=True)[outer] == [f"subjob dev-1: file {path} is gone"]

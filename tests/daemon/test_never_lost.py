@@ -25,7 +25,7 @@ from accel.script.client import Client, ask_daemon
 from accel.script.urd import Urd
 from accel.urd import tables
 from accel.urd.database import Database
-from accel.urd.roots import kept_jobs
+from accel.urd.index import kept_jobs
 
 NUMBERS = count(1)
 NEVER = 1 << 30

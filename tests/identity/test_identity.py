@@ -13,8 +13,7 @@ import pytest
 from accel.base.errors import OptionError
 from accel.identity.files import Signature, settle
 from accel.identity.hashing import hash_record
-from accel.identity.keys import job_key
-from accel.identity.values import Reference, decode, encode
+from accel.identity.values import Reference, decode, encode, job_key
 
 DISTINCT = [
     *(None, True, False, 0, 1, 1.0, 0.0, -0.0, 2**70, float("inf"), "", "1", "dev-1", "caf\udce9"),

@@ -7,6 +7,7 @@ import pytest
 
 from accel.base.errors import BuildError, JobError
 from accel.base.parallel import core_count
+from accel.urd.database import TABLES, Database
 
 # Job n waits for the file that job `after` makes. Neither call is watched as an input.
 STEP = """
@@ -61,6 +62,55 @@ def test_ctrl_c_and_abort_stop_every_job(project, started, wait_until):
     assert "(step)" in project.ax("abort").out
     assert "step was aborted" in project.finish(build).err and project.workdir_entries() == []
     assert project.ax("abort").out == "Nothing is running.\n"
+
+
+def test_why_build_changes_nothing_though_the_script_sees_its_own_changes(project):
+    project.write("input/a.csv", "n\n1\n")
+    project.method("value", "options = {'n': 0}\ndef synthesis(): return options.n")
+    project.build(
+        "urd.begin('old', 1); urd.build('value'); urd.build('csvimport', filename='a.csv'); urd.finish('old')"
+    )
+    asking = """
+        urd.truncate('old', 0)
+        urd.begin('new', 1); urd.build('value').link_result(); urd.finish('new')
+        urd.publish('rows', urd.build('csvimport', filename='a.csv'))
+    """
+    project.script(asking, "build_first")
+    project.script("print(urd.list(), urd.table('rows').lines and 'rows'); urd.build('value', n=1)")
+
+    def state():
+        with Database.open(project.store.project.urd).reading() as transaction:
+            tables = {name: list(transaction.scan(name)) for name in TABLES if name not in ("files", "syntax")}
+        return tables, sorted(project.root.glob("results/*")), project.workdir_entries()
+
+    before = state()
+    result = project.ax("run", "first", "build", "-f", "why_build")
+    assert "['new'] rows\nvalue would run." in result.out
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("word", "value"),
+    [("name", "Kim"), ("caption", "x"), ("workdir", "dev"), ("concurrency", 2), ("concurrency", "high")]
+    + [("force_build", False), ("why_build", True), ("options", "-v"), ("datasets", ["a"]), ("jobs", 4), ("jobs", 0)],
+)
+def test_an_option_named_like_a_keyword_of_build_is_never_passed_over(warm_project, word, value):
+    method = f"has_{word}"
+    warm_project.method(method, f"options = {{{word!r}: None}}\ndef synthesis(): return options[{word!r}]")
+    with pytest.raises(BuildError, match=rf"options=\{{'{word}': \.\.\.\}}"):
+        warm_project.urd.build(method, **{word: value})
+    assert warm_project.urd.build(method, options={word: value}).load() == value
+
+
+def test_a_method_with_an_option_called_name_can_still_be_named(warm_project):
+    warm_project.method("greet", "options = {'name': ''}\ndef synthesis(): return options.name")
+    warm_project.method("greeter", "from accel import subjobs\ndef synthesis(): subjobs.build('greet', name='Kim')")
+    urd = warm_project.urd
+    urd.build("greet", options={"name": "Kim"}, name="label")
+    assert urd.joblist["label"].load() == "Kim"
+    for build in (lambda: urd.build_many([("greet", {"name": "Kim"})]), lambda: urd.build("greeter")):
+        with pytest.raises(BuildError, match="greet has its own option 'name'"):
+            build()
 
 
 def test_the_flags_of_ax_run(project):

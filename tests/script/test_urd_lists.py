@@ -7,7 +7,7 @@ import pytest
 from accel.base.errors import UrdConflictError, UrdError
 from accel.urd import index, lists
 from accel.urd.database import Database
-from accel.urd.roots import kept_jobs
+from accel.urd.index import kept_jobs
 
 MONTHLY = """
 for month in ('2024-01', '2024-02', '2024-03'):

@@ -1,0 +1,136 @@
+"""What a job needs in order to stay whole, and `ax gc`, which removes the jobs and objects that nothing needs."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from accel.base.errors import AccelError, StoreError
+from accel.datasets.manifest import load_manifest, split_dataset_id
+from accel.identity.hashing import Digest
+from accel.store import durable, soundness, staging
+from accel.store.record import MEMOS_NAME, Record
+from accel.store.store import JOB_ID, Store, split_id, stored_objects
+from accel.urd import index
+from accel.urd.database import Database
+
+_DIGEST = re.compile(r'"([0-9a-f]{64})"')
+
+
+def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
+    """The jobs and the objects that it refers to directly."""
+    jobs = {reference.job for reference in record.inputs}.union(record.subjobs, (job for job, _ in record.looks))
+    jobs.update(split_dataset_id(moved)[0] for moved in store.last_moves(record.id).values())
+    objects = set(record.sources.values())
+    for name in record.datasets:
+        manifest = load_manifest(store, record.id, name)
+        jobs.update(split_dataset_id(other)[0] for other in (manifest.previous, *manifest.parents) if other)
+        objects |= manifest.parts
+    if record.memos:
+        with open(f"{store.job_path(record.id)}/{MEMOS_NAME}") as file:
+            objects.update(_DIGEST.findall(file.read()))
+    return jobs - {record.id}, objects
+
+
+class Garbage(NamedTuple):
+    """`jobs` has the id, method and size of each, oldest first."""
+
+    jobs: list[tuple[str, str, int]]
+    objects: int
+    object_bytes: int
+
+
+def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *, delete: bool) -> Garbage:
+    """Running builds must wait meanwhile. `held` are the jobs and objects that they use.
+
+    `open_workdir` makes sure that no other project writes there. Call `free_space` afterwards.
+    """
+    workdirs = _own_workdirs(store)
+    jobs = [job for job in store.all_jobs() if store.has_job(job)]
+    # One transaction, so that no list or table can take up a job between the marking and the removal.
+    with Database.open(store.project.urd).writing() as transaction:
+        roots = index.kept_jobs(transaction)
+        if jobs and not roots and not any(transaction.scan("scripts")):
+            raise StoreError("Urd knows of no build yet, so every job would go. Run your scripts first.")
+        foreign = (job for job in jobs if split_id(job)[0] not in workdirs)
+        kept, objects = _mark(store, {*roots, *held, *foreign, *_linked_results(store)})
+        doomed = sorted(_readable(store, (job for job in jobs if job not in kept)), key=lambda job: -job.ended)
+        for record in doomed if delete else ():
+            index.remove_job(transaction, record)
+    paths = list(_unreached_objects(workdirs.values(), objects | held))
+    sized = [(record.id, record.method, _size(store.job_path(record.id))) for record in reversed(doomed)]
+    garbage = Garbage(sized, len(paths), sum(map(os.path.getsize, paths)))
+    if delete:
+        _remove(store, doomed, paths, open_workdir)
+    return garbage
+
+
+def free_space(store: Store) -> None:
+    """The slow part of removing jobs, for which no build needs to wait."""
+    for workdir in _own_workdirs(store).values():
+        staging.remove_withdrawn(workdir)
+
+
+def _own_workdirs(store: Store) -> dict[str, str]:
+    """Any other may be another project's, whose roots we cannot see."""
+    project = store.project
+    return {
+        name: path
+        for name, path in project.workdirs.items()
+        if name == project.target_workdir or path.startswith(f"{project.root}/")
+    }
+
+
+def _linked_results(store: Store) -> Iterator[str]:
+    for folder, folders, files in os.walk(store.project.results):
+        for link in filter(os.path.islink, (os.path.join(folder, name) for name in (*folders, *files))):
+            yield from filter(JOB_ID.fullmatch, os.path.realpath(link).split("/"))
+
+
+def _mark(store: Store, roots: set[str]) -> tuple[set[str], set[str]]:
+    kept: set[str] = set()
+    objects: set[str] = set()
+    pending = [job for job in roots if JOB_ID.fullmatch(job)]
+    while pending:
+        job = pending.pop()
+        if job not in kept and store.has_job(job):
+            kept.add(job)
+            try:
+                jobs, digests = reached_by(store, store.record(job))
+            except (AccelError, OSError) as error:
+                if not store.is_reusable(job):
+                    continue
+                raise StoreError(f"Nothing was removed, because {job} is damaged: {error} See 'ax verify'.") from None
+            pending.extend(jobs)
+            objects |= digests
+    return kept, objects
+
+
+def _readable(store: Store, jobs: Iterable[str]) -> Iterator[Record]:
+    """A job whose record is damaged is left for its owner to look at."""
+    for job in jobs:
+        with suppress(StoreError):
+            yield store.record(job)
+
+
+def _unreached_objects(workdirs: Iterable[str], reached: set[str]) -> Iterator[str]:
+    for workdir in workdirs:
+        yield from (path for path in stored_objects(workdir) if soundness.digest_in(path) not in reached)
+
+
+def _remove(store: Store, garbage: list[Record], objects: list[str], open_workdir: Callable[[str], str]) -> None:
+    """Newest job first and objects last, so that whatever a crash leaves is still whole."""
+    workdirs = {name: open_workdir(name) for name in {split_id(job.id)[0] for job in garbage}}
+    for record in garbage:
+        staging.withdraw(workdirs[split_id(record.id)[0]], record.id)
+        store.forget(record.id)
+    for workdir in workdirs.values():
+        durable.sync(workdir)
+    for path in objects:
+        soundness.forget(path)
+        os.unlink(path)
+
+
+def _size(folder: str) -> int:
+    return sum(os.lstat(f"{parent}/{name}").st_size for parent, _, names in os.walk(folder) for name in names)
