@@ -91,8 +91,19 @@ def test_why_build_changes_nothing_though_the_script_sees_its_own_changes(projec
 
 @pytest.mark.parametrize(
     ("word", "value"),
-    [("name", "Kim"), ("caption", "x"), ("workdir", "dev"), ("concurrency", 2), ("concurrency", "high")]
-    + [("force_build", False), ("why_build", True), ("options", "-v"), ("datasets", ["a"]), ("jobs", 4), ("jobs", 0)],
+    [
+        ("name", "Kim"),
+        ("caption", "x"),
+        ("workdir", "dev"),
+        ("concurrency", 2),
+        ("concurrency", "high"),
+        ("force_build", False),
+        ("why_build", True),
+        ("options", "-v"),
+        ("datasets", ["a"]),
+        ("jobs", 4),
+        ("jobs", 0),
+    ],
 )
 def test_an_option_named_like_a_keyword_of_build_is_never_passed_over(warm_project, word, value):
     method = f"has_{word}"
