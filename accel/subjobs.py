@@ -17,8 +17,8 @@ def build(
     **keywords: Any,
 ) -> Job:
     """Like `urd.build`. The calling job is reused only for as long as its subjobs would be."""
-    given = {"options": options, "datasets": datasets, "jobs": jobs, **keywords}
-    return RunningJob.current("subjobs.build").build_subjob(method, name, given)
+    given = {"name": name, "options": options, "datasets": datasets, "jobs": jobs, **keywords}
+    return RunningJob.current("subjobs.build").build_subjob(method, given)
 
 
 def __getattr__(name: str) -> Any:

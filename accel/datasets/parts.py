@@ -21,8 +21,6 @@ _DELTA = "DELTA_BINARY_PACKED"
 _PLAIN = "PLAIN"
 # With a smaller share of distinct times in the sample, zstd gains more from the repeats than from differences.
 _NEARLY_ALL = 0.95
-# From here on, looking text up in its dictionary afterwards is quicker than letting the reader do it.
-_MANY_ROWS = 20_000
 
 
 def write_part(table: pa.Table, stage: Callable[[memoryview], Digest]) -> Part:
@@ -84,22 +82,12 @@ def decode(path: str, fields: Sequence[str], *, keep_dictionaries: bool = False)
         # By position, because asking by name takes "a" to mean "a.b" too.
         wanted = set(fields)
         leaves = [index for index, leaf in enumerate(reader.column_paths) if leaf[0] in wanted]
-        is_worth_it = keep_dictionaries or reader.metadata.num_rows >= _MANY_ROWS
-        if is_worth_it and (coded := _with_dictionaries(reader.metadata, leaves)):
+        if keep_dictionaries and (coded := _with_dictionaries(reader.metadata, leaves)):
             reader = _open(file, metadata=reader.metadata, read_dictionary=coded)
         table = reader.read_all(column_indices=leaves, use_threads=False)
-    columns = table.columns if keep_dictionaries else map(_looked_up, table.columns)
-    found = dict(zip(table.schema.names, columns, strict=True))
+    found = dict(zip(table.schema.names, table.columns, strict=True))
     # Rebuilt, so that every field can be null.
     return pa.Table.from_arrays([found[name] for name in fields], names=list(fields))
-
-
-def _looked_up(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pa.types.is_dictionary(values.type):
-        return values
-    import pyarrow.compute as pc
-
-    return pa.chunked_array(pc.take(chunk.dictionary, chunk.indices, boundscheck=False) for chunk in values.chunks)
 
 
 def layout_of(data: bytes) -> Layout:

@@ -46,12 +46,6 @@ class RowBuffer:
         values, width = self._values, len(rules)
         encoded = [position for position, rule in enumerate(rules) if rule.is_encoded]
 
-        # A fixed signature makes the call a third cheaper. Python then reports a wrong number of values itself.
-        def write_one(value: Any, /) -> None:
-            values.append(value)
-            if len(values) >= self._limit:
-                full()
-
         def write(*row: Any) -> None:
             if len(row) != width:
                 self._wrong_arity(len(row))
@@ -59,8 +53,7 @@ class RowBuffer:
             if len(values) >= self._limit:
                 full()
 
-        write_one.__qualname__ = "write"
-        self.write: Callable[..., None] = write_one if width == 1 and not encoded else write
+        self.write = write
 
     def __len__(self) -> int:
         return len(self._values) // len(self._rules)

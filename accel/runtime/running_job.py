@@ -157,11 +157,11 @@ class RunningJob(Job):
         os.makedirs(self.attempt.scratch, exist_ok=True)
         return self.attempt.scratch
 
-    def build_subjob(self, method: str, name: str | None, given: Mapping[str, Any]) -> Job:
+    def build_subjob(self, method: str, given: Mapping[str, Any]) -> Job:
         self.refuse_in_analysis("subjobs.build")
         answer = self.daemon.call(build_request(method, given))
         self.store.stand_ins[answer["job"]] = answer["moved"]
-        self.subjobs.append(Job(answer["job"], name or method, store=self.store))
+        self.subjobs.append(Job(answer["job"], given.get("name") or method, store=self.store))
         return self.subjobs[-1]  # type: ignore[no-any-return]
 
     def file_digest(self, path: str) -> Digest:

@@ -14,7 +14,6 @@ from conftest import Project
 from accel.base.errors import JobError, ServerError, UserError
 from accel.base.project import load_project
 from accel.cluster.likeness import differences, expectations, inventory, package_differences
-from accel.daemon.planning import Plan
 from accel.identity.code import Code
 from accel.identity.files import signature_of
 from accel.identity.installation import ACCEL_FOLDER
@@ -347,8 +346,7 @@ def test_a_killed_daemon_takes_its_remote_process_along(make_project, remote, cl
 def test_what_differs_on_a_worker_is_named(local, tmp_path):
     file = local.write("input/seen.txt", "a")
     code = Code("methods.a_x")
-    plan = Plan("x", code, {}, [], {}, {str(file): signature_of(str(file))}, "", False, {}, set())
-    expected = expectations(local.store.project, plan)
+    expected = expectations(local.store.project, code, {str(file): signature_of(str(file))})
     assert not list(differences(expected))
     for change, shown in [
         ({"packages": {"Python": "2.7"}}, "but the daemon has 2.7"),

@@ -92,7 +92,7 @@ def test_a_bad_value_names_its_column_and_row(warm_project, kind, good, bad, rea
     [
         ("w.write(1, 'a'); w.write(1)", "column 'b', row 1: 1 value came"),
         ("w.write(1, 'a', 2)", "row 0: 3 values came"),
-        ("job.datasetwriter(name='x', columns={'c': 'bool'}).write(True, True)", "write() takes 1 positional"),
+        ("job.datasetwriter(name='x', columns={'c': 'bool'}).write(True, True)", "row 0: 2 values came"),
         ("w.write(1, 'a'); w.write_dict({'a': 1, 'B': ''})", "column 'b', row 1: its value is missing. Did you mean"),
         ("w.write_batch({'a': [1]})", "column 'b', row 0: its value is missing"),
         ("w.write_batch({'a': [1], 'b': [''], 'c': [1]})", "column 'c', row 0: the writer has no such column"),
