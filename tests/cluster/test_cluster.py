@@ -1,6 +1,7 @@
 """Jobs on Dask workers. The tests share one cluster, and the last ones take it apart."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -380,7 +381,7 @@ def test_without_dask_the_install_command_is_given(project, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as ours:
         project.write("accel.toml", f'executor = "tcp://127.0.0.1:{ours.getsockname()[1]}"\n')
         project.method("nothing", "def synthesis(): pass")
-        assert "pip install 'accel-build[dask]'" in project.build("urd.build('nothing')", code=1).err
+        assert re.search("-m pip install .*distributed", project.build("urd.build('nothing')", code=1).err)
 
 
 def test_a_job_outlives_its_worker(remote, cluster, start_waiting, tmp_path, wait_until):
