@@ -40,6 +40,8 @@ def link_result(job: "Job", filename: str, linkname: str | None, header: str | N
     link = os.path.join(job.store.project.results, name)
     if os.path.exists(link) and not os.path.islink(link):
         raise UserError(f"{link} exists and is not a link. Move it, or choose another linkname.")
+    if job.store.only_asking:
+        return
     folder = os.path.dirname(link)
     os.makedirs(folder, exist_ok=True)
     partial = os.path.join(folder, f"{RESERVED_PREFIX}{os.urandom(6).hex()}")

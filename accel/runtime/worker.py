@@ -86,7 +86,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     if store.project.executor != LOCAL:
         from accel.runtime.spreading import Spreader
 
-        spreader = Spreader(job, watcher, task["sources"])
+        spreader = Spreader(job, watcher)
         job.spread_calls = spreader.calls
     os.chdir(attempt.folder)
     watcher.start(store.project, dict(task["sources"]))
