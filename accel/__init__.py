@@ -30,7 +30,7 @@ from accel.dotdict import DotDict
 from accel.jobs.job import Job, JobList, JobWithFile
 from accel.jobs.specs import open_dataset
 from accel.methods.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption
-from accel.runtime.running_job import dummy_status, status
+from accel.runtime.current import dummy_status, status
 from accel.subjobs import build
 
 __all__ = [

@@ -4,7 +4,7 @@ from typing import Any
 
 from accel.datasets.dataset import NO_DEFAULT
 from accel.jobs.job import RESULT, Job, SavedFile
-from accel.runtime.running_job import RunningJob
+from accel.runtime.current import current_job
 
 
 def save(
@@ -15,7 +15,7 @@ def save(
     background: bool = False,
 ) -> SavedFile:
     """The same as `job.save`."""
-    return RunningJob.current("blob.save").save(variable, filename, sliceno, temp, background)
+    return current_job("blob.save").save(variable, filename, sliceno, temp, background)
 
 
 def load(
@@ -28,5 +28,5 @@ def load(
     """A file of the job `jobid`, or else of the running job. An input that was not given loads as `default`."""
     if jobid == "":
         return None if default is NO_DEFAULT else default
-    job = Job(jobid) if jobid else RunningJob.current("blob.load without a jobid")
+    job = Job(jobid) if jobid else current_job("blob.load without a jobid")
     return job.load(filename, sliceno, encoding, default)

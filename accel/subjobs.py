@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel.jobs.job import Job
-from accel.runtime.running_job import RunningJob
+from accel.runtime.current import current_job
 
 
 def build(
@@ -18,11 +18,11 @@ def build(
 ) -> Job:
     """Like `urd.build`. The calling job is reused only for as long as its subjobs would be."""
     given = {"name": name, "options": options, "datasets": datasets, "jobs": jobs, **keywords}
-    return RunningJob.current("subjobs.build").build_subjob(method, given)
+    return current_job("subjobs.build").build_subjob(method, given)
 
 
 def __getattr__(name: str) -> Any:
     """`subjobs.jobs` lists the subjobs built so far."""
     if name == "jobs":
-        return RunningJob.current("subjobs.jobs").subjobs
+        return current_job("subjobs.jobs").subjobs
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

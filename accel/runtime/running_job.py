@@ -66,12 +66,6 @@ class RunningJob(Job):
         job.writers = OpenWriters(job)
         return job
 
-    @classmethod
-    def current(cls, purpose: str) -> RunningJob:
-        if cls.instance is None:
-            raise UserError(f"{purpose} works only inside a running method.")
-        return cls.instance
-
     @property
     def input_directory(self) -> str:
         return self.store.project.input
@@ -234,20 +228,6 @@ class RunningJob(Job):
     def refuse_in_analysis(self, what: str) -> None:
         if self.sliceno is not None:
             raise UserError(f"{what} works in prepare and synthesis, not in analysis.")
-
-
-@contextmanager
-def dummy_status(text: str) -> Iterator[Callable[[str], None]]:
-    """Takes the place of `status` where nothing should be shown."""
-    yield lambda text: None
-
-
-@contextmanager
-def status(text: str) -> Iterator[Callable[[str], None]]:
-    """Show `text` in `ax run` and `ax status` while the block runs. Yields a function that replaces it."""
-    job = RunningJob.instance
-    with job.activity.status(text) if job else dummy_status(text) as update:
-        yield update
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,24 +13,22 @@ import pyarrow.compute as pc
 from accel.base.errors import DatasetUsageError, Setting
 from accel.base.names import match_column, suggestion
 from accel.datasets.accepting import ColumnRule, Refused
-from accel.datasets.dataset import NO_DEFAULT, Dataset, running_job
+from accel.datasets.dataset import NO_DEFAULT, Dataset
 from accel.datasets.linking import in_current_slices
 from accel.datasets.manifest import DEFAULT, Column, Manifest
 from accel.datasets.parts import columns_over
 from accel.datasets.repeating import check_result
 from accel.datasets.rows import StoredRows
 from accel.datasets.slicing import check_sliceno, slice_of, slice_of_value
+from accel.runtime.current import current_job
 from accel.runtime.pending_rows import PendingRows
-
-if TYPE_CHECKING:
-    from accel.runtime.running_job import RunningJob
 
 
 class DatasetWriter:
     """Make one in prepare or synthesis. In analysis, `DatasetWriter(name=...)` fetches one that prepare made."""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> DatasetWriter:
-        job = cast("RunningJob", running_job("DatasetWriter"))
+        job = current_job("DatasetWriter")
         if job.sliceno is None:
             return super().__new__(cls)
         name, known = keywords.pop("name", DEFAULT), job.writers.by_name
@@ -52,7 +50,7 @@ class DatasetWriter:
         *,
         allow_missing_slices: bool = False,
     ) -> None:
-        job = self._job = cast("RunningJob", running_job("DatasetWriter"))
+        job = self._job = current_job("DatasetWriter")
         if job.sliceno is not None:
             return
         self.name = str(name)
