@@ -1,6 +1,6 @@
 """Who has called us. No other module looks at the frames of running code."""
 
-import inspect
+import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
@@ -18,8 +18,8 @@ class Caller(NamedTuple):
 
 def callers() -> Iterator[Caller]:
     """Outwards, from whoever called the function that asks."""
-    here = inspect.currentframe()
-    return _above(here and here.f_back)
+    # Not currentframe(): a frame that held itself would keep all its callers' values until the collector ran.
+    return _above(sys._getframe(1))
 
 
 def _above(frame: FrameType | None) -> Iterator[Caller]:

@@ -97,6 +97,13 @@ def test_a_range_reads_only_the_parts_that_it_touches(warm_project, monkeypatch)
     assert len(long.manifest.parts) == 4 and len(set(read)) == 1
 
 
+def test_a_batch_is_freed_when_the_method_lets_go_of_it(warm_project):
+    long = synthesis(warm_project, "job.datasetwriter().write_batch({'n': pa.arange(0, 2**20)})")
+    body = "import gc; gc.disable(); return [pa.total_allocated_bytes() for _ in datasets.source.batches(0)]"
+    first, second = synthesis(warm_project, body, source=long).load()
+    assert second < 1.5 * first
+
+
 def test_a_chain_describes_its_members(chain):
     assert (chain.lines(), chain.lines(0), chain.min("n"), chain.max("day")) == (10, 5, 0, date(2024, 3, 1))
     assert chain.column_counts() == {"n": 3, "day": 3, "word": 3} and chain.column_count("other") == 0
