@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from accel.base.errors import AccelError, UserError
-from accel.cli.row_options import COUNT, RowOptions, datasets_and_columns, flag, repeatable, row_options
+from accel.cli.row_options import (
+    COUNT,
+    RowOptions,
+    datasets_and_columns,
+    flag,
+    repeatable,
+    row_options,
+    spare_numpy_its_threads,
+)
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
 _ALL_ROWS = 1 << 60
@@ -75,6 +83,7 @@ def _grep(
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
     options = RowOptions(**shared)
     named = datasets_and_columns(words, options)
+    spare_numpy_its_threads()
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.query.searching import NumberRange, Regex, Search
     from accel.query.selecting import Selection

@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from accel.base.errors import UserError
-from accel.cli.row_options import COUNT, ChainOptions, Style, chain_options, check_slices, flag, links_of, repeatable
+from accel.cli.row_options import (
+    COUNT,
+    ChainOptions,
+    Style,
+    chain_options,
+    check_slices,
+    flag,
+    links_of,
+    repeatable,
+    spare_numpy_its_threads,
+)
 from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
 from accel.jobs.specs import resolve_dataset
@@ -51,6 +61,7 @@ def command(
     **chain: Any,
 ) -> None:
     """Count the values of a column, or of several together."""
+    spare_numpy_its_threads()
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables
@@ -83,6 +94,9 @@ def command(
 def _spans(links: Sequence[Dataset], slices: Sequence[int]) -> list[tuple[int, int]]:
     check_slices(links[0].store, slices)
     count = links[0].store.slices
+    if moved := [link for link in links if link.needs_rehash]:
+        problem = f"{moved[0]} was partitioned for another number of slices than {count}."
+        raise UserError(problem, remedy="Leave out -s, or partition it again with dataset_hashpart.")
     edges = accumulate((rows for link in links for rows in link.lines), initial=0)
     return [span for place, span in enumerate(pairwise(edges)) if place % count in slices]
 

@@ -1,5 +1,6 @@
 """What the commands over rows share: their options, and the datasets and columns that their arguments name."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -115,6 +116,11 @@ def _all_of(options: Sequence[Callable[..., Any]]) -> Callable[[Callable[..., No
 style_options = _all_of(_STYLE_OPTIONS)
 chain_options = _all_of(_CHAIN_OPTIONS)
 row_options = _all_of(_OPTIONS)
+
+
+def spare_numpy_its_threads() -> None:
+    """Call it before importing Arrow, which loads numpy. Its threads for linear algebra are slow to start."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 class Named(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from accel.cli.row_options import Named, RowOptions, check_slices
 from accel.cli.row_printer import Page, Printer, print_tables, standard_output
 from accel.convert.texts import as_texts, rewritten
-from accel.datasets.arrays import contiguous
+from accel.datasets.types import contiguous
 from accel.query.selecting import Found, Scope, Selection, scopes_of, select
 
 # What to keep of the searched columns: everything, the matching text, or the columns that match.

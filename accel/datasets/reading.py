@@ -12,10 +12,9 @@ import pyarrow as pa
 from accel.base.errors import StoreError
 from accel.base.parallel import ordered_map
 from accel.datasets import parquet
-from accel.datasets.arrays import value_type
 from accel.datasets.manifest import Column, Run
 from accel.datasets.sound_parts import sound_path
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, value_type
 from accel.identity.hashing import Digest
 from accel.store.store import Store
 

@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map, unlocked_cached_property
-from accel.datasets.arrays import without_dictionary
 from accel.datasets.combining import Columns, Link, joined_columns, rows_in, split, stacked
 from accel.datasets.manifest import Manifest, Run, null_run
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
+from accel.datasets.types import without_dictionary
 from accel.store.store import Store
 
 if TYPE_CHECKING:

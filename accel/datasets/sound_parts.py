@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 
+from accel.datasets.parts import layout_of
 from accel.identity.hashing import Digest
 from accel.store.soundness import Layout, checked_layout, is_sound
 from accel.store.store import PART_SUFFIX, Store
@@ -14,25 +15,18 @@ _SMALL_BYTES = 128 << 10
 def sound_path(store: Store, part: Digest, fields: Collection[str]) -> str:
     path = store.object_path(part, PART_SUFFIX)
     if not (_is_staged(store, path) or (os.path.getsize(path) <= _SMALL_BYTES and is_sound(path))):
-        checked_layout(path, fields, _survey)
+        checked_layout(path, fields, layout_of)
     return path
 
 
 def sound_path_and_layout(store: Store, part: Digest, fields: Collection[str]) -> tuple[str, Layout]:
     path = store.object_path(part, PART_SUFFIX)
     if not _is_staged(store, path):
-        return path, checked_layout(path, fields, _survey)
+        return path, checked_layout(path, fields, layout_of)
     with open(path, "rb") as file:
-        return path, _survey(file.read())
+        return path, layout_of(file.read())
 
 
 def _is_staged(store: Store, path: str) -> bool:
     """The running job's own parts have only just been written."""
     return os.path.dirname(path) == store.staged_objects
-
-
-def _survey(data: bytes) -> Layout:
-    # A part that has a verdict can be handed to DuckDB before Arrow is loaded.
-    from accel.datasets.parquet import layout_of
-
-    return layout_of(data)

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from accel.datasets.combining import aligned
 from accel.datasets.manifest import Column
-from accel.datasets.ranges import Range
 from accel.datasets.reading import Block, read_all
+from accel.datasets.skipping import Range
 from accel.datasets.slicing import check_sliceno, slice_blocks
 from accel.datasets.types import arrow_type
 

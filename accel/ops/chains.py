@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from accel.base.errors import DatasetUsageError
 from accel.datasets.dataset import Dataset
+from accel.datasets.manifest import split_dataset_id
 from accel.datasets.repeating import check_files, check_first_link
 from accel.datasets.rows import StoredRows
 from accel.runtime.running_job import RunningJob
@@ -31,6 +32,12 @@ def new_rows(source: Any, previous: Any, length: int = -1) -> StoredRows:
     """The rows of `new_links`. If there are none, the source's columns, so that the result still has columns."""
     links = new_links(source, previous, length)
     return StoredRows.of(links) if links else StoredRows.of_link(source).emptied()
+
+
+def depend_on_lines(rows: StoredRows) -> None:
+    """For a job that records the rows' lines. Those are not content, so it would outlive a change in them."""
+    for link in rows.links:
+        rows.store.observer.looked(split_dataset_id(link.origin.dataset)[0], "details")
 
 
 def refuse_repeats(first: Dataset, previous: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -76,11 +76,6 @@ def control_rows(
         rows=rows.count,
         broken={rule.name: sum(own["counts"].get(rule.name, 0) for own in found) for rule in rules},
     )
-
-
-def control_links(bench: Workbench, links: Any, rules: Sequence[Rule]) -> Any:  # OLD: use control_rows
-    outcome: Any = control_rows(bench, links.rows, rules)
-    return replace(outcome, kept=outcome.kept.manifest(), bad=outcome.bad.manifest())
 
 
 def _refuse_too_many(rules: Sequence[Rule], link: StoredRows, found: Mapping[str, Any]) -> None:

@@ -1,26 +1,23 @@
 """What the methods that move rows share: reading with progress, and dealing rows out to slices or by value."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column
 from accel.base.parallel import ordered_map
-from accel.datasets.combining import Columns, concatenated, rows_in, split, stacked
-from accel.datasets.cutting import PART_BYTES, recut, scale_for
-from accel.datasets.dataset import Dataset
-from accel.datasets.grouping import gathered, grouped, split_by
+from accel.datasets.combining import Columns, rows_in, split, stacked
+from accel.datasets.cutting import PART_BYTES, gathered, grouped, recut, scale_for, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.origins import Origin
 from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import StoredRows
-from accel.ops.chains import RowCounter, new_links
+from accel.ops.chains import RowCounter
 from accel.runtime.running_job import RunningJob
 
 Split = Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]]
@@ -50,39 +47,6 @@ def columns_of(parts: Iterable[Part], like: Columns) -> Columns:
     return columns_over(parts, {column.name: column.type for column in like})
 
 
-piece_of = columns_of  # OLD: use columns_of
-
-
-@dataclass(frozen=True)
-class NewRows:  # OLD: use ops.chains.new_rows and StoredRows
-    source: Dataset
-    links: Sequence[Dataset]
-    columns: Columns
-
-    @classmethod
-    def of(cls, source: Any, previous: Any, length: int = -1) -> Self:
-        links = new_links(source, previous, length)
-        return cls(source, links, concatenated(links) if links else stacked([], source.manifest.columns))
-
-    @property
-    def stored(self) -> StoredRows:
-        rows = StoredRows.of(self.links) if self.links else StoredRows.of_link(self.source).emptied()
-        return replace(rows, columns=self.columns)
-
-    @property
-    def hashlabel(self) -> str | None:
-        return self.stored.hashlabel
-
-    def name(self, typed: str) -> str:
-        return self.stored.name(typed)
-
-    def comparable(self, typed: str, purpose: str) -> str:
-        return comparable(self.stored, typed, purpose)
-
-    def manifest(self, pieces: Sequence[Columns], hashlabel: str | None = None, **fields: Any) -> Manifest:
-        return manifest_of(self.stored, pieces, hashlabel, **fields)
-
-
 class Rewriter(RowCounter):
     """Reads and writes stored columns for a job, and counts the rows that it reads."""
 
@@ -110,12 +74,11 @@ class Rewriter(RowCounter):
                 dealt.setdefault(label, []).append(part)
         return dealt
 
-    def partition(self, rows: StoredRows | NewRows, hashlabel: str, *, memoise: bool = True) -> list[Columns]:
+    def partition(self, rows: StoredRows, hashlabel: str, *, memoise: bool = True) -> list[Columns]:
         """A share for each slice. Links that are partitioned so already are not read.
 
         Pass `memoise=False` if the shares will not end up in a dataset.
         """
-        rows = rows.stored if isinstance(rows, NewRows) else rows  # OLD
         slices, like = self.job.store.slices, rows.columns
 
         def as_it_is(link: StoredRows) -> list[Columns] | None:
@@ -148,10 +111,9 @@ class Rewriter(RowCounter):
 
 
 def add_partitioned(
-    job: RunningJob, rows: StoredRows | NewRows, hashlabel: str, previous: Any, *, chain_slices: bool, **fields: Any
+    job: RunningJob, rows: StoredRows, hashlabel: str, previous: Any, *, chain_slices: bool, **fields: Any
 ) -> None:
     """Finish the job's dataset or, with `chain_slices`, a chain with one dataset for each slice."""
-    rows = rows.stored if isinstance(rows, NewRows) else rows  # OLD
     hashlabel = comparable(rows, hashlabel, "partition on")
     slices = Rewriter(job, rows.count).partition(rows, hashlabel)
     if not chain_slices:

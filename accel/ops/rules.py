@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from accel.base.errors import AccelError, Remedy, UserError
 from accel.base.names import match_column, suggestion
-from accel.convert import convert_values
+from accel.convert.columns import convert_values
 from accel.convert.targets import is_number
 from accel.datasets.dataset import Dataset
 from accel.datasets.rows import Piece, StoredRows

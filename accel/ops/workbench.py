@@ -61,11 +61,6 @@ class Workbench(contextlib.ExitStack):
 
         return list(rows.map(placed, lambda done, total, _: self.job.progress(done, total), needed=needed))
 
-    def each(
-        self, work: Callable[[Piece], Result], rows: StoredRows, needed: Collection[str]
-    ) -> list[Result]:  # OLD: use map
-        return list(rows.map(work, lambda done, total, _: self.job.progress(done, total), needed=needed))
-
 
 @dataclass(frozen=True)
 class Share:

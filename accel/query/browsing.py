@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
-from accel.convert.texts import all_as_texts, as_texts, python_strings
-from accel.datasets.arrays import without_dictionary
+from accel.convert.texts import as_texts, python_strings
 from accel.datasets.reading import Block, Gathered
 from accel.datasets.rows import StoredRows
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, without_dictionary
 from accel.query.searching import Regex, Search
 from accel.sql.connection import Connection
 from accel.sql.expressions import Expression, compile_expression
@@ -130,17 +129,14 @@ def _rows_at(source: StoredRows, numbers: Sequence[int]) -> list[Sequence[str | 
 
     blocks = source.within([(ordered[0], ordered[-1] + 1)]).blocks()
     columns = pa.concat_tables(table for tables in ordered_map(read, blocks) for table in tables).columns
-    texts = map(_with_nulls, all_as_texts(columns, list(source.types.values())), columns)
+    texts = map(cell_texts, columns, source.types.values())
     found = dict(zip(ordered, zip(*texts, strict=True), strict=True))
     return [found[number] for number in numbers]
 
 
 def cell_texts(values: pa.Array | pa.ChunkedArray, kind: str) -> list[str | None]:
     """What `ax cat` prints, with nulls kept."""
-    return _with_nulls(as_texts(values, kind), values)
-
-
-def _with_nulls(texts: pa.Array, values: pa.ChunkedArray) -> list[str | None]:
+    texts = as_texts(values, kind)
     if not values.null_count:
         return [*python_strings(texts)]
     pairs = zip(python_strings(texts), values.is_valid().to_pylist(), strict=True)

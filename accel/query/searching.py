@@ -24,14 +24,11 @@ from accel.convert.texts import (
     as_texts,
     by_distinct,
     concatenated,
-    offsets_of,
+    constant,
     python_strings,
 )
-from accel.datasets.arrays import contiguous
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, contiguous
 
-# Starting RE2 costs more than running it over a short text, so texts are first tried this many at a time.
-_GROUP_ROWS = 64
 _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?|inf)"
 _ESCAPED_SIGN = r"\\[ -/:-@\[-`{-~]"
 _COUNT = "(?:0|[1-9][0-9]*)"
@@ -93,7 +90,7 @@ class Search:
             hits = self.in_column(values.dictionary, kind)
             null_hit = bool(values.null_count) and self.in_column(pa.nulls(1), kind)[0].as_py()
             if hits.true_count or null_hit:
-                return hits.take(values.indices).fill_null(null_hit)
+                return pc.coalesce(hits.take(values.indices), constant(null_hit))
             return no_rows(len(values))
         patterns = self._patterns_for(values.type)
         if not patterns or not len(values):
@@ -129,7 +126,7 @@ class Translation:
     """What RE2 can say about a text that holds nothing doubtful."""
 
     exact: str
-    # Matches every UTF-8 text that Python would, doubtful or not, and any concatenation that includes one.
+    # Matches every UTF-8 text that Python would, doubtful or not.
     loose: str
     # Characters that every match holds.
     required: frozenset[str]
@@ -213,7 +210,7 @@ class Regex:
         data = concatenated(texts).to_pybytes()
         if not all(ord(character) in data for character in translation.required):
             return no_rows(len(texts))
-        hits = _ask_re2(texts, translation.exact, translation.loose)
+        hits = pc.match_substring_regex(texts, translation.exact)
         doubtful = [rf"\x{control:02x}" for control in translation.doubtful_controls if control in data]
         if (translation.doubts_non_ascii or not utf8) and not data.isascii():
             doubtful.append(r"\x80-\xff")
@@ -221,7 +218,7 @@ class Regex:
             return hits
         unsure = pc.match_substring_regex(texts.view(pa.binary()), f"[{''.join(doubtful)}]")
         if utf8:
-            unsure = pc.and_(unsure, _ask_re2(texts, translation.loose, translation.loose))
+            unsure = pc.and_(unsure, pc.match_substring_regex(texts, translation.loose))
         return pc.replace_with_mask(hits, unsure, _ask_python(texts.filter(unsure), self._compiled.search))
 
 
@@ -230,28 +227,10 @@ def _accepted(translation: Translation | None) -> Translation | None:
     try:
         if translation:
             for expression in translation.exact, translation.loose:
-                pc.match_substring_regex(pa.array([""]), expression)
+                pc.match_substring_regex(pa.nulls(1, pa.string()), expression)
     except pa.ArrowInvalid:
         return None
     return translation
-
-
-def _ask_re2(texts: pa.Array, exact: str, loose: str) -> pa.Array:
-    offsets = offsets_of(texts)
-    cuts = offsets[:-1][::_GROUP_ROWS].tobytes() + offsets[-1:].tobytes()
-    groups = pa.Array.from_buffers(
-        pa.string(), len(cuts) // offsets.itemsize - 1, [None, pa.py_buffer(cuts), texts.buffers()[2]]
-    )
-    group_hits = pc.match_substring_regex(groups, loose)
-    if not group_hits.true_count:
-        return no_rows(len(texts))
-    if group_hits.true_count > len(groups) // 2:
-        return pc.match_substring_regex(texts, exact)
-    # Each group's bit becomes a bit for each of its rows.
-    words = pc.if_else(group_hits, pa.scalar(2**_GROUP_ROWS - 1, pa.uint64()), pa.scalar(0, pa.uint64()))
-    candidates = pa.Array.from_buffers(pa.bool_(), len(texts), [None, words.buffers()[1]])
-    confirmed = pc.match_substring_regex(texts.filter(candidates), exact)
-    return pc.replace_with_mask(candidates, candidates, confirmed)
 
 
 def _ask_python(texts: pa.Array, test: Callable[[str], object]) -> pa.Array:

@@ -67,10 +67,6 @@ class SqlError(UserError):
         """The cause and the remedy, for a front end that shows the SQL and says where it is."""
         return AccelError(self.cause, remedy=self.remedy).worded(spell)
 
-    @property
-    def brief(self) -> str:  # OLD: use unplaced() or cause
-        return self.unplaced()
-
 
 class ShortageError(SqlError):
     """DuckDB ran out of memory or of disk, which says nothing about the SQL or the rows."""

@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base import errors
 from accel.convert.texts import as_texts, python_strings
-from accel.datasets.arrays import contiguous
 from accel.datasets.rows import StoredRows, plain
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, contiguous
 from accel.sql import results, syntax
 from accel.sql.casts import checked_cast, has_checked_casts
 from accel.sql.connection import Connection, CrossRowError, ShortageError, SqlError
@@ -22,7 +20,6 @@ from accel.sql.syntax import Rewriter, bracketed
 
 _ROWS, _NUMBER = "accel rows", "accel row number"
 _LONGEST_SHOWN = 200
-_MOST_REMEMBERED = 1024
 _OTHER_ROWS = "needs other rows, and is computed one row at a time here."
 _USE_SQL = "Use the sql method for it."
 
@@ -52,9 +49,6 @@ class RowFailure(SqlError):
             row, self.cause, place=rows.place(row), remedy="Correct the value, or write try(...) to get NULL."
         )
 
-    def located(self, link: Any) -> "RowFailure":  # OLD: Workbench.map does it
-        return self.among(StoredRows.of_link(link))
-
 
 @dataclass(frozen=True)
 class Expression:
@@ -67,8 +61,6 @@ class Expression:
     select: str
     # A subquery runs as a join, which may give the rows in any order.
     needs_numbers: bool
-    # By a column's Arrow type: values, and their results. Replaced whole, so that threads can share it.
-    _known: dict[pa.DataType, tuple[pa.Array, pa.Array]] = field(default_factory=dict, compare=False)
 
     def evaluate(self, connection: Connection, columns: Mapping[str, pa.ChunkedArray], rows: int) -> pa.ChunkedArray:
         """The columns may be dictionary encoded. Raises RowFailure for the first row that fails."""
@@ -90,20 +82,7 @@ class Expression:
         values, places = coded.dictionary, coded.indices
         if coded.null_count:
             values, places = pa.concat_arrays([values, pa.nulls(1, values.type)]), places.fill_null(len(values))
-        return self._results(connection, values).take(places)
-
-    def _results(self, connection: Connection, values: pa.Array) -> pa.Array:
-        """Piece after piece has the same few values, and a query costs more than looking them up."""
-        known = self._known.get(values.type)
-        if known and not (found := pc.index_in(values, known[0])).null_count:
-            return known[1].take(found)
-        asked = values
-        if known and len(known[0]) + len(values) <= _MOST_REMEMBERED:
-            asked = pa.concat_arrays([values, known[0].filter(pc.invert(pc.is_in(known[0], values)))])
-        results = contiguous(self._values(connection, pa.table([asked], names=list(self.fields))))
-        if len(asked) <= _MOST_REMEMBERED:
-            self._known[values.type] = asked, results
-        return results[: len(values)]
+        return contiguous(self._values(connection, pa.table([values], names=list(self.fields)))).take(places)
 
     def _values(self, connection: Connection, table: pa.Table) -> pa.ChunkedArray:
         if self.needs_numbers:
@@ -136,6 +115,8 @@ def compile_expression(
     """Check `sql` against columns of these types. `label` is what messages call it, such as "column 'login'"."""
     try:
         return _compiled(connection, label, sql, types, condition)
+    except ShortageError:
+        raise
     except SqlError as error:
         # Without the excerpt, which is of our statement around the expression.
         cause, remedy = (

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.parallel import ordered_map
-from accel.convert.texts import as_texts
+from accel.convert.texts import as_texts, constant
 from accel.datasets.cutting import recut
 from accel.datasets.manifest import Column
 from accel.datasets.parts import Part, columns_over
@@ -121,7 +121,7 @@ def _infinities(values: pa.Array | pa.ChunkedArray) -> pa.Array | None:
     if not (is_date or pa.types.is_timestamp(values.type)):
         return None
     numbers = values.cast(pa.int32() if is_date else pa.int64())
-    endless = pc.greater_equal(pc.abs(numbers), _DATE_LIMIT if is_date else _TIMESTAMP_LIMIT)
+    endless = pc.greater_equal(pc.abs(numbers), constant(_DATE_LIMIT if is_date else _TIMESTAMP_LIMIT))
     return pc.if_else(endless, pc.sign(numbers), 0) if pc.any(endless).as_py() else None
 
 

@@ -17,7 +17,6 @@ from accel.sql.spelling import literal, quoted
 from accel.store.store import Store
 
 _MOST_SCANS = 32
-_TINY_ROWS, _MOST_TINY_PARTS = 500, 50
 _GLOB_CHARACTERS = frozenset("*?[\\")
 _SQL_TYPES = {
     "unicode": "VARCHAR",
@@ -69,9 +68,6 @@ def add_view(
 def _from_parts(connection: Connection, rows: StoredRows, names: Sequence[str]) -> str:
     """Empty unless DuckDB can read the parts as they are."""
     parts, scans, paths = _whole_parts(rows), list[str](), list[str]()
-    # Tiny parts would be checked, opened by Arrow for their layout, and then opened again.
-    if len(parts) > _MOST_TINY_PARTS and sum(runs[0].rows for runs in parts) < _TINY_ROWS * len(parts):
-        return ""
     # One scan reads every file as if it were like the first, so only parts that are alike can share one.
     files = (_file_of(rows.store, runs) for runs in parts)
     for (fields, _), group in groupby(files, key=lambda file: (file.fields, file.schema)):

@@ -4,7 +4,7 @@ from typing import Any
 
 from accel.dotdict import DotDict
 from accel.methods.option_types import RequiredOption
-from accel.ops.chains import new_rows
+from accel.ops.chains import depend_on_lines, new_rows
 from accel.ops.controlling import control_rows
 from accel.ops.rewriting import add_partitioned_like
 from accel.ops.rules import read_rules
@@ -20,6 +20,7 @@ datasets: Any = ("source", "previous")
 def synthesis(job: RunningJob) -> DotDict:
     previous = datasets.previous
     rows = new_rows(datasets.source, previous)
+    depend_on_lines(rows)
     rules = read_rules(options.rules, rows.types)
     with Workbench(job) as bench:
         outcome = control_rows(bench, rows, rules, previous)

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import Any
 
 from accel.base.errors import UserError
-from accel.ops.chains import new_rows
+from accel.ops.chains import depend_on_lines, new_rows
 from accel.ops.mapping import map_rows
 from accel.ops.rewriting import add_partitioned_like
 from accel.ops.workbench import Workbench
@@ -21,6 +21,8 @@ def synthesis(job: RunningJob) -> None:
     rows = new_rows(datasets.source, datasets.previous)
     if not (options.columns or options.where):
         raise UserError("There is nothing to do. Pass columns={NAME: EXPRESSION}, where=CONDITION, or both.")
+    if rows.origin.lines:
+        depend_on_lines(rows)
     with Workbench(job) as bench:
         mapped = map_rows(bench, rows, options.columns or {}, options.where)
     add_partitioned_like(job, mapped, rows, datasets.previous, changed=options.columns or {})

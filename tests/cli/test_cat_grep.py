@@ -19,7 +19,7 @@ import sql_tables
 from conftest import Project
 
 from accel.base.errors import UserError
-from accel.convert.texts import all_as_texts, as_texts, python_strings
+from accel.convert.texts import as_texts, python_strings
 from accel.jobs.specs import resolve_dataset
 from accel.output.printing import Separated, json_lines
 from accel.query.searching import NumberRange, Regex, Search, translate
@@ -247,13 +247,6 @@ def test_a_search_of_many_columns_finds_the_same_rows_as_python(warm_project):
         assert sorted(n for run in runs for n in run) == expected, selection
 
 
-def test_columns_print_together_as_they_do_alone():
-    dice = random.Random(6)
-    choices = [[0.0, -0.0, 2.5, 1e10, None], [1, -7, None], [True, None], ["a", None], [Decimal("1.50"), None]]
-    columns = [pa.array(dice.choices(values, k=9000))[3:] for values in choices * 2 + choices[:1] * 14]
-    assert all_as_texts(columns, [""] * len(columns)) == list(map(as_texts, columns))
-
-
 def random_texts(dice, characters, count):
     return ["".join(dice.choices(characters, k=dice.randrange(5))) for _ in range(count)]
 
@@ -362,3 +355,12 @@ def test_numeric_patterns(pattern, expected):
 def test_a_malformed_numeric_pattern_is_refused(pattern):
     with pytest.raises(UserError, match="not a numeric pattern"):
         NumberRange(pattern)
+
+
+@pytest.mark.parametrize("command", [["cat", "{}"], ["grep", "[b2]", "{}"], ["sql", 'SELECT *, a / 2 FROM "{}"']])
+def test_plain_printing_does_not_wait_for_pandas_to_load(warm_project, monkeypatch, command):
+    job = sql_tables.make(warm_project, {"a": [1, 2, None], "b": ["b", None, "b"], "c": [date(2024, 1, 1)] * 3})
+    monkeypatch.setitem(warm_project.environment, "PYTHONPROFILEIMPORTTIME", "1")
+    imported = {line.split()[-1] for line in warm_project.ax(*(it.format(job) for it in command)).err.splitlines()}
+    assert "pyarrow" in imported
+    assert "pandas" not in imported

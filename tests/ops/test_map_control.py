@@ -245,3 +245,14 @@ def test_partitioning_survives_dropped_rows_and_several_links(warm_project, meth
         slices(build(method, source=both, previous=build(method, source=first, **arguments), **arguments)) == expected
     )
     assert build("map", source=both, columns={"N": "n + 1"}).dataset().hashlabel is None
+
+
+def test_bad_follows_rows_that_only_moved_to_other_lines(warm_project):
+    def lines_in_bad(first_line):
+        source = make(warm_project, {"moved": [1, -1, 2]}, lines=[[0, first_line, 1]])
+        mapped = warm_project.urd.build("map", source=source, where="moved < 2")
+        jobs = (warm_project.urd.build("control", source=it, rules=[{"check": "moved > 0"}]) for it in (source, mapped))
+        return [read(job, "bad")["lineno"] for job in jobs]
+
+    assert lines_in_bad(2) == [[3], [3]]
+    assert lines_in_bad(5) == [[6], [6]]

@@ -44,6 +44,12 @@ def test_ax_hist_takes_any_column_name_chains_and_slices(warm_project):
     assert "Did you mean 'n'?" in warm_project.ax("hist", job, "nn", code=1).err
 
 
+def test_ax_hist_refuses_slices_that_no_longer_lie_as_they_were_written(project):
+    job = project.urd.build("dataset_hashpart", source=make(project, {"n": list(range(9))}), hashlabel="n")
+    project.write("accel.toml", "slices = 3\n")
+    assert "another number of slices than 3" in project.ax("hist", job, "n", "-s", 0, code=1).err
+
+
 def test_wide_characters_keep_columns_straight():
     assert aligned([["日本", "1"], ["abc", "2"]]) == ["日本  1", "abc   2"]
 

@@ -1,1 +1,0 @@
-from accel.ops.chains import RowCounter as RowCounter  # MOVED
