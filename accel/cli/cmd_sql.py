@@ -47,7 +47,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
             prepared = prepare_query(connection, text, links, repeatable=False)
         except SqlError as error:
             if bare := _BARE_SPEC.search(text):
-                error.remedy = [f'A spec needs double quotes: "{bare[1]}".']
+                error.remedy = [*error.remedy, " " if error.remedy else "", f'A spec needs double quotes: "{bare[1]}".']
             raise
         tables = prepared.printable()
         first = next(tables)

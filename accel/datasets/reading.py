@@ -1,7 +1,8 @@
 """Reading stored columns as Arrow tables, a bounded block at a time, from parts that have been found undamaged."""
 
+import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate, groupby, pairwise
@@ -11,18 +12,20 @@ import pyarrow as pa
 
 from accel.base.errors import StoreError
 from accel.base.parallel import ordered_map
-from accel.datasets import parquet
+from accel.datasets import parts
 from accel.datasets.manifest import Column, Run
-from accel.datasets.sound_parts import sound_path
 from accel.datasets.types import arrow_type, value_type
 from accel.identity.hashing import Digest
-from accel.store.store import Store
+from accel.store.soundness import Layout, checked_layout, is_sound
+from accel.store.store import PART_SUFFIX, Store
 
 Owner = TypeVar("Owner")
 
 _TINY_ROWS = 100
 # Blocks with fewer rows are gathered, up to so many of them or so many bytes.
 _FEW_ROWS, _MOST_BLOCKS, _MOST_BYTES = 500, 128, 1 << 20
+# Hashing this much takes no longer than reading a verdict.
+_SMALL_BYTES = 128 << 10
 
 _Decode = Callable[[Digest, tuple[str, ...], bool], pa.Table]
 
@@ -125,9 +128,30 @@ def _joined(blocks: Iterator[tuple[Owner, Block]]) -> Iterator[tuple[Owner, Gath
         yield owner, Gathered(first.first_row, rows, pa.concat_tables(tables).combine_chunks())
 
 
+def sound_path(store: Store, part: Digest, fields: Collection[str]) -> str:
+    """A part's path, once these fields have been found undamaged."""
+    path = store.object_path(part, PART_SUFFIX)
+    if not (_is_staged(store, path) or (os.path.getsize(path) <= _SMALL_BYTES and is_sound(path))):
+        checked_layout(path, fields, parts.layout_of)
+    return path
+
+
+def sound_path_and_layout(store: Store, part: Digest, fields: Collection[str]) -> tuple[str, Layout]:
+    path = store.object_path(part, PART_SUFFIX)
+    if not _is_staged(store, path):
+        return path, checked_layout(path, fields, parts.layout_of)
+    with open(path, "rb") as file:
+        return path, parts.layout_of(file.read())
+
+
+def _is_staged(store: Store, path: str) -> bool:
+    """The running job's own parts have only just been written."""
+    return os.path.dirname(path) == store.staged_objects
+
+
 def _decode(store: Store, part: Digest, fields: tuple[str, ...], keep_dictionaries: bool) -> pa.Table:
     path = sound_path(store, part, fields)
     try:
-        return parquet.decode(path, fields, keep_dictionaries=keep_dictionaries)
+        return parts.decode(path, fields, keep_dictionaries=keep_dictionaries)
     except (OSError, pa.ArrowInvalid) as error:
         raise StoreError(f"The part {path} is damaged: {error}") from None

@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from accel.base.parallel import ordered_map
 from accel.datasets.manifest import Run
-from accel.datasets.reading import Block, Gathered
+from accel.datasets.reading import Block, Gathered, sound_path_and_layout
 from accel.datasets.rows import StoredRows
-from accel.datasets.sound_parts import sound_path_and_layout
 from accel.datasets.types import arrow_type
 from accel.sql.connection import Connection
 from accel.sql.spelling import literal, quoted
@@ -32,12 +31,6 @@ _SQL_TYPES = {
     "datetime": "TIMESTAMP",
     "datetimetz": "TIMESTAMPTZ",
 }
-
-
-class Source(StoredRows):  # OLD: use accel.datasets.rows.StoredRows, whose `rows` is `count`
-    @property
-    def rows(self) -> int:
-        return self.count
 
 
 def sql_type(column_type: str) -> str:

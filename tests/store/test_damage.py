@@ -12,10 +12,11 @@ from sql_tables import make, read
 
 from accel.base.errors import StoreError
 from accel.cache.verifying import verify
-from accel.datasets import sound_parts
+from accel.datasets import reading
 from accel.datasets.manifest import load_manifest, manifest_path
+from accel.datasets.rows import StoredRows
 from accel.sql.connection import Connection
-from accel.sql.views import Source, add_view
+from accel.sql.views import add_view
 from accel.store import soundness
 from accel.store.record import RECORD_NAME
 
@@ -54,7 +55,7 @@ def each_byte_flipped(path):
 
 
 def select_all(connection, job):
-    add_view(connection, "t", Source.of([job.dataset()], ["n", "text"]), ["n", "text"])
+    add_view(connection, "t", StoredRows.of([job.dataset()], ["n", "text"]), ["n", "text"])
     return connection.table("FROM t").to_pydict()
 
 
@@ -92,7 +93,7 @@ def test_every_flipped_byte_of_a_record_or_a_manifest_is_refused(warm_project, j
 def decay(monkeypatch):
     """Below the file system nothing changes a signature. The parts here count as large ones."""
     monkeypatch.setattr(soundness, "signature_of", lambda path: ())
-    monkeypatch.setattr(sound_parts, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(reading, "_SMALL_BYTES", 0)
 
 
 @pytest.fixture
