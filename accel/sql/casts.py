@@ -15,7 +15,7 @@ from accel.sql.syntax import Node, Rewriter, nodes
 FINE_DECIMAL = 38, 10
 
 _WHOLE = r"^\s*[-+]?\d+(\.0*)?\s*$"
-_YEAR_FIRST = r"(?i)^\s*(\d{4}|-?infinity|epoch)"
+_YEAR_FIRST = r'(?i)^"?\s*(\d{4}|-?infinity|epoch|null$)'
 _OFFSET = r":[\d.]+\s*[-+][0:]*[1-9]"
 # DuckDB's names for them, aliases included.
 _INTEGERS = (
@@ -30,16 +30,20 @@ _NESTED = ("list", "array", "struct", "tuple", "map", "union")
 
 @dataclass(frozen=True)
 class _TextRule:
-    """Text is unfit if whether it has `pattern` equals `is_fault`."""
+    """A value of the `sources` types is unfit if whether its text has `pattern` equals `is_fault`."""
 
+    sources: str
     pattern: str
     is_fault: bool
     problem: str
 
 
-_NOT_WHOLE = _TextRule(_WHOLE, False, "is not a whole number")
-_NOT_ISO = _TextRule(_YEAR_FIRST, False, "is not a date that starts with its year. Give its pattern")
-_ZONED = _TextRule(_OFFSET, True, "would lose its time zone. Use ::timestamptz")
+_TEXT = r"VARCHAR|ENUM\(.*"
+# A number in these may be rounded like any other, but a date in them has its text.
+_ANY_TEXT = f"{_TEXT}|JSON|VARIANT"
+_NOT_WHOLE = _TextRule(_TEXT, _WHOLE, False, "is not a whole number")
+_NOT_ISO = _TextRule(_ANY_TEXT, _YEAR_FIRST, False, "is not a date that starts with its year. Give its pattern")
+_ZONED = _TextRule(_ANY_TEXT, _OFFSET, True, "would lose its time zone. Use ::timestamptz")
 _TEXT_RULES = {
     **dict.fromkeys(_INTEGERS, (_NOT_WHOLE,)),
     "date": (_NOT_ISO,),
@@ -108,7 +112,7 @@ class _Guard:
         problems = {}
         for rule in _TEXT_RULES.get(_name(target), ()):
             is_unfit = f"regexp_matches({text}, {literal(rule.pattern)}) = {rule.is_fault}"
-            problems[rf"{type_of_value} SIMILAR TO 'VARCHAR|ENUM\(.*' AND {is_unfit}"] = rule.problem
+            problems[f"{type_of_value} SIMILAR TO {literal(rule.sources)} AND {is_unfit}"] = rule.problem
         if _is_bare_decimal(target):
             is_long = rf"regexp_matches({text}, '\.\d{{{self._decimals}}}\d*[1-9]|e-')"
             is_changed = f"abs(TRY_CAST({value} AS DOUBLE) - ({result})::DOUBLE) > 1e-15 * abs(({result})::DOUBLE)"

@@ -61,7 +61,9 @@ class SqlError(UserError):
         self.excerpt = excerpt
 
     def worded(self, spell: Spelling = as_keyword) -> str:
-        return "\n\n".join(filter(None, [super().worded(spell), self.excerpt]))
+        if not self.excerpt:
+            return super().worded(spell)
+        return AccelError(f"{self.cause}\n\n{self.excerpt}", place=self.place, remedy=self.remedy).worded(spell)
 
     def unplaced(self, spell: Spelling = as_keyword) -> str:
         """The cause and the remedy, for a front end that shows the SQL and says where it is."""

@@ -65,6 +65,7 @@ def test_a_fraction_is_refused_wherever_it_lies(connection, value, target, lenie
         ("['05-03-24']::date[]", "starts with its year"),
         ("{'t': '2024-03-05 10:00:00+02'}::struct(t timestamp_ms)", "would lose its time zone"),
         ("""'{"d": ["05-03-24"]}'::json::struct(d date[])""", "starts with its year"),
+        ("""('{"d": "05-03-24"}'::json -> 'd')::date""", "starts with its year"),
         ("[1.23456]::decimal[]", "more than 3 decimals"),
     ],
 )
@@ -79,11 +80,12 @@ def test_dates_and_decimals_are_checked_inside_too(connection, sql, problem):
         *("[2.9]::int[]", "NULL::int[]", "[]::int[]", "[NULL]::int[]", "NULL::map(int, date)", "NULL::struct(a int)"),
         *("[1.23456]::decimal[]", "'[2.9, null]'::json::int[]", "1::union(a int, b text)", "'a'::union(a int, b text)"),
         *("{'a': '1', 'c': '1.5'}::struct(a int, b int)", "(SELECT ['1'])::int[]", "try_cast(1 AS int[])"),
+        *("'null'::json::date", """'"2024-03-05"'::json::date""", "date '2024-03-05'::variant::timestamp"),
         *("""'{"a": 1}'::json::map(text, int)""", "{'a': '[1]'::json}::struct(a int[])"),
         *("try_cast(['x', '1'] AS int[])", "try_cast(['1'] AS int[2])", "list_transform([['1']], lambda v: v::int[])"),
     ],
 )
-def test_sound_nested_casts_give_what_duckdb_does(connection, sql):
+def test_sound_casts_give_what_duckdb_does(connection, sql):
     expected = connection.rows(f"SELECT ({sql})::text")[0][0]
     assert queried(sql) == expected
     # A whole query falls back to its own text if the checked one cannot be bound, and an expression does not.
