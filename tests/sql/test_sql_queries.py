@@ -12,7 +12,7 @@ import pytest
 from sql_tables import make, read, types
 
 from accel.base.errors import JobError
-from accel.datasets import parquet
+from accel.datasets import parts
 from accel.sql.connection import Connection, SqlError
 from accel.sql.queries import among, prepare_query
 from accel.store.store import Store
@@ -38,9 +38,9 @@ def test_columns_in_parts_with_different_cuts_line_up_and_can_be_scanned_twice(l
 
 
 def test_only_named_columns_are_read_and_by_duckdb_where_they_line_up(layered, monkeypatch):
-    decoded, decode = set(), parquet.decode
+    decoded, decode = set(), parts.decode
     monkeypatch.setattr(
-        parquet, "decode", lambda path, fields, **kw: decoded.update(fields) or decode(path, fields, **kw)
+        parts, "decode", lambda path, fields, **kw: decoded.update(fields) or decode(path, fields, **kw)
     )
     assert query("SELECT max(b) AS m FROM t WHERE a < 4", t=layered) == {"m": ["d"]}
     assert not decoded
