@@ -38,7 +38,7 @@ _THE_JOB = -1
 
 
 class Spreader:
-    def __init__(self, job: RunningJob, watcher: Watcher, sources: object = None) -> None:  # OLD: drop `sources`
+    def __init__(self, job: RunningJob, watcher: Watcher) -> None:
         self._job, self._watcher = job, watcher
 
     def slices(self, method: ModuleType, prepare_res: Any, concurrency: int | None) -> dict[int, Message]:
