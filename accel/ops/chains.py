@@ -28,10 +28,15 @@ def new_links(source: Any, previous: Any, length: int = -1) -> list[Dataset]:
     return links
 
 
-def new_rows(source: Any, previous: Any, length: int = -1) -> StoredRows:
-    """The rows of `new_links`. If there are none, the source's columns, so that the result still has columns."""
-    links = new_links(source, previous, length)
-    return StoredRows.of(links) if links else StoredRows.of_link(source).emptied()
+def new_rows(source: Any, previous: Any, length: int = -1, *, or_empty_source: bool = False) -> StoredRows:
+    """The rows of `new_links`. If there are none, the source's columns, so that the result still has columns.
+
+    With `or_empty_source`, a source that has no rows stands for itself then, and so passes on its filename.
+    """
+    if links := new_links(source, previous, length):
+        return StoredRows.of(links)
+    rows = StoredRows.of_link(source)
+    return rows if or_empty_source and not rows.count else rows.emptied()
 
 
 def depend_on_lines(rows: StoredRows) -> None:

@@ -14,9 +14,9 @@ from accel.datasets.combining import Columns, rows_in, split, stacked
 from accel.datasets.cutting import PART_BYTES, gathered, grouped, recut, scale_for, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.origins import Origin
-from accel.datasets.partitioning import slice_of
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import StoredRows
+from accel.datasets.slicing import slice_of
 from accel.ops.chains import RowCounter
 from accel.runtime.running_job import RunningJob
 

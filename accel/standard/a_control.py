@@ -19,7 +19,7 @@ datasets: Any = ("source", "previous")
 
 def synthesis(job: RunningJob) -> DotDict:
     previous = datasets.previous
-    rows = new_rows(datasets.source, previous)
+    rows = new_rows(datasets.source, previous, or_empty_source=True)
     depend_on_lines(rows)
     rules = read_rules(options.rules, rows.types)
     with Workbench(job) as bench:

@@ -18,7 +18,7 @@ datasets: Any = ("source", "previous")
 
 
 def synthesis(job: RunningJob) -> None:
-    rows = new_rows(datasets.source, datasets.previous)
+    rows = new_rows(datasets.source, datasets.previous, or_empty_source=True)
     if not (options.columns or options.where):
         raise UserError("There is nothing to do. Pass columns={NAME: EXPRESSION}, where=CONDITION, or both.")
     if rows.origin.lines:

@@ -3,6 +3,7 @@
 from datetime import date
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 from sql_tables import make, read, types
 
@@ -256,3 +257,11 @@ def test_bad_follows_rows_that_only_moved_to_other_lines(warm_project):
 
     assert lines_in_bad(2) == [[3], [3]]
     assert lines_in_bad(5) == [[6], [6]]
+
+
+@pytest.mark.parametrize(("values", "filename"), [([], "in.csv"), ([1], None)])
+def test_with_nothing_new_only_an_empty_source_passes_on_its_filename(warm_project, values, filename):
+    source = make(warm_project, {"n": pa.array(values, pa.int64())})
+    first = warm_project.urd.build("map", source=source, where="n > 0")
+    again = warm_project.urd.build("map", source=source, where="n > 0", previous=first).dataset()
+    assert (again.shape, again.filename) == ((1, 0), filename)
