@@ -12,6 +12,9 @@ from contextlib import suppress
 
 from accel.base.channel import Channel, Hangup
 
+# The bytes of the number with which a launcher answers.
+REPLY_SIZE = 8
+
 
 def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[int, socket.socket]:
     """Run `run` in a child process. Returns its pid and the other end of its channel."""

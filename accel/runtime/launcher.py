@@ -16,8 +16,7 @@ from types import ModuleType
 from accel.base.channel import Channel, Hangup
 from accel.runtime import worker
 from accel.runtime.bytes_comparisons import refuse_bytes_comparisons
-from accel.runtime.forking import fork
-from accel.runtime.workers import REPLY_SIZE
+from accel.runtime.forking import REPLY_SIZE, fork
 
 
 def main() -> None:

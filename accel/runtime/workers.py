@@ -17,8 +17,8 @@ from accel.identity.code import Code
 from accel.identity.installation import STANDARD, is_standard
 from accel.methods.catalogue import steps_in
 from accel.methods.declarations import Declarations
+from accel.runtime.forking import REPLY_SIZE
 
-REPLY_SIZE = 8
 # How often whoever waits for a worker checks that it is still wanted.
 POLL_SECONDS = 0.1
 
