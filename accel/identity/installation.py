@@ -122,6 +122,7 @@ def _packages_of(module: str) -> Collection[str]:
     return distributions_providing(module) if is_installed(module) else ()
 
 
+@cache
 def _names(module: str) -> set[str]:
     return set(map(_bare_name, _packages_of(module)))
 

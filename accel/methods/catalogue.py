@@ -1,13 +1,15 @@
-"""A project's methods and build scripts: finding them by name, reading what they say of themselves, importing them."""
+"""A project's methods and build scripts: finding them by name, reading their descriptions, and loading them."""
 
 import ast
 import importlib
+import inspect
 import os
 import sys
 import tokenize
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
+from typing import Any
 
 from accel.base.errors import BuildError, UserError
 from accel.base.names import suggestion
@@ -163,3 +165,16 @@ def compile_kept(source: bytes, path: str) -> CodeType:
     code = compile(source, path, "exec", dont_inherit=True)
     linecache.cache[path] = (len(source), None, decode_source(source).splitlines(keepends=True), path)
     return code
+
+
+def call_with(function: Callable[..., Any], available: dict[str, Callable[[], Any]]) -> Any:
+    """Call a function that asks for its arguments by name. Each value in `available` makes one, if it is asked for."""
+    arguments = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        if name in available:
+            arguments[name] = available[name]()
+        elif parameter.default is parameter.empty:
+            raise UserError(f"{function.__name__} cannot take an argument {name!r}.{suggestion(name, available)}")
+    return function(**arguments)

@@ -160,11 +160,12 @@ class _Launcher:
     def end(self, pid: int, *, wait: bool, spares: int) -> int | None:
         with self._lock:
             try:
-                self._order_spares([], spares)
+                while wait and self._forking:
+                    self._receive_spare()
                 self._channel.send({"end": pid, "reply": wait})
+                # Only now: freeing one process while forking others would leave no core for publishing the job.
+                self._order_spares([], spares)
                 if wait:
-                    while self._forking:
-                        self._receive_spare()
                     return self._receive()[0]
             except Hangup:
                 self._give_up()

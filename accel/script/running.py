@@ -11,8 +11,7 @@ from accel.base.channel import Message
 from accel.base.errors import AccelError, StoreError, UserError
 from accel.identity.credentials import hide_in_text
 from accel.jobs.job import Job, open_to_read
-from accel.methods.catalogue import import_from_source
-from accel.runtime.injection import call_with
+from accel.methods.catalogue import call_with, import_from_source
 from accel.script.client import Client
 from accel.script.urd import Display, RunSettings, Urd
 from accel.store.store import Store
