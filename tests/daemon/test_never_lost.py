@@ -19,6 +19,7 @@ from conftest import Project
 
 from accel import loads, open_dataset
 from accel.base.errors import AccelError
+from accel.cache.collecting import Garbage
 from accel.cache.verifying import verify
 from accel.cli.progress import BuildDisplay
 from accel.script.client import Client, ask_daemon
@@ -140,7 +141,7 @@ def gc(site, n):
     garbage = site.make_garbage()
     yield site.collect
     assert [site.store.has_job(job) for job in (kept, *garbage)] == [True, False, False]
-    assert site.collect()["objects"] == 0
+    assert Garbage(*site.collect()).objects == 0
     assert [name for name in site.workdir_entries() if name.endswith(".withdrawn")] == []
 
 
