@@ -90,14 +90,6 @@ def bind_options(
     return bound
 
 
-def bind(method: str, declared: Mapping[str, Any], call: Arguments) -> Arguments:  # OLD: use bind_options
-    options = {
-        name: Option(**{**it, "shape": Shape(it["shape"]["kind"], of=Shape("str"))})
-        for name, it in declared["options"].items()
-    }
-    return {"options": bind_options(method, options, call["options"])}
-
-
 def _bind_inputs(
     method: str, kind: str, declared: Mapping[str, bool], given: Mapping[str, Encoded]
 ) -> dict[str, Encoded]:
