@@ -2,6 +2,9 @@
 
 import pytest
 
+from accel.identity.code import Code
+from accel.runtime.workers import outfit_for
+
 pytest.importorskip("pandas")
 
 
@@ -54,3 +57,9 @@ def test_jobs_and_slices_draw_their_own_numbers_unless_the_method_seeds(warm_pro
     first, second = (built(warm_project, "draws", source, force_build=True).load() for _ in range(2))
     assert len(first | second) == 6
     assert len(built(warm_project, "draws", source, seed=7).load()) == 1
+
+
+def test_all_that_a_launcher_should_load_is_there(warm_project):
+    """A launcher passes over a module that it cannot import, so a renamed one would only make jobs slower."""
+    job = built(warm_project, "lists_modules", "import sys, accel\ndef synthesis(): return set(sys.modules)")
+    assert set(outfit_for(Code("methods.a_lists_modules", imported={"accel"})).modules) <= job.load()
