@@ -9,13 +9,3 @@
 A type's name is a `Target` (targets), which lists the `Reading`s that may lead to it (readings, numbers, dates).
 Each is tried on a column's distinct cells (cells, columns), and a `Verdict` picks one for the whole column (verdicts).
 """
-
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:  # OLD: import from the module that has the name
-    if name not in ("convert_values", "Converted", "Converter", "Draft", "Origin", "Typing", "earlier_choices"):
-        raise AttributeError(name)
-    from accel.convert import old
-
-    return getattr(old, name)

@@ -150,8 +150,8 @@ class _Conversion:
         earlier: Mapping[str, str] | None,
         owner: str,
         stored_types: Mapping[str, str] | None,
-        lend: bool = False,
-        every_bad_cell: bool = False,
+        lend: bool,
+        every_bad_cell: bool,
     ) -> None:
         self._names = names
         self._targets = typing.targets(names, owner)

@@ -9,7 +9,6 @@ is on other threads or in other processes, `write` there and `keep` the parts he
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -118,13 +117,3 @@ def _array(values: Any, kind: str, count: int) -> pa.Array | pa.ChunkedArray:
 
 def _rows_in(part: Part) -> int:
     return next(iter(part.values())).rows
-
-
-@dataclass(frozen=True)
-class Origin:  # OLD: use accel.datasets.origins.Origin, and `places`
-    name: str
-    lines: Sequence[Sequence[int]] = ()
-    is_file: bool = True
-
-    def places(self, rows: pa.Array) -> pa.Table:
-        return places(self.name if self.is_file else None, self.lines, rows)

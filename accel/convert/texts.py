@@ -33,10 +33,6 @@ def as_texts(values: Values, kind: str = "") -> pa.Array:
     return pc.coalesce(texts, constant("")) if texts.null_count else texts
 
 
-def all_as_texts(columns: Sequence[Values], kinds: Sequence[str]) -> list[pa.Array]:  # OLD: use as_texts on each
-    return list(map(as_texts, columns, kinds))
-
-
 def empty_rows(columns: Sequence[pa.Array]) -> pa.Array | None:
     """Which rows have no text in any cell. None if there are none."""
     empty = None

@@ -6,9 +6,9 @@ import pytest
 from made_datasets import Maker
 from seeds import SEEDS
 
-from accel.readers.compression import Source
 from accel.readers.csv.dialect import CsvOptions
 from accel.readers.csv.reader import open_csv
+from accel.readers.files import InputFile
 
 ATOMS = [*"ab1 ,;\t|\"'\\#\r\né東\ufeff\0", "\r\n", '""', ", ", "NA", "2024-03-05", "a longer stretch of text"]
 
@@ -35,8 +35,8 @@ def test_any_text_comes_back(warm_project, seed):
             escape_formulas=False,
         )
         # Only the separator is given, since a few random rows may fit two.
-        file = open_csv(Source.of_file(job.filename(filename)), CsvOptions(separator=separator))
+        file = open_csv(InputFile.at(job.filename(filename)), CsvOptions(separator=separator))
         expected = [{name: columns[name][row] or "" for name in names} for row in range(40)]
-        for piece_bytes in 1, rng.randint(2, 30), rng.randint(30, 300), 1 << 20:
-            batches = file.map(lambda batch: batch.table.to_pylist(), piece_bytes=piece_bytes)
-            assert [row for rows in batches for row in rows] == expected, (seed, separator, piece_bytes)
+        for chunk_bytes in 1, rng.randint(2, 30), rng.randint(30, 300), 1 << 20:
+            batches = file.map(lambda batch: batch.table.to_pylist(), chunk_bytes=chunk_bytes)
+            assert [row for rows in batches for row in rows] == expected, (seed, separator, chunk_bytes)

@@ -1,1 +1,0 @@
-from accel.convert.converter import remembered as remembered  # MOVED
