@@ -187,8 +187,7 @@ def _label(name: str) -> str:
 
 def as_field(setting: Setting) -> str:
     """A setting as the form takes it."""
-    where = f'the field "{_label(setting.name)}"'
-    return where if setting.value is None else f"{_typed(setting.value) or 'nothing'} in {where}"
+    return f'{_typed(setting.value) or "nothing"} in the field "{_label(setting.name)}"'
 
 
 def _typed(value: Any) -> str:

@@ -153,8 +153,6 @@ def _options(words: Sequence[str]) -> dict[str, str]:
 def _as_words(setting: Setting) -> str:
     """The inverse of `_options`, quoted for a shell."""
     name, value = setting
-    if value is None:
-        return f"{name}="
     if isinstance(value, Mapping):
         return " ".join(shlex.quote(f"{name}.{key}={entry}") for key, entry in value.items())
     return shlex.quote(f"{name}={as_text(value)}")

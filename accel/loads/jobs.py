@@ -110,7 +110,7 @@ class Plan:
         """Readers and the converter advise the options of importers, and a module has only some of them."""
         if setting.name == "format":
             return f"the module {IMPORTERS[setting.value]}" if setting.value in IMPORTERS else None
-        if setting.name == "types" and setting.value:
+        if setting.name == "types":
             # A load guesses the other columns' types without being asked.
             setting = Setting("types", {name: spec for name, spec in setting.value.items() if name != "*"})
         return self.spell(setting) if setting.name in self.values else None

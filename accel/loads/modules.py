@@ -81,10 +81,10 @@ class ImportModule(Module):
     def read(self, file: Path) -> Iterable[Any]:
         """Yield Arrow batches or tables, dicts of columns, or data frames."""
         from accel.readers.files import InputFile
-        from accel.readers.formats import FORMATS, Context
+        from accel.readers.formats import FORMATS
 
-        context = Context(self.job.setting("encodings"), self.job.scratch_folder())
-        reader = FORMATS[self.file_format].open(InputFile.at(str(file)), self.reader_options(), context)
+        encodings = self.job.setting("encodings")
+        reader = FORMATS[self.file_format].open(InputFile.at(str(file)), self.reader_options(), encodings)
         for batch in reader.map(lambda batch: batch):
             for bad in batch.bad[:1].to_pylist():
                 raise InputError(bad["reason"], place=f"{file.name}, line {bad['lineno']}")

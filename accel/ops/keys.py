@@ -2,12 +2,14 @@
 
 A small feed is matched in memory. For a large one, both sides' keys are dealt into ranges on disk, each small enough
 to be matched in memory. Of the table, only the parts whose bounds admit a key of the feed are read.
+Keys that turn out to be bad are sorted, to find each row at fault.
 
-DuckDB only lists the keys that are bad. Left to it, the rest makes a small feed take 40% longer, and a large one
-twice the memory.
+This is not left to DuckDB. With 2.0.1 a small feed then takes 40% longer, a large one twice the memory, and listing the
+repeats among ten million keys does not fit in 1 GiB.
 """
 
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -18,12 +20,13 @@ import pyarrow.compute as pc
 
 from accel.base.errors import DatasetUsageError, InputError
 from accel.base.parallel import ordered_map
+from accel.datasets.arrays import contiguous
 from accel.datasets.cutting import gathered
 from accel.datasets.manifest import Run
 from accel.datasets.reading import Block
 from accel.datasets.rows import StoredRows
+from accel.datasets.sorting import Order, sorted_tables
 from accel.datasets.spilling import Spill, dealt
-from accel.datasets.types import arrow_type
 from accel.identity.values import decode, encode
 
 MOST_ROWS_IN_MEMORY = 1 << 18
@@ -51,25 +54,20 @@ def key_columns(rows: StoredRows, keys: Sequence[str]) -> StoredRows:
 
 @dataclass(frozen=True)
 class BadKeys:
-    """Some `rows`, from 0, and their `keys`. Where a key is not empty, `counts` rows have it, from `firsts` on."""
+    """Some `rows`, from 0, and their `keys`. `earlier` rows have the same key, from `firsts` on. Null if it is empty."""
 
     rows: pa.Array
     keys: pa.Table
     firsts: pa.Array
-    counts: pa.Array
-
-    @property
-    def is_empty(self) -> pa.Array:
-        return self.firsts.is_null()
+    earlier: pa.Array
 
     @property
     def is_repeat(self) -> pa.Array:
-        """Whether an earlier row has the key."""
-        return pc.greater(self.rows, self.firsts).fill_null(False)
+        return self.firsts.is_valid()
 
 
 def bad_keys(keys: StoredRows, scratch: str) -> Iterable[BadKeys]:
-    """Every row whose key is empty or shared, in order. A key is empty if any of its columns is null, NaN or ''."""
+    """The rows whose key is empty or an earlier row's, in order. It is empty if any column is null, NaN or ''."""
     return _Feed(keys, scratch).bad_keys()
 
 
@@ -89,9 +87,12 @@ def matching_rows(
     _refuse(feed, new.bad_keys())
     if not (feed.count and table.count):
         return None
-    matches = _matching_on_disk(new, old) if new.held is None else _matching_in_memory(new.held, old)
+    pairs = ordered_map(lambda meeting: _pairs(*meeting), _meetings(new, old))
+    matches = _scattered_on_disk(pairs, feed.count, scratch) if new.held is None else _scattered(pairs, 0, feed.count)
     if matches is None:
-        _refuse(table.select(feed.types), _listed_bad_keys(old, among=new))
+        matched = (keys.filter(pc.is_in(_as_one(keys), _as_one(wanted))) for wanted, keys in _meetings(new, old))
+        _refuse(table.select(feed.types), old.faults_in(matched))
+    new.clear()
     assert matches is not None
     return matches if matches.null_count < len(matches) else None
 
@@ -110,7 +111,7 @@ class _Keys:
     def __init__(self, rows: StoredRows, names: Sequence[str], scratch: str, eligible: Eligible | None = None) -> None:
         self.count, self.names, self.scratch, self._eligible = rows.count, names, scratch, eligible
         self.blocks = rows.blocks()
-        self.fields = {f"k{place}": arrow_type(rows.types[name]) for place, name in enumerate(names)}
+        self.fields = [f"k{place}" for place in range(len(names))]
 
     def read(self, block: Block) -> pa.Table:
         table, numbers = block.read(), pa.arange(block.first_row, block.first_row + block.rows)
@@ -127,6 +128,13 @@ class _Keys:
         tables = (table.drop_null() for table in ordered_map(self.read, blocks))
         return dealt(tables, lambda keys: pc.search_sorted(edges, _as_one(keys)), len(edges) + 1, self.scratch)
 
+    def faults_in(self, tables: Iterable[pa.Table]) -> Iterator[BadKeys]:
+        """Among some of these keys. Equal ones must come in the order of their rows."""
+        by_key = sorted_tables(tables, Order(self.fields), tempfile.mkdtemp(dir=self.scratch))
+        for table in sorted_tables(_faults(by_key), Order(["n"]), tempfile.mkdtemp(dir=self.scratch)):
+            rows, firsts, earlier = (contiguous(table[name]) for name in ("n", "first", "earlier"))
+            yield BadKeys(rows, table.select(self.fields).rename_columns(self.names), firsts, earlier)
+
 
 class _Feed(_Keys):
     """Keys that should be filled in and distinct. One pass finds out what is cheap to know about them."""
@@ -135,6 +143,7 @@ class _Feed(_Keys):
         super().__init__(rows, list(rows.types), scratch)
         self._has_empty, self._ascends, self._bytes = False, True, 0
         self._sample: list[pa.Array] = []
+        self._ranges: list[Spill] = []
         held, last = list[pa.Table](), list[pa.Array]()
         for table in self.tables():
             if pc.any(_is_empty(table)).as_py():
@@ -155,12 +164,18 @@ class _Feed(_Keys):
         ordered, ranges = pa.concat_arrays(self._sample).sort(), self._bytes // _RANGE_BYTES + 1
         return ordered.take(pa.array([len(ordered) * number // ranges for number in range(1, ranges)], pa.int64()))
 
-    @cached_property
+    @property
     def ranges(self) -> list[Spill]:
-        return self.in_ranges(self.edges, self.blocks)
+        self._ranges = self._ranges or self.in_ranges(self.edges, self.blocks)
+        return self._ranges
+
+    def clear(self) -> None:
+        """Give back the room on disk."""
+        for spill in self._ranges:
+            spill.clear()
 
     def bad_keys(self) -> Iterable[BadKeys]:
-        return _listed_bad_keys(self) if self._has_empty or self._has_repeats() else ()
+        return self.faults_in(self.tables()) if self._has_empty or self._has_repeats() else ()
 
     def _has_repeats(self) -> bool:
         # Ascending keys are common, and cannot repeat.
@@ -206,42 +221,37 @@ def _as_one(keys: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*pieces, b":")
 
 
-def _listed_bad_keys(keys: _Keys, among: _Keys | None = None) -> Iterator[BadKeys]:
-    """With `among`, only the keys that are there too."""
-    from accel.sql.connection import Connection
-
-    fields, schema = ", ".join(keys.fields), pa.schema({**keys.fields, "n": pa.int64(), "is_empty": pa.bool_()})
-    with Connection(spill=keys.scratch) as connection:
-
-        def stream(side: _Keys) -> str:
-            return connection.add_stream(
-                schema, lambda: (table.append_column("is_empty", _is_empty(table)) for table in side.tables())
-            )
-
-        rows = f"(FROM {stream(keys)} SEMI JOIN {stream(among)} USING ({fields}))" if among else stream(keys)
-        query = f"""
-            WITH shared AS (
-                SELECT {fields}, min(n) AS earliest, count(*) AS times FROM {rows} WHERE NOT is_empty
-                GROUP BY ALL HAVING times > 1
-            )
-            SELECT n, earliest, times, {fields} FROM {rows} LEFT JOIN shared USING ({fields})
-            WHERE is_empty OR times > 1 ORDER BY n
-        """
-        for numbers, firsts, counts, *values in (batch.columns for batch in connection.batches(query)):
-            yield BadKeys(numbers, pa.table(values, names=keys.names), firsts, counts)
+def _faults(by_key: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Of sorted keys, those that are empty or repeat the one before, with the columns 'first' and 'earlier'."""
+    last, first, start, seen = None, 0, 0, 0
+    for table in by_key:
+        keys, places, is_empty = contiguous(_as_one(table)), pa.arange(seen, seen + len(table)), _is_empty(table)
+        before = pa.concat_arrays([pa.nulls(1, keys.type) if last is None else last, keys[:-1]])
+        is_new = pc.not_equal(keys, before).fill_null(True)
+        # A run of equal keys may have begun in an earlier table.
+        firsts = pc.fill_null_forward(pc.if_else(is_new, contiguous(table["n"]), None)).fill_null(first)
+        starts = pc.fill_null_forward(pc.if_else(is_new, places, None)).fill_null(start)
+        last, first, start, seen = keys[-1:], firsts[-1].as_py(), starts[-1].as_py(), seen + len(table)
+        for name, values in ("first", firsts), ("earlier", pc.subtract(places, starts)):
+            table = table.append_column(name, pc.if_else(is_empty, None, values))
+        yield table.filter(pc.or_(is_empty, pc.invert(is_new)))
 
 
 def _refuse(keys: StoredRows, found: Iterable[BadKeys]) -> None:
     """With the first few that are empty, or else the first few that are repeated."""
-    empty, repeated = list[str](), list[str]()
+    empty: list[str] = []
+    # By the key's first row.
+    shown, counts = dict[int, str](), dict[int, int]()
     empties = repeats = 0
     for bad in found:
-        rows, firsts = bad.rows.filter(bad.is_empty), pc.indices_nonzero(pc.equal(bad.rows, bad.firsts))
-        empties, repeats = empties + len(rows), repeats + len(firsts)
+        rows, seconds = bad.rows.filter(pc.invert(bad.is_repeat)), pc.indices_nonzero(pc.equal(bad.earlier, 1))
+        empties, repeats = empties + len(rows), repeats + len(seconds)
         empty += (f"{row + 1:,}" for row in rows[: _MOST_SHOWN - len(empty)].to_pylist())
-        for index in firsts[: _MOST_SHOWN - len(repeated)].to_pylist():
+        for index in seconds[: _MOST_SHOWN - len(shown)].to_pylist():
             values = (f"{name}={_shown(bad.keys[name][index].as_py())}" for name in keys.types)
-            repeated.append(f"{', '.join(values)} ({bad.counts[index].as_py():,} rows)")
+            shown[bad.firsts[index].as_py()] = ", ".join(values)
+        counts = {first: counts.get(first, 1) + pc.equal(bad.firsts, first).true_count for first in shown}
+    repeated = [f"{shown[first]} ({counts[first]:,} rows)" for first in sorted(shown)]
     owner = keys.origin.owner + (f" ({keys.origin.filename})" if keys.origin.filename else "")
     if empties:
         raise InputError(
@@ -264,35 +274,29 @@ def _listed(shown: Sequence[str], total: int, separator: str) -> str:
     return separator.join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
-def _matching_in_memory(keys: pa.Table, table: _Keys) -> pa.ChunkedArray | None:
-    """None if a key matches several rows."""
-    pairs = ordered_map(lambda found: _pairs(found[1], table.read(found[0])), _candidates(table.blocks, keys))
-    return _scattered(pairs, 0, len(keys))
+def _meetings(feed: _Feed, table: _Keys) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Bounded shares of the table's keys, each after the feed's keys that may be among them."""
+    if feed.held is not None:
+        yield from ordered_map(lambda found: (found[1], table.read(found[0])), _candidates(table.blocks, feed.held))
+    elif reached := _reached(feed, table):
+        for ours, theirs in zip(feed.ranges, table.in_ranges(feed.edges, reached), strict=True):
+            if ours and theirs:
+                yield from zip(repeat(pa.concat_tables(ours.read())), gathered(theirs.read(), 4 * _RANGE_BYTES))
+            theirs.clear()
 
 
-def _matching_on_disk(feed: _Feed, table: _Keys) -> pa.ChunkedArray | None:
-    """None if a key matches several rows. The result is a file, which is paged in as it is used."""
-    if not (reached := _reached(feed, table)):
-        return pa.chunked_array([], pa.int64())
-    old = table.in_ranges(feed.edges, reached)
-    # The feed's keys in a range, with each bounded share of the table's.
-    meetings = chain.from_iterable(
-        zip(repeat(pa.concat_tables(ours.read())), gathered(theirs.read(), 4 * _RANGE_BYTES))
-        for ours, theirs in zip(feed.ranges, old, strict=True)
-        if ours and theirs
-    )
-    pairs = ordered_map(lambda meeting: _pairs(*meeting), meetings)
+def _scattered_on_disk(pairs: Iterable[pa.Table], rows: int, scratch: str) -> pa.ChunkedArray | None:
+    """`_scattered` for any number of rows. The result is a file, which is paged in as it is used."""
     # The pairs come by key. Dealing them once more brings them into the feed's order.
-    starts = range(0, feed.count, MOST_ROWS_IN_MEMORY)
-    stretches = dealt(pairs, lambda found: pc.divide(found["feed"], starts.step), len(starts), feed.scratch)
-    path = os.path.join(feed.scratch, f"matches-{os.urandom(8).hex()}.arrow")
+    starts = range(0, rows, MOST_ROWS_IN_MEMORY)
+    stretches = dealt(pairs, lambda found: pc.divide(found["feed"], starts.step), len(starts), scratch)
+    path = os.path.join(scratch, f"matches-{os.urandom(8).hex()}.arrow")
     with pa.ipc.new_file(path, pa.schema({"n": pa.int64()})) as writer:
         for start, spill in zip(starts, stretches, strict=True):
-            if (matches := _scattered(spill.read(), start, min(starts.step, feed.count - start))) is None:
+            if (matches := _scattered(spill.read(), start, min(starts.step, rows - start))) is None:
                 return None
             writer.write_table(pa.table({"n": matches}))
-    for spill in (*stretches, *feed.ranges, *old):
-        spill.clear()
+            spill.clear()
     return pa.ipc.open_file(pa.memory_map(path)).read_all()[0]
 
 

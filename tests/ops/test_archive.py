@@ -277,6 +277,14 @@ def test_a_large_feed_is_checked_across_its_parts(make):
     assert f"id={MOST_ROWS_IN_MEMORY - 1} (2 rows)" in make.failure("archive", source=source, keys="id")
 
 
+def test_repeats_are_counted_when_they_do_not_fit_in_memory(make):
+    numbers = "pc.multiply(pc.bit_wise_and(pa.arange(0, 21_000), 7), 3)"
+    source = generated(make, f"{{'id': pc.utf8_rpad({numbers}.cast('string'), 4000)}}", part_rows=1000)
+    message = make.failure("archive", source=source, keys="id")
+    assert re.findall(r"id='(\d+) +\(([\d,]+) rows", message) == [(str(key), "2,625") for key in range(0, 15, 3)]
+    assert "and 3 more." in message
+
+
 MERGE = """
     from accel.ops.merging import merge_by_key
     datasets = ('source', 'into')

@@ -125,7 +125,8 @@ class Check:
     def run(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Make the dataset 'errors' and, if that is empty, the typed rows. `options` are the step's."""
         shaping = Shaping(rename=options["rename"] or {}, discard=options["discard"] or ())
-        rows, details = self._named(shaping, add_columns=options["add_columns"]), None
+        rows = self._named(shaping, add_columns=options["add_columns"])
+        details: Mapping[str, str] = {}
         if specs := self._specs(rows, options["types"] or {}, infer=options["infer_types"]):
             typing = Typing(types=specs, filter_bad=True)
             earlier = {name: spec for name, spec in options["earlier"].items() if name in specs}
@@ -149,7 +150,7 @@ class Check:
         if rows.columns and options["keys"]:
             self._check_keys(key_columns(rows, options["keys"]))
         if not (errors := self._errors.finish()):
-            self._job.add_dataset(rows.manifest(details=details or {}))
+            self._job.add_dataset(rows.manifest(details=details))
         return {"errors": errors}
 
     def _named(self, shaping: Shaping, *, add_columns: bool) -> StoredRows:
@@ -190,13 +191,12 @@ class Check:
             values = (readable(column).fill_null("") for column in bad.keys.columns)
             first = pc.add(bad.firsts, 1).cast(pa.string())
             messages = pc.binary_join_element_wise("the key is that of row", first, "too", " ")
-            wrong = pc.or_(bad.is_empty, bad.is_repeat)
             fields = {
                 "column": ", ".join(keys.types),
-                "value": pc.binary_join_element_wise(*values, ", ").filter(wrong),
-                "message": messages.fill_null("the key is empty").filter(wrong),
+                "value": pc.binary_join_element_wise(*values, ", "),
+                "message": messages.fill_null("the key is empty"),
             }
-            self._errors.add_at(bad.rows.filter(wrong), fields)
+            self._errors.add_at(bad.rows, fields)
 
 
 def add_rows(

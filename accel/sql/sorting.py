@@ -1,2 +1,0 @@
-from accel.datasets.sorting import Order as Order  # MOVED
-from accel.datasets.sorting import sorted_tables as sorted_tables  # MOVED
