@@ -81,7 +81,7 @@ class ExcelExporter(ExportModule):
 
         if file.suffix.lower() != ".xlsx":
             raise UserError(f"Excel would not open a workbook named {file.name}. End the name in .xlsx.")
-        write_workbook(table, str(file), progress=self.job.progress)
+        write_workbook(table, str(file), progress=self.job.progress, scratch=self.job.scratch_folder())
 
 
 class EditText(EditModule):

@@ -54,7 +54,7 @@ def key_columns(rows: StoredRows, keys: Sequence[str]) -> StoredRows:
 
 @dataclass(frozen=True)
 class BadKeys:
-    """Some `rows`, from 0, and their `keys`. `earlier` rows have the same key, from `firsts` on. Null if it is empty."""
+    """Some `rows`, from 0, and their `keys`. Unless it is empty, `earlier` rows have it, from `firsts` on."""
 
     rows: pa.Array
     keys: pa.Table
