@@ -106,7 +106,7 @@ def _import(job: RunningJob, file: InputFile, note: Mapping[str, Any], options: 
     kind = FORMATS[note["format"]]
     unused = [name for name in IMPORT_OPTIONS if name not in FILE_FORMATS[kind.name]]
     _refuse(options, unused, f"{file.name}, whose format is {kind.name}")
-    encodings = ["utf_8", note["charset"]] if note["charset"] else None
+    encodings = ["utf_8", note["charset"]] if note["charset"] and not options["encoding"] else None
     return store_file(job, kind, file, note["digest"], options, previous, encodings)
 
 
