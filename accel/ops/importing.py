@@ -23,7 +23,7 @@ from accel.convert.targets import Typing
 from accel.convert.verdicts import earlier_choices
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import DEFAULT, Column, Manifest, pack_columns, unpack_columns
-from accel.datasets.origins import MOST_RUNS, LineRun, Origin, extend_runs
+from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Batch, Progress, Result, no_progress
 from accel.dotdict import DotDict
@@ -31,8 +31,7 @@ from accel.methods.option_types import OptionString
 from accel.ops.spread_chunks import map_batches
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Format, Options
-from accel.readers.formats import from_options as from_options  # MOVED
+from accel.readers.formats import FORMATS, Format, Options, from_options
 from accel.runtime.running_job import RunningJob
 
 SHAPING_OPTIONS: Options = {
@@ -131,9 +130,6 @@ def encodings_for(job: RunningJob, options: Options) -> list[str]:
     return list(job.setting("encodings")) if "encoding" in options and not options["encoding"] else []
 
 
-context_of = encodings_for  # MOVED
-
-
 def store_file(
     job: RunningJob,
     kind: Format,
@@ -150,22 +146,11 @@ def store_file(
     return store_reader(job, lambda: kind.open(file, own, encodings), content, from_options(Shaping, options), previous)
 
 
-def store_rows(  # OLD: use store_file or store_reader
-    job: RunningJob, name: str, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, previous: Any = None
-) -> Imported:
-    return store_reader(job, open_reader, content, shaping, previous, name)
-
-
 def store_reader(
-    job: RunningJob,
-    open_reader: Callable[[], Reader],
-    content: Any,
-    shaping: Shaping,
-    previous: Any = None,
-    name: str = "",
+    job: RunningJob, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, previous: Any = None
 ) -> Imported:
     """`content` is JSON-like data that determines the reader's rows, such as a file's digest and the options."""
-    rows, inputs = cache(lambda: _Shaped(open_reader(), shaping, name)), [content, asdict(shaping)]
+    rows, inputs = cache(lambda: _Shaped(open_reader(), shaping)), [content, asdict(shaping)]
     earlier = {}
     if shaping.types:
         earlier = earlier_choices(previous, job.memoise("names", inputs, lambda: [*rows().names.values()]))
@@ -217,8 +202,8 @@ def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str
 class _Shaped:
     """A reader's rows, with the dataset's columns."""
 
-    def __init__(self, reader: Reader, shaping: Shaping, name: str) -> None:
-        self.reader, self.shaping, self.origin = reader, shaping, Origin(name) if name else reader.origin
+    def __init__(self, reader: Reader, shaping: Shaping) -> None:
+        self.reader, self.shaping, self.origin = reader, shaping, reader.origin
         found = reader.types
         self.names = final_names(self.origin.name, list(found), shaping)
         self.types = {new: found[old] for old, new in self.names.items()}

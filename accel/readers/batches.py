@@ -10,10 +10,7 @@ import pyarrow.compute as pc
 from accel.base.parallel import ordered_map
 from accel.datasets.cutting import recut
 from accel.datasets.origins import Origin
-from accel.datasets.rows import Progress as Progress  # MOVED
-from accel.datasets.rows import Result as Result  # MOVED
-from accel.datasets.rows import Rows
-from accel.datasets.rows import no_progress as no_progress  # MOVED
+from accel.datasets.rows import Progress, Result, Rows, no_progress
 from accel.datasets.types import arrow_type
 
 EMPTY = "empty"
@@ -66,10 +63,6 @@ class TableReader:
     lines: pa.Array | None = None
     skipped: pa.Table = field(default_factory=lambda: NOTHING_ASIDE)
 
-    @property
-    def whole(self) -> FileBatch:  # OLD: use map
-        return FileBatch(pa.concat_tables(self.tables()))
-
     def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         return ordered_map(consume, self._batches(progress))
 
@@ -100,20 +93,6 @@ def set_aside_all(lines: pa.Array, texts: pa.Array, reason: str) -> pa.Table:
     return pa.table([lines, texts, pa.repeat(reason, len(lines))], schema=ASIDE)
 
 
-def empty_rows(columns: Sequence[pa.Array]) -> pa.Array | None:
-    """Which rows have no text in any cell. None if there are none."""
-    empty = None
-    for column in columns:
-        blank = pc.invert(pc.binary_length(column).cast(pa.bool_()))
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not pc.any(empty).as_py():
-            return None
-    return empty
-
-
 def in_line_order(*asides: pa.Table) -> pa.Table:
     filled = [aside for aside in asides if aside.num_rows]
     return pa.concat_tables(filled).sort_by("lineno") if filled else NOTHING_ASIDE
-
-
-Batch = FileBatch  # MOVED

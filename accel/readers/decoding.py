@@ -14,7 +14,6 @@ from charset_normalizer import from_bytes
 from accel.base.errors import InputError, Setting
 from accel.readers.files import Content, InputFile
 from accel.readers.headings import BadOption
-from accel.readers.signatures import refuse_other_formats
 
 RAW = "bytes"
 MOST_RECORD_BYTES = 32 << 20
@@ -112,8 +111,6 @@ class Text:
         """`after`, followed by the text of about `size` more bytes of the file."""
         first, self._started = not self._started, True
         data = self._read(max(size, 4) if first else size, after)
-        if first:
-            self._check_start(data[:1024])
         if not self._encoding.name and not data.isascii() and (found := _NOT_ASCII.search(data, len(after))):
             # Held back, so that reads are of the same sizes when the file is read again.
             self._ahead = self._content.read(2 * _SAMPLE_BYTES)
@@ -123,9 +120,6 @@ class Text:
         if first and data.startswith(codecs.BOM_UTF8):
             del data[: len(codecs.BOM_UTF8)]
         return data
-
-    def _check_start(self, head: bytearray) -> None:
-        refuse_other_formats(self._name, head)
 
     def _read(self, size: int, after: bytes | bytearray) -> bytearray:
         held, self._ahead = self._ahead[:size], self._ahead[size:]
@@ -157,21 +151,11 @@ def open_text(source: InputFile, encoding: Encoding, stand_ins: StandIns = ()) -
 
 def text_lines(source: InputFile, encoding: Encoding) -> Iterator[bytearray]:
     """For readers that go line by line. Without their ends, which may be LF, CRLF or CR."""
-    with source.content() as content:
-        yield from lines_in(source.name, _Unchecked(source.name, content, encoding, ()))
-
-
-class _Unchecked(Text):  # OLD
-    def _check_start(self, head: bytearray) -> None:
-        pass
-
-
-def lines_in(name: str, text: Text) -> Iterator[bytearray]:
-    """Without their ends, which may be LF, CRLF or CR."""
     rest = bytearray()
-    while not text.ended:
-        if len(rest) > MOST_RECORD_BYTES:
-            raise InputError(f"{name} has a line of more than {MOST_RECORD_BYTES >> 20} MiB, the limit.")
-        lines = text.read(max(_LINES_BYTES, len(rest)), after=rest).splitlines(keepends=True)
-        rest = lines.pop() if lines and not text.ended else bytearray()
-        yield from (line.rstrip(b"\r\n") for line in lines)
+    with open_text(source, encoding) as text:
+        while not text.ended:
+            if len(rest) > MOST_RECORD_BYTES:
+                raise InputError(f"{source.name} has a line of more than {MOST_RECORD_BYTES >> 20} MiB, the limit.")
+            lines = text.read(max(_LINES_BYTES, len(rest)), after=rest).splitlines(keepends=True)
+            rest = lines.pop() if lines and not text.ended else bytearray()
+            yield from (line.rstrip(b"\r\n") for line in lines)

@@ -52,7 +52,7 @@ class Format:
     # The standard method that imports it.
     importer: str | None = None
     # A pattern that the first bytes match, once any compression is undone.
-    signature: bytes | None = None
+    signature: re.Pattern[bytes] | None = None
     suffixes: Sequence[str] = ()
     # Almost any bytes can pass for plain text, so a file that shows itself to be something else is refused.
     is_plain_text: bool = False
@@ -74,7 +74,7 @@ class Format:
         return opener(file, encodings)
 
     def recognises(self, head: bytes) -> bool:
-        return bool(self.signature and re.match(self.signature, head, re.DOTALL))
+        return bool(self.signature and self.signature.match(head))
 
 
 def from_options(kind: type[Record], options: Options) -> Record:
@@ -177,8 +177,10 @@ _LISTED = (
         opener=_excel,
         options={**_HEADING, "sheet": Option((str, int))},
         importer="excelimport",
-        signature=rb"\xd0\xcf\x11\xe0"
-        rb"|PK\x03\x04(?:.{26}(?:\[Content_Types]|_rels/|docProps/|xl/)|.*?opendocument\.spreadsheet)",
+        signature=re.compile(
+            rb"(?s)\xd0\xcf\x11\xe0"
+            rb"|PK\x03\x04(?:.{26}(?:\[Content_Types]|_rels/|docProps/|xl/)|.*?opendocument\.spreadsheet)"
+        ),
         suffixes=(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     ),
     Format(
@@ -187,7 +189,7 @@ _LISTED = (
         opener=_zip,
         options={**_CSV, "member": Option(str)},
         importer="csvimport_zip",
-        signature=rb"PK(?:\x03\x04|\x05\x06)",
+        signature=re.compile(rb"PK(?:\x03\x04|\x05\x06)"),
         suffixes=(".zip",),
     ),
     Format(
@@ -195,7 +197,7 @@ _LISTED = (
         description="a Parquet file",
         opener=_parquet,
         importer="parquetimport",
-        signature=rb"PAR1\x15",
+        signature=re.compile(rb"PAR1\x15"),
         suffixes=(".parquet",),
         has_lines=False,
     ),
@@ -205,7 +207,7 @@ _LISTED = (
         opener=_json,
         options=_TEXT,
         importer="jsonimport",
-        signature=rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]',
+        signature=re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["}]'),
         suffixes=(".jsonl", ".ndjson", ".json"),
         is_plain_text=True,
     ),
@@ -241,11 +243,11 @@ FORMATS = {it.name: it for it in _LISTED}
 
 _EXPORT = "Export the table from the program that made it."
 _NOT_TABLES = {
-    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ][0 ][0\0]": ("an archive", "Unpack it first."),
-    rb"%PDF-\d": ("a PDF document", _EXPORT),
-    rb"SQLite format 3\0": ("a SQLite database", _EXPORT),
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": ("an image", _EXPORT),
-    rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|\?xml )": ("a web page or XML", _EXPORT),
+    re.compile(rb"(?s)\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ][0 ][0\0]"): ("an archive", "Unpack it first."),
+    re.compile(rb"%PDF-\d"): ("a PDF document", _EXPORT),
+    re.compile(rb"SQLite format 3\0"): ("a SQLite database", _EXPORT),
+    re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"): ("an image", _EXPORT),
+    re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|\?xml )"): ("a web page or XML", _EXPORT),
 }
 
 
@@ -262,5 +264,5 @@ def _refuse_all_but_text(file: InputFile) -> None:
         remedy: Remedy = ["Import it with ", Setting("format", found.name), "."]
         raise InputError(f"{file.name} is {found.description}, not a table in plain text.", remedy=remedy)
     for signature, (kind, advice) in _NOT_TABLES.items():
-        if re.match(signature, head, re.DOTALL):
+        if signature.match(head):
             raise InputError(f"{file.name} is {kind}, not a table in plain text.", remedy=advice)

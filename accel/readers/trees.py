@@ -68,8 +68,8 @@ class TreeFile:
     values: Mapping[str, Element]
     counters: Mapping[str, Element]
     # All that the file has, in order of appearance.
-    elements: Sequence[Element] = ()
-    origin: Origin = field(default_factory=Origin)
+    elements: Sequence[Element]
+    origin: Origin
 
     @property
     def types(self) -> dict[str, str]:
@@ -116,7 +116,7 @@ class TreeFile:
             yield 1, {}
 
 
-def survey(name: str, events: Events) -> tuple[Element, Sequence[Element]]:
+def _survey(name: str, events: Events) -> tuple[Element, Sequence[Element]]:
     """Read the file once. Gives the place above its root, and every path in order of appearance."""
     top = element = Element(())
     found: list[Element] = []
@@ -146,15 +146,15 @@ def survey(name: str, events: Events) -> tuple[Element, Sequence[Element]]:
 
 def _tree(name: str, events: Events) -> TreeFile:
     """Each element is a column, named by its path."""
-    top, elements = survey(name, events)
+    top, elements = _survey(name, events)
     return TreeFile(events, top, {"/".join(element.path): element for element in elements}, {}, elements, Origin(name))
 
 
 def open_xml(source: InputFile, encoding: str | None) -> TreeFile:
-    return _tree(source.name, partial(xml_events, source, encoding))
+    return _tree(source.name, partial(_xml_events, source, encoding))
 
 
-def xml_events(source: InputFile, encoding: str | None = None) -> Iterator[Event]:
+def _xml_events(source: InputFile, encoding: str | None = None) -> Iterator[Event]:
     """Nothing outside the file is read, and no entity of its own is expanded.
 
     Prefixes are dropped. The attribute `id` of `person` comes as an element `person_id` within it.
@@ -248,10 +248,10 @@ class KeyValueOptions:
 
 
 def open_key_values(source: InputFile, options: KeyValueOptions, encodings: Sequence[str]) -> TreeFile:
-    return _tree(source.name, partial(key_value_events, source, options, encodings))
+    return _tree(source.name, partial(_key_value_events, source, options, encodings))
 
 
-def key_value_events(source: InputFile, options: KeyValueOptions, encodings: Sequence[str]) -> Iterator[Event]:
+def _key_value_events(source: InputFile, options: KeyValueOptions, encodings: Sequence[str]) -> Iterator[Event]:
     """A block starts anew at its first listed key, at a key that it already has, and with no hierarchy at a gap."""
     blocks: list[tuple[str, set[str]]] = []
     yield True, "file", 1

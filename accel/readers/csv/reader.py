@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from accel.base.errors import Remedy, Setting
+from accel.convert.texts import empty_rows
 from accel.datasets.origins import Origin
 from accel.datasets.rows import Progress, Result, no_progress
 from accel.readers.batches import (
     EMPTY,
     NOTHING_ASIDE,
     FileBatch,
-    empty_rows,
     in_line_order,
     readable,
     set_aside,
@@ -79,9 +79,8 @@ class CsvFile:
         progress: Progress = no_progress,
         *,
         chunk_bytes: int | None = None,
-        piece_bytes: int | None = None,  # OLD: use chunk_bytes
     ) -> Iterator[Result]:
-        with closing(self.chunks(chunk_bytes or piece_bytes)) as chunks:
+        with closing(self.chunks(chunk_bytes)) as chunks:
             yield from self.map_from(chunks, self.heading.last_line, consume, progress, is_top=True)
 
     def chunks(self, chunk_bytes: int | None = None) -> Generator[Chunk, None, None]:
