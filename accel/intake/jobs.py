@@ -59,7 +59,11 @@ class Jobs:
             return False
         if (shared := (job, id(task.options))) not in self._verdicts:
             self._verdicts[shared] = self.holds(job, task.options)
-        return self._verdicts[shared] and self._is_same({"file": self._entries(job)[task.name]}, {"file": task.entry})
+        if not self._verdicts[shared]:
+            return False
+        # Mostly even the ids are the same, and then no content needs looking up.
+        recorded, entry = self._entries(job)[task.name], dict(sorted(task.entry.items()))
+        return recorded == encode(entry) or self._is_same({"file": recorded}, {"file": entry})
 
     def build(self, method: str, options: Mapping[str, Options]) -> list[str]:
         """A job for each label. The first that failed is raised."""

@@ -8,6 +8,7 @@ import zipfile
 from datetime import date
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -472,6 +473,15 @@ def test_a_sandbox_outlives_gc_and_the_loss_of_urd(project):
     assert "Register it again" in intake.run()["W_f"].message
     assert intake.add(f="a\n1\n").files == {"W_f": "replaced"}
     assert intake.run()["W_f"].state == "OK"
+
+
+def test_a_sandbox_stored_in_format_1_runs_on(project):
+    with tarfile.open(Path(__file__).parents[1] / "store/stored_project/format-1.tar.xz") as archive:
+        archive.extractall(project.root, filter="data")
+    box = Sandbox("default", store=project.store)
+    before = box.tables()["shop.item"].digest
+    assert [(file.stage, file.state) for file in box.run()] == [("map", "OK")]
+    assert box.tables()["shop.item"].digest == before
 
 
 def test_a_file_of_several_parts_keeps_its_keys(intake, tmp_path):

@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +27,7 @@ from accel.ops.workbench import Workbench
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.decoding import codec_name
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Context
+from accel.readers.formats import FORMATS
 from accel.readers.headings import BadOption
 from accel.readers.trees import Element, TreeFile
 from accel.runtime.running_job import RunningJob
@@ -41,11 +41,11 @@ _CONSTANTS = {"id_source": "name", "id_norme": "norm", "periodicite": "periodici
 
 def load(job: RunningJob, bench: Workbench, rules: Mapping[str, Any]) -> Work:
     """`rules` are a ruleset's `load`."""
-    context = Context(job.setting("encodings"), job.scratch_folder())
+    encodings = job.setting("encodings")
 
     def work(file: File) -> Done:
         with _advising(rules):
-            return _load_file(job, file, rules, context)
+            return _load_file(job, file, rules, encodings)
 
     return work
 
@@ -78,9 +78,9 @@ def _advising(rules: Mapping[str, Any]) -> Iterator[None]:
         raise
 
 
-def _load_file(job: RunningJob, file: File, rules: Mapping[str, Any], context: Context) -> Done:
+def _load_file(job: RunningJob, file: File, rules: Mapping[str, Any], encodings: Sequence[str]) -> Done:
     def open_reader() -> Reader:
-        reader = FORMATS[rules["format"]].open(source, rules, context)
+        reader = FORMATS[rules["format"]].open(source, rules, encodings)
         return _named(source.name, reader, rules.get("paths", {})) if isinstance(reader, TreeFile) else _Flat(reader)
 
     source = InputFile.at(file["content"].filename(), file["name"])
@@ -88,7 +88,7 @@ def _load_file(job: RunningJob, file: File, rules: Mapping[str, Any], context: C
         # One ruleset serves many files, and one of them may have been saved again by a spreadsheet.
         with source.open() as raw:
             rules = {**rules, "encoding": _MARKS.get(head := raw.read(3)) or _MARKS.get(head[:2], rules["encoding"])}
-    imported = store_reader(job, open_reader, [file["digest"], rules, context.encodings], Shaping())
+    imported = store_reader(job, open_reader, [file["digest"], rules, encodings], Shaping())
     own = {column.name: column for column in imported.columns}
     sizes = [run.rows for run in imported.columns[0].runs]
     counter, *columns = numbered(job, sizes, {name: file[key] for name, key in _CONSTANTS.items()})

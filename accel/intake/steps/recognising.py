@@ -1,7 +1,7 @@
 """Which norm a file belongs to, and its date: each norm's queries over alias_table(id_source, id_ligne, ligne)."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -16,7 +16,7 @@ from accel.intake.steps.files import Done, File, Work
 from accel.ops.workbench import Workbench
 from accel.readers.decoding import Encoding, text_lines
 from accel.readers.files import InputFile
-from accel.readers.formats import FORMATS, Context, recognised
+from accel.readers.formats import FORMATS, recognised
 from accel.runtime.running_job import RunningJob
 from accel.sql import syntax
 from accel.sql.connection import Connection, SqlError
@@ -32,7 +32,7 @@ _COUNTS_ROWS = re.compile("count|sum|list|agg|histogram|product|group_concat|ent
 
 def recognise(job: RunningJob, bench: Workbench, norms: Mapping[str, Mapping[str, str]]) -> Work:
     """`norms` has `match` and `validity` for each name."""
-    recogniser = _Recogniser(bench.connection, norms, Context(job.setting("encodings"), job.scratch_folder()))
+    recogniser = _Recogniser(bench.connection, norms, job.setting("encodings"))
 
     def work(file: File) -> Done:
         return Done(facts=recogniser.recognise(InputFile.at(file["content"].filename(), file["name"])))
@@ -111,8 +111,10 @@ def _is_sealed(node: syntax.Node) -> bool:
 
 
 class _Recogniser:
-    def __init__(self, connection: Connection, norms: Mapping[str, Mapping[str, str]], context: Context) -> None:
-        self._connection, self._context = connection, context
+    def __init__(
+        self, connection: Connection, norms: Mapping[str, Mapping[str, str]], encodings: Sequence[str]
+    ) -> None:
+        self._connection, self._encodings = connection, encodings
         self._constant_answer = cache(connection.rows)
         self._queries = {
             key: {name: line_query(connection, norm[key], validity=key == "validity") for name, norm in norms.items()}
@@ -155,7 +157,7 @@ class _Recogniser:
             raise InputError(f"{source.name}: the {key} of norm {norm} fails: {error.unplaced()}") from None
 
     def _batches(self, source: InputFile, most: int | None) -> Iterator[pa.Table]:
-        lines, done = islice(_lines(source, self._context), most), 0
+        lines, done = islice(_lines(source, self._encodings), most), 0
         while some := list(islice(lines, _BATCH_LINES)):
             columns = [pa.repeat(source.name, len(some)), pa.arange(done, done + len(some)), some]
             yield pa.table(columns, schema=_SCHEMA)
@@ -170,17 +172,17 @@ def _iso_date(text: str | None) -> str | None:
         return None
 
 
-def _lines(source: InputFile, context: Context) -> Iterator[str]:
+def _lines(source: InputFile, encodings: Sequence[str]) -> Iterator[str]:
     """The lines of a file that is not text are its rows, with ';' between the cells. A workbook's are of sheet 1."""
     if (found := recognised(source.head())) is None or found.is_plain_text:
         # A file in another encoding than the project's must still reach the norm that names it.
-        lines = text_lines(source, Encoding(None, context.encodings, fallback="utf-8"))
+        lines = text_lines(source, Encoding(None, encodings, fallback="utf-8"))
         yield from (line.decode(errors="replace") for line in lines)
         return
     # Some workbooks start like any other zip archive.
     named = (it for it in FORMATS.values() if it.signature and source.name.lower().endswith(tuple(it.suffixes)))
     try:
-        reader = (next(named, found) if found.name == "zip" else found).open(source, _EVERY_ROW, context)
+        reader = (next(named, found) if found.name == "zip" else found).open(source, _EVERY_ROW, encodings)
     except InputError:
         yield ""  # Its name may still match, and its norm may want another sheet.
         return
