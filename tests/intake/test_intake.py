@@ -479,9 +479,9 @@ def test_a_sandbox_stored_in_format_1_runs_on(project):
     with tarfile.open(Path(__file__).parents[1] / "store/stored_project/format-1.tar.xz") as archive:
         archive.extractall(project.root, filter="data")
     box = Sandbox("default", store=project.store)
-    before = box.tables()["shop.item"].digest
+    before = box.tables()["shop.item"].to_arrow()
     assert [(file.stage, file.state) for file in box.run()] == [("map", "OK")]
-    assert box.tables()["shop.item"].digest == before
+    assert box.tables()["shop.item"].to_arrow() == before
 
 
 def test_a_file_of_several_parts_keeps_its_keys(intake, tmp_path):
