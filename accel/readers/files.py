@@ -47,8 +47,6 @@ class InputFile:
         # Python's own `open`, because that is how a job's reads are seen.
         return cls(name or path, os.path.getsize(path), lambda: open(path, "rb"))
 
-    of_file = at  # OLD: use at
-
     @contextmanager
     def content(self) -> Iterator["Content"]:
         with self.open() as file:

@@ -31,12 +31,6 @@ class Option(NamedTuple):
     default: Any = None
 
 
-class Context(list[str]):  # OLD: pass the encodings
-    def __init__(self, encodings: Sequence[str], scratch_folder: str) -> None:
-        super().__init__(encodings)
-        self.encodings = encodings
-
-
 # It takes a file, and the encodings to choose from where the options name none.
 Opener = Callable[["InputFile", Sequence[str]], "Reader"]
 
