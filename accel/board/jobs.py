@@ -11,9 +11,8 @@ from accel.board.paging import paged
 from accel.cache.explaining import Cause, Explainer
 from accel.cache.freshness import freshness_now
 from accel.identity.reads import FILE, LISTING, Places
-from accel.jobs.job import Job
+from accel.jobs.job import Job, revive_arguments
 from accel.jobs.lineage import Lineage
-from accel.jobs.params import revive_arguments
 from accel.store.store import SOURCE_SUFFIX
 from accel.urd.index import consumers_of, jobs_of_method, latest_jobs
 

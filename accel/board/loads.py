@@ -16,8 +16,8 @@ from accel.base.channel import Message
 from accel.base.errors import AccelError
 from accel.board import load_forms, tasks
 from accel.board.context import current_store
+from accel.board.datasets import asked_grid
 from accel.board.files import attachment
-from accel.board.grids import asked_grid
 from accel.board.load_forms import Draft, HeldFile
 from accel.board.paging import paged
 from accel.board.tables import current_versions

@@ -9,9 +9,8 @@ from accel.base.errors import UserError
 from accel.board.context import KeptDataset, Memory, current_store, reading
 from accel.board.datasets import chain_of
 from accel.board.paging import paged
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, chain_rows
 from accel.datasets.rows import StoredRows
-from accel.datasets.sizes import chain_rows
 from accel.identity.hashing import Digest
 from accel.query.comparing import Difference, compare
 from accel.urd import tables

@@ -10,7 +10,7 @@ from werkzeug.wrappers import Response
 
 from accel.base.channel import Message
 from accel.jobs.job import Job
-from accel.script.logbook import explain_failure
+from accel.script.running import explain_failure
 
 pages = Blueprint("tasks", __name__)
 

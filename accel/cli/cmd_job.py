@@ -7,8 +7,7 @@ from accel.base.wording import counted, local_time
 from accel.cache.freshness import freshness_now
 from accel.cli.text import aligned, printable
 from accel.identity.reads import EVERY_VARIABLE, FILE, LISTING
-from accel.jobs.job import Job
-from accel.jobs.params import revive_arguments
+from accel.jobs.job import Job, revive_arguments
 from accel.jobs.specs import resolve_job
 from accel.store.record import Record
 from accel.store.store import SOURCE_SUFFIX, Store

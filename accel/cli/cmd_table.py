@@ -4,8 +4,7 @@ import click
 
 from accel.base.wording import counted, local_time
 from accel.cli.text import aligned
-from accel.datasets.dataset import Dataset
-from accel.datasets.sizes import chain_rows
+from accel.datasets.dataset import Dataset, chain_rows
 from accel.store.store import Store
 from accel.urd import tables
 from accel.urd.database import Database

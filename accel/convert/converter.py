@@ -29,7 +29,6 @@ from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Rejects, places
 from accel.convert.targets import AUTO, TEXT_TYPES, Target, Typing
 from accel.convert.verdicts import (
     KEPT_AS_TEXT,
-    READ_AS,
     Choice,
     Survey,
     Verdict,
@@ -38,7 +37,7 @@ from accel.convert.verdicts import (
     decide,
     merged,
 )
-from accel.datasets.manifest import Column, Run, null_run, pack_columns, unpack_columns
+from accel.datasets.manifest import READ_AS, Column, Run, null_run, pack_columns, unpack_columns
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Batch, Piece, Progress, Rows, StoredRows, no_progress

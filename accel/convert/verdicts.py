@@ -15,12 +15,10 @@ from accel.convert.readings import Reading, Traits, Unfit
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
 from accel.datasets.combining import common_type
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Column
+from accel.datasets.manifest import READ_AS, Column
 
 _RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
-# In a manifest's details, this and a column's name lead to its Choice.
-READ_AS = "read "
-# The same for the reason why a column of mostly numbers or dates stayed text.
+# In a manifest's details, this and a name lead to the reason why a column of mostly numbers or dates stayed text.
 KEPT_AS_TEXT = "text "
 # Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
 _FEWEST_FOR_STRAYS = 4

@@ -17,10 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.errors import DatasetUsageError
-from accel.datasets.arrays import contiguous
 from accel.datasets.dataset import NO_DEFAULT
 from accel.datasets.pickles import PROTOCOL
-from accel.datasets.types import arrow_type, storable_categories, storable_type
+from accel.datasets.types import arrow_type, contiguous, storable_categories, storable_type
 
 # A `number` column's type is known only at its end. Until then each value is in one of these fields.
 NUMBER = pa.struct([("whole", pa.int64()), ("real", pa.float64())])

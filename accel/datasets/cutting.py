@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.parallel import Item
-from accel.datasets.arrays import contiguous
+from accel.datasets.types import contiguous
 
 PART_BYTES = 8 << 20
 _MOST_ROWS = 1 << 18

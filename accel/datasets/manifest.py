@@ -16,6 +16,8 @@ from accel.store.store import Store
 DEFAULT = "default"
 # In `details`: the time of a snapshot that was older than the rows that it was taken into.
 LATE_SNAPSHOT = "late snapshot"
+# In `details`: this and a column's name lead to the pattern by which its text was read.
+READ_AS = "read "
 
 
 class Run(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from accel.datasets.manifest import Manifest, split_dataset_id
+from accel.datasets.manifest import split_dataset_id
 
 MOST_RUNS = 1000
 
@@ -71,12 +71,8 @@ class Origin:
         return replace(self, lines=kept)
 
 
-def line_of(manifest: Manifest, row: int) -> int | None:
-    """The physical line on which a row, counted from 0 in this link, starts. None if that is not recorded."""
-    return line_in(manifest.lines, row)
-
-
 def line_in(runs: Sequence[Sequence[int]], row: int) -> int | None:
+    """The physical line on which a row, counted from 0, starts. None if that is not recorded."""
     index = bisect_right(runs, row, key=lambda run: run[0])
     if not index:
         return None

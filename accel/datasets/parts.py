@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from accel.datasets.arrays import contiguous, is_text, without_dictionary
 from accel.datasets.manifest import Column, Run
+from accel.datasets.types import contiguous, is_text, without_dictionary
 from accel.identity import values as canonical
 from accel.identity.hashing import Digest
 from accel.store.soundness import Layout
@@ -136,7 +136,7 @@ def _with_dictionaries(metadata: pq.FileMetaData, leaves: Sequence[int]) -> list
 
 def _bounds(values: pa.ChunkedArray) -> tuple[canonical.Encoded, canonical.Encoded]:
     # Only writing needs Arrow's kernels, which are slow to import.
-    from accel.datasets.extremes import extremes
+    from accel.datasets.types import extremes
 
     kind = values.type
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):

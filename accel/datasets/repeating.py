@@ -15,8 +15,7 @@ from accel.base.errors import DatasetUsageError
 from accel.datasets.manifest import split_dataset_id
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
-from accel.identity.keys import references
-from accel.identity.values import decode, replace_ids
+from accel.identity.values import decode, references, replace_ids
 
 if TYPE_CHECKING:
     from accel.datasets.dataset import Dataset

@@ -21,12 +21,12 @@ from accel.intake.running import Registered, Runner, register_files, remake_tabl
 from accel.intake.state import RECOGNISE, Columns, File, FileStatus, State, check_stage
 from accel.intake.vetting import sound_rules
 from accel.script.client import Client
-from accel.script.logbook import Logbook, Unseen
+from accel.script.running import Logbook, Unseen
 from accel.script.urd import Display, Urd
 from accel.store.store import Store
 from accel.urd import sandboxes, tables
 from accel.urd.database import Database, name_key
-from accel.urd.roots import require_jobs
+from accel.urd.index import require_jobs
 
 _LONGEST_STEM_BYTES = 150
 

@@ -18,8 +18,7 @@ from accel.datasets import pickles
 from accel.datasets.dataset import NO_DEFAULT, Dataset, DatasetChain, DatasetList
 from accel.datasets.manifest import DEFAULT, Column
 from accel.dotdict import DotDict
-from accel.identity.keys import GROUPS, Arguments
-from accel.identity.values import Reference, decode, replace_ids
+from accel.identity.values import GROUPS, Arguments, Reference, decode, replace_ids
 from accel.jobs.result_links import link_result
 from accel.store.record import OUTPUT_PREFIX, Record
 from accel.store.store import Store, split_id

@@ -16,18 +16,16 @@ from accel.base.errors import AccelError, JobError, NoSuchDatasetError, Setting,
 from accel.base.wording import counted
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import DEFAULT
+from accel.datasets.manifest import DEFAULT, READ_AS
 from accel.jobs.job import Job
 from accel.loads.builtin import IMPORTERS
 from accel.runtime.calls import build_request
 from accel.script.client import Client
-from accel.script.logbook import Unseen
+from accel.script.running import Unseen
 from accel.script.urd import Display, Urd
 from accel.store.store import Store
 from accel.urd.loads import Load
 
-# The converter's prefix in a manifest's details. Importing it would load Arrow into the command.
-READ_AS = "read "
 # Gets the running step's name, and its state as `ax status` has it.
 Watch = Callable[[str, Message], object]
 

@@ -12,12 +12,11 @@ from typing import Any, Self, TypeVar
 from accel.base.errors import UserError
 from accel.base.project import Project
 from accel.dotdict import DotDict
-from accel.identity.code import Code, read_code
+from accel.identity.code import Code, read_code, read_syntax
 from accel.identity.reads import Places
-from accel.identity.syntax import read_syntax
 from accel.loads.builtin import BUILT_IN
 from accel.loads.modules import Module, class_of
-from accel.methods.loader import compile_kept
+from accel.methods.catalogue import compile_kept
 from accel.runtime.running_job import RunningJob
 
 SNAPSHOT = "code.pickle"

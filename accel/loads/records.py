@@ -18,8 +18,8 @@ from accel.loads.jobs import Plan, explained
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database, Transaction
+from accel.urd.index import require_jobs
 from accel.urd.loads import FAILED, INTERRUPTED, RUNNING, Load
-from accel.urd.roots import require_jobs
 
 ERROR_FIELDS = ["row", "line", "column", "value", "message"]
 _SECONDS_BETWEEN_UPDATES = 0.5

@@ -14,7 +14,7 @@ from accel.loads.history import Head, current_state, dataset_of, land
 from accel.loads.jobs import Builder, LoadError, Plan, Report, Watch, applied, explained, staged
 from accel.loads.records import Tracker, file_in, tracked
 from accel.loads.registry import working_module
-from accel.script.logbook import Logbook, Unseen
+from accel.script.running import Logbook, Unseen
 from accel.script.urd import Urd
 from accel.store import durable
 from accel.store.store import Store

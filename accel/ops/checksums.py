@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.texts import as_texts, concatenated, joined
-from accel.datasets.arrays import contiguous
 from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, null_run, pack_columns
 from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
+from accel.datasets.types import contiguous
 from accel.identity.hashing import hash_bytes, hash_record
 from accel.ops.rewriting import Rewriter
 from accel.runtime.running_job import RunningJob

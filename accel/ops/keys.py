@@ -20,13 +20,13 @@ import pyarrow.compute as pc
 
 from accel.base.errors import DatasetUsageError, InputError
 from accel.base.parallel import ordered_map
-from accel.datasets.arrays import contiguous
 from accel.datasets.cutting import gathered
 from accel.datasets.manifest import Run
 from accel.datasets.reading import Block
 from accel.datasets.rows import StoredRows
 from accel.datasets.sorting import Order, sorted_tables
 from accel.datasets.spilling import Spill, dealt
+from accel.datasets.types import contiguous
 from accel.identity.values import decode, encode
 
 MOST_ROWS_IN_MEMORY = 1 << 18

@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column
 from accel.base.parallel import Item, Result, ordered_map
-from accel.datasets.arrays import contiguous
 from accel.datasets.combining import aligned, stacked
 from accel.datasets.cutting import grouped, recut
 from accel.datasets.dataset import Dataset
@@ -26,7 +25,7 @@ from accel.datasets.parts import Part, columns_over
 from accel.datasets.reading import Block, read_all
 from accel.datasets.rows import StoredRows
 from accel.datasets.spilling import Spill, dealt
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, contiguous
 from accel.ops.chains import RowCounter
 from accel.ops.keys import key_columns, matching_rows, with_text_bounds
 from accel.runtime.running_job import RunningJob

@@ -14,8 +14,8 @@ from contextlib import suppress
 from types import ModuleType
 
 from accel.base.channel import Channel, Hangup
+from accel.datasets.porting import refuse_bytes_comparisons
 from accel.runtime import worker
-from accel.runtime.bytes_comparisons import refuse_bytes_comparisons
 from accel.runtime.forking import REPLY_SIZE, fork
 
 

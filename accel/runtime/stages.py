@@ -1,6 +1,5 @@
 """Running a method's prepare, analysis and synthesis. Each slice of analysis has a forked process."""
 
-import inspect
 import os
 import selectors
 import signal
@@ -13,10 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from accel.base.channel import Channel, Hangup, Message
-from accel.base.errors import UserError
-from accel.base.names import suggestion
 from accel.datasets import pickles
 from accel.jobs.job import RESULT
+from accel.methods.catalogue import call_with
 from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, has_threads
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
@@ -30,19 +28,6 @@ SpreadSlices = Callable[[ModuleType, Any, int | None], dict[int, Message]]
 
 class StageFailed(Exception):
     """Its arguments are the stage and the text to show."""
-
-
-def call_with(function: Callable[..., Any], available: dict[str, Callable[[], Any]]) -> Any:
-    """Call a function that asks for its arguments by name. Each value in `available` makes one, if it is asked for."""
-    arguments = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-            continue
-        if name in available:
-            arguments[name] = available[name]()
-        elif parameter.default is parameter.empty:
-            raise UserError(f"{function.__name__} cannot take an argument {name!r}.{suggestion(name, available)}")
-    return function(**arguments)
 
 
 class Stages:

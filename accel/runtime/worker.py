@@ -12,14 +12,12 @@ from accel.dotdict import keys_first
 from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
 from accel.identity.values import possible_filenames
-from accel.jobs.job import RESULT
-from accel.jobs.params import revive_arguments
+from accel.jobs.job import RESULT, revive_arguments
 from accel.methods.catalogue import import_from_source
 from accel.methods.declarations import describe_method
-from accel.runtime.analysis import StageFailed
 from accel.runtime.failure import describe_failure
 from accel.runtime.running_job import RunningJob
-from accel.runtime.stages import Stages
+from accel.runtime.stages import StageFailed, Stages
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store

@@ -7,7 +7,7 @@ from typing import Any
 from accel.base.errors import UrdConflictError, UrdError
 from accel.datasets.dataset import Dataset
 from accel.dotdict import DotDict
-from accel.jobs.job_list import JobList
+from accel.jobs.job import JobList
 from accel.jobs.urd_specs import joblist_of
 from accel.store.store import Store
 from accel.urd import lists, tables

@@ -9,8 +9,7 @@ from accel.base.errors import BuildError, JobError, UrdError
 from accel.datasets.dataset import Dataset
 from accel.dotdict import DotDict
 from accel.identity.values import encode
-from accel.jobs.job import Job
-from accel.jobs.job_list import JobList
+from accel.jobs.job import Job, JobList
 from accel.runtime.calls import build_request
 from accel.script.client import Client, call_side_by_side
 from accel.script.lists import SeenTables, UrdLists, named_ids

@@ -21,7 +21,7 @@ from accel.base.errors import AccelError, Remedy, Spelling, UserError, as_keywor
 from accel.base.names import suggestion
 from accel.base.parallel import core_count
 from accel.sql.spelling import literal, quoted, unmarked, without_semicolons
-from accel.store.private import private_folder
+from accel.store.durable import private_folder
 
 MEMORY_MB = 1024
 MB_PER_THREAD = 256

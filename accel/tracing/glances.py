@@ -10,8 +10,7 @@ from typing import Any
 
 from accel.base.callers import callers
 from accel.identity.installation import is_users_file
-from accel.identity.reads import CTIME, ENTRY, MTIME
-from accel.identity.variables import EVERY_VARIABLE
+from accel.identity.reads import CTIME, ENTRY, EVERY_VARIABLE, MTIME
 
 VARIABLE = "variable"
 IMPORTED = "imported"

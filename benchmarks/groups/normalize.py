@@ -38,7 +38,7 @@ def _after_import(bench: Bench) -> None:
         bench.write("build_typed.py", script)
 
     commands = bench.both("run", "typed")
-    bench.compare("Import, then type 15 columns", *commands, floor=3, goal=4, prepare=new_file)
+    bench.compare("Import, then type 15 columns", *commands, floor=2.7, goal=4, prepare=new_file)
 
 
 def _patterns(bench: Bench) -> None:

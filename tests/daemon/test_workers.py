@@ -1,11 +1,7 @@
 """A job's process is forked from one that has imported libraries. That must only save time."""
 
-import pytest
-
 from accel.identity.code import Code
 from accel.runtime.workers import outfit_for
-
-pytest.importorskip("pandas")
 
 
 def built(project, name, source, **arguments):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from accel.datasets import parts
-from accel.datasets.extremes import extremes
+from accel.datasets.types import extremes
 
 
 def test_extremes_of_floats_are_arrows_own():

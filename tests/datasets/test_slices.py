@@ -10,7 +10,7 @@ import pytest
 from method_runs import build, dataset, failure, synthesis
 
 from accel import Dataset
-from accel.datasets.partitioning import slice_of, slice_of_value
+from accel.datasets.slicing import slice_of, slice_of_value
 
 PINNED = [
     (None, 0),

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from made_datasets import Maker, values
 
-from accel.datasets.partitioning import slice_of_value
+from accel.datasets.slicing import slice_of_value
 
 
 @pytest.fixture(scope="module")

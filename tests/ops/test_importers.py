@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from accel.base.errors import JobError
-from accel.datasets.origins import MOST_RUNS, line_of
+from accel.datasets.origins import MOST_RUNS, line_in
 from accel.readers.chunks import CHUNK_BYTES
 
 # This many rows of over 1,000 bytes spill into a second chunk.
@@ -88,9 +88,9 @@ def test_a_job_depends_on_the_projects_encodings(project):
 
 def test_rows_lead_to_their_lines_in_bounded_space(run):
     manifest = run("csvimport", "a,b\n" + '1,"x\ny"\n' * 5000).dataset().manifest
-    assert (len(manifest.lines), line_of(manifest, 4999)) == (1, 10_000)
+    assert (len(manifest.lines), line_in(manifest.lines, 4999)) == (1, 10_000)
     manifest = run("csvimport", "a,b\n" + '1,"x\ny"\n2,z\n' * 5000).dataset().manifest
-    assert [line_of(manifest, row) for row in (0, 1, 2, 9999)] == [2, 4, 5, None]
+    assert [line_in(manifest.lines, row) for row in (0, 1, 2, 9999)] == [2, 4, 5, None]
     assert len(manifest.lines) == MOST_RUNS + 1
 
 
@@ -117,7 +117,7 @@ def test_malformed_and_mistyped_rows_share_the_bad_dataset(run):
     job = run("csvimport", "n,data\n1,a\n2\nx,b\n4,c\n", types={"n": "int64"}, allow_bad=True, filter_bad=True)
     bad = values(job, "bad")
     assert (values(job)["n"], bad["lineno"], bad["data"], bad["value"]) == ([1, 4], [3, 4], ["2", None], [None, "x"])
-    assert line_of(job.dataset().manifest, 1) == 5
+    assert line_in(job.dataset().manifest.lines, 1) == 5
 
 
 def test_the_end_of_a_large_file_can_overrule_its_start(run):

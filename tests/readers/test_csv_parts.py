@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from accel.datasets import parquet
+from accel.datasets import parts
 
 ROWS = 30_000
 
@@ -43,17 +43,17 @@ def stored(tmp_path):
 @pytest.mark.parametrize("rows", [0, 1, ROWS])
 def test_a_part_gives_back_its_rows(table, stored, rows):
     table = table.slice(0, rows)
-    path = stored(parquet.encode(table))
+    path = stored(parts.encode(table))
     assert pq.read_metadata(path).num_row_groups == 1
     assert pq.ParquetFile(path).read().cast(table.schema) == table
     for fields in table.column_names[::-1], ["a"], ["a.b", ""]:
-        assert parquet.decode(path, fields) == table.select(fields)
-        kept = parquet.decode(path, fields, keep_dictionaries=True)
+        assert parts.decode(path, fields) == table.select(fields)
+        kept = parts.decode(path, fields, keep_dictionaries=True)
         assert kept.cast(table.select(fields).schema) == table.select(fields)
 
 
 def test_only_repetitive_text_keeps_a_dictionary(table, stored):
-    kept = parquet.decode(stored(parquet.encode(table)), ["a", "a.b", "count"], keep_dictionaries=True)
+    kept = parts.decode(stored(parts.encode(table)), ["a", "a.b", "count"], keep_dictionaries=True)
     assert kept.schema.types == [pa.dictionary(pa.int32(), pa.string()), pa.string(), pa.int64()]
 
 
@@ -63,4 +63,4 @@ def test_equal_rows_give_equal_bytes(table):
     coded = table.set_column(0, "a", table["a"].dictionary_encode())
     annotated = table.replace_schema_metadata({"made": "elsewhere"})
     for same in chunked, sliced, coded, annotated:
-        assert parquet.encode(same) == parquet.encode(table)
+        assert parts.encode(same) == parts.encode(table)

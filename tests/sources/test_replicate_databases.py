@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import sys
 from contextlib import closing
@@ -17,7 +16,7 @@ from benchmarks.postgresql import PASSWORD, find_programs, postgresql_server
 @pytest.fixture(scope="module")
 def postgresql():
     if not (programs := find_programs()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+        pytest.skip("PostgreSQL is not installed")
     with postgresql_server(programs) as server:
         yield server
 

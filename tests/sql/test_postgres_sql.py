@@ -4,8 +4,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from accel.intake.rules import without_braces
 from accel.intake.steps.recognising import line_query
-from accel.intake.steps.references import without_braces
 from accel.sql.connection import Connection, SqlError
 from accel.sql.expressions import RowFailure, compile_expression
 from accel.sql.postgres import translated_expression

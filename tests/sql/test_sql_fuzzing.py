@@ -9,7 +9,7 @@ from sql_tables import make
 
 from accel.base.errors import AccelError
 from accel.datasets.rows import StoredRows
-from accel.intake.steps.references import without_braces
+from accel.intake.rules import without_braces
 from accel.ops.rules import KINDS, make_check, read_rules
 from accel.ops.workbench import Workbench
 from accel.query.searching import NumberRange, Regex, Search

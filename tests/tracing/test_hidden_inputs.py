@@ -7,8 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
-
 READERS = {
     "native": "return subprocess.check_output(['cat', job.input_filename('old', 'a.txt')], text=True)",
     "native_pattern": "return subprocess.getoutput('cat ' + job.input_filename('old', '*.txt'))",
@@ -217,7 +215,6 @@ def test_a_reused_job_leads_to_the_inputs_that_it_was_given_now(project):
 
 
 def test_a_polars_job_counts_pandas_if_it_uses_it(warm_project):
-    pytest.importorskip("polars"), pytest.importorskip("pandas")
     packages = {}
     for name, call in (("converts", "to_pandas().shape"), ("counts", "shape")):
         warm_project.method(name, f"import polars\ndef synthesis(): return polars.DataFrame({{'a': [1]}}).{call}")

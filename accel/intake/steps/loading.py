@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 
 from accel.base.errors import AccelError, InputError, Setting
 from accel.convert.texts import as_texts
-from accel.datasets.arrays import contiguous
 from accel.datasets.manifest import DEFAULT, Column, null_run
 from accel.datasets.origins import Origin
 from accel.datasets.rows import Progress, Result, StoredRows, no_progress
+from accel.datasets.types import contiguous
 from accel.intake.steps.files import Done, File, Work, numbered
 from accel.ops.importing import Shaping, store_reader
 from accel.ops.workbench import Workbench

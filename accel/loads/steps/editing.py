@@ -13,11 +13,10 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.base.wording import counted
 from accel.convert.columns import convert_values
-from accel.datasets.arrays import contiguous
 from accel.datasets.manifest import Column, Run, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Piece, StoredRows
-from accel.datasets.types import arrow_type
+from accel.datasets.types import arrow_type, contiguous
 from accel.loads.modules import EditModule, overrides
 from accel.loads.steps.findings import SAMPLE_ROWS, Errors, row_places, samples
 from accel.ops.chains import RowCounter

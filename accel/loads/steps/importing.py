@@ -19,12 +19,11 @@ from accel.convert.converter import convert_rows
 from accel.convert.targets import Typing
 from accel.datasets.combining import aligned
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import Column
+from accel.datasets.manifest import READ_AS, Column
 from accel.datasets.origins import Origin
 from accel.datasets.parts import columns_over
 from accel.datasets.rows import StoredRows
 from accel.datasets.types import storable, type_name
-from accel.loads.jobs import READ_AS
 from accel.loads.modules import ImportModule, overrides
 from accel.loads.steps.findings import ERROR_TYPES, SAMPLE_ROWS, Errors, row_places, samples
 from accel.ops.importing import Shaping, final_names, find_file, store_file

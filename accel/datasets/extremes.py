@@ -1,1 +1,0 @@
-from accel.datasets.types import extremes as extremes  # MOVED

@@ -1,2 +1,0 @@
-from accel.datasets.dataset import DatasetChain as DatasetChain  # MOVED
-from accel.datasets.dataset import DatasetList as DatasetList  # MOVED

@@ -1,1 +1,0 @@
-from accel.datasets.iterating import python_values as python_values  # MOVED

@@ -1,1 +1,0 @@
-from accel.datasets.skipping import Range as Range  # MOVED

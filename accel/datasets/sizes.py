@@ -1,1 +1,0 @@
-from accel.datasets.dataset import chain_rows as chain_rows  # MOVED

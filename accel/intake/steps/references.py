@@ -1,1 +1,0 @@
-from accel.intake.rules import without_braces as without_braces  # MOVED

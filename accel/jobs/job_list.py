@@ -1,1 +1,0 @@
-from accel.jobs.job import JobList as JobList  # MOVED

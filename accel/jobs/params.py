@@ -1,1 +1,0 @@
-from accel.jobs.job import revive_arguments as revive_arguments  # MOVED

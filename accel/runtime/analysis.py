@@ -1,1 +1,0 @@
-from accel.runtime.stages import StageFailed as StageFailed  # MOVED

@@ -1,1 +1,0 @@
-from accel.datasets.porting import refuse_bytes_comparisons as refuse_bytes_comparisons  # MOVED

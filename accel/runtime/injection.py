@@ -1,1 +1,0 @@
-from accel.runtime.stages import call_with as call_with  # MOVED

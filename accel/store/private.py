@@ -1,1 +1,0 @@
-from accel.store.durable import private_folder as private_folder  # MOVED
