@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+import lookalikes
 import pytest
 
 from accel.base.project import load_project
@@ -26,12 +27,24 @@ from accel.urd.database import Database
 
 AX = str(Path(sys.executable).with_name("ax"))
 ROOT = Path(__file__).parents[1]
-SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Otherwise numpy's threads spin for a tenth of a second in each process that imports it.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-data", type=lambda folder: Path(folder).resolve(), help="See docs/architecture.md.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Nobody reads CI's list of skipped tests, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
 
 
 @cache
@@ -179,10 +192,9 @@ def warm_project(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared_data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the real data files are not beside the checkout, in ../shared/data")
-    return SHARED_DATA
+def shared_data(request, tmp_path_factory):
+    """A folder of public files if `--real-data` names one, and otherwise of files like them."""
+    return request.config.option.real_data or lookalikes.write_all(tmp_path_factory.mktemp("lookalikes"))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The commands, as a new user meets them."""
 
+import csv
 import os
 import pty
 import shutil
@@ -54,7 +55,9 @@ def test_a_chain_of_real_taxi_files(project, shared_data):
     assert project.ax("run", "importchain").executed == []
     project.write("builds/build_importchain.py", IMPORT_CHAIN.format(more="'yellow_tripdata_2016-07.csv',"))
     assert [line[1] for line in project.ax("run", "importchain").lines] == ["link", "link", "link", "MAKE"]
-    assert [row["total_amount"] for row in project.rows("dev-3")[:2]] == ["9", "8.16"]
+    with open(shared_data / "taxi/yellow_tripdata_2016-07.csv") as file:
+        amounts = [row["total_amount"] for row in csv.DictReader(file)]
+    assert [row["total_amount"] for row in project.rows("dev-3")] == amounts
 
 
 @pytest.mark.parametrize("flags", [[], ["--name", "test", "--slices", "3", "--input", "../elsewhere"]])

@@ -3,6 +3,8 @@
 import csv
 import json
 
+from lookalikes import animal_costs
+
 MODEL = """
 [models.bio.animal]
 animal_name = "text"
@@ -98,10 +100,11 @@ def test_the_tutorial(project, shared_data):
     project.write("intake/zt2.toml", SECOND + FIXED)
     assert intake("run").executed == ["check", *(f"map:{name}" for name in FILES), "table:bio.animal"]
     totals = 'SELECT count(*), sum(cost_in_euros)::int, max(id_animal), min(game_name) FROM "@bas1.bio.animal"'
+    costs = [str(cost) for cost in animal_costs(shared_data)]
     assert [row[:3] for row in sql(f"{totals} GROUP BY id_source ORDER BY id_source")] == [
-        ["87", "154619", "87"],
-        ["131", "1747965", "131"],
-        ["33", "56340", "33"],
+        ["87", costs[0], "87"],
+        ["131", costs[1], "131"],
+        ["33", costs[2], "33"],
     ]
 
     wider = MODEL + 'era = "text"\npopularity = "float"\n'
@@ -128,4 +131,4 @@ def test_the_tutorial(project, shared_data):
     assert project.rows("-c", "@bas1.bio.animal") == []
     intake("register", shared_data / "arc" / "animals.tar.gz")
     intake("run")
-    assert [row[:2] for row in sql(f"{totals} GROUP BY id_source")] == [["87", "154619"]] * 2
+    assert [row[:2] for row in sql(f"{totals} GROUP BY id_source")] == [["87", costs[0]]] * 2

@@ -1,5 +1,6 @@
 """normalize, through real jobs."""
 
+import csv
 import itertools
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -201,7 +202,10 @@ def test_real_files(shared_data, warm_project, normalize):
         return warm_project.urd.build("csvimport", filename=str(path), previous=previous)
 
     taxi = normalize(imported(shared_data / "taxi/yellow_tripdata_2009-01.csv"))
-    assert (values(taxi)["Trip_Distance"][0], values(taxi)["Start_Lon"][0]) == (2.63, -73.991957)
+    with open(shared_data / "taxi/yellow_tripdata_2009-01.csv") as file:
+        trips = list(csv.DictReader(file))
+    for name in "Trip_Distance", "Start_Lon":
+        assert values(taxi)[name] == [float(trip[name]) for trip in trips]
     source = None
     for path in sorted((shared_data / "usgs").glob("*.csv")):
         source = imported(path, source)

@@ -2,12 +2,12 @@
 
 import csv
 import gzip
-import hashlib
 import io
 import json
 import random
 
 import pytest
+from lookalikes import cells_digest
 from seeds import SEEDS
 
 from accel.base.errors import AccelError, InputError, UserError
@@ -308,10 +308,8 @@ def test_the_public_files(shared_data):
     for name, expected in json.loads((shared_data / "csv/expected.json").read_text()).items():
         encoding = "cp1250" if expected["encoding"] == "cp1250" else None
         names, *rows = read((shared_data / "csv" / name).read_bytes(), encoding=encoding)
-        digest = hashlib.sha256(json.dumps(rows, ensure_ascii=False, separators=(",", ":")).encode()).hexdigest()
-        assert (len(names), len(rows), digest) == (expected["columns"], expected["rows"], expected["cells_sha256"]), (
-            name
-        )
+        found = len(names), len(rows), cells_digest(rows)
+        assert found == (expected["columns"], expected["rows"], expected["cells_sha256"]), name
 
 
 @pytest.mark.parametrize(
