@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from accel.cli.row_options import RowOptions, datasets_and_columns, row_options, spare_numpy_its_threads
+from accel.cli.row_options import RowOptions, datasets_and_columns, row_options, start_quickly
 
 
 @click.command("cat")
@@ -17,7 +17,7 @@ def command(words: tuple[str, ...], **given: Any) -> None:
     """
     options = RowOptions(**given)
     named = datasets_and_columns(words, options)
-    spare_numpy_its_threads()
+    start_quickly()
     from accel.cli.row_output import print_rows
     from accel.query.selecting import Selection
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from accel.base.wording import counted
-from accel.cli.row_options import COUNT, flag, repeatable, spare_numpy_its_threads
+from accel.cli.row_options import COUNT, flag, repeatable, start_quickly
 from accel.cli.text import aligned, printable
 from accel.jobs.specs import resolve_dataset
 from accel.store.store import Store
@@ -33,7 +33,7 @@ def command(before: str, after: str, keys: Sequence[str], samples: int, as_json:
 
     Each stands for its whole chain. The order of rows does not count. Exits with 1 if they differ.
     """
-    spare_numpy_its_threads()
+    start_quickly()
     from accel.datasets.rows import StoredRows
     from accel.query.comparing import compare
 

@@ -14,7 +14,7 @@ from accel.cli.row_options import (
     flag,
     repeatable,
     row_options,
-    spare_numpy_its_threads,
+    start_quickly,
 )
 
 # More than any dataset has, and small enough for 64-bit arithmetic.
@@ -83,7 +83,7 @@ def _grep(
         raise UserError("The rows that -v selects have no match for -o to print. Choose one.")
     options = RowOptions(**shared)
     named = datasets_and_columns(words, options)
-    spare_numpy_its_threads()
+    start_quickly()
     from accel.cli.row_output import print_matching_datasets, print_rows
     from accel.query.searching import NumberRange, Regex, Search
     from accel.query.selecting import Selection

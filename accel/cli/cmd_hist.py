@@ -20,7 +20,7 @@ from accel.cli.row_options import (
     flag,
     links_of,
     repeatable,
-    spare_numpy_its_threads,
+    start_quickly,
 )
 from accel.cli.text import aligned, cell_width
 from accel.datasets.dataset import Dataset
@@ -61,7 +61,7 @@ def command(
     **chain: Any,
 ) -> None:
     """Count the values of a column, or of several together."""
-    spare_numpy_its_threads()
+    start_quickly()
     import pyarrow as pa
 
     from accel.cli.row_printer import print_tables

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from accel.base.errors import NoSuchJobError
-from accel.cli.row_options import Style, spare_numpy_its_threads, style_options
+from accel.cli.row_options import Style, start_quickly, style_options
 from accel.datasets.dataset import Dataset
 from accel.jobs.specs import resolve_dataset
 from accel.store.store import Store
@@ -28,7 +28,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     \b
       ax sql 'SELECT vendor, sum(fare) FROM "@trips" GROUP BY 1'
     """
-    spare_numpy_its_threads()
+    start_quickly()
     from accel.cli.row_printer import print_tables
     from accel.sql.connection import READING_REMEDY, Connection, SqlError
     from accel.sql.queries import prepare_query

@@ -1,5 +1,7 @@
 """What the commands over rows share: their options, and the datasets and columns that their arguments name."""
 
+import atexit
+import gc
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -118,9 +120,13 @@ chain_options = _all_of(_CHAIN_OPTIONS)
 row_options = _all_of(_OPTIONS)
 
 
-def spare_numpy_its_threads() -> None:
-    """Call it before importing Arrow, which loads numpy. Its threads for linear algebra are slow to start."""
+def start_quickly() -> None:
+    """For commands that only read. Call it before importing Arrow, which is most of their time."""
+    # Arrow loads numpy, whose threads for linear algebra are slow to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries' objects are many and never garbage, so looking through them, now or at exit, finds nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 class Named(NamedTuple):

@@ -1,15 +1,21 @@
 """A part is one Parquet file with one row group. This makes parts of Arrow tables, columns of parts, and reads them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from accel.datasets.manifest import Column, Run
-from accel.datasets.types import contiguous, is_text, without_dictionary
+from accel.datasets.types import contiguous, extremes, is_text, without_dictionary
 from accel.identity import values as canonical
 from accel.identity.hashing import Digest
 from accel.store.soundness import Layout
+
+# Slow to import, and SQL reads parts without it.
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 # For each column name, its run in one part.
 Part = dict[str, Run]
@@ -43,6 +49,8 @@ def columns_over(parts: Iterable[Part], types: Mapping[str, str]) -> list[Column
 
 def encode(table: pa.Table) -> pa.Buffer:
     """Equal rows give equal bytes, however the table is chunked."""
+    import pyarrow.parquet as pq
+
     names = table.column_names
     # Page boundaries would otherwise follow the chunks, and dictionaries their original order.
     columns = [without_dictionary(column) for column in table.columns]
@@ -99,6 +107,8 @@ def layout_of(data: bytes) -> Layout:
 
 
 def _open(file: pa.NativeFile, **options: object) -> pq.ParquetReader:
+    import pyarrow.parquet as pq
+
     reader = pq.ParquetReader()
     reader.open(file, pre_buffer=False, **options)
     return reader
@@ -135,9 +145,6 @@ def _with_dictionaries(metadata: pq.FileMetaData, leaves: Sequence[int]) -> list
 
 
 def _bounds(values: pa.ChunkedArray) -> tuple[canonical.Encoded, canonical.Encoded]:
-    # Only writing needs Arrow's kernels, which are slow to import.
-    from accel.datasets.types import extremes
-
     kind = values.type
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return None, None
