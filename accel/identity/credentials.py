@@ -1,23 +1,28 @@
 """Keeping passwords and tokens out of everything that is stored or shown."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from accel.identity.hashing import hash_bytes
-from accel.identity.values import Encoded, leaves
+from accel.identity.values import Encoded, Reference, leaves
 
 HIDDEN = "***"
 
-_SECRET_NAME = r"(?i:token|passw(?:or)?d|secret|api[-_]?key|authorization)"
+# Each of these matches the end of a name, so `access_token` is a secret and `tokenizer` is not.
+_SECRET_NAME = r"(?i:token|passw(?:or)?d|passphrase|secret|api[-_]?key|authorization)"
 _SECRET_PARAMETER = (
-    r"(?i)((?:^|[?&;#\s])(?:[\w.-]*(?:token|key|secret|pass|pwd|signature|credential|auth|session|jwt)[\w.-]*"
-    r"|sig|code|app_?id)=)([^&]+)"
+    rf"(?i)[\w.-]*(?:{_SECRET_NAME}|signature|credentials?|jwt|pwd|sess(?:ion)?[-_]?id"
+    r"|(?:access|account|app|auth|client|consumer|license|private|secret|service|subscription|user)[-_]?key(?:[-_]?id)?)"
+    r"|(?:[\w.-]*[-_.])?(?:pass|o?auth|session)|key|sig|code|app_?id"
 )
+_PARAMETER = r"(?:^|[?&;#\s])([\w.-]+)=(?=([^&]+))"
 # As in /token/VALUE/, but not /key/prices.csv.
 _SECRET_SEGMENT = r"(?i)(/(?:[\w-]*[-_])?(?:token|(?:api)?key|secret|password)[/=])([^/.]{4,})(?=/|$)"
 _PATH_WORD = r"(?a)[\w-]{12,}"
-# Shorter texts occur everywhere by chance. Within a URL they are hidden all the same.
+# Shorter texts occur inside words by chance, so they are hidden only where they stand alone.
 _SHORTEST = 4
 
 # The secrets that this process has been handed: a build script's or a job's, never the daemon's.
@@ -60,24 +65,39 @@ def hide_in_url(url: str) -> str:
     """The login, and whatever looks like a secret in the path and the parameters."""
     start, path, parameters = _around_path(_hide_login(url))
     path = re.sub(_PATH_WORD, _hide_if_random, re.sub(_SECRET_SEGMENT, rf"\1{HIDDEN}", path))
-    return re.sub(_SECRET_PARAMETER, rf"\1{HIDDEN}", start + path + parameters)
+    url = start + path + parameters
+    for begin, end in reversed(_secret_parameters(url)):
+        url = url[:begin] + HIDDEN + url[end:]
+    return url
+
+
+def _secret_parameters(url: str) -> list[tuple[int, int]]:
+    """Where their values lie. Some keys are for sorting, so one of an unknown kind is judged by its value."""
+    spans: list[tuple[int, int]] = []
+    for found in re.finditer(_PARAMETER, url):
+        name, value = found.groups()
+        is_secret = re.fullmatch(_SECRET_PARAMETER, name) or (name.lower().endswith("key") and _looks_random(value))
+        if is_secret and not (spans and found.start() < spans[-1][1]):
+            spans.append(found.span(2))
+    return spans
 
 
 def secrets_in_url(url: str) -> list[str]:
     scheme, login, rest = split_login(url)
     password = login.partition(":")[2] or (login.rstrip(":") if _is_web(scheme) else "")
     path = _around_path(scheme + rest)[1]
-    named = [value for _, value in re.findall(_SECRET_PARAMETER, rest) + re.findall(_SECRET_SEGMENT, path)]
+    named = [rest[begin:end] for begin, end in _secret_parameters(rest)]
+    named += [value for _, value in re.findall(_SECRET_SEGMENT, path)]
     return [*filter(None, [password]), *named, *filter(_looks_random, re.findall(_PATH_WORD, path))]
 
 
 def secrets_in_value(value: Encoded) -> Iterator[str]:
-    """Every text in an option that is secret as a whole. A dict's keys are not secret."""
+    """Every value, as text, in an option that is secret as a whole. A dict's keys are not secret."""
     if isinstance(value, dict) and value.keys() & {"dict", "ordered"}:
         value = [item for pairs in value.values() for _, item in pairs]
     for leaf in leaves(value):
-        if isinstance(leaf, str) and leaf:
-            yield from (leaf, re.sub(r"(?i)^(?:bearer|basic|token) ", "", leaf))
+        if not (leaf is None or isinstance(leaf, bool | Reference)) and (text := str(leaf)):
+            yield from (text, re.sub(r"(?i)^(?:bearer|basic|token) ", "", text))
 
 
 def hide_value(value: Encoded) -> Encoded:
@@ -86,13 +106,15 @@ def hide_value(value: Encoded) -> Encoded:
     return None if value is None else HIDDEN
 
 
-def hide_within(value: Encoded, secrets: Iterable[str]) -> Encoded:
-    """An option's value, with these secrets hidden wherever its texts have them."""
+def hide_within(value: Encoded, secrets: Collection[str]) -> Encoded:
+    """An option's value, with these secrets hidden wherever it has them."""
     if isinstance(value, list):
         return [hide_within(item, secrets) for item in value]
-    if isinstance(value, dict) and value.keys() & {"dict", "ordered", "set"}:
+    if isinstance(value, dict) and value.keys() & {"dict", "ordered", "set", "path"}:
         return {tag: hide_within(body, secrets) for tag, body in value.items()}
-    return hide_in_text(value, secrets) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return _without(secrets, value)
+    return HIDDEN if any(text in secrets for text in secrets_in_value(value)) else value
 
 
 def learn(secrets: Iterable[str]) -> None:
@@ -115,14 +137,27 @@ def learn_from_call(values: Mapping[str, Any]) -> None:
             learn(secrets_in_url(value))
 
 
-def hide_in_text(text: str, secrets: Iterable[str] = _known) -> str:
+def hide_in_text(text: str, secrets: Collection[str] = _known) -> str:
     """For messages, which may quote a URL, a line of source or a secret on its own."""
     if "://" in text:
         text = re.sub(r"""\b\w{1,20}://[^\s'"]*[^\s'".,:)]""", lambda url: hide_in_url(url[0]), text)
-    forms = {form for secret in secrets for form in _spellings(secret) if len(form) >= _SHORTEST}
-    for form in sorted(forms, key=len, reverse=True):
-        text = re.sub(rf"(?<![A-Za-z]){re.escape(form)}(?![A-Za-z])", HIDDEN, text)
-    return text
+    return _without(secrets, text)
+
+
+def has_secret(text: str, secrets: Collection[str]) -> bool:
+    return _without(secrets, text) != text
+
+
+def _without(secrets: Collection[str], text: str) -> str:
+    return _pattern(frozenset(secrets)).sub(HIDDEN, text) if secrets else text
+
+
+@lru_cache(maxsize=16)
+def _pattern(secrets: frozenset[str]) -> re.Pattern[str]:
+    forms = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
+    alone = r"(?<![^\W_]){}(?![^\W_])"
+    choices = (re.escape(form) if len(form) >= _SHORTEST else alone.format(re.escape(form)) for form in forms)
+    return re.compile("|".join(choices) or "(?!)")
 
 
 def hide_in_source(text: str) -> str:
@@ -132,14 +167,19 @@ def hide_in_source(text: str) -> str:
         return re.sub(r"""(:\s*\w?)(['"]).*?\2""", rf"\1\2{HIDDEN}\2", headers[0])
 
     text = re.sub(rf"""({_SECRET_NAME}['"]?\s*[=:]\s*\w?)(['"]).*?\2""", rf"\1\2{HIDDEN}\2", text)
+    text = re.sub(rf"""({_SECRET_NAME}(?:=|['"]:\s*))\d+""", rf"\1{HIDDEN}", text)
     return hide_in_text(re.sub(r"""\bheaders['"]?\s*[=:]\s*\{[^}\n]*""", without_values, text))
 
 
 def _spellings(secret: str) -> set[str]:
-    from urllib.parse import quote, unquote
+    """As it is, and as an address, a shell, Python or JSON writes it. Output is searched by the line."""
+    from urllib.parse import quote, quote_plus, unquote
 
     plain = unquote(secret)
-    return {secret, plain, quote(plain, safe="", errors="replace"), repr(secret)[1:-1]}
+    raw = plain.encode(errors="replace")
+    in_address = quote(raw), quote(raw, safe=""), quote_plus(raw)
+    in_code = repr(secret)[1:-1], repr(raw)[2:-1], json.dumps(secret)[1:-1], secret.replace("'", "'\"'\"'")
+    return {form.strip() for form in (secret, plain, *in_address, *in_code, *secret.splitlines())} - {""}
 
 
 def _hide_if_random(word: re.Match[str]) -> str:

@@ -27,6 +27,9 @@ ROWS = b"id,name\n1,a\n"
         ("https://token@[::1]:8000/a@2x.csv", "https://***@[::1]:8000/a@2x.csv"),
         ("https://bob:a/b@host/a.csv", "https://***@host/a.csv"),
         ("https://host/a?day=1&api_key=k&X-Amz-Signature=s", "https://host/a?day=1&api_key=***&X-Amz-Signature=***"),
+        ("https://host/?keyword=tea&tokenizer=bpe&author=ann&passengers=2&sort_key=name&monkey=1", None),
+        ("https://host/?key=a&accessToken=b;c=d&db_pass=c", "https://host/?key=***&accessToken=***&db_pass=***"),
+        ("https://host/?a=1;wskey=x7Qp9Zk2Lm4N&JSESSIONID=1", "https://host/?a=1;wskey=***&JSESSIONID=***"),
         ("https://host:8000/a?mail=a@b", "https://host:8000/a?mail=a@b"),
         ("sqlite:///a@b.db", "sqlite:///a@b.db"),
         ("http://bob:12/x@host/a.csv", "http://***@host/a.csv"),
@@ -38,7 +41,7 @@ ROWS = b"id,name\n1,a\n"
     ],
 )
 def test_only_the_secrets_of_a_url_are_hidden(url, shown):
-    assert hide_in_url(url) == shown
+    assert hide_in_url(url) == (shown or url)
 
 
 def test_keys_in_a_path_are_hidden_and_told_apart_and_names_are_not():
