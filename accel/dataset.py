@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from accel.datasets.dataset import Dataset, DatasetChain, DatasetList
+from accel.datasets.dataset import Dataset, DatasetChain, DatasetList, WholeChain
 from accel.datasets.manifest import Column, Run
 from accel.datasets.skipping import SkipDataset, SkipSlice
 from accel.jobs.specs import OpenDataset
@@ -20,6 +20,7 @@ __all__ = [
     "Run",
     "SkipDataset",
     "SkipSlice",
+    "WholeChain",
 ]
 
 

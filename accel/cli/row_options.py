@@ -12,7 +12,7 @@ import click
 
 from accel.base.errors import NoSuchJobError, UserError
 from accel.base.names import find_column
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, WholeChain
 from accel.jobs.specs import resolve_dataset
 from accel.store.store import JOB_ID, Store
 
@@ -149,6 +149,8 @@ def datasets_and_columns(words: Sequence[str], options: RowOptions) -> Named:
     if max(len(options.chain_lengths), len(options.stops)) > len(named):
         raise UserError("Give --chain-length and --stop-ds at most once for each dataset.")
     links = [link for place, dataset in enumerate(named) for link in links_of(dataset, place, options)]
+    if options.show_dataset:
+        links = [link for it in links for link in (it.chain() if isinstance(it, WholeChain) else [it])]
     return Named(store, links, [*rest, *options.columns])
 
 

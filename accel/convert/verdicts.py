@@ -58,7 +58,7 @@ def choice_from(recorded: str) -> Choice:
 def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
     """For each of `names` that has had values in the chain, its latest Choice, as text."""
     wanted, choices = list(names), dict[str, str]()
-    link = previous or None
+    link = previous.last_link if previous else None
     while link and len(choices) < len(wanted):
         found = choices_in(link.manifest.columns, link.manifest.details, wanted)
         if found.keys() - choices.keys():

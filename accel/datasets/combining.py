@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column, match_column
-from accel.datasets.manifest import Column, Run, null_run
+from accel.datasets.manifest import Column, Manifest, Run, null_run
 from accel.datasets.origins import Origin
 
 if TYPE_CHECKING:
@@ -94,6 +94,25 @@ def aligned(links: Sequence["Dataset"], names: Sequence[str] | None = None) -> l
     shares = split(concatenated(links, names), [link.manifest.rows for link in links])
     assert shares is not None, "No part lies in two links."
     return list(map(list, shares))
+
+
+def as_one(links: Sequence["Dataset"], last: "Dataset") -> Manifest:
+    """The rows of `links` as one dataset. What is not about rows, such as the caption, is that of `last`."""
+    own = replace(last.manifest, previous=None)
+    if list(links) == [last]:
+        return own
+    columns = concatenated(links) if links else stacked([], own.columns)
+    filled = [link.manifest for link in links if link.manifest.rows]
+    labels = {link.hashlabel and find_column(link.hashlabel, [it.name for it in columns]) for link in filled or [own]}
+    hashlabel = labels.pop() if len(labels) == 1 else None
+    own = replace(own, columns=columns, rows=rows_in(columns), hashlabel=hashlabel, slice_rows=None)
+    sizes = [link.slice_rows or () for link in filled]
+    is_alike = hashlabel and len(set(map(len, sizes))) == 1 and sizes[0]
+    # Otherwise a partitioned chain is rehashed as it is read.
+    if is_alike and (shares := split(columns, [rows for link in sizes for rows in link])):
+        slices = [stacked(shares[sliceno :: len(sizes[0])], columns) for sliceno in range(len(sizes[0]))]
+        own = replace(own, columns=stacked(slices, columns), slice_rows=list(map(rows_in, slices)))
+    return replace(own, filename=None, lines=())
 
 
 def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) -> list[Column]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, cast
 
 from accel.base.callers import callers
 from accel.base.errors import AccelError, DatasetUsageError, UserError
 from accel.base.names import find_column, match_column
+from accel.datasets.combining import as_one
 from accel.datasets.linking import Host, linked, merged
 from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
 from accel.datasets.repeating import check_files, check_first_link, check_result
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 # The functions that test for a str or a list before they look for an Arrow stream, by package and name.
 _TAKE_A_STREAM = {("polars", "from_arrow")}
 _TAKE_A_LIST = {("polars", "sequence_to_pydf"), ("pandas", "DataFrame.__init__")}
+# The detail of a Reference, and so a part of a job's key.
+_WHOLE = "whole chain"
 
 
 class _Omitted(Enum):
@@ -71,13 +74,21 @@ class Dataset(str):
             raise DatasetUsageError(f"{job!r} is not a dataset. Give a job, a dataset or an id such as 'dev-2'.")
         job_id, own_name = split_dataset_id(job)
         name = own_name if name is None else name
-        dataset = super().__new__(cls, job_id if name == DEFAULT else f"{job_id}/{name}")
+        stays_whole = cls is Dataset and isinstance(job, WholeChain) and name == own_name
+        dataset: Any = str.__new__(
+            WholeChain if stays_whole else cls, job_id if name == DEFAULT else f"{job_id}/{name}"
+        )
         dataset.store = store or getattr(job, "store", None) or Store.current()
         dataset.job_id, dataset._name = job_id, name
         if name != own_name or not (isinstance(job, Dataset) or (store and type(job) is str)):
             # An input stands for one dataset's content, not for that of the others in its job.
             dataset.store.observer.looked(job_id, "content")
-        return dataset
+        return cast(Self, dataset)
+
+    @staticmethod
+    def referred(reference: Reference, store: Store) -> Dataset:
+        """The reverse of `__reference__`."""
+        return (WholeChain if reference.detail == _WHOLE else Dataset)(reference.id, store=store)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.full_id,)
@@ -100,6 +111,11 @@ class Dataset(str):
         return load_manifest(self.store, self.job_id, self._name)
 
     @property
+    def last_link(self) -> Dataset:
+        """The stored dataset that has this id."""
+        return self
+
+    @property
     def name(self) -> str:
         # Equal datasets can have different names, and those of dataset_fanout are data.
         self.store.observer.looked(self.job_id, "name")
@@ -118,7 +134,7 @@ class Dataset(str):
     @property
     def digest(self) -> Digest:
         """Equal for datasets with equal rows and equal chains, whatever their ids."""
-        return self.manifest.digest
+        return self.last_link.manifest.digest
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -134,7 +150,7 @@ class Dataset(str):
 
     @property
     def filename(self) -> str | None:
-        return self.manifest.filename
+        return self.last_link.manifest.filename
 
     @property
     def caption(self) -> str | None:
@@ -190,7 +206,7 @@ class Dataset(str):
         done = _given_dataset(stop_ds, self.store) if isinstance(stop_ds, Mapping) else stop_ds
         stop = Dataset(done, store=self.store).digest if done else None
         links: list[Dataset] = []
-        link: Dataset | None = self
+        link: Dataset | None = self.last_link
         while link is not None and len(links) != length and link.digest != stop:
             links.append(link)
             link = link.previous
@@ -203,7 +219,7 @@ class Dataset(str):
 
     def chain_within_job(self, length: int = -1, reverse: bool = False, stop_ds: Any = None) -> DatasetChain:
         self.store.observer.looked(self.job_id, "identity")
-        inside, link = 0, self.previous
+        inside, link = 0, self.last_link.previous
         while link is not None and link.job_id == self.job_id:
             inside, link = inside + 1, link.previous
         return self.chain(length if 0 <= length <= inside else inside + 1, reverse, stop_ds)
@@ -224,7 +240,7 @@ class Dataset(str):
     ) -> Iterator[Any]:
         from accel.datasets.iterating import iterate
 
-        return iterate(self.chain(length, reverse, stop_ds), sliceno, columns, options, newest=self)
+        return iterate(self.chain(length, reverse, stop_ds), sliceno, columns, options, newest=self.last_link)
 
     @staticmethod
     def iterate_list(sliceno: int | str | None, columns: Any, datasets: Any, **options: Any) -> Iterator[Any]:
@@ -268,7 +284,7 @@ class Dataset(str):
         filename: str | None = None,
     ) -> Dataset:
         """Publish this dataset in the running job, without copying its rows."""
-        manifest = replace(linked(self, column_filter, rename or {}), filename=filename or self.filename)
+        manifest = replace(linked(self, column_filter, rename or {}), filename=filename or self.manifest.filename)
         previous = self.previous if override_previous is _UNCHANGED else override_previous
         return check_result(running_job("link_to_here").add_dataset(manifest, name, previous=previous))
 
@@ -277,6 +293,35 @@ class Dataset(str):
         host = running_job("merge")
         manifest = merged(self, Dataset(other, store=self.store), host, allow_unrelated=allow_unrelated)
         return check_result(host.add_dataset(manifest, name, previous=previous))
+
+
+class WholeChain(Dataset):
+    """What a table's name gives: one dataset with the rows of all its links, and so with no `previous`.
+
+    It has the id and the digest of its last link, and `chain` still gives the links.
+    """
+
+    __module__ = "accel.dataset"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WholeChain, (self.last_link,)
+
+    def __reference__(self) -> Reference:
+        return Reference("dataset", self.full_id, _WHOLE)
+
+    @cached_property
+    def last_link(self) -> Dataset:
+        return Dataset(self.full_id, store=self.store)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return as_one(self.chain(), self.last_link)
+
+    def only(self, links: Sequence[Dataset]) -> WholeChain:
+        """With the rows of only these links."""
+        some = WholeChain(self)
+        some.manifest = as_one(links, self.last_link)
+        return some
 
 
 class DatasetList(list[Dataset]):
@@ -384,7 +429,7 @@ def chain_rows(dataset: Dataset, known: dict[Digest, int]) -> int | None:
     It is for counting many chains that share most of their links, as a table's versions do.
     """
     links = []
-    link: Dataset | None = dataset
+    link: Dataset | None = dataset.last_link
     try:
         while link and link.digest not in known:
             links.append(link)

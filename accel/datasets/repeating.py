@@ -45,7 +45,7 @@ _COMPARED_ROWS = 1000
 
 def check_first_link(first: Dataset, done: Dataset, previous: Any) -> None:
     """`first` is the oldest link that is about to be added to `previous`, which was built from `done`."""
-    if not first.previous and (cause := _repetition(first, done, _MOST_STEPS)):
+    if not first.previous and (cause := _repetition(first, done.last_link, _MOST_STEPS)):
         raise _refusal(f"The source does not continue {done.full_id}, which {previous} was built from: {cause}.")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from accel.base.errors import NoSuchDatasetError, NoSuchJobError, UserError
 from accel.base.names import suggestion
 from accel.base.project import find_project
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, WholeChain
 from accel.identity.values import Reference
 from accel.jobs.job import Job
 from accel.store.store import JOB_ID, Store
@@ -72,9 +72,10 @@ def resolve_job(store: Store, spec: str) -> Job:
 
 
 def resolve_dataset(store: Store, spec: str) -> Dataset:
-    """The dataset that a spec names. A job stands for its default one."""
+    """The dataset that a spec names. A job stands for its default one, and a table for all its rows."""
     job, name = _resolve(store, spec)
-    return job.dataset() if name is None else _named_dataset(job, name)
+    dataset = job.dataset() if name is None else _named_dataset(job, name)
+    return WholeChain(dataset) if spec.startswith("@") else dataset
 
 
 def _resolve(store: Store, spec: str) -> tuple[Job, str | None]:

@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 from accel.base.errors import DatasetUsageError
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, WholeChain
 from accel.datasets.manifest import split_dataset_id
 from accel.datasets.repeating import check_files, check_first_link
 from accel.datasets.rows import StoredRows
@@ -35,8 +35,16 @@ def new_rows(source: Any, previous: Any, length: int = -1, *, or_empty_source: b
     """
     if links := new_links(source, previous, length):
         return StoredRows.of(links)
-    rows = StoredRows.of_link(source)
+    rows = StoredRows.of_link(source.last_link)
     return rows if or_empty_source and not rows.count else rows.emptied()
+
+
+def taken_alone(source: Any, previous: Any) -> Dataset:
+    """For the methods that take a dataset without its chain: that one or, of a table, the rows that are new."""
+    source = given_source(source)
+    if previous and isinstance(source, WholeChain):
+        return source.only(new_links(source, previous))
+    return cast(Dataset, source)
 
 
 def depend_on_lines(rows: StoredRows) -> None:
@@ -47,8 +55,8 @@ def depend_on_lines(rows: StoredRows) -> None:
 
 def refuse_repeats(first: Dataset, previous: Any) -> None:
     """`first` is the oldest link that is about to be added to `previous`."""
-    for done in () if first.previous else _sources(previous):
-        check_first_link(first, done, previous)
+    for done in () if first.last_link.previous else _sources(previous):
+        check_first_link(first.last_link, done, previous)
 
 
 def _sources(previous: Any) -> list[Dataset]:

@@ -64,7 +64,7 @@ def add_typed(
     **fields: Any,
 ) -> None:
     """Finish the job's dataset, and `bad` under filter_bad. `hashlabel` is by default the links', and '' gives none."""
-    given = list(map(StoredRows.of_link, links)) or [StoredRows.of_link(source).emptied()]
+    given = list(map(StoredRows.of_link, links)) or [StoredRows.of_link(source.last_link).emptied()]
     named = [_renamed_link(link, naming) for link in given]
     if hashlabel is None and len(labels := {link.hashlabel for link in named}) == 1:
         hashlabel = labels.pop()

@@ -83,7 +83,7 @@ def _replicate_file(job: RunningJob, options: Options, previous: Any) -> DotDict
     columns = [column.name for column in imported.columns if column.name != options["lineno_label"]]
     # Other options may give other columns.
     reading = repr([feed, encode({option: options[option] for option in IMPORT_OPTIONS})])
-    known = [*(job.note(reading) or ()), *(previous.columns if previous else ())]
+    known = [*(job.note(reading) or ()), *(previous.last_link.columns if previous else ())]
     doubt = doubt_about(columns, imported.columns[0].rows, known, is_whole=fetched.is_whole, kind=kind)
     if doubt and not request.allow_doubtful:
         raise InputError(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from accel.base.errors import DatasetUsageError
-from accel.ops.chains import given_source, refuse_repeats
+from accel.ops.chains import refuse_repeats, taken_alone
 
 options: Any = {
     "keep_columns": [str],
@@ -13,7 +13,7 @@ datasets: Any = ("source", "previous")
 
 
 def synthesis() -> None:
-    source = given_source(datasets.source)
+    source = taken_alone(datasets.source, datasets.previous)
     if bool(options.keep_columns) == bool(options.discard_columns):
         raise DatasetUsageError("Give either 'keep_columns' or 'discard_columns'.")
     named = {source.column(name).name for name in options.keep_columns or options.discard_columns}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel.ops.chains import given_source, refuse_repeats
+from accel.ops.chains import refuse_repeats, taken_alone
 
 options: Any = {
     "rename": {"old name": str},  # None as the new name drops the column.
@@ -11,6 +11,6 @@ datasets: Any = ("source", "previous")
 
 
 def synthesis() -> None:
-    source = given_source(datasets.source)
+    source = taken_alone(datasets.source, datasets.previous)
     refuse_repeats(source, datasets.previous)
     source.link_to_here(rename=options.rename, override_previous=datasets.previous or source.previous)
