@@ -15,8 +15,8 @@ from accel.base.wording import counted
 from accel.board import tasks, uploads
 from accel.board.context import Memory, current_store
 from accel.board.formatting import dataset_url
+from accel.board.paging import asked_listing
 from accel.board.tables import current_versions, with_sizes
-from accel.board.text_lists import asked_listing
 from accel.datasets.manifest import DEFAULT
 from accel.intake import STAGES, Problem, Sandbox, check, sandbox_names, status_matrix
 from accel.intake.editing.drafts import Draft

@@ -12,7 +12,7 @@ from accel.base.errors import AccelError, UserError
 from accel.board.context import current_store
 from accel.board.formatting import address_with
 from accel.board.intake import asked_sandbox, problems_of
-from accel.board.text_lists import asked_listing
+from accel.board.paging import asked_listing
 from accel.intake.editing.drafts import ChangedOnDiskError, Draft
 from accel.intake.editing.models import Fields, Models, Tables
 from accel.intake.editing.norms import BY_STAGE, Map, Norms, Rulesets

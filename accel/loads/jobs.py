@@ -107,7 +107,10 @@ class Plan:
     def spelled(self, setting: Setting) -> str | None:
         """Readers and the converter advise the options of importers, and a module has only some of them."""
         if setting.name == "format":
-            return f"the module {IMPORTERS[setting.value]}" if setting.value in IMPORTERS else None
+            from accel.readers.formats import FORMATS
+
+            slug, method = IMPORTERS.get(setting.value), FORMATS[setting.value].importer
+            return f"the module {slug}" if slug else method and f"the method {method}, in a build script"
         if setting.name == "types":
             # A load guesses the other columns' types without being asked.
             setting = Setting("types", {name: spec for name, spec in setting.value.items() if name != "*"})

@@ -62,6 +62,7 @@ def test_a_remedy_is_worded_for_whoever_asked(table):
     assert "types={'the day': 'date:dd/MM/yyyy'}" in table.csv(days, "failed").message
     assert "'types.the day=date:dd/MM/yyyy'" in by_command(days, "csv-import")
     assert "the module csv-import" in by_command(PEOPLE, "excel-import")
+    assert "with the method jsonimport" in by_command('{"a": 1}\n', "csv-import")
     assert "Example: types.day=date:dd/MM/yyyy" in table.project.ax("module", "list", "csv-import").out
 
 
