@@ -77,7 +77,7 @@ def current_store() -> Store:
 
 
 def database() -> Database:
-    return Database.open(current_store().project.urd)
+    return Database.open(current_store().project)
 
 
 def reading() -> AbstractContextManager[Transaction]:

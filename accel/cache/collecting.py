@@ -49,7 +49,7 @@ def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *,
     workdirs = _own_workdirs(store)
     jobs = [job for job in store.all_jobs() if store.has_job(job)]
     # One transaction, so that no list or table can take up a job between the marking and the removal.
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         roots = index.kept_jobs(transaction)
         if jobs and not roots and not any(transaction.scan("scripts")):
             raise StoreError("Urd knows of no build yet, so every job would go. Run your scripts first.")

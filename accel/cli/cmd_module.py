@@ -101,7 +101,7 @@ def list_loads(table: str | None, as_json: bool) -> None:
     store, table = Store.current(), table and check_name(table)
     found = loads.list_loads(store, table)
     if table and not found:
-        with Database.open(store.project.urd).reading() as transaction:
+        with Database.open(store.project).reading() as transaction:
             require(transaction, table)
     effects = loads.in_effect(store, found)
     if as_json:

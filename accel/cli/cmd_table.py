@@ -20,7 +20,7 @@ def command(context: click.Context) -> None:
     """
     if context.invoked_subcommand is None:
         store = Store.current()
-        with Database.open(store.project.urd).reading() as transaction:
+        with Database.open(store.project).reading() as transaction:
             newest = [tables.require(transaction, name) for name in tables.latest_numbers(transaction)]
         _show(store, (version for version in newest if version.dataset), named=True)
 
@@ -30,7 +30,7 @@ def command(context: click.Context) -> None:
 def log(table: str) -> None:
     """Show a table's versions, oldest first."""
     store, name = Store.current(), tables.check_name(table)
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         tables.require(transaction, name)
         versions = list(tables.history(transaction, name))
     _show(store, versions, named=False)

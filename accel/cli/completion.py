@@ -95,14 +95,14 @@ def _workdirs(store: Store, typed: str) -> Iterable[str]:
 
 
 def _tables(store: Store, typed: str) -> Iterable[str]:
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         return tables.latest_numbers(transaction)
 
 
 def _lists(store: Store, typed: str) -> Iterable[str]:
     if typed.startswith(":"):
         return [f":{path}:" for path in _lists(store, typed[1:])]
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         entries = lists.entries(transaction, typed.rpartition("/")[0])
         return [*lists.names(transaction), *(entry.label for entry in entries)]
 
@@ -115,7 +115,7 @@ def _specs(store: Store, typed: str) -> Iterable[str]:
     if slash:
         return [*published, *(f"{job}/{name}" for name in (store.record(job).datasets if store.has_job(job) else ()))]
     newest = (f"{workdir}-LATEST" for workdir in store.project.workdirs)
-    built = index.latest_jobs(Database.open(store.project.urd))
+    built = index.latest_jobs(Database.open(store.project))
     return [*published, *_lists(store, ":"), *built, *newest, *store.all_jobs()]
 
 

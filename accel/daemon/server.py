@@ -46,7 +46,7 @@ class Server:
         for workdir in project.workdirs.values():
             check_workdir_format(workdir)
         store = Store(project)
-        self._database = Database.open(project.urd)
+        self._database = Database.open(project)
         self._scheduler = Scheduler(store, self._database)
         self._scheduler.publisher.open_workdir(project.target_workdir)
         index.catch_up(self._database, store)

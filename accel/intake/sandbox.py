@@ -1,6 +1,5 @@
 """A sandbox, and all that can be done to it. Each operation changes its files and its tables at once, or nothing."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -23,6 +22,7 @@ from accel.intake.vetting import sound_rules
 from accel.script.client import Client
 from accel.script.running import Logbook, Unseen
 from accel.script.urd import Display, Urd
+from accel.store import durable
 from accel.store.store import Store
 from accel.urd import sandboxes, tables
 from accel.urd.database import Database, name_key
@@ -33,7 +33,7 @@ _LONGEST_STEM_BYTES = 150
 
 def sandbox_names(store: Store) -> list[str]:
     """Those that have been used."""
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         return sorted(sandbox["name"] for sandbox in sandboxes.all_of(transaction))
 
 
@@ -147,7 +147,7 @@ class Sandbox:
         return [files[name] for name in names]
 
     def _read(self) -> State:
-        with Database.open(self._store.project.urd).reading() as transaction:
+        with Database.open(self._store.project).reading() as transaction:
             return State.unpacked(sandboxes.find(transaction, self.name).get("state", {}))
 
     @contextmanager
@@ -169,10 +169,9 @@ class Sandbox:
 
     @contextmanager
     def _editing(self, why: str, display: Display) -> Iterator[_Edit]:
-        store, database = self._store, Database.open(self._store.project.urd)
+        store, database = self._store, Database.open(self._store.project)
         with ExitStack() as stack:
-            lock = stack.enter_context(open(f"{store.project.urd}/sandbox-{name_key(self.name).hex()}.lock", "w"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            stack.enter_context(durable.locked(f"{store.project.urd}/sandbox-{name_key(self.name).hex()}.lock"))
             # The session keeps new jobs from gc until urd names them. With nothing to build, none is opened.
             urd = cache(
                 lambda: self._urd or Urd(store, stack.enter_context(Client(store.project, "ax intake")), display)

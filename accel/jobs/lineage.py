@@ -34,7 +34,7 @@ class Lineage:
 
     def __init__(self, store: Store, job: str) -> None:
         self._store = store
-        self._database = Database.open(store.project.urd)
+        self._database = Database.open(store.project)
         self._places = Places(store.project)
         self.centre = self._node(job)
         self.levels = {self.centre: 0}

@@ -139,7 +139,7 @@ def in_effect(store: Store, found: Iterable[Load]) -> dict[int, bool]:
     """
     landed = [load for load in found if load.etl_type != "export" and load.status in (COMPLETED, REVERSED)]
     verdicts = {}
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         for table in {load.table for load in landed}:
             state = current_state(transaction, table)
             effective, start = set(state.loads()), tables.find(transaction, table, state.start)
@@ -187,7 +187,7 @@ class Reversal:
 
 def reverse_load(store: Store, number: int, *, user: str | None = None, watch: Watch | None = None) -> Reversal:
     """Make the table what it would be had that load never run. Raises LoadError if that cannot be known."""
-    load, database = find_load(store, number), Database.open(store.project.urd)
+    load, database = find_load(store, number), Database.open(store.project)
     if load.etl_type == "export" or load.status not in (COMPLETED, REVERSED):
         what = "is an export" if load.etl_type == "export" else f"has the status {load.status}"
         raise LoadError(f"Load {number} {what}, and has changed no table. There is nothing to reverse.")

@@ -15,6 +15,7 @@ from accel.base.channel import Message
 from accel.base.errors import AccelError, UserError
 from accel.datasets.dataset import Dataset
 from accel.loads.jobs import Plan, explained
+from accel.store import durable
 from accel.store.store import Store
 from accel.urd import loads
 from accel.urd.database import Database, Transaction
@@ -52,13 +53,13 @@ class Tracker:
 @contextmanager
 def tracked(store: Store, plan: Plan, table: str, user: str) -> Iterator[Tracker]:
     """Opens a record. An error in the block fails the load; `tracker.load` is then the final record in any case."""
-    database = Database.open(store.project.urd)
+    database = Database.open(store.project)
     fields: dict[str, Any] = {"module": plan.slug, "etl_type": plan.kind, "options": dict(plan.values)}
     # If the record cannot be stored, the next load gets the same number and needs this lock.
     with ExitStack() as locked:
         with database.writing() as transaction:
             number = next((load.id for load in loads.loads(transaction, reverse=True)), 0) + 1
-            fcntl.flock(locked.enter_context(open(_lock_path(store, number), "ab")), fcntl.LOCK_EX)
+            locked.enter_context(durable.locked(_lock_path(store, number)))
             loads.put(transaction, load := Load(id=number, table=table, user=user, started=time.time(), **fields))
         tracker, status, message = Tracker(database, load), INTERRUPTED, _STOPPED
         try:
@@ -79,13 +80,13 @@ def tracked(store: Store, plan: Plan, table: str, user: str) -> Iterator[Tracker
 
 def list_loads(store: Store, table: str | None = None) -> list[Load]:
     """Oldest first."""
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         found = [load for load in loads.loads(transaction) if table in (None, load.table)]
     return [_settled(store, load) for load in found]
 
 
 def find_load(store: Store, number: int) -> Load:
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         load = loads.require(transaction, number)
     return _settled(store, load)
 
@@ -112,7 +113,7 @@ def file_in(store: Store, export_job: str, target: str) -> str:
 def _settled(store: Store, load: Load) -> Load:
     if load.status != RUNNING or _is_locked(_lock_path(store, load.id)):
         return load
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         # It may have ended since it was read.
         if (load := loads.require(transaction, load.id)).status == RUNNING:
             loads.put(transaction, load := replace(load, status=INTERRUPTED, message=_STOPPED, progress={}))

@@ -98,7 +98,7 @@ def register(store: Store, source: str | os.PathLike[str]) -> ModuleInfo:
     with Builder(store) as builder:
         details, job = _read(builder, place)
     slug, name = details["slug"], details["name"]
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         known = loads.registrations(transaction)
         own = next((other for other in known if other.source == place), None)
         others = [(other.slug, other.name, _path(store, other)) for other in known if other != own]
@@ -117,7 +117,7 @@ def register(store: Store, source: str | os.PathLike[str]) -> ModuleInfo:
 
 def unregister(store: Store, name: str) -> Registration:
     """By name or by slug. The module's loads stay, and can still be reversed and replayed."""
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         known = loads.registrations(transaction)
         for registration in known:
             if name.casefold() in (registration.name.casefold(), registration.slug.casefold()):
@@ -152,7 +152,7 @@ def working_module(builder: Builder, slug: str) -> ModuleInfo:
 
 
 def _registrations(store: Store) -> list[Registration]:
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         return loads.registrations(transaction)
 
 

@@ -102,7 +102,7 @@ def _done_before(store: Store, table: str, plan: Plan, taken: Collection[int]) -
     if plan.kind == "export" or (plan.kind == "import" and (plan.values["keys"] or "staged" not in plan.jobs)):
         return None
     found, wanted = None, _essence(store, plan)
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         for number in current_state(transaction, table).loads():
             load = loads.require(transaction, number)
             if plan.kind == "edit" and load.etl_type == "import" and load.rows:
@@ -137,7 +137,7 @@ def _planned(
     module = working_module(builder, slug)
     values = module.checked(options)
     if module.kind != "import":
-        with Database.open(project.urd).reading() as transaction:
+        with Database.open(project).reading() as transaction:
             tables.require(transaction, table)
     if module.kind == "export" and not deliver:
         values["file"] = _download_name(values["file"])
@@ -182,7 +182,7 @@ def _run(builder: Builder, table: str, plan: Plan, user: str | None, on_start: C
 
 
 def _attempt(builder: Builder, plan: Plan, table: str) -> tuple[Head, Report]:
-    with Database.open(builder.store.project.urd).reading() as transaction:
+    with Database.open(builder.store.project).reading() as transaction:
         head = Head.of(transaction, table)
     report = applied(builder, plan, dataset_of(builder.store, head.version))
     if target := _target(plan.kind, plan.values):
@@ -201,7 +201,7 @@ def _concluded(store: Store, tracker: Tracker, head: Head, report: Report) -> bo
     version: int | None = head.number
     if target := _target(load.etl_type, load.options):
         _deliver(file_in(store, report.jobs["export"], target), target, load.options["overwrite"])
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         if report.problem:
             if Head.of(transaction, head.table).number != head.number:
                 return False

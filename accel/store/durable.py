@@ -1,7 +1,11 @@
 """Making files and folders. Every write that must survive a power cut goes through here."""
 
+import errno
+import fcntl
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from accel.base.errors import UserError
 
@@ -11,7 +15,7 @@ def write_file(path: str, data: bytes | memoryview) -> None:
     with open(path, "wb") as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        sync_descriptor(file.fileno())
 
 
 def place_file(path: str, data: bytes | memoryview) -> None:
@@ -25,9 +29,21 @@ def sync(path: str) -> None:
     """Sync a file's content or a folder's entries."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_descriptor(descriptor: int) -> None:
+    """On macOS fsync leaves the data in the drive's cache. Some file systems there refuse the call that empties it."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def rename(source: str, target: str) -> None:
@@ -40,7 +56,38 @@ def make_folder(path: str) -> None:
         parent = os.path.dirname(path)
         make_folder(parent)
         os.makedirs(path, exist_ok=True)
+        share(path)
         sync(parent)
+
+
+def share(path: str) -> None:
+    """In a folder that a group may write to, let it write to this too, unless the umask keeps it from reading."""
+    folder, own = os.stat(os.path.dirname(path)), os.stat(path)
+    if folder.st_mode & (stat.S_IWGRP | stat.S_ISVTX) == stat.S_IWGRP and own.st_mode & stat.S_IRGRP:
+        # It may be another user's, or the group one that we are not in.
+        with suppress(PermissionError):
+            if own.st_gid != folder.st_gid:
+                os.chown(path, -1, folder.st_gid)
+            if not own.st_mode & stat.S_IWGRP:
+                os.chmod(path, own.st_mode | stat.S_IWGRP)
+
+
+def open_lock(path: str) -> int:
+    """A file or folder to flock, whoever made it. If there is neither, a file is made."""
+    return os.open(path, os.O_RDONLY | (0 if os.path.exists(path) else os.O_CREAT), 0o666)
+
+
+@contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Keeps out other threads as well as other processes. The kernel drops the lock if we die."""
+    descriptor = open_lock(path)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        # Closing is not enough if the process has forked meanwhile.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
 
 
 def private_folder(parent: str) -> str:

@@ -92,7 +92,7 @@ class Restored:
 
 def export_lines(store: Store) -> Iterator[str]:
     """One consistent view of urd, however many builds are running."""
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         backup = _Backup(
             [entry for path in lists.names(transaction) for entry in lists.entries(transaction, path)],
             list(lists.ghosts(transaction)),
@@ -121,7 +121,7 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
     """Add all that urd lacks, or nothing. What it already has, unchanged, is passed over."""
     backup = _read(lines, source)
     added: Counter[str] = Counter()
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         for job in sorted(backup.live_jobs):
             _check_identity(store, job, backup.identities.get(job))
         for job in backup.named_jobs:

@@ -10,6 +10,7 @@ import lmdb
 import msgpack
 
 from accel.base.errors import StoreError
+from accel.base.project import Project
 from accel.identity.hashing import hash_bytes
 from accel.store import durable
 from accel.store.record import check_format
@@ -80,7 +81,8 @@ class Database:
     _opening = threading.Lock()
 
     @classmethod
-    def open(cls, path: str) -> "Database":
+    def open(cls, project: Project | str) -> "Database":
+        path = project if isinstance(project, str) else project.urd
         with cls._opening:
             database = cls._opened.get(path)
             if database is None or database.was_replaced():
@@ -91,11 +93,12 @@ class Database:
 
     @classmethod
     @contextmanager
-    def diverted(cls, path: str) -> Iterator[None]:
+    def diverted(cls, project: Project | str) -> Iterator[None]:
         """Meanwhile this process gets a copy of the database in its place, which is thrown away afterwards."""
         import tempfile
 
-        real = cls.open(path)
+        real = cls.open(project)
+        path = real.path
         with tempfile.TemporaryDirectory() as folder:
             with real._translating_errors():
                 real._environment.copy(folder, compact=True)

@@ -105,7 +105,7 @@ def apply(transaction: Transaction, store: Store, change: Change) -> Version | N
 
 def revert(store: Store, name: str, number: int, notes: Mapping[str, str]) -> Version | None:
     """Add a version with the content of an earlier one. None if the table has that content already."""
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         dataset = require(transaction, name, number).dataset
         notes = {"why": f"{_REVERT}{number}", **notes}
         return apply(transaction, store, Change(table=name, dataset=dataset, expected=None, notes=notes))

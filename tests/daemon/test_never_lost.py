@@ -68,7 +68,7 @@ class Site(Project):
 
     def check(self):
         store = self.store
-        with Database.open(store.project.urd).reading() as transaction:
+        with Database.open(store.project).reading() as transaction:
             named = kept_jobs(transaction)
             history = [it for name in tables.latest_numbers(transaction) for it in tables.history(transaction, name)]
         versions = {(it.table, it.number, it.job) for it in history}
