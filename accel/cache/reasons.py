@@ -32,6 +32,8 @@ class Kind(Enum):
     VARIABLE = "environment variable {subject} changed"
     VARIABLE_UNSET = "environment variable {subject} is not set"
     ENVIRONMENT = "the environment, all of which it read, changed"
+    TIME_ZONE = "the time zone changed from {before} to {after}"
+    DATE = "it asks for the date, and ran on {before}"
 
     FILE = "file {subject} changed"
     FILE_GONE = "file {subject} is gone"
@@ -42,6 +44,8 @@ class Kind(Enum):
     FOLDER_GONE = "directory {subject} is gone"
     FOLDER_ADDED = "directory {subject} has appeared"
     UNSTEADY = "{subject} did not hold still while the job ran"
+    TREE = "something in {subject} changed, and it may have read any of that unseen"
+    UNTRACED = "it was made by an earlier version of Accel, which did not see every read"
 
     INPUT_GONE = "input {subject} is gone"
     SUBJOB_GONE = "subjob {subject} is gone or retired"
@@ -76,6 +80,11 @@ class Reason:
     def is_missing_input(self) -> bool:
         """Files are often moved away once they are imported."""
         return self.kind in (Kind.FILE_GONE, Kind.FOLDER_GONE)
+
+    @property
+    def spares_entries(self) -> bool:
+        """A call runs again for this, but a list entry stays: it is of its own day, or no input is known to differ."""
+        return self.kind in (Kind.DATE, Kind.TREE, Kind.UNTRACED)
 
     def __str__(self) -> str:
         before, after = ("nothing" if value is None else value for value in (self.before, self.after))
