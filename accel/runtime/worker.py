@@ -24,6 +24,10 @@ from accel.store.store import Store
 from accel.tracing.watcher import Watcher
 
 
+def before_launching(daemon_socket: int) -> None:
+    """Called once in each launcher, before it has forked or imported anything for jobs."""
+
+
 def serve(daemon: Channel) -> None:
     # Before the task comes, since a spare worker has time on its hands.
     watcher = Watcher()
