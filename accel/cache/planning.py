@@ -56,7 +56,7 @@ class Planner:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.database = Database.open(store.project.urd)
+        self.database = Database.open(store.project)
         self.caches = Caches(self.database)
         self.places = Places(store.project)
         self._reader = CodeReader(store.project.root, self.caches.syntax_of)

@@ -57,7 +57,7 @@ def _print_source(job: Job) -> None:
 
 def _description(job: Job, *, verbose: bool) -> Iterator[str]:
     store, record = job.store, job.store.record(job)
-    database = Database.open(store.project.urd)
+    database = Database.open(store.project)
     with freshness_now(store) as freshness:
         reasons = freshness.reasons_of(job)
 

@@ -10,7 +10,7 @@ from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.values import Arguments, Reference, references
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 
 # Accel's own files in a job directory all start like this. The rest is the method's.
 RESERVED_PREFIX = ".accel-"

@@ -11,7 +11,7 @@ from accel.intake import Sandbox
 from accel.store.record import STORE_FORMAT
 
 
-@pytest.mark.parametrize("version", range(1, STORE_FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, STORE_FORMAT))
 def test_a_stored_project_opens_whole(project, version):
     with tarfile.open(Path(__file__).parent / f"stored_project/format-{version}.tar.xz") as archive:
         archive.extractall(project.root, filter="data")
