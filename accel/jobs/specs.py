@@ -122,7 +122,7 @@ def _job_id(store: Store, spec: str) -> str:
     from accel.urd.database import Database
     from accel.urd.index import latest_jobs
 
-    latest = latest_jobs(Database.open(store.project.urd))
+    latest = latest_jobs(Database.open(store.project))
     if spec in latest:
         return latest[spec]
     hint = " A list's spec ends with a colon too." if spec.startswith(":") else ""

@@ -22,7 +22,7 @@ def table_dataset(store: Store, spec: str) -> str:
     found = re.fullmatch(r"([^@~^]+)(?:@(\d+))?((?:[~^]\d*)*)", spec)
     if not found:
         raise NoSuchDatasetError(f"'@{spec}' is not a table. Write @NAME, or @NAME@VERSION for an earlier version.")
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         version = tables.require(transaction, found[1], int(found[2]) if found[2] else None)
     if not version.dataset:
         raise NoSuchDatasetError(
@@ -60,7 +60,7 @@ def find_entry(transaction: Transaction, spec: str) -> Entry:
 
 
 def entry_jobs(store: Store, spec: str) -> JobList:
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         return joblist_of(store, find_entry(transaction, spec).joblist)
 
 
@@ -135,7 +135,7 @@ def _with_current_code(store: Store, job: str) -> str:
 
 def _jobs_of_method(store: Store, job: str, *, only_current: bool) -> list[str]:
     """Oldest first."""
-    record, database = store.record(job), Database.open(store.project.urd)
+    record, database = store.record(job), Database.open(store.project)
     jobs = [other for other in reversed(index.jobs_of_method(database, record.method)) if store.has_job(other)]
     if not only_current:
         return jobs
