@@ -46,7 +46,7 @@ def judge(store: Store, entries: Iterable[Entry], *, fresh: Iterable[str] = ()) 
 
 
 def judge_lists(store: Store, paths: Iterable[str], *, fresh: Iterable[str] = ()) -> list[Verdict]:
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         entries = [entry for path in paths for entry in lists.entries(transaction, path)]
     return judge(store, entries, fresh=fresh)
 

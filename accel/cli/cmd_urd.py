@@ -47,7 +47,7 @@ def command(
     elif truncate:
         _truncate(store, paths)
     else:
-        with Database.open(store.project.urd).reading() as transaction:
+        with Database.open(store.project).reading() as transaction:
             if ghosts:
                 lines = _ghosts(transaction, paths)
             elif stale:
@@ -132,7 +132,7 @@ def _ghosts(transaction: Transaction, paths: Sequence[str]) -> Iterator[str]:
 
 
 def _truncate(store: Store, specs: Sequence[str]) -> None:
-    with Database.open(store.project.urd).writing() as transaction:
+    with Database.open(store.project).writing() as transaction:
         cuts = [split_path(transaction, spec) for spec in specs]
         if not cuts or not all(rest[1:] for _, rest in cuts):
             raise click.UsageError("--truncate needs LIST/TIMESTAMP. LIST/0 empties the list.")

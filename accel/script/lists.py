@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel.base.errors import UrdConflictError, UrdError
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, WholeChain
 from accel.dotdict import DotDict
 from accel.jobs.job import JobList
 from accel.jobs.urd_specs import joblist_of
@@ -38,7 +38,7 @@ class UrdLists:
         self._store = store
         self._script = script
         self._horizon = horizon
-        self._database = Database.open(store.project.urd)
+        self._database = Database.open(store.project)
         self._open: _OpenEntry | None = None
         self.joblist = JobList()
         self.used_lists: set[str] = set()
@@ -163,7 +163,7 @@ class SeenTables:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._database = Database.open(store.project.urd)
+        self._database = Database.open(store.project)
         with self._database.reading() as transaction:
             self._seen = tables.latest_numbers(transaction)
 
@@ -171,7 +171,7 @@ class SeenTables:
         name = tables.check_name(name)
         version = self._newest(name)
         self._seen[name] = version.number if version else 0
-        return Dataset(version.dataset, store=self._store) if version and version.dataset else None
+        return WholeChain(version.dataset, store=self._store) if version and version.dataset else None
 
     def publish(self, name: str, source: Any, notes: Mapping[str, str]) -> int:
         """Returns the number of the version that holds this content."""
@@ -199,7 +199,7 @@ class SeenTables:
 
 
 def _contains(chain: Dataset, version: Version) -> bool:
-    link: Dataset | None = chain
+    link: Dataset | None = chain.last_link
     while link and link.digest != version.digest:
         link = link.previous
     return link is not None

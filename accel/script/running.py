@@ -71,7 +71,7 @@ class Logbook:
             failure=hide_in_text(failure),
         )
         # Trouble with the log must not hide how the build itself ended.
-        with suppress(StoreError, OSError), Database.open(self._store.project.urd).writing() as transaction:
+        with suppress(StoreError, OSError), Database.open(self._store.project).writing() as transaction:
             builds.add(transaction, build)
 
     def _outcome(self, error: BaseException | None) -> tuple[str, str]:
@@ -126,7 +126,7 @@ class ScriptJob:
 def only_asking(store: Store) -> Iterator[None]:
     """Scripts stop at their first new job. They see their own changes to lists and tables, but none is kept."""
     store.only_asking = True
-    with Database.diverted(store.project.urd):
+    with Database.diverted(store.project):
         yield
 
 

@@ -156,7 +156,7 @@ class Urd(UrdLists):
         return self.build(method, *arguments, previous=previous, **keywords)
 
     def table(self, name: str) -> Dataset | None:
-        """The dataset that a table points at now, or None."""
+        """All the rows that a table has now, or None."""
         return self._tables.read(name)
 
     def publish(self, name: str, dataset: Any, *, why: str | None = None) -> int:

@@ -79,7 +79,7 @@ def test_why_build_changes_nothing_though_the_script_sees_its_own_changes(projec
     project.script("print(urd.list(), urd.table('rows').lines and 'rows'); urd.build('value', n=1)")
 
     def state():
-        with Database.open(project.store.project.urd).reading() as transaction:
+        with Database.open(project.store.project).reading() as transaction:
             tables = {name: list(transaction.scan(name)) for name in TABLES if name not in ("files", "syntax")}
         return tables, sorted(project.root.glob("results/*")), project.workdir_entries()
 

@@ -34,7 +34,7 @@ def urd(warm_project):
 
 @pytest.fixture
 def database(warm_project):
-    return Database.open(warm_project.store.project.urd)
+    return Database.open(warm_project.store.project)
 
 
 def file(urd, path, timestamp, n=0, on=(), **settings):
@@ -217,7 +217,7 @@ def test_a_backup_restores_all_or_nothing(sales, make_project):
     ]
 
     copy = make_project("copy")
-    shutil.copytree(sales.root, copy.root, ignore=shutil.ignore_patterns("urd.db"))
+    shutil.copytree(sales.root, copy.root, ignore=shutil.ignore_patterns("urd.db", "log"))
     faults = {
         "".join(lines[:-2]): "cut off",
         "".join(lines[:2] + lines[3:]): "lost lines",

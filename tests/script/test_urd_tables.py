@@ -80,7 +80,7 @@ def test_several_tables_change_together_or_not_at_all(warm_project, start_build,
     store, job = warm_project.store, rows(1)
 
     def commit(changes):
-        with Database.open(store.project.urd).writing() as transaction:
+        with Database.open(store.project).writing() as transaction:
             return [tables.apply(transaction, store, change) for change in changes]
 
     both = [Change(table=name, dataset=job, expected=0, notes={"who": "kim"}) for name in ("left", "right")]
@@ -91,7 +91,7 @@ def test_several_tables_change_together_or_not_at_all(warm_project, start_build,
     assert start_build().table("left") == job
     assert commit([drop])[0].number == 2 and commit([drop]) == [None]
     assert start_build().table("left") is None and "was dropped" in warm_project.ax("ds", "@left", code=1).err
-    with Database.open(store.project.urd).reading() as transaction:
+    with Database.open(store.project).reading() as transaction:
         assert tables.find(transaction, "left", 1).notes == {"who": "kim"}
 
 
