@@ -4,12 +4,20 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from weakref import WeakSet
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_PIECE_THREADS = 4
+
+# A job's end shuts down the method's executors and waits for its threads. It knows Accel's by these.
+OWN_EXECUTORS: "WeakSet[ThreadPoolExecutor]" = WeakSet()
+OWN_THREADS = "accel-own"
 
 
 def core_count() -> int:
@@ -38,6 +46,13 @@ class unlocked_cached_property(Generic[Result]):
         return value
 
 
+def own_executor(threads: int) -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    OWN_EXECUTORS.add(executor := ThreadPoolExecutor(threads, OWN_THREADS))
+    return executor
+
+
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
 ) -> Iterator[Result]:
@@ -48,11 +63,9 @@ def ordered_map(
         # Starting a thread takes longer than a small item does.
         yield from (function(item) for item in first)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool = own_executor(threads)
     try:
         # Popped, so that the first items are freed like the others.
         for item in chain((first.pop(0) for _ in range(2)), items):

@@ -1,7 +1,7 @@
 """Answering a call with a job: a finished one, one that is already running, or a new one."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import BuildError, ServerError
@@ -35,7 +35,7 @@ class Scheduler:
         self.workers = Workers()
         self.planner = Planner(store)
         # Those of Accel's own methods follow from their code alone, so they outlast a session.
-        self._declarations: dict[Digest, Declarations] = {}
+        self._declarations: dict[Hashable, Declarations] = {}
         self.publisher = Publisher(store, database)
         self._kind_of_run = Run if store.project.executor == LOCAL else RemoteRun
         self._lock = threading.Lock()
@@ -71,16 +71,25 @@ class Scheduler:
         return self.planner.plan(method, code, declared, arguments, started=session.started, ancestors=ancestors)
 
     def declarations(self, method: str, code: Code, session: Session, caller: Channel) -> Declarations:
-        known = self._declarations if is_standard(code.module) else session.declarations
-        if code.digest not in known:
-            known[code.digest] = session.load(method, code, self.workers, caller.hung_up)
-        return known[code.digest]
+        known, key = self._declarations, (code.digest, frozenset[tuple[str, str]]())
+        if not is_standard(code.module):
+            known, key = session.declarations, (code.digest, frozenset(session.environment.items()))
+        if key not in known:
+            known[key] = session.load(method, code, self.workers, caller.hung_up)
+        return known[key]
 
     def freshness(self, session: Session) -> Freshness:
         return Freshness(self.planner, session.environment, session.stand_ins)
 
     def build(self, request: Message, session: Session, caller: Channel, parent: Run | None = None) -> Message:
         """Raises Hangup if the caller goes away. Its job is then stopped, unless another caller wants it."""
+        answer = self._build(request, session.for_call(request), caller, parent)
+        if parent:
+            read = self.store.record(answer["job"]).variables
+            session.subjobs_variables.update(read.keys() - request["variables"].keys())
+        return answer
+
+    def _build(self, request: Message, session: Session, caller: Channel, parent: Run | None) -> Message:
         lineage = parent.lineage if parent else []
         plan = self.plan(request, session, caller, lineage)
         if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
@@ -106,8 +115,9 @@ class Scheduler:
                 was_abandoned = run.cancelled
                 run.waiters += 1
             self._wait(run, caller, parent)
-            # Another build's wrong password, or its variables, are not our failure.
-            is_alike = run.plan.secrets == plan.secrets and run.session.environment == session.environment
+            # Another build's wrong password, or its variables or limits, are not our failure.
+            theirs = (run.plan.secrets, run.session.environment, run.session.allowance)
+            is_alike = theirs == (plan.secrets, session.environment, session.allowance)
             if run.error and not was_abandoned and (is_alike or run.cancelled):
                 raise run.error
             if is_ours and run.record:

@@ -1,19 +1,19 @@
 """What the daemon remembers about one `ax run`, and loading methods as that run would see them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from accel.base.channel import Hangup, Message
 from accel.base.errors import BuildError
-from accel.base.project import Project
+from accel.base.project import LOCAL, Project
 from accel.cache.stand_ins import StandIns
 from accel.identity.code import Code
-from accel.identity.hashing import Digest
 from accel.identity.values import Encoded, encode
 from accel.methods.declarations import Declarations
 from accel.runtime.failure import describe_exit
-from accel.runtime.workers import POLL_SECONDS, Workers, outfit_for
+from accel.runtime.surroundings import Allowance, is_read_at_start, with_changes
+from accel.runtime.workers import POLL_SECONDS, Outfit, Start, Workers, outfit_for
 
 
 @dataclass(eq=False)
@@ -26,13 +26,28 @@ class Session:
     stand_ins: StandIns
     # The build's start, as its script states it. Subjobs get it from here.
     started: Encoded = field(default_factory=lambda: encode(datetime.now(UTC)))
-    # Users' methods are loaded afresh for each run: a default may come from the clock.
-    declarations: dict[Digest, Declarations] = field(default_factory=dict)
+    # Users' methods are loaded afresh for each run: a default may come from the clock, or from a variable.
+    declarations: dict[Hashable, Declarations] = field(default_factory=dict)
     # Every job handed to the script, and the last one of each method.
     jobs: dict[str, None] = field(default_factory=dict)
     latest: dict[str, str] = field(default_factory=dict)
     # Jobs and objects that gc must leave alone for as long as the session, or a job that it started, lasts.
     held: set[str] = field(default_factory=set)
+    # The rest is of one call. The variables that its caller, a script or a job, has set or removed itself.
+    set_variables: frozenset[str] = frozenset()
+    # Those that the subjobs of its job have read, and that the job passed on as it got them.
+    subjobs_variables: set[str] = field(default_factory=set)
+    allowance: Allowance = field(default_factory=Allowance.present)
+
+    def for_call(self, request: Message) -> "Session":
+        """The same session, in the surroundings that the caller has now."""
+        return replace(
+            self,
+            environment=with_changes(self.environment, request["variables"]),
+            set_variables=frozenset(request["variables"]),
+            subjobs_variables=set(),
+            allowance=Allowance(*request["allowance"]),
+        )
 
     @property
     def is_users_script(self) -> bool:
@@ -44,13 +59,20 @@ class Session:
         return {
             "project": self.project._asdict(),
             "environment": self.environment,
+            "allowance": self.allowance,
             "module": code.module,
             "sources": code.sources,
         }
 
+    def outfit(self, code: Code, declared: Declarations | None = None) -> Outfit:
+        environment = with_changes(self.environment, declared.start_variables if declared else {})
+        variables = frozenset(pair for pair in environment.items() if is_read_at_start(pair[0]))
+        cores = self.allowance.cores if self.project.executor == LOCAL else ()
+        return outfit_for(code, declared)._replace(start=Start(variables, tuple(cores)))
+
     def load(self, method: str, code: Code, workers: Workers, gone: Callable[[], bool]) -> Declarations:
         """The daemon itself never imports a method."""
-        worker = workers.start(outfit_for(code))
+        worker = workers.start(self.outfit(code))
         try:
             worker.channel.send(self.task(code))
             while not worker.channel.wait(POLL_SECONDS):

@@ -200,6 +200,9 @@ class Job(str):
         target = os.path.join(here, os.path.basename(filename))
         try:
             os.link(source, target)
+        except FileExistsError:
+            if not os.path.samefile(source, target):
+                raise UserError(f"The running job already has a file {os.path.basename(filename)!r}.") from None
         except OSError:
             import shutil
 
@@ -393,7 +396,7 @@ def revive_arguments(arguments: Arguments, store: Store) -> dict[str, DotDict]:
 
     def revive(reference: Reference) -> Any:
         if reference.kind == "dataset":
-            return Dataset(reference.id, store=store)
+            return Dataset.referred(reference, store)
         job = Job(reference.id, store=store)
         return job if reference.kind == "job" else JobWithFile(job, *reference.detail)
 

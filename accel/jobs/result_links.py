@@ -43,7 +43,7 @@ def link_result(job: "Job", filename: str, linkname: str | None, header: str | N
     if job.store.only_asking:
         return
     folder = os.path.dirname(link)
-    os.makedirs(folder, exist_ok=True)
+    durable.make_folder(folder)
     partial = os.path.join(folder, f"{RESERVED_PREFIX}{os.urandom(6).hex()}")
     # Relative, so that the link survives moving the project.
     os.symlink(os.path.relpath(os.path.realpath(source), os.path.realpath(folder)), partial)

@@ -185,6 +185,8 @@ def _conform_scalar(kind: str, value: Any, *, strict: bool) -> Any:
         return Path(value)
     if type(value) is wanted:
         return value
+    if kind == "datetime" and type(value) is date:
+        return datetime.combine(value, time())
     if (not strict and isinstance(value, str | int | float)) or (kind == "float" and type(value) is int):
         try:
             return _convert(kind, value)
@@ -218,7 +220,8 @@ def _input(kind: str, value: Any, *, is_list: bool) -> Any:
     if not isinstance(value, str | Reference):
         raise _wrong(f"one {kind}", value)
     job, name = split_dataset_id(value if isinstance(value, str) else value.id)
-    return Reference(kind, job if kind == "job" else f"{job}/{name}")
+    detail = value.detail if isinstance(value, Reference) and value.kind == kind == "dataset" else None
+    return Reference(kind, job if kind == "job" else f"{job}/{name}", detail)
 
 
 def _id_of(reference: Reference) -> str:

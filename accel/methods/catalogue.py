@@ -138,6 +138,11 @@ def _assigned(tree: ast.Module, name: str) -> ast.expr | None:
 
 
 def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> ModuleType:
+    use_sources(module, root, sources)
+    return importlib.import_module(module)
+
+
+def use_sources(module: str, root: str, sources: Mapping[str, bytes]) -> None:
     """From now on this process compiles users' modules from `sources`, or else from their files.
 
     A `.pyc` can outlive a quick edit of the same size.
@@ -154,7 +159,6 @@ def import_from_source(module: str, root: str, sources: Mapping[str, bytes]) -> 
     # A finder or a path hook would miss modules that are loaded by path, as with spec_from_file_location.
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     sys.path[:] = import_path(module, root)
-    return importlib.import_module(module)
 
 
 def compile_kept(source: bytes, path: str) -> CodeType:

@@ -62,7 +62,10 @@ class Option(NamedTuple):
 
 
 class Declarations(NamedTuple):
-    """`datasets` and `jobs` say of each input whether it takes a list. `takes_job`: a stage asks for `job`."""
+    """`datasets` and `jobs` say of each input whether it takes a list. `takes_job`: a stage asks for `job`.
+
+    `start_variables` are those that it sets while it loads, and that its launcher must have had from the start.
+    """
 
     description: str
     options: Mapping[str, Option]
@@ -74,6 +77,7 @@ class Declarations(NamedTuple):
     secret_options: Sequence[str]
     url_options: Sequence[str]
     takes_job: bool
+    start_variables: Mapping[str, str | None]
 
     @classmethod
     def unpacked(cls, fields: Sequence[Any]) -> "Declarations":
@@ -86,7 +90,7 @@ class Declarations(NamedTuple):
         return {"options": self.options, "datasets": self.datasets, "jobs": self.jobs}[group]
 
 
-def describe_method(module: ModuleType) -> Declarations:
+def describe_method(module: ModuleType, start_variables: Mapping[str, str | None] = {}) -> Declarations:
     stages = [stage for name in STAGES if callable(stage := getattr(module, name, None))]
     if not stages:
         raise BuildError(f"{module.__file__} defines none of prepare, analysis and synthesis.")
@@ -104,6 +108,7 @@ def describe_method(module: ModuleType) -> Declarations:
         secret_options=_named_options(module, "secret_options"),
         url_options=_named_options(module, "url_options"),
         takes_job=any("job" in inspect.signature(stage).parameters for stage in stages),
+        start_variables=start_variables,
     )
 
 

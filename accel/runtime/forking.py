@@ -9,6 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from accel.base.channel import Channel, Hangup
 
@@ -48,7 +49,15 @@ def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[in
 
 def flush_open_files() -> None:
     """Write out what unclosed files still buffer: os._exit would drop it, and a fork would write it twice."""
-    writers = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-    for file in (sys.stdout, sys.stderr, *(item for item in gc.get_objects() if type(item) in writers)):
+    for file in (sys.stdout, sys.stderr, *living(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
         with suppress(ValueError):
             file.flush()
+    if ctypes := sys.modules.get("ctypes"):
+        ctypes.CDLL(None).fflush(None)
+
+
+def living(*kinds: type) -> list[Any]:
+    """The objects of these classes that the job has made. Those of its launcher are frozen, and not among them."""
+    objects = gc.get_objects() if kinds else []
+    wanted = {kind for kind in set(map(type, objects)) if issubclass(kind, kinds)}
+    return [item for item in objects if type(item) in wanted] if wanted else []

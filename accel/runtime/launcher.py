@@ -11,17 +11,20 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
-from types import ModuleType
 
 from accel.base.channel import Channel, Hangup
 from accel.datasets.porting import refuse_bytes_comparisons
 from accel.runtime import worker
 from accel.runtime.forking import REPLY_SIZE, fork
+from accel.runtime.surroundings import start_afresh
 
 
 def main() -> None:
+    start_afresh(cores=list(map(int, sys.argv[2:])))
+    worker.before_launching(int(sys.argv[1]))
     daemon = Channel(socket.socket(fileno=int(sys.argv[1])))
     os.register_at_fork(after_in_child=daemon.close)
+    os.register_at_fork(after_in_child=_seed_numpy)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     refuse_bytes_comparisons()
     # Much sets something up on its first call, which every worker would otherwise repeat.
@@ -51,7 +54,6 @@ def main() -> None:
 
 
 def _preload(modules: list[str]) -> None:
-    had_random = "numpy.random" in sys.modules
     for module in modules:
         # The job that needs a broken module will report it.
         with suppress(Exception):
@@ -60,28 +62,17 @@ def _preload(modules: list[str]) -> None:
         # Its first conversion looks pandas over.
         with suppress(Exception):
             arrow.array([0])
-    if not had_random and (random := sys.modules.get("numpy.random")):
-        _seed_in_each_fork(random)
     # Frozen objects are never visited by a worker's collector, so their pages stay shared.
     gc.freeze()
 
 
-def _seed_in_each_fork(random: ModuleType) -> None:
-    """Each job and slice draws numbers of its own, as if it had imported numpy, until a method seeds or draws."""
-
-    def state() -> tuple[bytes, int]:
-        found = random.get_state(legacy=False)["state"]
-        return bytes(found.get("key", b"")), found.get("pos", 0)
-
-    untouched = state()
-
-    def seed_if_untouched() -> None:
-        nonlocal untouched
-        if state() == untouched:
-            random.seed()
-            untouched = state()
-
-    os.register_at_fork(after_in_child=seed_if_untouched)
+def _seed_numpy() -> None:
+    """Each job and slice draws numbers of its own, unless the method has given a seed."""
+    # A seed from the method takes away the sequence that the generator was made from. Setting its state does not.
+    if hasattr(random := sys.modules.get("numpy.random"), "get_bit_generator") and random:
+        generator = random.get_bit_generator()
+        if type(generator) is random.MT19937 and getattr(generator, "seed_seq", True):
+            random.set_state(random.MT19937().state)
 
 
 def _end(pid: int) -> int:

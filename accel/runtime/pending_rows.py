@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from accel.base.errors import DatasetUsageError, Remedy
 from accel.base.names import suggestion
 from accel.datasets.accepting import NUMBER, ColumnRule, Refused
 from accel.datasets.cutting import scale_for
+from accel.datasets.manifest import manifest_path
 from accel.datasets.porting import check_column_order
 from accel.datasets.slicing import slice_of
 from accel.datasets.types import storable_type, type_name
@@ -36,19 +38,23 @@ class RowBuffer:
     """
 
     def __init__(
-        self, rules: Sequence[ColumnRule], full: Callable[[], None], refuse: Callable[[str | None, int, str], NoReturn]
+        self,
+        rules: Sequence[ColumnRule],
+        full: Callable[[], None],
+        refuse: Callable[[str | None, int, str], NoReturn],
+        check_names: Callable[[Sequence[str], int], None],
     ) -> None:
         """`refuse` takes a column's name, a row's position in the buffer, and the reason."""
-        self._rules, self._refuse = rules, refuse
+        self._rules, self._refuse, self._check_names = rules, refuse, check_names
         # Row after row, flat: a tuple for each would keep the garbage collector busy.
         self._values: list[Any] = []
         self._limit = _FIRST_ROWS * len(rules)
         values, width = self._values, len(rules)
         encoded = [position for position, rule in enumerate(rules) if rule.is_encoded]
 
-        def write(*row: Any) -> None:
-            if len(row) != width:
-                self._wrong_arity(len(row))
+        def write(*row: Any, **named: Any) -> None:
+            if named or len(row) != width:
+                row = self._completed(row, named)
             values.extend(self._captured(list(row), encoded) if encoded else row)
             if len(values) >= self._limit:
                 full()
@@ -78,10 +84,14 @@ class RowBuffer:
                 self._refuse(self._rules[position].name, len(self), refusal.reason)
         return row
 
-    def _wrong_arity(self, given: int) -> NoReturn:
-        names = [rule.name for rule in self._rules]
-        reason = f"{given} value{'s' * (given != 1)} came for the columns {', '.join(map(repr, names))}."
-        self._refuse(names[given] if given < len(names) else None, len(self), reason)
+    def _completed(self, row: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        names, given = [rule.name for rule in self._rules], len(row)
+        if not named or given > len(names):
+            reason = f"{given} value{'s' * (given != 1)} came for the columns {', '.join(map(repr, names))}."
+            self._refuse(names[given] if given < len(names) else None, len(self), reason)
+        if named.keys() != set(names[given:]):
+            self._check_names([*names[:given], *named], len(self))
+        return (*row, *map(named.__getitem__, names[given:]))
 
 
 class PendingRows:
@@ -100,6 +110,8 @@ class PendingRows:
         self.visited: set[int] = set()
         self.is_split = False
         self.discard_strays = False
+        # Whether the rows so far can be read as a dataset.
+        self.is_previewed = False
         self.written: dict[int | None, Written] = {}
         self._sinks: dict[int | None, Sink] = {}
         self._offered: Counter[int | None] = Counter()
@@ -116,8 +128,8 @@ class PendingRows:
             if self._buffer is None:
                 if not self.rules:
                     raise self.misuse("has no columns. Declare them with columns= or add() before writing rows.")
-                self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse)
-                if self._failure or self._job.writers.are_stranded:
+                self._buffer = RowBuffer(list(self.rules.values()), self._flush, self.refuse, self.check_names)
+                if self._failure or self.is_previewed or self._job.writers.are_stranded:
                     self.check_next_row()
             return self._buffer
 
@@ -206,6 +218,16 @@ class PendingRows:
         for sliceno, sink in sinks.items():
             self.written.setdefault(sliceno, Written()).extend(sink.close())
 
+    def begin_preview(self) -> None:
+        self.is_previewed = True
+        self.check_next_row()
+
+    def end_preview(self) -> None:
+        """At the next row, since the dataset would lack it. Other slices go on reading what prepare wrote."""
+        if self.is_previewed and self._job.sliceno is None:
+            self.is_previewed = False
+            os.unlink(manifest_path(self._job.attempt.folder, self._name))
+
     def end(self, how: str) -> None:
         self._fail(self.misuse(f"is {how}, so it takes no more rows."))
 
@@ -226,6 +248,7 @@ class PendingRows:
                 raise self.misuse(f"got {second} from slice {sliceno}, but {first} before. Declare its columns.")
             self.rules, self.inferred = self.rules or rules, True
         if state["written"]:
+            self.end_preview()
             self.written.setdefault(sliceno, Written()).extend(Written.received(state["written"]))
             self._offered[sliceno] = self.written[sliceno].rows
 
@@ -255,6 +278,7 @@ class PendingRows:
 
     def _convert(self, convert: Callable[[ColumnRule, Any], Any], columns: Sequence[Any], *, by_position: bool) -> int:
         """Returns the size in bytes."""
+        self.end_preview()
         with self._no_rows_lost():
             arrays, refusals = [], []
             for rule, values in zip(self.rules.values(), columns, strict=True):

@@ -22,8 +22,9 @@ from accel.identity.values import encode
 from accel.jobs.job import RESULT, Job, JobList, SavedFile, open_to_read
 from accel.runtime.calls import build_request
 from accel.runtime.reporting import Activity
+from accel.runtime.surroundings import Allowance, changes_since, current_umask
 from accel.store.record import RESERVED_PREFIX
-from accel.store.staging import Attempt, stage_object
+from accel.store.staging import Attempt, follow_umask, stage_object
 from accel.store.store import PART_SUFFIX, Store
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class RunningJob(Job):
     memos: dict[Digest, Any]
     subjobs: JobList
     writers: OpenWriters
+    _first_environment: dict[str, str]
     # The slice that this process runs. None in prepare and synthesis.
     sliceno: int | None = None
     # On a cluster, `Spreader.calls`. Not imported here, or every standard method would be keyed on it.
@@ -64,6 +66,8 @@ class RunningJob(Job):
         job.own_files = JobFiles(attempt.path)
         job.finished_datasets, job.memos, job.subjobs = {}, {}, JobList()
         job.writers = OpenWriters(job)
+        job._first_environment = dict(os.environ)
+        follow_umask(attempt, current_umask())
         return job
 
     @property
@@ -153,7 +157,8 @@ class RunningJob(Job):
 
     def build_subjob(self, method: str, given: Mapping[str, Any]) -> Job:
         self.refuse_in_analysis("subjobs.build")
-        answer = self.daemon.call(build_request(method, given))
+        surroundings = {"variables": changes_since(self._first_environment), "allowance": Allowance.present()}
+        answer = self.daemon.call(build_request(method, given) | surroundings)
         self.store.stand_ins[answer["job"]] = answer["moved"]
         self.subjobs.append(Job(answer["job"], given.get("name") or method, store=self.store))
         return self.subjobs[-1]  # type: ignore[no-any-return]
@@ -211,19 +216,26 @@ class RunningJob(Job):
     def add_dataset(self, manifest: Manifest, name: str = DEFAULT, *, previous: Any = None) -> Dataset:
         """Make a dataset of parts that are written already, chained to `previous`."""
         self.refuse_in_analysis("Finishing a dataset")
-        if name in self.finished_datasets:
+        self.require_new_name(name)
+        self.finished_datasets[name] = self.write_manifest(manifest, name, previous)
+        return Dataset(self, name)
+
+    def require_new_name(self, name: str) -> None:
+        if name in self.finished_datasets or name in self.writers.by_name:
             raise DatasetUsageError(f"{self} already has a dataset {name!r}. Give each its own name.")
+
+    def write_manifest(self, manifest: Manifest, name: str, previous: Any) -> Digest:
         _check_lengths(name, manifest)
         before = Dataset(previous, store=self.store) if previous else None
         sealed = replace(manifest, previous=before and before.full_id).sealed(before and before.digest)
         with open(manifest_path(self.attempt.folder, name), "wb") as file:
             file.write(dump_manifest(name, sealed))
-        self.finished_datasets[name] = sealed.digest
-        return Dataset(self, name)
+        return sealed.digest
 
     @property
     def datasets(self) -> DatasetList:
-        return DatasetList(Dataset(self, name) for name in self.finished_datasets)
+        filled = (name for name, writer in self.writers.by_name.items() if writer._pending.is_previewed)
+        return DatasetList(Dataset(self, name) for name in (*self.finished_datasets, *filled))
 
     def refuse_in_analysis(self, what: str) -> None:
         if self.sliceno is not None:
@@ -329,10 +341,11 @@ class OpenWriters:
             self._pool = PartPool(self._job.write_part, self._job.scratch_folder, threads)
         return self._pool
 
-    def before_analysis(self) -> None:
+    def after_prepare(self) -> None:
         """Rows that were still held would be written once by each slice, and threads do not survive a fork."""
         for writer in self.by_name.values():
             writer._pending.settle()
+            writer._preview()
         if self._pool:
             self._pool.close()
             self._pool = None
@@ -344,19 +357,19 @@ class OpenWriters:
 
     def handover(self) -> list[Any]:
         """What a slice's process passes back to `take_over`."""
-        self._send_rests()
+        self.send_rests()
         return [writer._pending.handover() for writer in self.by_name.values()]
 
     def take_over(self, sliceno: int, handover: list[Any]) -> None:
         for writer, state in zip(self.by_name.values(), handover, strict=True):
             writer._pending.take_over(sliceno, state)
 
-    def _send_rests(self) -> None:
+    def send_rests(self) -> None:
         for writer in self.by_name.values():
             writer._pending.send_rest()
 
     def finish_all(self) -> None:
-        self._send_rests()
+        self.send_rests()
         while self.by_name:
             next(iter(self.by_name.values())).finish()
 

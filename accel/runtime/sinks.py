@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.parallel import core_count
+from accel.base.parallel import core_count, own_executor
 from accel.datasets.accepting import NUMBER, plain_number
 from accel.datasets.cutting import Cutter, scale_for
 from accel.datasets.manifest import Run
@@ -28,7 +28,7 @@ class PartPool:
         self.held_bytes = 0
         self._write_part = write_part
         self._threads = threads or core_count()
-        self._executor = ThreadPoolExecutor(self._threads)
+        self._executor = own_executor(self._threads)
         self._running: deque[Future[Part]] = deque()
 
     def submit(self, table: pa.Table) -> Future[Part]:

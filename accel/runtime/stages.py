@@ -5,7 +5,7 @@ import selectors
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -16,6 +16,7 @@ from accel.datasets import pickles
 from accel.jobs.job import RESULT
 from accel.methods.catalogue import call_with
 from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, has_threads
+from accel.runtime.ending import Ending
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
 from accel.runtime.reporting import Activity, captured, last_output
@@ -35,6 +36,9 @@ class Stages:
         self._job = job
         self._spread = spread
         self._concurrency = concurrency
+        self._ending = Ending(job.store.project.root)
+        self._result: Any = None
+        self._ended_slices: list[int] = []
         self.exectime: dict[str, Any] = {"prepare": 0.0, "analysis": 0.0, "synthesis": 0.0, "per_slice": []}
         # Each argument is made only if a stage asks for it: taking `slices` makes the job depend on it.
         self._arguments: dict[str, Callable[[], Any]] = {
@@ -45,24 +49,43 @@ class Stages:
 
     def run(self, load: Callable[[], ModuleType]) -> None:
         """Raises StageFailed."""
+        self._ending.begin()
         try:
-            with self._stage("import", output="prepare"):
-                method = load()
-            prepare_res = None
-            if hasattr(method, "prepare"):
-                with self._stage("prepare"):
-                    prepare_res = call_with(method.prepare, self._arguments)
-                    if hasattr(method, "analysis"):
-                        self._job.writers.before_analysis()
-            self._arguments["prepare_res"] = lambda: prepare_res
-            if hasattr(method, "analysis"):
-                self._analyse(method, prepare_res)
-            if hasattr(method, "synthesis"):
-                with self._stage("synthesis"):
-                    self._keep(call_with(method.synthesis, self._arguments))
+            self._run_stages(load)
         except FinishedEarly as early:
+            self._result = early.args[0]
+        with self._stage("synthesis"):
+            self._end()
+
+    def _run_stages(self, load: Callable[[], ModuleType]) -> None:
+        with self._stage("import", output="prepare"):
+            method = load()
+        prepare_res = None
+        if hasattr(method, "prepare"):
+            with self._stage("prepare"):
+                prepare_res = call_with(method.prepare, self._arguments)
+                if hasattr(method, "analysis") or hasattr(method, "synthesis"):
+                    self._job.writers.after_prepare()
+        self._arguments["prepare_res"] = lambda: prepare_res
+        if hasattr(method, "analysis"):
+            self._analyse(method, prepare_res)
+        if hasattr(method, "synthesis"):
             with self._stage("synthesis"):
-                self._keep(early.args[0])
+                self._result = call_with(method.synthesis, self._arguments)
+
+    def _end(self) -> None:
+        status = self._job.activity.status
+        self._ending.await_threads(status)
+        if self._result is not None:
+            with open(f"{self._job.attempt.folder}/{RESULT}", "wb") as file:
+                pickles.dump(self._result, file)
+        self._job.writers.send_rests()
+        self._result, self._arguments = None, {}
+        # Only now, so that synthesis does not wait while their memory is freed.
+        for pid in self._ended_slices:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+        self._ending.close(status)
 
     def run_slice(self, method: ModuleType, prepare_res: Any, sliceno: int) -> Message:
         """One slice of a job whose other stages run elsewhere."""
@@ -73,8 +96,12 @@ class Stages:
         def run(sliceno: int) -> Any:
             return call_with(method.analysis, self._arguments | {"sliceno": lambda: sliceno})
 
-        keep_results = hasattr(method, "synthesis")
-        return _run_slices(self._job, run, slicenos, keep_results=keep_results, concurrency=self._concurrency)
+        in_fork = partial(
+            _run_slice, self._job, run, self._ending.for_slices(), keep_result=hasattr(method, "synthesis")
+        )
+        outcomes = _run_slices(self._job, in_fork, slicenos, self._concurrency)
+        self._ended_slices += (outcome.pop("pid") for outcome in outcomes.values())
+        return outcomes
 
     def _analyse(self, method: ModuleType, prepare_res: Any) -> None:
         started = time.monotonic()
@@ -94,11 +121,6 @@ class Stages:
             raise StageFailed("analysis", "Only some slices called finish_early. All must, or none.")
         results = AnalysisResults([_result_path(self._job, sliceno) for sliceno in range(len(outcomes))])
         self._arguments["analysis_res"] = lambda: results
-
-    def _keep(self, result: Any) -> None:
-        if result is not None:
-            with open(f"{self._job.attempt.folder}/{RESULT}", "wb") as file:
-                pickles.dump(result, file)
 
     @contextmanager
     def _stage(self, stage: str, output: str | None = None) -> Iterator[None]:
@@ -128,17 +150,11 @@ def _result_path(job: RunningJob, sliceno: int) -> str:
 
 
 def _run_slices(
-    job: RunningJob,
-    analysis: Callable[[int], Any],
-    slicenos: Iterable[int],
-    *,
-    keep_results: bool,
-    concurrency: int | None,
+    job: RunningJob, run: Callable[[int, Channel], None], slicenos: Iterable[int], concurrency: int | None
 ) -> dict[int, Message]:
     """Each slice's closing message. The first failure stops the other slices."""
     waiting = list(slicenos)
     outcomes: dict[int, Message] = {}
-    run = partial(_run_slice, job, analysis, keep_result=keep_results)
     # A fork has none of our other threads, but a library in it may think that it does.
     patience = LOOK_SECONDS if has_threads() else None
     with selectors.DefaultSelector() as selector:
@@ -196,13 +212,14 @@ def _checked(job: RunningJob, running: _Slice, outcome: Message) -> Message:
 
 
 def _run_slice(
-    job: RunningJob, analysis: Callable[[int], Any], sliceno: int, parent: Channel, *, keep_result: bool
+    job: RunningJob, analysis: Callable[[int], Any], ending: Ending, sliceno: int, parent: Channel, *, keep_result: bool
 ) -> None:
     started = time.monotonic()
     job.sliceno = sliceno
     job.activity = Activity(parent.send, f"analysis({sliceno})", sliceno)
     job.activity.enter(f"analysis({sliceno})")
     job.writers.enter_slice(sliceno)
+    ending.begin()
     early = False
     try:
         with captured(job.attempt.folder, sliceno):
@@ -210,12 +227,14 @@ def _run_slice(
                 result = analysis(sliceno)
             except FinishedEarly:
                 early, result = True, None
+            ending.await_threads(job.activity.status)
             writers = job.writers.handover()
             if keep_result:
                 with open(_result_path(job, sliceno), "wb") as file:
                     pickles.dump(result, file)
+            ending.close(job.activity.status)
     except BaseException as error:
         parent.send({"op": "failed", "text": describe_failure(error)})
     else:
-        handover = {"files": job.own_files.handover(), "writers": writers}
+        handover = {"files": job.own_files.handover(), "writers": writers, "pid": os.getpid()}
         parent.send({"op": "done", "early": early, "seconds": time.monotonic() - started, **handover})

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from accel.base.channel import Channel, Hangup
@@ -18,15 +18,18 @@ from accel.identity.installation import STANDARD, is_standard
 from accel.methods.catalogue import steps_in
 from accel.methods.declarations import Declarations
 from accel.runtime.forking import REPLY_SIZE
+from accel.runtime.surroundings import is_read_at_start
 
 # How often whoever waits for a worker checks that it is still wanted.
 POLL_SECONDS = 0.1
 
 # A method's first call in a build takes two in a row: one to load it, and one to run it.
 _SPARES = 2
-_LAUNCHER_ENVIRONMENT = {
-    # Sets then iterate in the same order in every run, and so pickle to the same bytes.
-    "PYTHONHASHSEED": "0",
+# Of the launchers with one name, which differ in how they were started.
+_MOST_IDLE = 3
+# Sets then iterate in the same order in every run, and so pickle to the same bytes.
+_HASH_SEED = {"PYTHONHASHSEED": "0"}
+_ALLOCATOR_SETTINGS = {
     # Arrow's allocator would hand back, in mid-job, memory that the next part needs again.
     "MIMALLOC_PURGE_DELAY": "5000",
     # So would glibc's, after each batch that numpy works on.
@@ -46,11 +49,21 @@ _DATA_LIBRARIES = frozenset({"numpy", "pandas", "pyarrow"})
 _FORK_SAFE = _DATA_LIBRARIES | {"duckdb", "matplotlib", "polars", "scipy", "sklearn"}
 
 
+@dataclass(frozen=True)
+class Start:
+    """What Python and libraries look at only as they start. No `cores` means those that the daemon has."""
+
+    # Dask logs the arguments of its tasks.
+    variables: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False)
+    cores: tuple[int, ...] = ()
+
+
 class Outfit(NamedTuple):
     """A launcher's name, and what it must have imported before it forks the worker."""
 
     launcher: str
     modules: Sequence[str]
+    start: Start = Start()
 
 
 def outfit_for(code: Code, declared: Declarations | None = None) -> Outfit:
@@ -104,44 +117,56 @@ class Worker:
 
 class Workers:
     def __init__(self) -> None:
-        self._launchers: dict[str, _Launcher] = {}
+        # By name and start, the one that was used last at the end.
+        self._launchers: dict[tuple[str, Start], _Launcher] = {}
         self._lock = threading.Lock()
 
     def start(self, outfit: Outfit) -> Worker:
         """A new process, for one task."""
         for _ in range(2):
             with self._lock:
-                launcher = self._launchers.get(outfit.launcher)
+                launcher = self._launchers.pop((outfit.launcher, outfit.start), None)
                 if launcher is None or launcher.is_dead:
-                    launcher = self._launchers[outfit.launcher] = _Launcher()
+                    self._make_room(outfit.launcher)
+                    launcher = _Launcher(outfit.start)
+                self._launchers[outfit.launcher, outfit.start] = launcher
             with suppress(Hangup):
                 return launcher.start(outfit.modules)
         raise ServerError("Could not start a process for the job. The daemon's log, beside urd, may say why.")
+
+    def _make_room(self, name: str) -> None:
+        for key in [key for key in self._launchers if key[0] == name][:-_MOST_IDLE]:
+            if self._launchers[key].close_if_idle():
+                del self._launchers[key]
 
 
 class _Launcher:
     """Keeps workers forked ahead, so that a job does not wait for its fork."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: Start) -> None:
+        inherited = {name: value for name, value in os.environ.items() if not is_read_at_start(name)}
         ours, theirs = socket.socketpair()
         with theirs:
+            arguments = map(str, [theirs.fileno(), *start.cores])
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-b", "-m", "accel.runtime.launcher", str(theirs.fileno())],
+                [sys.executable, "-P", "-b", "-m", "accel.runtime.launcher", *arguments],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
-                env=os.environ | _LAUNCHER_ENVIRONMENT,
+                env=inherited | _ALLOCATOR_SETTINGS | dict(start.variables) | _HASH_SEED,
             )
         self._channel = Channel(ours)
         self._lock = threading.Lock()
         self._loaded: set[str] = set()
-        self._forking = 0
+        self._forking = self._working = 0
         self._spares: list[Worker] = []
         self.is_dead = False
 
     def start(self, preload: Iterable[str]) -> Worker:
         with self._lock:
             try:
+                if self.is_dead:
+                    raise Hangup
                 if missing := [module for module in preload if module not in self._loaded]:
                     while self._spares or self._forking:
                         self._discard(self._take())
@@ -152,6 +177,7 @@ class _Launcher:
                 # A large launcher's spare is replaced only when the job has ended, and no longer needs the cores.
                 if not self._loaded:
                     self._order_spares([])
+                self._working += 1
                 return worker
             except Hangup:
                 self._give_up()
@@ -159,6 +185,7 @@ class _Launcher:
 
     def end(self, pid: int, *, wait: bool, spares: int) -> int | None:
         with self._lock:
+            self._working -= 1
             try:
                 while wait and self._forking:
                     self._receive_spare()
@@ -170,6 +197,15 @@ class _Launcher:
             except Hangup:
                 self._give_up()
         return None
+
+    def close_if_idle(self) -> bool:
+        with self._lock:
+            if self._working:
+                return False
+            for spare in self._spares:
+                spare.channel.close()
+            self._give_up()
+            return True
 
     def _order_spares(self, preload: list[str], count: int = _SPARES) -> None:
         while len(self._spares) + self._forking < count:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -54,8 +55,7 @@ class DatasetWriter:
         if job.sliceno is not None:
             return
         self.name = str(name)
-        if self.name in job.writers.by_name or self.name in job.finished_datasets:
-            raise DatasetUsageError(f"{job} already has a dataset {self.name!r}. Give each its own name.")
+        job.require_new_name(self.name)
         self.parent = Dataset(parent) if parent else None
         self.previous = previous if isinstance(previous, DatasetWriter) else Dataset(previous) if previous else None
         inherited = self.parent.manifest if self.parent else Manifest(columns=(), rows=0)
@@ -97,9 +97,20 @@ class DatasetWriter:
 
     @cached_property
     def write(self) -> Callable[..., None]:
-        """`write(*values)` adds a row, with a value for each column in the order that they were declared."""
-        self._pending.check_order()
+        """`write(*values)` adds a row, with a value for each column in the order that they were declared.
+
+        Values can also be given by their columns' names.
+        """
+        try:
+            self._pending.check_order()
+        except DatasetUsageError:
+            return self._write_by_name_only
         return self._write_in_order
+
+    def _write_by_name_only(self, /, *values: Any, **named: Any) -> None:
+        if values:
+            self._pending.check_order()
+        self.write_dict(named)
 
     @cached_property
     def _write_in_order(self) -> Callable[..., None]:
@@ -184,14 +195,31 @@ class DatasetWriter:
 
     def _publish(self) -> Dataset:
         self._pending.settle()
-        manifest = self._appended(self.parent) if self.parent else self._standalone()
         previous = self.previous._dataset if isinstance(self.previous, DatasetWriter) else self.previous
-        manifest = replace(manifest, filename=self.filename, caption=self.caption)
-        dataset = check_result(self._job.add_dataset(manifest, self.name, previous=previous))
+        self._pending.end_preview()
+        self._job.finished_datasets[self.name] = self._job.write_manifest(self._manifest(), self.name, previous)
+        dataset = check_result(Dataset(self._job, self.name))
         self._close("finished")
         return dataset
 
+    def _preview(self) -> None:
+        """Let later stages read what prepare has written, if that is a whole dataset. The writer stays open."""
+        previous = self.previous
+        if isinstance(previous, DatasetWriter):
+            if not (previous._dataset or previous._pending.is_previewed):
+                return
+            previous = Dataset(self._job, previous.name)
+        if self._pending.has_begun or self._pending.is_split or self._pending.visited:
+            with suppress(DatasetUsageError):
+                self._job.write_manifest(self._manifest(), self.name, previous)
+                self._pending.begin_preview()
+
+    def _manifest(self) -> Manifest:
+        manifest = self._appended(self.parent) if self.parent else self._standalone()
+        return replace(manifest, filename=self.filename, caption=self.caption)
+
     def _close(self, how: str) -> None:
+        self._pending.end_preview()
         self._pending.end(how)
         if self._job.writers.by_name.get(self.name) is self:
             del self._job.writers.by_name[self.name]

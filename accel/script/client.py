@@ -15,6 +15,8 @@ from accel.base.errors import AccelError, JobError, ServerError
 from accel.base.parallel import core_count
 from accel.base.project import Project, load_project
 from accel.daemon import address
+from accel.runtime.surroundings import Allowance, changes_since
+from accel.store import durable
 
 _PATIENCE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 10.0
@@ -26,12 +28,13 @@ class Client:
     def __init__(self, project: Project, script: str = "", on_delay: Callable[[str], None] | None = None) -> None:
         self._project = project
         self._on_delay = on_delay
-        self._hello = {
+        self._hello: Message = {
             "op": "hello",
             "token": os.urandom(8).hex(),
             "stamp": address.stamp(project),
             "script": script,
             "environment": dict(os.environ),
+            "allowance": Allowance.present(),
         }
         # The session lasts as long as this connection. Calls use others, since stopping one means hanging up.
         self._first = self._open()
@@ -47,6 +50,7 @@ class Client:
 
     def call(self, request: Message, report: Report | None = None) -> Any:
         """An exception from `report`, like Ctrl-C, stops the job unless another build wants it."""
+        request = request | {"variables": changes_since(self._hello["environment"]), "allowance": Allowance.present()}
         with self._lock:
             if not self._idle:
                 self._channels.append(self._open())
@@ -86,7 +90,7 @@ class Client:
         return None
 
     def _start_daemon(self) -> Channel:
-        os.makedirs(self._project.urd, exist_ok=True)
+        durable.make_folder(self._project.urd)
         if not os.access(self._project.urd, os.W_OK):
             raise ServerError(f"This needs the daemon, but {self._project.urd} is read-only. Work in a writable copy.")
         with open(address.log_path(self._project), "a+", errors="replace") as log:
@@ -105,7 +109,7 @@ class Client:
                     raise ServerError(log.read().strip() or "The daemon died while starting. Run again.")
                 elif self._on_delay and not told and time.monotonic() - started > _PATIENCE_SECONDS:
                     told = True
-                    self._on_delay("Waiting for the daemon. An outdated one finishes its builds first.")
+                    self._on_delay("Waiting for the daemon. An outdated one, or another user's, finishes its builds first.")
                 time.sleep(0.005 if time.monotonic() - started < _PATIENCE_SECONDS else 0.1)
             return channel
 

@@ -55,8 +55,8 @@ def open_workdir(path: str) -> int:
     except BlockingIOError:
         os.close(lock)
         raise StoreError(f"Another project is writing to the workdir {path}. Give each its own.") from None
-    if not check_workdir_format(path):
-        durable.place_file(f"{path}/{FORMAT_NAME}", dump_document({}))
+    check_workdir_format(path)
+    durable.place_file(f"{path}/{FORMAT_NAME}", dump_document({}))
     with os.scandir(path) as entries:
         for entry in list(entries):
             if entry.name.startswith(STAGING_PREFIX):
@@ -66,13 +66,10 @@ def open_workdir(path: str) -> int:
     return lock
 
 
-def check_workdir_format(path: str) -> bool:
-    """Refuse a workdir from a newer version. False if it has not been written to yet."""
-    try:
+def check_workdir_format(path: str) -> None:
+    """Refuse a workdir from a newer version."""
+    with suppress(FileNotFoundError):
         load_document(f"{path}/{FORMAT_NAME}")
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def begin(workdir: str, job: str) -> Attempt | None:
@@ -84,16 +81,29 @@ def begin(workdir: str, job: str) -> Attempt | None:
         return None
     try:
         os.mkdir(attempt.folder)
+        durable.share(attempt.folder)
     except OSError:
         os.unlink(attempt.path)
         raise
     return attempt
 
 
+def follow_umask(attempt: Attempt, umask: int) -> None:
+    """The daemon has made the attempt's folder and staged its sources, but the modes are the caller's to choose."""
+    mode = stat.S_IMODE(os.stat(attempt.folder).st_mode)
+    if mode & 0o777 != 0o777 & ~umask:
+        os.chmod(attempt.folder, mode & ~0o777 | 0o777 & ~umask)
+        durable.share(attempt.folder)
+        with suppress(OSError):
+            for name in os.listdir(attempt.objects):
+                os.chmod(f"{attempt.objects}/{name}", 0o666 & ~umask)
+
+
 def stage_object(store: Store, folder: str, data: bytes | memoryview, suffix: str) -> Digest:
     """Write an object where it waits for its job to be published. Safe from any thread or process."""
     digest = hash_bytes(data)
     os.makedirs(folder, exist_ok=True)
+    durable.share(folder)
     target = f"{folder}/{digest}{suffix}"
     # Linking a stored twin saves the write, and keeps the bytes alive if they are collected meanwhile.
     # A damaged twin is written again, and publishing then mends it.
@@ -113,6 +123,7 @@ def seal_files(folder: str, prefix: str = "") -> dict[str, Digest]:
     for entry in entries:
         name = prefix + entry.name
         if entry.is_dir(follow_symlinks=False):
+            durable.share(entry.path)
             files |= seal_files(entry.path, f"{name}/")
             durable.sync(entry.path)
         elif entry.is_file() or entry.is_symlink():
@@ -146,6 +157,7 @@ def publish(attempt: Attempt, record: Record) -> None:
     # First, so that nobody finds the record through the link.
     os.unlink(attempt.path)
     durable.write_file(f"{attempt.folder}/{RECORD_NAME}", dump_document(plain_fields(record)))
+    os.chmod(f"{attempt.folder}/{RECORD_NAME}", os.stat(attempt.folder).st_mode & 0o666)
     durable.sync(attempt.folder)
     durable.rename(attempt.folder, attempt.path)
     durable.sync(attempt.workdir)
