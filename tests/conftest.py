@@ -51,11 +51,12 @@ def pytest_runtest_makereport():
 def _urd_with_syntax():
     """An urd that has only the cached syntax of the standard methods, which takes a new project half a second."""
     with tempfile.TemporaryDirectory() as folder:
-        caches = Caches(Database.open(folder))
+        Path(folder, "accel.toml").touch()
+        caches = Caches(Database.open(load_project(folder)))
         for path in Path(ACCEL_FOLDER).rglob("*.py"):
             caches.syntax_of(path.read_bytes())
         caches.flush()
-        return Path(folder, "data.mdb").read_bytes()
+        return Path(folder, "workdirs/urd.db/data.mdb").read_bytes()
 
 
 @dataclass
@@ -146,7 +147,7 @@ class Project:
 
     def workdir_entries(self):
         """Everything in the workdir but its fixed furniture."""
-        return sorted(set(os.listdir(self.root / "workdirs/dev")) - {"objects", "format.json"})
+        return sorted(set(os.listdir(self.root / "workdirs/dev")) - {"objects", "format.json", "log"})
 
     def stop(self):
         if self._client:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import lmdb
 
-from accel.urd.database import Database
+from accel.urd.transactions import IndexFile
 
 FAIL_ONCE, KEEP_FAILING, DISK_FULL, STALL, STALL_JOB = range(1, 6)
 ERRORS = {FAIL_ONCE: errno.EIO, KEEP_FAILING: errno.EIO, DISK_FULL: errno.ENOSPC}
@@ -52,7 +52,7 @@ def install(path, replace):
     with open(path, "r+b") as file:
         plan = Plan.from_buffer(mmap.mmap(file.fileno(), 0))
     # Only jobs are forked without starting a new program.
-    program, real_open, real_writing = os.getpid(), open, Database.writing
+    program, real_open, real_writing = os.getpid(), open, IndexFile.writing
 
     def step(target, *, takes_space=True):
         fault = plan.fault
@@ -97,5 +97,5 @@ def install(path, replace):
     for name in (*_TAKE_SPACE, *_FREE_SPACE):
         replace(os, name, faulty(getattr(os, name), name in _TAKE_SPACE))
     replace(builtins, "open", faulty_open)
-    replace(Database, "writing", faulty_writing)
+    replace(IndexFile, "writing", faulty_writing)
     return plan

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from accel.base.errors import AccelError, StoreError
+from accel.base.wording import counted
 from accel.datasets.manifest import load_manifest, split_dataset_id
 from accel.identity.hashing import Digest
 from accel.store import durable, soundness, staging
@@ -49,15 +50,25 @@ def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *,
     workdirs = _own_workdirs(store)
     jobs = [job for job in store.all_jobs() if store.has_job(job)]
     # One transaction, so that no list or table can take up a job between the marking and the removal.
-    with Database.open(store.project).writing() as transaction:
+    with (database := Database.open(store.project)).writing() as transaction:
         roots = index.kept_jobs(transaction)
         if jobs and not roots and not any(transaction.scan("scripts")):
             raise StoreError("Urd knows of no build yet, so every job would go. Run your scripts first.")
         foreign = (job for job in jobs if split_id(job)[0] not in workdirs)
         kept, objects = _mark(store, {*roots, *held, *foreign, *_linked_results(store)})
         doomed = sorted(_readable(store, (job for job in jobs if job not in kept)), key=lambda job: -job.ended)
-        for record in doomed if delete else ():
-            index.remove_job(transaction, record)
+        if doubted := sorted(index.doubted_jobs(transaction).intersection(job.id for job in doomed), key=split_id):
+            raise StoreError(
+                f"Nothing was removed: urd's log has lost what became of {counted(len(doubted), 'job')}, such as "
+                f"{doubted[0]}, so a list or table may have needed them. Restore the workdir's log folder, or "
+                "'ax urd --import' a backup. To do without, run your scripts and then 'ax gc --forget-lost'."
+            )
+        if delete:
+            index.end_doubt(transaction)
+            for record in doomed:
+                index.remove_job(transaction, record)
+            transaction.log_deferred()
+    database.sync()
     paths = list(_unreached_objects(workdirs.values(), objects | held))
     sized = [(record.id, record.method, _size(store.job_path(record.id))) for record in reversed(doomed)]
     garbage = Garbage(sized, len(paths), sum(map(os.path.getsize, paths)))

@@ -25,7 +25,8 @@ def command(context: click.Context, spec: str | None, retiring: bool) -> None:
 
 
 def _check(store: Store, *, retiring: bool) -> bool:
-    with Database.open(store.project).reading() as transaction:
+    (database := Database.open(store.project)).check_log()
+    with database.reading() as transaction:
         missing = sorted(job for job in kept_jobs(transaction) if not store.has_job(job))
     findings = verify(store)
     for job in missing:

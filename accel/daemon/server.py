@@ -19,7 +19,7 @@ from accel.base.project import Project, load_project
 from accel.cache.collecting import Garbage
 from accel.cache.explaining import Explainer
 from accel.cache.stand_ins import StandIns
-from accel.daemon.address import socket_path, stamp
+from accel.daemon.address import log_path, socket_path, stamp
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
 from accel.methods.declarations import Declarations
@@ -41,15 +41,23 @@ class Server:
         self._idle_seconds = float(os.environ.get("ACCEL_IDLE_SECONDS", _IDLE_SECONDS))
         durable.make_folder(project.urd)
         # The kernel drops this lock when we die, however we die.
-        self._lock_file = os.open(f"{project.urd}/daemon.lock", os.O_RDWR | os.O_CREAT, 0o666)
+        self._lock_path = f"{project.urd}/daemon.lock"
+        self._lock_file = durable.open_lock(self._lock_path)
+        # Another user cannot reach our socket. Their daemon asks for its turn by holding this one while it waits.
+        self._queue = durable.open_lock(f"{project.urd}/daemon.queue")
+        fcntl.flock(self._queue, fcntl.LOCK_SH)
         fcntl.flock(self._lock_file, fcntl.LOCK_EX)
+        fcntl.flock(self._queue, fcntl.LOCK_UN)
+        with suppress(FileNotFoundError):
+            durable.share(log_path(project))
         for workdir in project.workdirs.values():
             check_workdir_format(workdir)
         store = Store(project)
         self._database = Database.open(project)
         self._scheduler = Scheduler(store, self._database)
         self._scheduler.publisher.open_workdir(project.target_workdir)
-        index.catch_up(self._database, store)
+        with self._database.writing() as transaction:
+            index.add_unknown_jobs(transaction, store)
         self._state = threading.Lock()
         self._connections: set[Channel] = set()
         self._sessions = self._scheduler.sessions
@@ -91,11 +99,27 @@ class Server:
         except OSError:
             return False
 
+    def _has_lost_its_folder(self) -> bool:
+        try:
+            return not os.path.samestat(os.fstat(self._lock_file), os.stat(self._lock_path))
+        except OSError:
+            return True
+
+    def _is_awaited(self) -> bool:
+        try:
+            fcntl.flock(self._queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        fcntl.flock(self._queue, fcntl.LOCK_UN)
+        return False
+
     def _check_surroundings(self) -> None:
-        if self._database.was_replaced():
+        if self._has_lost_its_folder():
             self._stop("the project was moved or its workdirs removed")
         elif not self._owns_socket():
             self._leave("its socket was removed")
+        elif not self._connections and self._is_awaited():
+            self._leave("another user's daemon took over")
         elif not (self._foreground or self._connections) and time.monotonic() - self._last_active > self._idle_seconds:
             self._leave("it was idle")
 
@@ -117,7 +141,7 @@ class Server:
         except Hangup:
             pass
         finally:
-            with suppress(AccelError):
+            with suppress(AccelError, OSError):
                 self._end_session(client, complete=False)
             # Whoever asked us to stop learns that we have when this process ends.
             if not self._stopping:
@@ -144,12 +168,14 @@ class Server:
             if session := self._sessions.get(request["token"]):
                 client.session = session
                 return True
-            if self._database.was_replaced():
+            if self._has_lost_its_folder():
                 self._stop("the project was moved or its workdirs removed")
             elif request["stamp"] != self._stamp:
                 self._leave("the installed code or accel.toml changed")
             if self._leaving:
                 return False
+            # If urd has been damaged meanwhile, it is mended before the build begins.
+            Database.open(self._scheduler.store.project)
             client.token = request["token"]
             planner = self._scheduler.planner
             session = Session(planner.store.project, request["script"], request["environment"], StandIns(planner))
@@ -189,8 +215,10 @@ class Server:
             try:
                 if session.script:
                     index.record_run(self._database, session.script, session.jobs, session.latest, complete=complete)
+                with suppress(AccelError, OSError), self._database.writing() as transaction:
+                    transaction.log_deferred()
                 # They only save time. Work that has landed must not seem to have failed over them.
-                with suppress(AccelError):
+                with suppress(AccelError, OSError):
                     self._scheduler.planner.caches.flush()
             finally:
                 del self._sessions[token]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from accel.base.errors import UserError
 from accel.base.project import CONFIG_NAME, WORKDIR_NAME
+from accel.store import durable
 
 _EXAMPLE = Path(__file__).parent / "example"
 
@@ -26,7 +27,7 @@ def create_project(directory: str, *, slices: int | None, workdir: str, input_fo
         files["builds/build.py"] = files["builds/build.py"].replace('"sales_', f"{json.dumps(samples)[:-1]}/sales_")
     files[".gitignore"] = "__pycache__/\n/results/\n/workdirs/\n"
     files[CONFIG_NAME] = _settings(slices, workdir, input_folder or "input")
-    (root / "workdirs" / workdir).mkdir(parents=True, exist_ok=True)
+    durable.make_folder(os.path.abspath(root / "workdirs" / workdir))
     for name, text in files.items():
         path = root / name
         path.parent.mkdir(exist_ok=True)

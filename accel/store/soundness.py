@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from accel.base.errors import StoreError
 from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_file
+from accel.store import durable
 from accel.store.record import damaged, dump_document, load_document
 
 VERDICTS = ".checked"
@@ -52,7 +53,8 @@ def checked_layout(path: str, fields: Collection[str], survey: Callable[[bytes],
         raise damaged(f"The part {path}")
     layout = survey(data)
     with suppress(OSError):
-        os.makedirs(os.path.dirname(_verdict_path(path)), exist_ok=True)
+        os.makedirs(folder := os.path.dirname(_verdict_path(path)), exist_ok=True)
+        durable.share(folder)
         with open(_verdict_path(path), "wb") as file:
             spans = zip(layout.edges, [*layout.edges[1:], None], strict=True)
             digests = [_digest(memoryview(data)[start:stop]) for start, stop in spans]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from accel.base.errors import NoSuchJobError, NoSuchWorkdirError, StoreError
+from accel.base.errors import NoSuchJobError, NoSuchWorkdirError, StoreError, UserError
 from accel.base.names import suggestion
 from accel.base.project import WORKDIR_NAME, Project, find_project
 from accel.identity.files import Signature, signature_of
@@ -34,6 +34,9 @@ SOURCE_SUFFIX = ".py"
 JOB_ID = re.compile(f"({WORKDIR_NAME})-(0|[1-9][0-9]{{0,17}})")
 
 _CACHED_RECORDS = 20_000
+
+# Jobs may watch os.stat. Accel's own calls must not count as the method's.
+_stat = os.stat
 
 
 class Observer:
@@ -94,7 +97,7 @@ class Store:
 
     def has_job(self, job: str) -> bool:
         workdir = self.project.workdirs.get(job.rpartition("-")[0])
-        return workdir is not None and os.access(f"{workdir}/{job}/{RECORD_NAME}", os.F_OK)
+        return workdir is not None and _is_there(f"{workdir}/{job}/{RECORD_NAME}")
 
     def is_reusable(self, job: str) -> bool:
         """A retired job can still be read, but no build takes it."""
@@ -108,6 +111,8 @@ class Store:
             record = Record(**load_document(path))
         except (FileNotFoundError, NotADirectoryError):
             raise self.no_such_job(job) from None
+        except PermissionError:
+            raise unreadable(path) from None
         except TypeError:
             raise damaged(path) from None
         self.remember(record)
@@ -189,6 +194,8 @@ class Store:
                 names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
         except FileNotFoundError:
             return []
+        except PermissionError:
+            raise unreadable(self.workdir_path(workdir)) from None
         return sorted(int(found[2]) for name in names if (found := JOB_ID.fullmatch(name)) and found[1] == workdir)
 
     def find_object(self, digest: Digest, suffix: str) -> str | None:
@@ -196,7 +203,7 @@ class Store:
         if self.staged_objects:
             folders.append(self.staged_objects)
         paths = (f"{folder}/{digest}{suffix}" for folder in folders)
-        return next((path for path in paths if os.access(path, os.F_OK)), None)
+        return next((path for path in paths if _is_there(path)), None)
 
     def object_path(self, digest: Digest, suffix: str) -> str:
         if path := self.find_object(digest, suffix):
@@ -207,9 +214,27 @@ class Store:
         )
 
 
+def _is_there(path: str) -> bool:
+    """What we may not look at is not taken for absent: its jobs would be made again, or their objects collected."""
+    try:
+        _stat(path)
+    except PermissionError:
+        raise unreadable(path) from None
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def unreadable(path: str) -> UserError:
+    return UserError(
+        f"You have no permission to read {path}. Ask its owner to let your group in (chmod -R g+rX), "
+        "or take that workdir out of accel.toml."
+    )
+
+
 def stored_objects(workdir: str) -> list[str]:
     folder = f"{workdir}/{OBJECTS}"
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    names = os.listdir(folder) if _is_there(folder) else ()
     return [f"{folder}/{name}" for name in sorted(names) if name != soundness.VERDICTS]
 
 

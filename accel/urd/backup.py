@@ -1,4 +1,4 @@
-"""Urd's lists, tables and loads as JSON lines: the part of urd that cannot be rebuilt from the job directories.
+"""Urd's lists, tables and loads as JSON lines, which unlike the log can be added to an urd that has others.
 
 The first line gives the format and the last the number of lines between, so a cut-off file is noticed.
 """
@@ -24,6 +24,7 @@ BACKUP_FORMAT = 1
 # A type or a tuple of types; [shape] for a list; {str: shape} for any keys; or a dict of exactly these keys.
 _SUMMARY: dict[Any, Any] = {"timestamp": str, "joblist": [[str]], "caption": str}
 _ENTRY = {**_SUMMARY, "path": str, "deps": {str: _SUMMARY}, "script": str}
+_BASIS = {"script": str, "calls": [[str]], "follows": {str: [str]}, "accepted": [str]}
 _TEXT_OR_NONE = (str, type(None))
 _SHAPES: dict[str, Any] = {
     "urd": {"format": int},
@@ -126,6 +127,7 @@ def import_lines(store: Store, lines: Iterable[bytes], source: str) -> Restored:
             _check_identity(store, job, backup.identities.get(job))
         for job in backup.named_jobs:
             index.retire_number(transaction, job)
+        transaction.log_deferred()
         for entry in backup.entries:
             added["entry"] += _restore_entry(transaction, entry)
         for entry in backup.entries:
@@ -233,7 +235,10 @@ def _parse(line: bytes) -> tuple[str, dict[str, Any]]:
     kind = str(fields.pop("kind", "")) if isinstance(fields, dict) else ""
     if kind == "urd" and type(fields.get("format")) is int:
         check_format("The file", fields["format"], BACKUP_FORMAT)
-    if kind not in _SHAPES or not _fits(fields, _SHAPES[kind]):
+    shape = _SHAPES.get(kind)
+    if kind in ("entry", "ghost") and "basis" in fields:  # Entries of format 1 have none.
+        shape = {**_SHAPES[kind], "basis": _BASIS}
+    if not (shape and _fits(fields, shape)):
         raise ValueError("this is not a line that 'ax urd --export' writes")
     return kind, fields
 

@@ -1,164 +1,236 @@
-"""The LMDB environment that holds urd. docs/storage.md lists its tables."""
+"""Urd: an LMDB index of the job directories and of the log, which is brought up to date before each transaction.
+
+Writers take turns, and each leaves a seal: what `stat` says of the index and of the log. While that holds, the index is
+whole and agrees with the log. When it does not, something else has copied, restored or damaged one of them.
+"""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from contextlib import ExitStack, contextmanager, suppress
+from typing import ClassVar, NamedTuple
 
-import lmdb
-import msgpack
-
-from accel.base.errors import StoreError
-from accel.base.project import Project
-from accel.identity.hashing import hash_bytes
+from accel.base.errors import StoreError, UserError
+from accel.base.project import Project, load_project
+from accel.identity.files import Signature, signature_of
 from accel.store import durable
-from accel.store.record import check_format
+from accel.urd import log, recovery
+from accel.urd.transactions import DATA_NAME, LOCK_NAME, TABLES, IndexFile, Transaction, is_whole, name_key, number_key
 
-URD_FORMAT = 1
+__all__ = ["TABLES", "Database", "Transaction", "name_key", "number_key"]
 
-TABLES = (
-    *("meta", "jobs", "keys", "methods", "consumers", "memos", "latest", "scripts", "files", "syntax", "notes"),
-    *("lists", "entries", "dependants", "ghosts", "tables", "versions", "builds", "sandboxes"),
-    *("modules", "loads", "landings", "calls"),
-)
-
-# Address space, not disk: the file grows as it fills. A large map never has to be resized.
-_MAP_SIZE = 1 << 36
+# It is overwritten in place, which needs no free space.
+_SEAL_SIZE = 512
 
 
-def name_key(name: str) -> bytes:
-    """A fixed-length key for a user's name, which may be longer than LMDB's 511 bytes."""
-    return bytes.fromhex(hash_bytes(name.encode("utf-8", "surrogatepass")))[:20]
+class _State(NamedTuple):
+    data: Signature | None
+    lock: tuple[int, int] | None
+    log: Signature | None
 
+    @property
+    def seal(self) -> list[str]:
+        return [f"{tuple(self.data or ())} {self.lock}", f"{tuple(self.log or ())}"]
 
-def number_key(number: int) -> bytes:
-    return number.to_bytes(8, "big")
-
-
-class Transaction:
-    """Values are stored as msgpack."""
-
-    def __init__(self, transaction: Any, tables: dict[str, Any]) -> None:
-        self._transaction = transaction
-        self._tables = tables
-
-    def get(self, table: str, key: bytes, default: Any = None) -> Any:
-        packed = self._transaction.get(key, db=self._tables[table]) if table in self._tables else None
-        return default if packed is None else _unpack(packed)
-
-    def put(self, table: str, key: bytes, value: Any) -> None:
-        self._transaction.put(key, msgpack.packb(value, unicode_errors="surrogatepass"), db=self._tables[table])
-
-    def delete(self, table: str, key: bytes) -> None:
-        self._transaction.delete(key, db=self._tables[table])
-
-    def scan(
-        self, table: str, prefix: bytes = b"", *, reverse: bool = False, start: bytes = b""
-    ) -> Iterator[tuple[bytes, Any]]:
-        """The entries whose keys start with `prefix`, in key order.
-
-        With `start`, only those from `prefix + start` on or, in reverse, those before it.
-        """
-        if table not in self._tables:
-            return
-        cursor = self._transaction.cursor(db=self._tables[table])
-        if not reverse:
-            found = cursor.set_range(prefix + start)
-        else:
-            end = prefix + start if start else prefix.ljust(511, b"\xff")
-            found = cursor.prev() if cursor.set_range(end) else cursor.last()
-        while found and cursor.key().startswith(prefix):
-            yield cursor.key(), _unpack(cursor.value())
-            found = cursor.prev() if reverse else cursor.next()
+    @property
+    def broken_seal(self) -> list[str]:
+        """What a writer leaves while it works, and so if it is killed."""
+        return [f"writing to {self.data and self.data.inode} {self.lock}", ""]
 
 
 class Database:
-    """Any process on the daemon's machine may read and write; LMDB lets one writer in at a time."""
+    """Any process on the daemon's machine may read and write."""
 
     # LMDB must not be opened twice in one process.
     _opened: ClassVar[dict[str, "Database"]] = {}
     _opening = threading.Lock()
 
     @classmethod
-    def open(cls, project: Project | str) -> "Database":
-        path = project if isinstance(project, str) else project.urd
+    def open(cls, project: Project) -> "Database":
         with cls._opening:
-            database = cls._opened.get(path)
-            if database is None or database.was_replaced():
-                if database is not None:
-                    database._environment.close()
-                database = cls._opened[path] = cls(path)
-            return database
+            if project.urd not in cls._opened:
+                cls._opened[project.urd] = cls(project)
+            database = cls._opened[project.urd]
+        database._current()
+        return database
 
     @classmethod
     @contextmanager
-    def diverted(cls, project: Project | str) -> Iterator[None]:
+    def diverted(cls, project: Project) -> Iterator[None]:
         """Meanwhile this process gets a copy of the database in its place, which is thrown away afterwards."""
-        import tempfile
-
-        real = cls.open(project)
-        path = real.path
-        with tempfile.TemporaryDirectory() as folder:
-            with real._translating_errors():
-                real._environment.copy(folder, compact=True)
-            copy = cls._opened[path] = cls(folder)
-            try:
-                yield
-            finally:
-                cls._opened[path] = real
-                copy._environment.close()
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.writable = os.access(f"{path}/data.mdb", os.W_OK) or not os.path.exists(f"{path}/data.mdb")
-        # A reader normally signs in to the lock file, which a read-only copy does not allow.
-        access = {"readonly": not self.writable, "lock": self.writable or os.access(f"{path}/lock.mdb", os.W_OK)}
-        with self._translating_errors():
-            durable.make_folder(path)
-            self._environment = lmdb.open(
-                path, map_size=_MAP_SIZE, max_dbs=64, max_readers=1024, lib_version=0, **access
-            )
-            # A killed reader would otherwise keep old pages from being reused.
-            self._environment.reader_check()
-            self._inode = os.stat(f"{path}/data.mdb").st_ino
-            self._tables = {"meta": self._environment.open_db(b"meta")}
-            with self.writing() if self.writable else self.reading() as transaction:
-                if (version := transaction.get("meta", b"format")) is None:
-                    transaction.put("meta", b"format", version := URD_FORMAT)
-            check_format(f"The urd database {path}", version, URD_FORMAT)
-            for name in TABLES[1:]:
-                # An earlier version may have had fewer tables. Where they cannot be made, they read as empty.
-                with suppress(lmdb.NotFoundError):
-                    self._tables[name] = self._environment.open_db(name.encode(), create=self.writable)
-
-    def was_replaced(self) -> bool:
-        """Whether the project has been moved or its workdirs removed since this was opened."""
+        database = cls.open(project)
+        database._copy = IndexFile.temporary(database._current())
         try:
-            return os.stat(f"{self.path}/data.mdb").st_ino != self._inode
-        except OSError:
-            return True
+            yield
+        finally:
+            database._copy = None
+
+    def __init__(self, project: Project) -> None:
+        self.path = project.urd
+        self._project = project
+        self._log = log.locate(project)
+        self._file: IndexFile | None = None
+        self._copy: IndexFile | None = None
+        self._is_writable = False
+        # How things stood when they were last found in order, and whether one of our threads is changing them.
+        self._seen: _State | None = None
+        self._is_writing = False
+
+    @property
+    def writable(self) -> bool:
+        self._current()
+        return self._is_writable or bool(self._copy)
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
-        with self._translating_errors(), self._environment.begin() as transaction:
-            yield Transaction(transaction, self._tables)
+        with self._current().reading() as transaction:
+            yield transaction
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
-        """Commits durably on a clean exit, and not at all otherwise."""
-        if not self.writable:
-            raise StoreError(f"The urd database {self.path} is read-only. Work in a copy that you can write to.")
-        with self._translating_errors(), self._environment.begin(write=True) as transaction:
-            yield Transaction(transaction, self._tables)
+        """Commits on a clean exit, and not at all otherwise. Changes to the logged tables are then durable."""
+        if self._copy:
+            with self._copy.writing() as transaction:
+                yield transaction
+            return
+        with self._locked() as file:
+            if not self._is_writable:
+                raise StoreError(
+                    f"The urd database {self.path} or its log {self._log} is read-only. "
+                    "Ask its owner to let your group write, or work in a copy."
+                )
+            with self._unsealed():
+                with recovery.logging(file, self._log) as transaction:
+                    yield transaction
+                    position = recovery.position_of(transaction)
+                # What has landed must not seem to have failed.
+                if position and position.is_overgrown:
+                    with suppress(StoreError, OSError):
+                        recovery.compact(self._project, file, self._log)
+
+    def sync(self) -> None:
+        """Make the last commit durable whatever it changed."""
+        self._current().sync()
+
+    def check_log(self) -> None:
+        """Read all of the log, and mend it if it has decayed."""
+        with self._locked():
+            if (contents := log.read(self._log)) and (contents.is_damaged or contents.size > contents.end.size):
+                if not self._is_writable and contents.is_damaged:
+                    raise log.damage_error(self._log, contents)
+                self._mend([self._state().seal[0], ""])
+
+    def _state(self) -> _State:
+        """Every reader writes to LMDB's lock file, so its times say nothing."""
+        data, lock, logged = map(signature_of, (f"{self.path}/{DATA_NAME}", f"{self.path}/{LOCK_NAME}", self._log))
+        return _State(data, lock and (lock.inode, lock.size), logged)
+
+    def _current(self) -> IndexFile:
+        if file := self._copy or ((self._is_writing or self._state() == self._seen) and self._file):
+            return file
+        with self._locked() as file:
+            return file
 
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[IndexFile]:
+        """Gives the index, up to date. Nobody else writes to it or to the log meanwhile."""
+        if not os.path.isdir(self._project.root):
+            raise StoreError(f"The project {self._project.root} has been moved or removed.")
+        with ExitStack() as locks:
+            _lock_folder(locks, self.path)
+            if (state := self._state()) != self._seen and state.seal != self._read_seal():
+                self._find_log()
+            # Two copies of a project may have the same workdir.
+            _lock_folder(locks, os.path.dirname(self._log))
+            if self._state() != self._seen:
+                self._mend(self._read_seal())
+            assert self._file
+            yield self._file
+
+    def _find_log(self) -> None:
+        """By the settings of now: a process that has been running for long must agree with a new one."""
+        with suppress(UserError):
+            if (project := load_project(self._project.root)).urd == self.path:
+                self._project = project
+        self._log = log.locate(self._project)
+
+    def _mend(self, seal: list[str]) -> None:
+        data, state, self._seen = f"{self.path}/{DATA_NAME}", self._state(), None
+        self._is_writable = all(map(_may_write, (data, self._log, self.path, os.path.dirname(self._log))))
+        if state.data and state.log and seal == state.seal:
+            self._open_file(state.data)
+        elif not self._is_writable:
+            self._close_file(state.data)
+            self._file = recovery.rebuild_privately(self._project, self._log, log.read(self._log))
+        else:
+            contents = log.read(self._log)
+            is_original = seal[0] == state.seal[0] or (seal == state.broken_seal and is_whole(self.path))
+            if is_original and state.data and recovery.catch_up(self._open_file(state.data), self._log, contents):
+                state = self._state()
+            else:
+                self._close_file(state.data)
+                recovery.rebuild(self._project, self._log, contents, is_original=is_original)
+                self._open_file(signature_of(data))
+                state = self._state()
+            self._write_seal(state.seal)
+        self._seen = state
+
+    def _open_file(self, signature: Signature | None) -> IndexFile:
+        """One that has been replaced is left open, for the threads that still read it."""
+        if not (self._file and signature and self._file.inode == signature.inode):
+            lock = f"{self.path}/{LOCK_NAME}"
+            # A reader normally signs in to the lock file, which a read-only project does not allow.
+            self._file = IndexFile(self.path, writable=self._is_writable, shared=_may_write(lock))
+            if self._is_writable:
+                durable.share(lock)
+        return self._file
+
+    def _close_file(self, signature: Signature | None) -> None:
+        if self._file and signature and self._file.inode == signature.inode:
+            self._file.close()
+        self._file = None
+
+    @contextmanager
+    def _unsealed(self) -> Iterator[None]:
+        assert self._seen
+        self._write_seal(self._seen.broken_seal)
+        self._is_writing, before, self._seen = True, self._seen, None
+        is_sound = False
         try:
             yield
-        except lmdb.Error as error:
-            raise StoreError(f"The urd database {self.path} cannot be used: {error}") from None
+            is_sound = True
+        finally:
+            # After a failed write, the next transaction looks at what is left.
+            if (state := self._state()) == before or (is_sound and state.log and state.lock == before.lock):
+                self._seen = state
+                with suppress(OSError):
+                    self._write_seal(state.seal)
+            self._is_writing = False
+
+    def _read_seal(self) -> list[str]:
+        with suppress(FileNotFoundError), open(f"{self.path}/seal", errors="replace") as file:
+            return file.read(_SEAL_SIZE).rstrip(" ").split("\n")
+        return [""]
+
+    def _write_seal(self, seal: list[str]) -> None:
+        is_new = not os.access(path := f"{self.path}/seal", os.F_OK)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            os.write(descriptor, "\n".join(seal).ljust(_SEAL_SIZE).encode())
+        finally:
+            os.close(descriptor)
+        if is_new:
+            durable.share(path)
 
 
-def _unpack(packed: bytes) -> Any:
-    return msgpack.unpackb(packed, unicode_errors="surrogatepass")
+def _lock_folder(locks: ExitStack, folder: str) -> None:
+    if not os.path.isdir(folder):
+        if not _may_write(folder):
+            return
+        durable.make_folder(folder)
+    locks.enter_context(durable.locked(folder))
+
+
+def _may_write(path: str) -> bool:
+    """For what is not there, whether it can be made."""
+    return os.access(path, os.W_OK) or (not os.path.lexists(path) and _may_write(os.path.dirname(path)))

@@ -11,7 +11,7 @@ from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import Arguments, by_content
 from accel.store.record import Record
 from accel.store.store import Store, split_id
-from accel.urd.database import Database, Transaction, name_key, number_key
+from accel.urd.transactions import Transaction, Transactions, name_key, number_key
 
 
 def add_job(transaction: Transaction, record: Record) -> None:
@@ -52,54 +52,54 @@ def _call_key(method: str, arguments: Arguments) -> bytes:
 
 
 def next_number(transaction: Transaction, workdir: str) -> int:
-    return int(transaction.get("meta", b"next" + name_key(workdir), 0))
+    return int(transaction.get("numbers", name_key(workdir), 0))
 
 
 def retire_number(transaction: Transaction, job: str) -> None:
     """An id that anything may refer to is never given out again, even after its job is removed."""
     workdir, number = split_id(job)
     if number >= next_number(transaction, workdir):
-        transaction.put("meta", b"next" + name_key(workdir), number + 1)
+        transaction.put("numbers", name_key(workdir), number + 1)
 
 
-def jobs_with_key(database: Database, key: Digest) -> list[str]:
+def jobs_with_key(database: Transactions, key: Digest) -> list[str]:
     """Newest first. They differ in what they read at run time."""
     return _newest_first(database, "keys", bytes.fromhex(key))
 
 
-def jobs_with_memo(database: Database, memo: Digest) -> Iterator[str]:
+def jobs_with_memo(database: Transactions, memo: Digest) -> Iterator[str]:
     with database.reading() as transaction:
         yield from (job for _, job in transaction.scan("memos", bytes.fromhex(memo), reverse=True))
 
 
-def jobs_of_method(database: Database, method: str) -> list[str]:
+def jobs_of_method(database: Transactions, method: str) -> list[str]:
     """Newest first."""
     return _newest_first(database, "methods", name_key(method))
 
 
-def jobs_with_options(database: Database, method: str, arguments: Arguments) -> list[str]:
+def jobs_with_options(database: Transactions, method: str, arguments: Arguments) -> list[str]:
     """The method's jobs that had these options, whatever their code and inputs. Newest first."""
     return _newest_first(database, "calls", _call_key(method, arguments))
 
 
-def consumers_of(database: Database, job: str) -> list[str]:
+def consumers_of(database: Transactions, job: str) -> list[str]:
     """The jobs that took `job` as an input or built it as a subjob, newest first."""
     return _newest_first(database, "consumers", name_key(job))
 
 
-def _newest_first(database: Database, table: str, prefix: bytes) -> list[str]:
+def _newest_first(database: Transactions, table: str, prefix: bytes) -> list[str]:
     with database.reading() as transaction:
         return [job for _, job in transaction.scan(table, prefix, reverse=True)]
 
 
-def latest_jobs(database: Database) -> dict[str, str]:
+def latest_jobs(database: Transactions) -> dict[str, str]:
     """For each method, the job that a build last made or reused."""
     with database.reading() as transaction:
         return dict(pair for _, pair in transaction.scan("latest"))
 
 
 def record_run(
-    database: Database, script: str, jobs: Iterable[str], latest: Mapping[str, str], *, complete: bool
+    database: Transactions, script: str, jobs: Iterable[str], latest: Mapping[str, str], *, complete: bool
 ) -> None:
     """Note what a script used. A run that broke off adds to the last complete one and does not replace it."""
     with database.writing() as transaction:
@@ -109,15 +109,24 @@ def record_run(
         transaction.put("scripts", name_key(script), [script, list(dict.fromkeys([*earlier, *jobs]))])
 
 
-def catch_up(database: Database, store: Store) -> None:
+def add_unknown_jobs(transaction: Transaction, store: Store) -> None:
     """Index the jobs that urd has not heard of: after a crash, a lost database or a newly added workdir."""
-    with database.writing() as transaction:
-        for job in store.all_jobs():
-            if transaction.get("jobs", name_key(job)) is None and store.has_job(job):
-                try:
-                    add_job(transaction, store.record(job))
-                except StoreError:
-                    retire_number(transaction, job)
+    for job in store.all_jobs():
+        if not is_indexed(transaction, job) and store.has_job(job):
+            try:
+                add_job(transaction, store.record(job))
+            except StoreError:
+                retire_number(transaction, job)
+
+
+def doubted_jobs(transaction: Transaction) -> set[str]:
+    """Those that were found when urd was rebuilt, and that are newer than the log. What named them may be lost."""
+    return {job for _, job in transaction.scan("doubts")}
+
+
+def end_doubt(transaction: Transaction) -> None:
+    for job in doubted_jobs(transaction):
+        transaction.delete("doubts", name_key(job))
 
 
 def kept_jobs(transaction: Transaction) -> set[str]:

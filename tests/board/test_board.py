@@ -19,7 +19,7 @@ from accel.board import tasks, uploads
 from accel.board.app import make_app
 from accel.jobs.lineage import Lineage
 from accel.urd import builds
-from accel.urd.database import Database
+from accel.urd.transactions import IndexFile
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +184,7 @@ def test_a_long_chain_and_many_users_are_folded(warm_project):
 
 def test_the_log_of_builds_is_bounded_and_a_success_clears_a_failure(tmp_path):
     facts = {"started": 0, "ended": 1, "made": 0, "reused": 0, "jobs": [], "failure": "x" * 100_000}
-    with Database.open(str(tmp_path)).writing() as transaction:
+    with IndexFile.temporary().writing() as transaction:
         for _ in range(builds.KEPT_BUILDS + 5):
             builds.add(transaction, builds.Build(script="a", outcome=builds.FAILED, **facts))
         assert len(list(builds.recent(transaction))) == builds.KEPT_BUILDS

@@ -1,7 +1,6 @@
 """ax gc and ax verify."""
 
 import os
-import shutil
 
 import pytest
 
@@ -76,13 +75,6 @@ def test_gc_beside_a_running_build_keeps_what_that_build_holds(chained):
     assert chained.build(script).jobs == ["dev-0", "dev-2", "dev-3"]
     assert len(chained.rows("-c", "dev-3")) == 2
     chained.ax("verify")
-
-
-def test_gc_refuses_when_urd_has_been_lost(project):
-    project.method("one", "def synthesis(): return 1")
-    project.build("urd.build('one')")
-    shutil.rmtree(project.root / "workdirs/urd.db")
-    assert "Run your scripts first" in project.ax("gc", "--delete", code=1).err
 
 
 def test_verify_names_the_jobs_of_a_damaged_part_and_a_rebuild_mends_them(chained):

@@ -7,10 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from accel.base.errors import StoreError
 from accel.store import staging
-from accel.urd.caches import Caches
-from accel.urd.database import TABLES, Database
+from accel.urd.database import Database
 
 TWO_IMPORTS = "urd.build('csvimport', filename='b.csv', previous=urd.build('csvimport', filename='a.csv'))"
 
@@ -50,7 +48,7 @@ def test_a_newer_store_or_urd_is_refused_by_name(built):
         path.write_text(json.dumps(json.loads(whole) | {"format": 99}))
         assert f"{path} is in format 99" in built.ax(*command, code=1).err
         path.write_text(whole)
-    with Database.open(built.store.project.urd).writing() as transaction:
+    with Database.open(built.store.project).writing() as transaction:
         transaction.put("meta", b"format", 99)
     assert "urd.db is in format 99" in built.build(code=1).err
 
@@ -73,22 +71,3 @@ def test_publishing_syncs_before_it_renames_and_after(project, monkeypatch):
     appears = steps.index(attempt.path)
     assert steps.index(f"{workdir}/objects/{digest}.parquet") < position(f"{workdir}/objects") < appears
     assert position(f"{attempt.path}/.accel-job.json") < position(attempt.path) < appears < position(workdir)
-
-
-def test_a_read_only_copy_of_urd_can_be_read(tmp_path, monkeypatch):
-    with Database.open(str(tmp_path / "urd")).writing() as transaction:
-        transaction.put("meta", b"answer", 42)
-    copy = shutil.copytree(tmp_path / "urd", tmp_path / "copy", ignore=shutil.ignore_patterns("lock.mdb"))
-    monkeypatch.setattr("accel.urd.database.TABLES", (*TABLES, "newer"))
-    # Permissions would not stop root.
-    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
-    database = Database.open(str(copy))
-    with database.reading() as transaction:
-        assert transaction.get("meta", b"answer") == 42
-        assert (transaction.get("newer", b"answer"), list(transaction.scan("newer"))) == (None, [])
-    caches = Caches(database)
-    caches.syntax_of(b"")
-    caches.flush()
-    with pytest.raises(StoreError, match="read-only"), database.writing():
-        pass
-    assert os.listdir(copy) == ["data.mdb"]

@@ -1,0 +1,223 @@
+"""Making urd anew from the log and the job directories, and the log from urd when it is the log that is lost.
+
+Each step leaves a state from which all of it can be done again, so a kill at any point loses nothing. Format 1 had no
+log, so migrating it is the same as mending a lost one.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+from accel.base.errors import StoreError
+from accel.base.project import Project
+from accel.identity.files import signature_of
+from accel.store import durable
+from accel.store.record import dump_document, load_document
+from accel.store.store import FORMAT_NAME, Store, split_id
+from accel.urd import index, log
+from accel.urd.log import LOG_NAME, Contents, Position
+from accel.urd.transactions import (
+    CACHES,
+    DATA_NAME,
+    DEFERRED,
+    LOCK_NAME,
+    LOGGED,
+    URD_FORMAT,
+    Change,
+    IndexFile,
+    Transaction,
+    is_whole,
+    name_key,
+)
+
+
+class Remains(NamedTuple):
+    """What could be read of an urd that is to be replaced."""
+
+    position: Position | None = None
+    logged: Sequence[Change] = ()
+    deferred: Sequence[Change] = ()
+    caches: Sequence[Change] = ()
+
+    @property
+    def rows(self) -> list[Change]:
+        return [*self.logged, *self.deferred]
+
+
+def position_of(transaction: Transaction) -> Position | None:
+    """How far into the log urd has come."""
+    fields = transaction.get("meta", b"log")
+    return Position(*fields) if fields else None
+
+
+@contextmanager
+def logging(file: IndexFile, path: str) -> Iterator[Transaction]:
+    """A transaction whose changes go to the log first. If either write fails, neither is kept."""
+    before = None
+    try:
+        with file.writing() as transaction:
+            yield transaction
+            if transaction.changes:
+                transaction.log_deferred()
+                before = position_of(transaction)
+                assert before
+                transaction.put("meta", b"log", log.append(path, before, transaction.changes))
+    except (StoreError, OSError):
+        if before:
+            log.cut(path, before)
+        raise
+
+
+def catch_up(file: IndexFile, path: str, contents: Contents | None) -> bool:
+    """False if urd cannot get to the log's end from where it is."""
+    with file.writing() as transaction:
+        if not contents or contents.is_damaged or (changes := contents.since(position_of(transaction))) is None:
+            return False
+        # A killed writer may have left half a line, or a whole one that it had not synced.
+        log.cut(path, contents.end)
+        transaction.replay(changes)
+        transaction.put("meta", b"log", contents.end)
+    return True
+
+
+def rebuild(project: Project, path: str, contents: Contents | None, *, is_original: bool) -> None:
+    """Replaces urd's files. `is_original` says that urd is as our last write left it, and no copy."""
+    workdir = path.removesuffix(f"/{LOG_NAME}")
+    with suppress(FileNotFoundError):
+        load_document(f"{workdir}/{FORMAT_NAME}")
+    remains = _remains(project, has_log=bool(contents), writable=True)
+    if not contents or _has_lost_lines(path, contents, remains, is_original=is_original):
+        if contents:
+            with open(path, "rb") as damaged:
+                durable.write_file(aside := _aside(path, "damaged"), damaged.read())
+            _warn(f"{path} was damaged, and has been written again from urd. The damaged file is now {aside}.")
+        after = remains.position._replace(restarts=remains.position.restarts + 1) if remains.position else Position()
+        log.write(project, path, remains.rows, after)
+        contents = log.read(path)
+        assert contents
+    elif _knows_more(remains, contents):
+        log.write(project, aside := _aside(path, "newer"), remains.rows, remains.position or Position())
+        _warn(
+            f"Urd knew of changes that {path} lacks, and now follows that log. If you did not mean to go back, "
+            f"put {aside} in its place."
+        )
+    log.cut(path, contents.end)
+    durable.place_file(f"{workdir}/{FORMAT_NAME}", dump_document({}))
+    durable.make_folder(folder := f"{project.urd}/new")
+    with suppress(FileNotFoundError):
+        os.unlink(f"{folder}/{DATA_NAME}")
+    with closing(IndexFile(folder, shared=False)) as file:
+        with logging(file, path) as transaction:
+            _fill(transaction, project, contents.rows, contents, remains)
+        file.sync()
+    durable.share(f"{folder}/{DATA_NAME}")
+    # Processes that have the old file open keep its lock file too.
+    with suppress(FileNotFoundError):
+        os.unlink(f"{project.urd}/{LOCK_NAME}")
+    durable.rename(f"{folder}/{DATA_NAME}", f"{project.urd}/{DATA_NAME}")
+    os.rmdir(folder)
+
+
+def rebuild_privately(project: Project, path: str, contents: Contents | None) -> IndexFile:
+    """For a project that cannot be written to."""
+    remains = _remains(project, has_log=bool(contents), writable=False)
+    if not contents or _has_lost_lines(path, contents, remains, is_original=False):
+        rows, contents = remains.rows, Contents(0)
+    else:
+        rows = contents.rows
+    with (file := IndexFile.temporary()).writing() as transaction:
+        _fill(transaction, project, rows, contents, remains)
+    return file
+
+
+def compact(project: Project, file: IndexFile, path: str) -> None:
+    """Write the log anew without the rows that later lines have replaced."""
+    with file.writing() as transaction:
+        if (contents := log.read(path)) and contents.end == position_of(transaction):
+            transaction.put("meta", b"log", log.write(project, path, contents.rows, contents.end))
+
+
+def _remains(project: Project, *, has_log: bool, writable: bool) -> Remains:
+    data = f"{project.urd}/{DATA_NAME}"
+    before = signature_of(data)
+    while not (is_readable := is_whole(project.urd)) and signature_of(data) != before:
+        # An earlier version is writing to it.
+        before = signature_of(data)
+    if not is_readable:
+        if not has_log and Store(project).job_numbers(project.target_workdir):
+            if before:
+                raise StoreError(
+                    f"{data} is damaged, and there is no log to rebuild it from. "
+                    "Restore it, or remove it, which forgets every list and table."
+                )
+            _warn("The workdir has jobs, but neither urd nor its log is there. Lists and tables start empty.")
+        return Remains()
+    if writable:
+        _shut_out_format_1(project.urd)
+    with closing(IndexFile(project.urd, writable=False, shared=False)) as file, file.reading() as transaction:
+        # Format 1 kept the job numbers in `meta`.
+        numbers = [["numbers", key[4:].hex(), number] for key, number in transaction.scan("meta", b"next")]
+        logged, deferred, caches = (list(transaction.rows(tables)) for tables in (LOGGED, DEFERRED, CACHES))
+        return Remains(position_of(transaction), logged, [*numbers, *deferred], caches)
+
+
+def _shut_out_format_1(folder: str) -> None:
+    """What an earlier version wrote from now on would be lost. It refuses to open this, and to name a job in it."""
+    with closing(IndexFile(folder, writable=False, shared=False)) as file:
+        if file.format == URD_FORMAT:
+            return
+    with closing(IndexFile(folder)) as file, file.writing() as transaction:
+        transaction.put("meta", b"format", URD_FORMAT)
+        for key, _ in list(transaction.scan("jobs")):
+            transaction.delete("jobs", key)
+
+
+def _has_lost_lines(path: str, contents: Contents, remains: Remains, *, is_original: bool) -> bool:
+    """Whether the log lacks acknowledged lines that urd still has. Damage that urd cannot make good is an error."""
+    known = remains.position
+    is_ahead = bool(known and known.size >= contents.size and known.lines > contents.end.lines)
+    if contents.is_damaged and not is_ahead:
+        raise log.damage_error(path, contents)
+    # In a copy that was taken during a build, the log may well end in the middle of a line that urd has.
+    return contents.is_damaged or (is_original and is_ahead and contents.size > contents.end.size)
+
+
+def _knows_more(remains: Remains, contents: Contents) -> bool:
+    """As after an older workdir has been restored."""
+    if remains.position and (remains.position.lines < contents.end.lines or contents.since(remains.position) == []):
+        return False
+    logged = {(table, key): value for table, key, value in contents.rows}
+    return any(logged.get((table, key)) != value for table, key, value in remains.logged)
+
+
+def _fill(transaction: Transaction, project: Project, rows: list[Change], contents: Contents, remains: Remains) -> None:
+    transaction.put("meta", b"format", URD_FORMAT)
+    transaction.put("meta", b"log", contents.end)
+    transaction.replay([*remains.caches, *rows])
+    # An urd that this log leads to has seen what became of the jobs that were made after its last line.
+    if contents.since(remains.position) == []:
+        for table, key, value in remains.deferred:
+            transaction.put(table, bytes.fromhex(key), value)
+    store = Store(project)
+    for job in store.all_jobs():
+        workdir, number = split_id(job)
+        if number >= index.next_number(transaction, workdir):
+            transaction.put("doubts", name_key(job), job)
+    latest = list(transaction.scan("latest"))
+    index.add_unknown_jobs(transaction, store)
+    for key, (method, job) in latest:
+        if index.is_indexed(transaction, job):
+            transaction.put("latest", key, [method, job])
+    for table, key, number in remains.deferred:
+        if table == "numbers" and number > transaction.get(table, bytes.fromhex(key), 0):
+            transaction.put(table, bytes.fromhex(key), number)
+
+
+def _aside(path: str, kind: str) -> str:
+    return f"{os.path.dirname(path)}/{kind}-{os.urandom(4).hex()}.jsonl"
+
+
+def _warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
