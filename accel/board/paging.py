@@ -46,7 +46,7 @@ def paged(items: Iterable[Item], *, size: int = 50, parameter: str = "page") -> 
 
 @dataclass(frozen=True)
 class Listing:
-    """A page can have several. Its parameters are NAME-sort, NAME-descending, NAME-page, and NAME.COLUMN for a filter."""
+    """Its parameters are NAME-sort, NAME-descending, NAME-page, and NAME.COLUMN for a filter."""
 
     name: str
     columns: Mapping[str, str]
