@@ -23,6 +23,7 @@ from accel.daemon.address import log_path, socket_path, stamp
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
 from accel.methods.declarations import Declarations
+from accel.runtime.surroundings import Allowance
 from accel.store import durable
 from accel.store.staging import check_workdir_format
 from accel.store.store import Store
@@ -36,6 +37,7 @@ _TICK_SECONDS = 0.25
 class Server:
     def __init__(self, project: Project, *, foreground: bool) -> None:
         """Waits for any earlier daemon to leave."""
+        Allowance.present().lifted().adopt()
         self._stamp = stamp(project)
         self._foreground = foreground
         self._idle_seconds = float(os.environ.get("ACCEL_IDLE_SECONDS", _IDLE_SECONDS))
@@ -172,6 +174,8 @@ class Server:
                 self._stop("the project was moved or its workdirs removed")
             elif request["stamp"] != self._stamp:
                 self._leave("the installed code or accel.toml changed")
+            elif Allowance(*request["allowance"]).needs_new_daemon(is_idle=not (self._foreground or self._sessions)):
+                self._leave("a build needed higher limits or other groups")
             if self._leaving:
                 return False
             # If urd has been damaged meanwhile, it is mended before the build begins.
@@ -192,16 +196,17 @@ class Server:
 
     def _on_explain(self, client: "_Client", request: Message) -> dict[str, list[str]]:
         assert client.session
-        plan = self._scheduler.plan(request, client.session, client.channel)
-        if found := self._scheduler.reusable(index.jobs_with_key(self._database, plan.key), plan, client.session):
+        session = client.session.for_call(request)
+        plan = self._scheduler.plan(request, session, client.channel)
+        if found := self._scheduler.reusable(index.jobs_with_key(self._database, plan.key), plan, session):
             return {found.id: []}
-        near_matches = Explainer(self._scheduler.freshness(client.session)).near_matches(plan)
+        near_matches = Explainer(self._scheduler.freshness(session)).near_matches(plan)
         return {job: list(map(str, reasons)) for job, reasons in near_matches.items()}
 
     def _on_describe(self, client: "_Client", request: Message) -> Declarations:
         assert client.session
         code = self._scheduler.planner.code_of(request["method"])
-        return self._scheduler.declarations(request["method"], code, client.session, client.channel)
+        return self._scheduler.declarations(request["method"], code, client.session.for_call(request), client.channel)
 
     def _on_collect(self, client: "_Client", request: Message) -> Garbage:
         return self._scheduler.collect(delete=request["delete"])

@@ -109,7 +109,9 @@ class Client:
                     raise ServerError(log.read().strip() or "The daemon died while starting. Run again.")
                 elif self._on_delay and not told and time.monotonic() - started > _PATIENCE_SECONDS:
                     told = True
-                    self._on_delay("Waiting for the daemon. An outdated one, or another user's, finishes its builds first.")
+                    self._on_delay(
+                        "Waiting for the daemon. An outdated one, or another user's, finishes its builds first."
+                    )
                 time.sleep(0.005 if time.monotonic() - started < _PATIENCE_SECONDS else 0.1)
             return channel
 
