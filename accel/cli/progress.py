@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from accel.cli.progress_bar import ProgressBar
 
 _SECONDS_BEFORE_BAR = 0.4
+_SECONDS_BEFORE_WARNING = 2.0
 
 
 class BuildDisplay:
@@ -21,8 +22,11 @@ class BuildDisplay:
         self._on_terminal = sys.stdout.isatty()
         self._bar: ProgressBar | None = None
         self._lock = threading.RLock()
+        # When each job first showed each warning. None once that has been printed.
+        self._warned: dict[tuple[str, str], float | None] = {}
 
     def running(self, name: str, state: Message) -> None:
+        self._pass_on_warning(name, state)
         if self._on_terminal and not self._quiet and state["seconds"] >= _SECONDS_BEFORE_BAR:
             from accel.cli.progress_bar import ProgressBar
 
@@ -44,6 +48,17 @@ class BuildDisplay:
             if self._bar:
                 self._bar.close()
                 self._bar = None
+
+    def _pass_on_warning(self, name: str, state: Message) -> None:
+        while state["subjob"]:
+            state = state["subjob"]
+        warning = next(filter(None, (activity.get("warning") for activity in state["activity"])), None)
+        since = self._warned.setdefault((state["job"], warning), state["seconds"]) if warning else None
+        if since is not None and state["seconds"] - since >= _SECONDS_BEFORE_WARNING:
+            with self._lock:
+                self._warned[state["job"], str(warning)] = None
+                self.close()
+                print(f"{name}: {warning}", file=sys.stderr, flush=True)
 
     def _line(self, name: str, verdict: str, rest: str, style: str) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -25,9 +25,9 @@ _COMPRESSORS = ("gzip.GzipFile", "bz2.BZ2File", "lzma.LZMAFile", "compression.zs
 _EXECUTOR, _POPEN = "concurrent.futures.Executor", "subprocess.Popen"
 _POOL, _MANAGER = "multiprocessing.pool.Pool", "multiprocessing.managers.BaseManager"
 _PROCESS = "multiprocessing.process.BaseProcess"
-_WAITING = "Waiting for the {} that the method left running"
+_WAITING = "Waiting for the {} that the method left running."
 
-Status = Callable[[str], AbstractContextManager[Any]]
+Warn = Callable[[str], None]
 
 
 class Ending:
@@ -52,18 +52,18 @@ class Ending:
         # There is no public way to drop or to run the handlers. multiprocessing does the same in its forks.
         atexit._clear()
 
-    def await_threads(self, status: Status) -> None:
+    def await_threads(self, warn: Warn) -> None:
         """The method may still write rows meanwhile."""
         if _methods_threads():
-            with status(_WAITING.format("threads")):
-                for executor in self._own(_EXECUTOR):
-                    if executor not in OWN_EXECUTORS:
-                        executor.shutdown()
-                while threads := [thread for thread in _methods_threads() if not thread.daemon]:
-                    threads[0].join()
+            warn(_WAITING.format("threads"))
+            for executor in self._own(_EXECUTOR):
+                if executor not in OWN_EXECUTORS:
+                    executor.shutdown()
+            while threads := [thread for thread in _methods_threads() if not thread.daemon]:
+                threads[0].join()
         atexit._run_exitfuncs()
 
-    def close(self, status: Status) -> None:
+    def close(self, warn: Warn) -> None:
         """After this, the method's code can no longer run."""
         # Daemon threads may trip over what is taken away.
         threading.excepthook = lambda failure: None
@@ -77,8 +77,8 @@ class Ending:
             for file in compressors:
                 file.close()
         if _has_children():
-            with status(_WAITING.format("processes")):
-                self._await_children()
+            warn(_WAITING.format("processes"))
+            self._await_children()
 
     def _drop_variables(self) -> bool:
         """The last first, so that an object's finaliser still finds the imports and functions above it."""
@@ -121,12 +121,12 @@ class Ending:
                 yield name, variables
 
 
-def await_background(status: Status) -> None:
+def await_background(warn: Warn) -> None:
     """For the job's own process: wait for what a shell has started with `&`. Only Linux shows those."""
     if _has_had_children() and _orphans():
-        with status(_WAITING.format("processes")):
-            while _orphans():
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        warn(_WAITING.format("processes"))
+        while _orphans():
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
 def is_alone() -> bool:

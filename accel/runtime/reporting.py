@@ -39,6 +39,11 @@ class Activity:
         self._reading = [text] if text else []
         self._send(now=False)
 
+    def warn(self, text: str) -> None:
+        """A status line that `ax run` prints if the job stays at it, also where there is no progress bar."""
+        self._reading = [text]
+        self._send(now=True, warning=text)
+
     @contextmanager
     def status(self, text: str) -> Iterator[Callable[[str], None]]:
         line = [str(text)]
@@ -55,12 +60,12 @@ class Activity:
             self._lines = [other for other in self._lines if other is not line]
             self._send(now=True)
 
-    def _send(self, *, now: bool) -> None:
+    def _send(self, *, now: bool, warning: str | None = None) -> None:
         moment = time.monotonic()
         if now or moment - self._sent >= _SECONDS_BETWEEN_UPDATES:
             self._sent = moment
             lines = [hide_in_text(text) for (text,) in self._lines] + self._reading
-            shown = {"stage": self._stage, "lines": lines, "progress": self._progress}
+            shown = {"stage": self._stage, "lines": lines, "progress": self._progress, "warning": warning}
             self._report({"op": "activity", "slice": self._sliceno, **shown})
 
 

@@ -15,7 +15,7 @@ from accel.base.channel import Channel, Hangup, Message
 from accel.datasets import pickles
 from accel.jobs.job import RESULT
 from accel.methods.catalogue import call_with
-from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, has_threads
+from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, end_openmp_threads, has_threads
 from accel.runtime.ending import Ending
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
@@ -50,14 +50,23 @@ class Stages:
     def run(self, load: Callable[[], ModuleType]) -> None:
         """Raises StageFailed."""
         self._ending.begin()
-        try:
-            self._run_stages(load)
-        except FinishedEarly as early:
-            self._result = early.args[0]
+        synthesis = None
+        with self._until_finished_early():
+            synthesis = getattr(self._run_first_stages(load), "synthesis", None)
         with self._stage("synthesis"):
+            if synthesis:
+                with self._until_finished_early():
+                    self._result = call_with(synthesis, self._arguments)
             self._end()
 
-    def _run_stages(self, load: Callable[[], ModuleType]) -> None:
+    @contextmanager
+    def _until_finished_early(self) -> Iterator[None]:
+        try:
+            yield
+        except FinishedEarly as early:
+            self._result = early.args[0]
+
+    def _run_first_stages(self, load: Callable[[], ModuleType]) -> ModuleType:
         with self._stage("import", output="prepare"):
             method = load()
         prepare_res = None
@@ -69,13 +78,11 @@ class Stages:
         self._arguments["prepare_res"] = lambda: prepare_res
         if hasattr(method, "analysis"):
             self._analyse(method, prepare_res)
-        if hasattr(method, "synthesis"):
-            with self._stage("synthesis"):
-                self._result = call_with(method.synthesis, self._arguments)
+        return method
 
     def _end(self) -> None:
-        status = self._job.activity.status
-        self._ending.await_threads(status)
+        warn = self._job.activity.warn
+        self._ending.await_threads(warn)
         if self._result is not None:
             with open(f"{self._job.attempt.folder}/{RESULT}", "wb") as file:
                 pickles.dump(self._result, file)
@@ -85,7 +92,7 @@ class Stages:
         for pid in self._ended_slices:
             with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
-        self._ending.close(status)
+        self._ending.close(warn)
 
     def run_slice(self, method: ModuleType, prepare_res: Any, sliceno: int) -> Message:
         """One slice of a job whose other stages run elsewhere."""
@@ -156,6 +163,8 @@ def _run_slices(
     waiting = list(slicenos)
     outcomes: dict[int, Message] = {}
     # A fork has none of our other threads, but a library in it may think that it does.
+    if has_threads():
+        end_openmp_threads()
     patience = LOOK_SECONDS if has_threads() else None
     with selectors.DefaultSelector() as selector:
         try:
@@ -185,7 +194,9 @@ def _look_for_deadlock(job: RunningJob, running: _Slice) -> None:
     if running.watch.is_deadlocked():
         _checked(job, running, {"op": "failed", "text": DEADLOCK})
     if running.watch.has_turned_suspect():
-        Activity(job.daemon.send, f"analysis({running.sliceno})", running.sliceno).reading(SUSPICION)
+        Activity(job.daemon.send, f"analysis({running.sliceno})", running.sliceno).warn(
+            f"Slice {running.sliceno} {SUSPICION}"
+        )
 
 
 def _listen(job: RunningJob, running: _Slice) -> Message | None:
@@ -227,12 +238,12 @@ def _run_slice(
                 result = analysis(sliceno)
             except FinishedEarly:
                 early, result = True, None
-            ending.await_threads(job.activity.status)
+            ending.await_threads(job.activity.warn)
             writers = job.writers.handover()
             if keep_result:
                 with open(_result_path(job, sliceno), "wb") as file:
                     pickles.dump(result, file)
-            ending.close(job.activity.status)
+            ending.close(job.activity.warn)
     except BaseException as error:
         parent.send({"op": "failed", "text": describe_failure(error)})
     else:

@@ -19,8 +19,12 @@ POLARS = """
 """
 OPENMP = """
     import ctypes
-    def prepare(): ctypes.CDLL('libgomp.so.1').GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
+    def prepare():
+        openmp, members = ctypes.CDLL('libgomp.so.1'), set()
+        openmp.GOMP_parallel(ctypes.CFUNCTYPE(None)(lambda: members.add(openmp.omp_get_thread_num())), None, 2, 0)
+        return [len(members)]
     analysis = prepare
+    def synthesis(analysis_res): return analysis_res.merge_auto() + prepare()
 """
 POOL = """
     from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +34,14 @@ POOL = """
 """
 
 
-@pytest.mark.parametrize("code", [POLARS, OPENMP, POOL], ids=["polars", "openmp", "pool"])
+@pytest.mark.parametrize("code", [POLARS, POOL], ids=["polars", "pool"])
 def test_threads_that_prepare_started_are_an_error_and_no_hang(warm_project, code):
-    if code == OPENMP and not ctypes.util.find_library("gomp"):
-        pytest.skip("OpenMP is not installed")
     assert "Threads do not carry over" in failure(build, warm_project, code)
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="OpenMP is not installed")
+def test_openmp_works_in_every_stage(warm_project):
+    assert build(warm_project, OPENMP).load() == [2, 2, 2]
 
 
 def test_a_slice_may_wait_for_its_own_threads_and_for_other_processes(warm_project):
@@ -62,3 +69,20 @@ def test_a_wait_beside_a_thread_that_may_wake_is_only_suspect(wait_until):
             assert not watch.is_deadlocked()
         finally:
             process.kill()
+
+
+# As on macOS, and with less patience.
+WITHOUT_PROC = """
+    import accel.runtime.deadlocks as deadlocks, polars as pl
+    def missing(path, *arguments, **keywords): raise FileNotFoundError(path)
+    deadlocks.open, deadlocks._thread_ids, deadlocks._LOOKS_UNTIL_SUSPECT = missing, lambda pid: [], 1
+"""
+
+
+def test_without_proc_a_hanging_slice_is_named_also_in_a_log(warm_project):
+    warm_project.method("hangs", WITHOUT_PROC + POLARS)
+    warm_project.script("urd.build('hangs')", "build_hangs")
+    with warm_project.start("run", "hangs") as run:
+        line = run.stderr.readline().decode()
+        run.terminate()
+    assert line.startswith("hangs: Slice") and "do not carry over" in line
