@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from accel.base.errors import NoSuchDatasetError, NoSuchJobError
+from accel.base.names import find_column
 from accel.base.wording import counted
 from accel.cli.text import aligned, printable
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, WholeChain
 from accel.datasets.manifest import Column
 from accel.jobs.specs import resolve_dataset, resolve_job
 from accel.store.store import Store
@@ -59,7 +60,8 @@ def _description(dataset: Dataset, flags: dict[str, bool]) -> Iterator[str]:
             yield f"    {label}: {printable(value)}"
     if not flags["suppress_columns"]:
         yield "    Columns:"
-        yield from aligned((_column_row(column, links, flags) for column in dataset.manifest.columns), "        ")
+        rows = (_column_row(column, dataset, links, flags) for column in dataset.manifest.columns)
+        yield from aligned(rows, "        ")
     yield f"    {counted(len(dataset.manifest.columns), 'column')}"
     yield f"    {counted(dataset.manifest.rows, 'line')}"
     if flags["slices"] or flags["chainedslices"]:
@@ -82,17 +84,19 @@ def _facts(dataset: Dataset) -> dict[str, str | None]:
         "Caption": manifest.caption,
         **manifest.details,
         "Previous": dataset.previous,
+        "Links": f"{len(dataset.chain()):,}" if isinstance(dataset, WholeChain) else None,
         "Hashlabel": manifest.hashlabel,
     }
 
 
-def _column_row(column: Column, links: Sequence[Dataset], flags: dict[str, bool]) -> list[str]:
-    star = "*" if column.name == links[-1].hashlabel else " "
+def _column_row(column: Column, dataset: Dataset, links: Sequence[Dataset], flags: dict[str, bool]) -> list[str]:
+    star = "*" if column.name == dataset.hashlabel else " "
     row = [f"{star} {column.name}", column.type + ("+None" if column.none_support else "")]
     if not flags["suppress_minmax"]:
-        row.append(_bounds([other for link in links if (other := link.manifest.by_name.get(column.name))]))
+        owns = (link.manifest.by_name for link in links)
+        row.append(_bounds([own[name] for own in owns if (name := find_column(column.name, own)) is not None]))
     if flags["location"]:
-        row.append(_origin(links[-1], column).full_id)
+        row.append(_origin(dataset, column).full_id)
     return row
 
 

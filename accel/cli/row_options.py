@@ -12,7 +12,7 @@ import click
 
 from accel.base.errors import NoSuchJobError, UserError
 from accel.base.names import find_column
-from accel.datasets.dataset import Dataset, WholeChain
+from accel.datasets.dataset import Dataset, WholeChain, spelled_alike
 from accel.jobs.specs import resolve_dataset
 from accel.store.store import JOB_ID, Store
 
@@ -151,7 +151,7 @@ def datasets_and_columns(words: Sequence[str], options: RowOptions) -> Named:
     links = [link for place, dataset in enumerate(named) for link in links_of(dataset, place, options)]
     if options.show_dataset:
         links = [link for it in links for link in (it.chain() if isinstance(it, WholeChain) else [it])]
-    return Named(store, links, [*rest, *options.columns])
+    return Named(store, spelled_alike(links), [*rest, *options.columns])
 
 
 def _as_dataset(store: Store, word: str, earlier: Sequence[Dataset]) -> Dataset | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from accel.base.names import find_column
+from accel.base.names import matched
 from accel.convert.patterns import EPOCHS, field_order, number_pattern
 from accel.convert.readings import Reading, Traits, Unfit
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
@@ -20,6 +20,8 @@ from accel.datasets.manifest import READ_AS, Column
 _RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
 # In a manifest's details, this and a name lead to the reason why a column of mostly numbers or dates stayed text.
 KEPT_AS_TEXT = "text "
+# And this leads, for a column without values, to the Choice that the chain had made before.
+_EMPTY, _NO_VALUES = "empty ", "no values yet"
 # Among at least this many numbers or dates, one misfit, or one in a hundred, is a stray and not a sign of text.
 _FEWEST_FOR_STRAYS = 4
 _ROWS_PER_STRAY = 100
@@ -58,25 +60,30 @@ def choice_from(recorded: str) -> Choice:
 def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str, str]:
     """For each of `names` that has had values in the chain, its latest Choice, as text."""
     wanted, choices = list(names), dict[str, str]()
-    link = previous.last_link if previous else None
-    while link and len(choices) < len(wanted):
-        found = choices_in(link.manifest.columns, link.manifest.details, wanted)
-        if found.keys() - choices.keys():
+    for link in previous.backwards() if previous else ():
+        own, details = link.manifest.by_name, link.manifest.details
+        pairs = matched(wanted, own)
+        if pairs.keys() - choices.keys():
             # Equal rows can have been read by different patterns.
             link.store.observer.looked(link.job_id, "details")
-        choices, link = found | choices, link.previous
-    return choices
+        noted = {name: details[_EMPTY + spelled] for name, spelled in pairs.items() if _EMPTY + spelled in details}
+        choices = noted | choices_in(own.values(), details, wanted) | choices
+        if len(choices) == len(wanted):
+            break
+    return {name: choice for name, choice in choices.items() if choice != _NO_VALUES}
+
+
+def handed_on(columns: Iterable[Column], earlier: Mapping[str, str]) -> dict[str, str]:
+    """Details for a link that continues a chain. They spare the next a search through it for each empty column."""
+    return {_EMPTY + it.name: earlier.get(it.name, _NO_VALUES) for it in columns if it.nulls == it.rows}
 
 
 def choices_in(columns: Iterable[Column], details: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
     """The same for one link."""
-    names, by_name = list(names), {column.name: column for column in columns}
-    # Files of one series often differ in the case of a name.
-    free = by_name.keys() - names
-    choices = {}
-    for name in names:
-        column = by_name.get(name) or by_name.get(find_column(name, free) or name)
-        if column and column.nulls < column.rows:
+    by_name, choices = {column.name: column for column in columns}, {}
+    for name, spelled in matched(list(names), by_name).items():
+        column = by_name[spelled]
+        if column.nulls < column.rows:
             choices[name] = str(choice_from(details.get(READ_AS + column.name, ""))._replace(kind=column.type))
     return choices
 

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from accel.base.errors import DatasetUsageError
-from accel.base.names import find_column, match_column
+from accel.base.names import find_column, match_column, unified
 from accel.datasets.manifest import Column, Manifest, Run, null_run
 from accel.datasets.origins import Origin
 
@@ -83,6 +83,11 @@ def _digits(name: str) -> tuple[int, int] | None:
     return (_INTEGER_DIGITS[name], 0) if name in _INTEGER_DIGITS else None
 
 
+def names_in(links: Sequence["Dataset"]) -> list[str]:
+    """The names of the columns that `concatenated` gives."""
+    return list(dict.fromkeys(name for names in unified(link.manifest.by_name for link in links) for name in names))
+
+
 def concatenated(links: Sequence["Dataset"], names: Sequence[str] | None = None) -> list[Column]:
     """The columns of `StoredRows.of`, for callers that read no rows and so need not load Arrow."""
     own = [Link(Origin(link.filename, dataset=link), link.manifest.columns, link.manifest.rows) for link in links]
@@ -103,8 +108,7 @@ def as_one(links: Sequence["Dataset"], last: "Dataset") -> Manifest:
         return own
     columns = concatenated(links) if links else stacked([], own.columns)
     filled = [link.manifest for link in links if link.manifest.rows]
-    labels = {link.hashlabel and find_column(link.hashlabel, [it.name for it in columns]) for link in filled or [own]}
-    hashlabel = labels.pop() if len(labels) == 1 else None
+    hashlabel = common_hashlabel([link.hashlabel for link in filled or [own]], columns)
     own = replace(own, columns=columns, rows=rows_in(columns), hashlabel=hashlabel, slice_rows=None)
     sizes = [link.slice_rows or () for link in filled]
     is_alike = hashlabel and len(set(map(len, sizes))) == 1 and sizes[0]
@@ -115,19 +119,21 @@ def as_one(links: Sequence["Dataset"], last: "Dataset") -> Manifest:
     return replace(own, filename=None, lines=())
 
 
+def common_hashlabel(labels: Sequence[str | None], columns: Columns) -> str | None:
+    """The column that all the links are partitioned on, if there is one."""
+    names = [column.name for column in columns]
+    found = {label and (find_column(label, names) or label) for label in set(labels)}
+    return found.pop() if len(found) == 1 else None
+
+
 def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) -> list[Column]:
     """Columns that hold all the links' rows. A column that a link lacks is null there, and types are widened.
 
     Without `names`, every column, in order of first appearance.
     """
     known: dict[str, dict[int, Column]] = {}
-    for index, link in enumerate(links):
-        own = {column.name: column for column in link.columns}
-        for name, column in own.items():
-            if index and name not in known:
-                # Files of one series often differ in the case of a name.
-                free = [other for other in known if other not in own and index not in known[other]]
-                name = find_column(name, free) or name
+    for index, spelled in enumerate(unified([column.name for column in link.columns] for link in links)):
+        for name, column in zip(spelled, links[index].columns, strict=True):
             known.setdefault(name, {})[index] = column
     if names is not None and links:
         first, last = links[0].origin, links[-1].origin
@@ -138,7 +144,7 @@ def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) ->
 
 def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Column]) -> Column:
     # A link that holds only nulls says nothing about the type.
-    filled = {index: column for index, column in present.items() if _has_values(column)}
+    filled = {index: column for index, column in present.items() if has_values(column)}
     kind = next(iter(filled.values()), present[max(present)]).type
     for index, column in filled.items():
         if column.type == kind:
@@ -152,7 +158,7 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
     runs: list[Run] = []
     for index, link in enumerate(links):
         if own := filled.get(index):
-            if kind == "float64" and own.type == "int64" and max(-own.min, own.max) > LARGEST_EXACT_FLOAT:
+            if kind == "float64" and has_inexact_integers(own):
                 raise DatasetUsageError(
                     f"Column {name!r} has integers in {_origin(link)} that would lose digits as {kind}, "
                     "which it is elsewhere in the chain. Give it one type throughout."
@@ -164,11 +170,16 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
     return Column(name, kind, runs, nulls)
 
 
-def _has_values(column: Column) -> bool:
+def has_values(column: Column) -> bool:
     for run in column.runs:  # noqa: SIM110 - any() takes three times as long, for each column of each link
         if run.nulls < run.rows:
             return True
     return False
+
+
+def has_inexact_integers(column: Column) -> bool:
+    """Whether it would lose digits as floats. It must have values."""
+    return column.type == "int64" and max(-column.min, column.max) > LARGEST_EXACT_FLOAT
 
 
 def _widened(run: Run, kind: str) -> Run:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self, cast
 
 from accel.base.callers import callers
 from accel.base.errors import AccelError, DatasetUsageError, UserError
-from accel.base.names import find_column, match_column
+from accel.base.names import find_column, match_column, unified
 from accel.datasets.combining import as_one
 from accel.datasets.linking import Host, linked, merged
 from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
@@ -217,6 +217,13 @@ class Dataset(str):
             check_files(links[::-1] if len(links) != length else [], done, previous)
         return DatasetChain(links if reverse else links[::-1])
 
+    def backwards(self) -> Iterator[Dataset]:
+        """The chain's links, newest first. Each is opened only when it is asked for."""
+        link: Dataset | None = self.last_link
+        while link:
+            yield link
+            link = link.previous
+
     def chain_within_job(self, length: int = -1, reverse: bool = False, stop_ds: Any = None) -> DatasetChain:
         self.store.observer.looked(self.job_id, "identity")
         inside, link = 0, self.last_link.previous
@@ -291,7 +298,8 @@ class Dataset(str):
     def merge(self, other: Any, name: str = DEFAULT, previous: Any = None, allow_unrelated: bool = False) -> Dataset:
         """Publish the columns of both in the running job. Where they share a name, `other` wins."""
         host = running_job("merge")
-        manifest = merged(self, Dataset(other, store=self.store), host, allow_unrelated=allow_unrelated)
+        first, second = spelled_alike([self, Dataset(other, store=self.store)])
+        manifest = merged(first, second, host, allow_unrelated=allow_unrelated)
         return check_result(host.add_dataset(manifest, name, previous=previous))
 
 
@@ -387,7 +395,7 @@ class DatasetList(list[Dataset]):
 
     def column_counts(self) -> Counter[str]:
         """For each column, how many members have it."""
-        return Counter(name for link in self for name in link.columns)
+        return Counter(name for link in spelled_alike(self) for name in link.columns)
 
     def column_count(self, column: str, types: Any = None, none_support: bool | None = None) -> int:
         return len(self.with_column(column, types, none_support))
@@ -421,6 +429,21 @@ class DatasetChain(DatasetList):
     """What `Dataset.chain` gives."""
 
     __module__ = "accel.dataset"
+
+
+def spelled_alike(links: Sequence[Dataset]) -> list[Dataset]:
+    """The same datasets, for reading one by one, with each column named as in the first that has it."""
+
+    def respelled(link: Dataset, names: list[str]) -> Dataset:
+        own = link.manifest
+        if names == list(own.by_name):
+            return link
+        new, copy = dict(zip(own.by_name, names, strict=True)), Dataset(link)
+        columns = [replace(column, name=new[column.name]) for column in own.columns]
+        copy.manifest = replace(own, columns=columns, hashlabel=own.hashlabel and new[own.hashlabel])
+        return copy
+
+    return list(map(respelled, links, unified(link.manifest.by_name for link in links)))
 
 
 def chain_rows(dataset: Dataset, known: dict[Digest, int]) -> int | None:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map, unlocked_cached_property
-from accel.datasets.combining import Columns, Link, joined_columns, rows_in, split, stacked
+from accel.datasets.combining import Columns, Link, common_hashlabel, joined_columns, rows_in, split, stacked
 from accel.datasets.manifest import Manifest, Run, null_run
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
@@ -97,8 +97,7 @@ class StoredRows:
         columns = joined_columns([Link(link.origin, link.columns, link.count) for link in links], names)
         if len(links) == 1:
             return replace(links[0], columns=columns)
-        labels = {link.hashlabel for link in links if link.count} or {links[-1].hashlabel}
-        hashlabel = labels.pop() if len(labels) == 1 else None
+        hashlabel = common_hashlabel([link.hashlabel for link in links if link.count] or [links[-1].hashlabel], columns)
         count, origin = sum(link.count for link in links), Origin(dataset=links[-1].origin.dataset)
         return cls(links[0].store, columns, count, origin, hashlabel=hashlabel, made_of=links)
 

@@ -10,7 +10,7 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.texts import as_texts, concatenated, joined
 from accel.datasets.cutting import recut
-from accel.datasets.dataset import Dataset
+from accel.datasets.dataset import Dataset, spelled_alike
 from accel.datasets.manifest import Column, null_run, pack_columns
 from accel.datasets.sorting import RUN_BYTES, Order, sorted_tables
 from accel.datasets.types import contiguous
@@ -25,6 +25,7 @@ def link_sums(
     job: RunningJob, links: Sequence[Dataset], columns: Collection[str], *, sort: bool
 ) -> tuple[list[int], list[str]]:
     """Each link's checksum, and the names of the columns in them. A named column that a link lacks is null there."""
+    links = spelled_alike(links)
     known = {name for link in links for name in link.manifest.by_name}
     chosen = sorted({match_column(name, known, links[-1].full_id) for name in columns}) if links else []
     rewriter = Rewriter(job, sum(link.manifest.rows for link in links))

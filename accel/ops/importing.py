@@ -16,16 +16,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet  # Writing a part needs it. From here, it is loaded once for all jobs.
 
 from accel.base.errors import InputError, Setting, UserError
-from accel.base.names import match_column, suggestion
+from accel.base.names import match_column, matched, suggestion
 from accel.convert.converter import Converted, convert_rows, remembered
 from accel.convert.rejects import Rejects, names_in_bad
 from accel.convert.targets import Typing
-from accel.convert.verdicts import earlier_choices
+from accel.convert.verdicts import earlier_choices, handed_on
 from accel.datasets.dataset import Dataset
+from accel.datasets.fitting import fitted
 from accel.datasets.manifest import DEFAULT, Column, Manifest, pack_columns, unpack_columns
-from accel.datasets.origins import MOST_RUNS, LineRun, extend_runs
+from accel.datasets.origins import MOST_RUNS, LineRun, Origin, extend_runs
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.rows import Batch, Progress, Result, no_progress
+from accel.datasets.rows import Batch, Progress, Result, StoredRows, no_progress
 from accel.dotdict import DotDict
 from accel.methods.option_types import OptionString
 from accel.ops.spread_chunks import map_batches
@@ -41,6 +42,7 @@ SHAPING_OPTIONS: Options = {
     "timezone": str,
     "rename": {},
     "discard": {str},
+    "allow_missing": None,
 }
 # Accepted for the Accelerator's scripts. Parts are always zstd.
 IGNORED_CSV_OPTIONS = {"compression": 6}
@@ -95,7 +97,7 @@ def import_file(job: RunningJob, kind: Format, options: Options, previous: Any) 
     path, filename = find_file(job, options["filename"])
     with advising_importers():
         imported = store_file(job, kind, InputFile.at(path), job.file_digest(path), options, previous)
-    return add_datasets(job, imported, filename, previous)
+    return add_datasets(job, imported, filename, previous, options["allow_missing"])
 
 
 @contextmanager
@@ -156,12 +158,25 @@ def store_reader(
         earlier = earlier_choices(previous, job.memoise("names", inputs, lambda: [*rows().names.values()]))
     stored = remembered(job.memoise, inputs, earlier, lambda: _Import(job, rows()).store(earlier))
     asides = {aside: unpack_columns(stored[aside]) for aside in ASIDES}
-    return Imported(unpack_columns(stored["columns"]), asides, stored["lines"], stored["details"])
+    columns = unpack_columns(stored["columns"])
+    details = stored["details"] | (handed_on(columns, earlier) if previous and shaping.types else {})
+    return Imported(columns, asides, stored["lines"], details)
 
 
-def add_datasets(job: RunningJob, imported: Imported, filename: str, previous: Any = None) -> DotDict:
+def next_link(imported: Imported, filename: str, previous: Any, allow_missing: Any) -> Manifest:
+    """The manifest for continuing the chain `previous`, if the file fits that."""
+    allowed = [allow_missing] if isinstance(allow_missing, str) else allow_missing or []
+    if not (allowed is True or (isinstance(allowed, list | set) and all(isinstance(it, str) for it in allowed))):
+        raise UserError(f"'allow_missing' must be True or a list of column names, not {allow_missing!r}.")
+    if previous:
+        file = StoredRows.over(previous.store, imported.columns, Origin(filename))
+        imported = replace(imported, columns=fitted(file, map(StoredRows.of_link, previous.backwards()), allowed))
+    return imported.manifest(filename)
+
+
+def add_datasets(job: RunningJob, imported: Imported, filename: str, previous: Any, allow_missing: Any) -> DotDict:
     """The rows as `default`, and `skipped` and `bad`, each chained to its predecessor. Returns the counts."""
-    job.add_dataset(imported.manifest(filename), previous=previous)
+    job.add_dataset(next_link(imported, filename, previous, allow_missing), previous=previous)
     for aside, columns in imported.asides.items():
         manifest = Manifest(columns=columns, rows=columns[0].rows, filename=filename)
         job.add_dataset(manifest, aside, previous=aside_before(previous, aside))
@@ -183,8 +198,8 @@ def counts(files: Sequence[Imported]) -> DotDict:
 
 
 def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str, str]:
-    """For each column that is kept, its name in the dataset."""
-    rename = {match_column(old, names, source): new for old, new in shaping.rename.items()}
+    """For each column that is kept, its name in the dataset. `rename` may name columns that are not there."""
+    rename = {found: shaping.rename[old] for old, found in matched(shaping.rename, names).items()}
     renamed = {old: new for old in names if (new := rename.get(old, old)) is not None}
     discard = {match_column(name, renamed.values(), source) for name in shaping.discard}
     kept = {old: new for old, new in renamed.items() if new not in discard}

@@ -6,13 +6,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from accel.base.errors import InputError, UserError
+from accel.base.errors import InputError, Setting, UserError
 from accel.base.names import suggestion
 from accel.convert.rejects import Rejects
+from accel.datasets.fitting import OtherColumnsError
 from accel.datasets.manifest import DEFAULT
 from accel.datasets.parts import columns_over
 from accel.dotdict import DotDict
-from accel.ops.importing import ASIDES, Imported, advising_importers, aside_before, counts, find_file, store_file
+from accel.ops.importing import (
+    ASIDES,
+    Imported,
+    advising_importers,
+    aside_before,
+    counts,
+    find_file,
+    next_link,
+    store_file,
+)
 from accel.readers.files import InputFile, open_zip
 from accel.readers.formats import Format
 from accel.runtime.running_job import RunningJob
@@ -30,7 +40,12 @@ def import_zip(job: RunningJob, kind: Format, options: DotDict, previous: Any) -
         for member, name in names.items():
             label = f"{filename}/{member}"
             files[label] = store_file(job, kind, members[member], [digest, member], options, before)
-            manifest = files[label].manifest(label)
+            try:
+                manifest = next_link(files[label], label, before, options.allow_missing)
+            except OtherColumnsError as error:
+                if before is not previous:
+                    error.remedy = [*error.remedy, " For unrelated files, pass ", Setting("chaining", "off"), "."]
+                raise
             dataset = job.add_dataset(manifest, name, previous=before)
             is_last = len(files) == len(names)
             if is_last and DEFAULT not in names.values() and (options.chaining != "off" or len(names) == 1):

@@ -1,17 +1,18 @@
 """What normalize and dataset_type share: typing a chain's new links, one by one, into one dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from accel.base.errors import DatasetUsageError
-from accel.base.names import find_column, match_column
+from accel.base.names import find_column, folded, match_column, unified
 from accel.convert.converter import Converted, convert_rows, remembered
 from accel.convert.objections import AmbiguousError
 from accel.convert.targets import OTHERS, Typing
-from accel.convert.verdicts import choices_in, earlier_choices
+from accel.convert.verdicts import choices_in, earlier_choices, handed_on
+from accel.datasets.combining import names_in
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import pack_columns
 from accel.datasets.rows import Progress, StoredRows
@@ -22,15 +23,18 @@ from accel.runtime.running_job import RunningJob
 Naming = Callable[[Sequence[str]], dict[str, str]]
 
 
-def names_in(links: Sequence[Dataset]) -> list[str]:
-    return list(dict.fromkeys(name for link in links for name in link.manifest.by_name))
-
-
-def check_names(typed: Sequence[str], known: Sequence[str], owner: Dataset) -> None:
+def check_names(typed: Iterable[str], source: Dataset, renamed_to: Collection[str] = ()) -> None:
     """A column that is asked for may be missing from some links, but not from all."""
-    for name in typed:
-        if name != OTHERS and name not in known and not any(find_column(name, [other]) for other in known):
-            match_column(name, known, owner.full_id)
+
+    def lacking(names: Iterable[str], known: Collection[str]) -> list[str]:
+        found = set(map(folded, known))
+        return [name for name in names if name != OTHERS and folded(name) not in found]
+
+    unseen = lacking(typed, renamed_to)
+    for link in source.backwards():
+        if not (unseen := lacking(unseen, link.manifest.by_name)):
+            return
+    match_column(unseen[0], [*names_in(source.chain()), *renamed_to], source.full_id)
 
 
 def for_columns(asked: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
@@ -65,7 +69,8 @@ def add_typed(
 ) -> None:
     """Finish the job's dataset, and `bad` under filter_bad. `hashlabel` is by default the links', and '' gives none."""
     given = list(map(StoredRows.of_link, links)) or [StoredRows.of_link(source.last_link).emptied()]
-    named = [_renamed_link(link, naming) for link in given]
+    olds = [naming(list(link.types)) for link in given]
+    named = list(map(_renamed_link, given, olds, unified(olds)))
     if hashlabel is None and len(labels := {link.hashlabel for link in named}) == 1:
         hashlabel = labels.pop()
     if typing.filter_bad:
@@ -73,9 +78,12 @@ def add_typed(
         for link in links:
             job.store.observer.looked(link.job_id, "details")
     # Parts whose rows move on to other slices are not kept, and so cannot be remembered.
-    results = _convert_links(job, named, previous, typing, remember=not hashlabel)
+    earlier = earlier_choices(previous, dict.fromkeys(name for link in named for name in link.types))
+    results = _convert_links(job, named, earlier, typing, remember=not hashlabel)
     rows = StoredRows.joined(list(map(_typed_link, named, results)))
     fields["details"] = {key: value for result in results for key, value in result.details.items()}
+    if previous:
+        fields["details"] |= handed_on(rows.columns, earlier)
     if hashlabel:
         add_partitioned(job, rows, hashlabel, previous, chain_slices=chain_slices, **fields)
     else:
@@ -87,11 +95,9 @@ def add_typed(
 
 
 def _convert_links(
-    job: RunningJob, links: Sequence[StoredRows], previous: Any, typing: Typing, *, remember: bool
+    job: RunningJob, links: Sequence[StoredRows], earlier: Mapping[str, str], typing: Typing, *, remember: bool
 ) -> list[Converted]:
     """Each link is held to the choices of those before it."""
-    names = list(dict.fromkeys(name for link in links for name in link.types))
-    earlier = earlier_choices(previous, names)
     starts = list(accumulate((link.count for link in links), initial=0))
 
     def progress(start: int, done: int, _total: int, _unit: str) -> None:
@@ -110,7 +116,7 @@ def _convert_links(
             turns.append(index)
             continue
         results[index] = result
-        earlier |= choices_in(_typed_link(link, result).columns, result.details, names)
+        earlier = {**earlier, **choices_in(_typed_link(link, result).columns, result.details, link.types)}
     return [results[index] for index in range(len(links))]
 
 
@@ -134,8 +140,8 @@ def _converted(
     return Converted.unpacked(remembered(job.memoise, content, earlier, lambda: convert().packed()))
 
 
-def _renamed_link(link: StoredRows, naming: Naming) -> StoredRows:
-    olds = naming(list(link.types))
+def _renamed_link(link: StoredRows, olds: Mapping[str, str], spelled: Sequence[str]) -> StoredRows:
+    olds = dict(zip(spelled, olds.values(), strict=True))
     if not olds:
         raise DatasetUsageError(f"No column of {link.origin.owner} would be left.", remedy="Keep at least one.")
     columns = [replace(it, name=new) for new, it in zip(olds, link.select(olds.values()).columns, strict=True)]

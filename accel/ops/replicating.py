@@ -19,6 +19,7 @@ from accel.ops.importing import (
     add_datasets,
     counts,
     importer_options,
+    next_link,
     store_file,
     store_reader,
 )
@@ -73,7 +74,7 @@ def _replicate_file(job: RunningJob, options: Options, previous: Any) -> DotDict
     if fetched is None:
         with suppress(_NotStored):
             stored = _import(job, InputFile(request.name, 0, _not_stored), note, options, previous)
-            return add_datasets(job, stored, request.name, previous)
+            return add_datasets(job, stored, request.name, previous, options["allow_missing"])
         fetched = download(request, path, known={}, progress=job.progress)
         assert fetched
     source = InputFile.at(path, request.name)
@@ -89,9 +90,10 @@ def _replicate_file(job: RunningJob, options: Options, previous: Any) -> DotDict
         raise InputError(
             f"{request.name} gave {doubt}.", remedy=["If it is data, give ", Setting("allow_doubtful", True), "."]
         )
+    result = add_datasets(job, imported, request.name, previous, options["allow_missing"])
     job.keep_note(reading, columns)
     job.keep_note(subject, note)
-    return add_datasets(job, imported, request.name, previous)
+    return result
 
 
 def _feed(request: Request) -> str:
@@ -128,7 +130,7 @@ def _replicate_database(job: RunningJob, options: Options, previous: Any) -> Dot
             else database.copy_table(table, path, job.progress)
         )
     name += "" if table is None else f", table {table}"
-    return add_datasets(job, _store(job, name, copy, shaping, previous), name, previous)
+    return add_datasets(job, _store(job, name, copy, shaping, previous), name, previous, options["allow_missing"])
 
 
 def _open(job: RunningJob, options: Options) -> AbstractContextManager[Database]:
@@ -153,7 +155,7 @@ def _every_table(job: RunningJob, name: str, options: Options, previous: Any) ->
             copy = database.copy_table(table, f"{job.scratch_folder()}/rows", job.progress)
             label, before = f"{name}, table {table}", earlier.get(table)
             imported = _store(job, label, copy, shaping, before)
-            job.add_dataset(imported.manifest(label), table, previous=before)
+            job.add_dataset(next_link(imported, label, before, options["allow_missing"]), table, previous=before)
             yield imported
 
 

@@ -19,6 +19,7 @@ from accel.base.errors import AccelError, Remedy, UserError
 from accel.base.names import match_column, suggestion
 from accel.convert.columns import convert_values
 from accel.convert.targets import is_number
+from accel.datasets.combining import names_in
 from accel.datasets.dataset import Dataset
 from accel.datasets.rows import Piece, StoredRows
 from accel.datasets.types import arrow_type
@@ -169,7 +170,7 @@ def _argument(kind: str, fields: Mapping[str, Any], columns: Sequence[str]) -> A
         return None
     if kind == "values_from":
         dataset = given_dataset(kind, given)
-        known = {name for link in dataset.chain() for name in link.manifest.by_name}
+        known = names_in(dataset.chain())
         return Lookup(dataset, match_column(str(fields.get("values_column", columns[0])), sorted(known), dataset))
     if kind == "values":
         if isinstance(given, list | set):

@@ -11,7 +11,8 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.convert.formatting import format_values
 from accel.convert.texts import as_texts, from_python, joined
-from accel.datasets.dataset import Dataset
+from accel.datasets.combining import names_in
+from accel.datasets.dataset import Dataset, spelled_alike
 from accel.datasets.reading import Block, Gathered, gathered
 from accel.datasets.types import arrow_type, contiguous
 from accel.output.printing import Separated
@@ -54,7 +55,8 @@ class CsvExport:
         self, links: Sequence[Dataset], style: CsvStyle, *, columns: Sequence[str] = (), like: Sequence[Dataset] = ()
     ) -> None:
         """If there are no links, the header comes from the datasets in `like`."""
-        known = dict.fromkeys(name for link in links or like for name in link.manifest.by_name)
+        links = spelled_alike(links)
+        known = dict.fromkeys(names_in(links or like))
         owner = (links or like)[-1].full_id
 
         def by_column(given: Mapping[str, str]) -> dict[str, str]:

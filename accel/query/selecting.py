@@ -156,12 +156,7 @@ def _spelled(typed: Sequence[str], dataset: Dataset, selection: Selection) -> li
 def _all_columns(dataset: Dataset, earlier: Sequence[Scope]) -> list[str]:
     """In the order of the dataset before it if they are the same columns, so that fields keep their place."""
     names = list(dataset.manifest.by_name)
-    places = {name.strip().casefold(): place for place, name in enumerate(earlier[-1].shown)} if earlier else {}
-    if earlier and set(names) == set(earlier[-1].shown):
-        return list(earlier[-1].shown)
-    if sorted(name.strip().casefold() for name in names) == sorted(places):
-        names.sort(key=lambda name: places[name.strip().casefold()])
-    return names
+    return list(earlier[-1].shown) if earlier and set(names) == set(earlier[-1].shown) else names
 
 
 def _searched(scope: Scope, sliceno: int | None, block: Block | Gathered, selection: Selection) -> Found:

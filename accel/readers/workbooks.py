@@ -2,18 +2,20 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from functools import cache, reduce
 from io import BufferedReader
-from itertools import chain
+from itertools import chain, pairwise
 from types import NoneType
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from accel.base.errors import InputError, Setting
-from accel.base.names import suggestion
+from accel.base.names import folded, suggestion
 from accel.datasets.combining import LARGEST_EXACT_FLOAT
 from accel.datasets.origins import Origin
 from accel.datasets.types import arrow_type
@@ -22,14 +24,21 @@ from accel.readers.files import ZIP_DAMAGE, InputFile
 from accel.readers.footers import MOST_ROWS, FooterRules
 from accel.readers.headings import HeadingOptions, Row, read_heading
 
-Cells = list[list[Any]]
+# A sheet's rows by their numbers, all of one length. Those without any cell are left out.
+Cells = dict[int, list[Any]]
 
 MOST_UNPACKED_BYTES = 2 << 30
+_MOST_CELLS = 100_000_000
+# A rectangle of this many cells is cheap, however few of them are filled.
+_FEW_CELLS = 1_000_000
+# Of a longer run of empty rows, only so many are listed as skipped.
+_MOST_EMPTY_ROWS = 100
 
 _ZERO_PADDED = re.compile(r"0(?:\\?[- ]?0)+")
 _ZERO_PADDED_STYLE = re.compile(rb'formatCode="%b"' % _ZERO_PADDED.pattern.encode())
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
+_FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})(\d{1,7})["'][^>/]*>""")
 
 
 def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptions) -> TableReader:
@@ -37,31 +46,37 @@ def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptio
 
     The sheet is held in memory. Its lines are its row numbers.
     """
-    name, cells, first_line = _read_cells(source, sheet)
-    skip = options.skip_lines or 0
-    blank = [row.count(None) + row.count("") == len(row) for row in cells]
-    lines = [line for line, is_blank in enumerate(blank, first_line) if line > skip and not is_blank]
+    name, cells = _read_cells(source, sheet)
+    skip, width = options.skip_lines or 0, len(next(iter(cells.values()), ()))
+    blank = {line for line, row in cells.items() if row.count(None) + row.count("") == width}
+    lines = [line for line in cells if line > skip and line not in blank]
     label = f"Sheet {name!r} of {source.name}"
 
     def rows_at(numbers: Sequence[int]) -> list[Row]:
-        return [Row([*map(_text, cells[line - first_line])], line, line) for line in numbers]
+        return [Row([*map(_text, cells[line])], line, line) for line in numbers]
 
     def columns_at(places: Sequence[int]) -> Iterator[list[pa.Array]]:
-        yield [pa.array([_text(cells[line - first_line][place]) for line in lines]) for place in places]
+        yield [pa.array([_text(cells[line][place]) for line in lines]) for place in places]
 
     heading = read_heading(label, rows_at(lines[: options.sample_lines - skip]), options)
-    if cells and len(heading.names) != len(cells[0]):
-        raise InputError(f"{label} has {len(cells[0])} columns.", remedy="Give a label for each.")
+    if cells and len(heading.names) != width:
+        raise InputError(f"{label} has {width} columns.", remedy="Give a label for each.")
     lines = [line for line in lines if line > heading.last_line]
     footer = FooterRules(label, heading.body, options.totals).footer(rows_at(lines[-MOST_ROWS:]), columns_at)
     lines = lines[: len(lines) - len(footer)]
     used = {*lines, *(row.line for row in heading.header)}
     skipped = [
-        (line, "\t".join(map(_text, row)).rstrip("\t"), EMPTY if is_blank else heading.reason_for(line) or footer[line])
-        for line, (row, is_blank) in enumerate(zip(cells, blank, strict=True), first_line)
+        (
+            line,
+            "\t".join(map(_text, row)).rstrip("\t"),
+            EMPTY if line in blank else heading.reason_for(line) or footer[line],
+        )
+        for line, row in cells.items()
         if line not in used
     ]
-    columns = list(zip(*(cells[line - first_line] for line in lines), strict=True)) or [()] * len(heading.names)
+    gaps = (range(above + 1, below)[:_MOST_EMPTY_ROWS] for above, below in pairwise(cells) if below > above + 1)
+    skipped += [(line, "", EMPTY) for gap in gaps for line in gap]
+    columns = list(zip(*(cells[line] for line in lines), strict=True)) or [()] * len(heading.names)
     kinds, arrays = zip(*map(_column, columns), strict=True)
     table = pa.table(list(arrays), names=heading.names)
     return TableReader(
@@ -71,23 +86,22 @@ def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptio
         rows=len(lines),
         details={"Sheet": name, **heading.details},
         lines=pa.array(lines, pa.int64()),
-        skipped=set_aside(skipped),
+        skipped=set_aside(sorted(skipped)),
     )
 
 
-def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells, int]:
-    """The sheet's name, its rows, and the number of the first."""
+def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells]:
+    """The sheet's name and its rows."""
     with source.open() as file:
         try:
             _check_size(source.name, file)
+            read = _read_sparse if _has_sparse_sheet(file) else _read_dense
+            file.seek(0)
             with CalamineWorkbook.from_filelike(file) as workbook:
-                name = _choose(source.name, workbook, wanted)
-                sheet = workbook.get_sheet_by_name(name)
-                cells: Cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
-            top, left = sheet.start or (0, 0)
+                name, cells, places = read(source.name, file, workbook, wanted)
             if _needs_second_look(file, cells):
-                _look_again(source.name, file, name, cells, top, left)
-        except (CalamineError, *ZIP_DAMAGE) as error:
+                _look_again(source.name, file, name, cells, places)
+        except (CalamineError, ParseError, *ZIP_DAMAGE) as error:
             raise InputError(
                 f"{source.name} cannot be read as a workbook ({error}).",
                 remedy=[
@@ -96,10 +110,74 @@ def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells
                     ".",
                 ],
             ) from None
-    return name, cells, top + 1
+    return name, cells
 
 
-def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -> str:
+def _read_dense(
+    source: str, file: BufferedReader, workbook: CalamineWorkbook, wanted: str | int | None
+) -> tuple[str, Cells, Sequence[int]]:
+    """The sheet's name, its rows, and the number of each column. This reader is fast, but holds the whole rectangle."""
+    name = _choose(source, workbook, wanted, lambda name: workbook.get_sheet_by_name(name).height)
+    sheet = workbook.get_sheet_by_name(name)
+    left = (sheet.start or (0, 0))[1]
+    rows = enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True) if sheet.height else (), 1)
+    cells: Cells = {line: row for line, row in rows if row.count(None) < len(row)}
+    return name, cells, range(left + 1, left + 1 + sheet.width)
+
+
+def _read_sparse(
+    source: str, file: BufferedReader, workbook: CalamineWorkbook, wanted: str | int | None
+) -> tuple[str, Cells, Sequence[int]]:
+    """The same from a slower reader, which holds only the filled cells. Columns without any are left out."""
+    from openpyxl import load_workbook
+
+    sheets = load_workbook(file, read_only=True, data_only=True)
+
+    @cache
+    def filled(name: str) -> dict[int, dict[int, Any]]:
+        rows: dict[int, dict[int, Any]] = {}
+        for cell in _cells_of(sheets[name]):
+            # The latter is a formula that gave empty text.
+            if cell.value is not None or cell.data_type == "str":
+                rows.setdefault(cell.row, {})[cell.column] = "" if cell.value is None else _plain(cell.value)
+        return rows
+
+    name = _choose(source, workbook, wanted, lambda name: len(filled(name)))
+    places = sorted({place for row in filled(name).values() for place in row})
+    if len(places) * len(filled(name)) > _MOST_CELLS:
+        raise InputError(f"Sheet {name!r} of {source} spans more than {_MOST_CELLS:,} cells.", remedy="Save it as CSV.")
+    return name, {line: list(map(row.get, places)) for line, row in filled(name).items()}, places
+
+
+def _has_sparse_sheet(file: BufferedReader) -> bool:
+    """Whether this is an xlsx file with a sheet whose rectangle has more cells than its text has bytes."""
+    if not zipfile.is_zipfile(file):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        names = (name for name in archive.namelist() if name.startswith("xl/worksheets/") and name.endswith(".xml"))
+        return any(_span(text) > max(len(text), _FEW_CELLS) for text in map(archive.read, names))
+
+
+def _span(sheet: bytes) -> int:
+    """The cells from A1 to the last filled row and column. The size that a sheet states is often wrong."""
+    letters, last_row = set(), b"0"
+    for cell in _FILLED_CELL.finditer(sheet):
+        letters.add(cell[1])
+        last_row = cell[2]
+    numbers = (reduce(lambda number, letter: 26 * number + letter - ord("@"), name, 0) for name in letters)
+    return int(last_row) * max(numbers, default=0)
+
+
+def _cells_of(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()
+    return chain.from_iterable(sheet.iter_rows())
+
+
+def _plain(value: Any) -> Any:
+    return value.date() if isinstance(value, datetime) and value.time() == time() else value
+
+
+def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None, height: Callable[[str], int]) -> str:
     names = workbook.sheet_names
     if wanted is None:
         visible = [
@@ -107,7 +185,7 @@ def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -
             for sheet in workbook.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
-        heights = {name: len(visible) == 1 or workbook.get_sheet_by_name(name).height for name in visible}
+        heights = {name: len(visible) == 1 or height(name) for name in visible}
         filled = [name for name in visible if heights[name]]
         if len(filled) > 1:
             longest = max(filled, key=heights.__getitem__)
@@ -119,7 +197,7 @@ def _choose(source: str, workbook: CalamineWorkbook, wanted: str | int | None) -
     if type(wanted) is int and 0 < wanted <= len(names):
         return names[wanted - 1]
     for name in sorted(names, key=lambda name: name != wanted):
-        if name.strip().casefold() == str(wanted).strip().casefold():
+        if folded(name) == folded(str(wanted)):
             return name
     raise InputError(f"{source} has no sheet {wanted!r}.{suggestion(str(wanted), names)}")
 
@@ -133,7 +211,6 @@ def _check_size(source: str, file: BufferedReader) -> None:
             raise InputError(
                 f"{source} unpacks to more than {limit} GiB, the limit for a workbook.", remedy="Save it as CSV."
             )
-    file.seek(0)
 
 
 def _needs_second_look(file: BufferedReader, cells: Cells) -> bool:
@@ -141,7 +218,7 @@ def _needs_second_look(file: BufferedReader, cells: Cells) -> bool:
     if not cells or not zipfile.is_zipfile(file):
         return False
     # It takes a date before 1900, which is a negative number, for a time of day.
-    has_times = time in map(type, chain.from_iterable(cells))
+    has_times = time in map(type, chain.from_iterable(cells.values()))
     in_sheets = re.compile(_UNCALCULATED + b"|<v>-" * has_times)
     with zipfile.ZipFile(file) as archive:
         return any(
@@ -152,28 +229,26 @@ def _needs_second_look(file: BufferedReader, cells: Cells) -> bool:
         )
 
 
-def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, top: int, left: int) -> None:
+def _look_again(source: str, file: BufferedReader, name: str, cells: Cells, places: Sequence[int]) -> None:
     """Restore early dates and the leading zeros that a format shows. Refuse formulas that have no saved value."""
     from openpyxl import load_workbook
 
-    sheet = load_workbook(file, read_only=True)[name]
-    sheet.reset_dimensions()
-    for row in sheet.iter_rows():
-        for cell in row:
-            if cell.value is None:
-                continue
-            down, across = cell.row - 1 - top, cell.column - 1 - left
-            value: Any = cells[down][across] if 0 <= down < len(cells) and 0 <= across < len(cells[0]) else None
-            if value is None and cell.data_type == "f":
-                raise InputError(
-                    f"the formula in {cell.coordinate} has never been calculated.",
-                    place=f"{source}, sheet {name!r}",
-                    remedy="Open the workbook in a spreadsheet program, and save it.",
-                )
-            if type(value) is time and isinstance(cell.value, datetime):
-                cells[down][across] = cell.value if cell.value.time() != time() else cell.value.date()
-            if _is_whole(value) and value >= 0 and _ZERO_PADDED.fullmatch(cell.number_format):
-                cells[down][across] = _padded(int(value), cell.number_format.replace("\\", ""))
+    indexes = {place: index for index, place in enumerate(places)}
+    for cell in _cells_of(load_workbook(file, read_only=True)[name]):
+        if cell.value is None:
+            continue
+        row, index = cells.get(cell.row, []), indexes.get(cell.column, -1)
+        value: Any = row[index] if row and index >= 0 else None
+        if value is None and cell.data_type == "f":
+            raise InputError(
+                f"the formula in {cell.coordinate} has never been calculated.",
+                place=f"{source}, sheet {name!r}",
+                remedy="Open the workbook in a spreadsheet program, and save it.",
+            )
+        if type(value) is time and isinstance(cell.value, datetime):
+            row[index] = _plain(cell.value)
+        if _is_whole(value) and value >= 0 and _ZERO_PADDED.fullmatch(cell.number_format):
+            row[index] = _padded(int(value), cell.number_format.replace("\\", ""))
 
 
 def _padded(number: int, pattern: str) -> str:
@@ -187,7 +262,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def _column(values: Sequence[Any]) -> tuple[str, pa.Array]:
-    """The type that all the cells have. Failing that, each as text."""
+    """The type that all the cells have. Failing that, each as text. An empty column is nulls, which fit any type."""
     if "" in values:
         values = [None if value == "" else value for value in values]
     kinds = set(map(type, values)) - {NoneType}
@@ -200,7 +275,9 @@ def _column(values: Sequence[Any]) -> tuple[str, pa.Array]:
         kinds = {datetime}
     if len(kinds) == 1 and (kind := next(iter(kinds))) in (bool, date, datetime, time):
         return kind.__name__, pa.array(values, arrow_type(kind.__name__))
-    if kinds <= {str}:
+    if not kinds:
+        return "unicode", pa.nulls(len(values), pa.string())
+    if kinds == {str}:
         return "unicode", pa.array(values, pa.string()).fill_null("")
     return "unicode", pa.array(list(map(_text_among_texts, values)), pa.string())
 

@@ -8,6 +8,7 @@ from itertools import chain
 import pyarrow as pa
 
 from accel.base.names import suggestion
+from accel.datasets.combining import names_in
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column
 from accel.datasets.parts import Part
@@ -66,10 +67,7 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
     """The connection must be new. With `repeatable`, the clock and chance are refused."""
     tree = connection.syntax(Spelling().respelled(query))
     tables = {name: resolve(unmarked(name)) for name in syntax.table_names(tree)}
-    names = {
-        table: list(dict.fromkeys(name for link in links for name in link.manifest.by_name))
-        for table, links in tables.items()
-    }
+    names = {table: names_in(links) for table, links in tables.items()}
     connection.known_columns = [name for own in names.values() for name in own]
     if repeatable:
         syntax.refuse_unrepeatable(tree, connection.known_columns)

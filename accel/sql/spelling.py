@@ -8,6 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
+from accel.base.names import folded
+
 _MARK = "\u2063"
 _MARKED = re.compile(f"{_MARK}[0-9a-f]*{_MARK}")
 _TOKEN = re.compile(
@@ -36,8 +38,8 @@ def names_in(sql: str) -> Iterator[str]:
 
 def mentioned(sql: str, columns: Iterable[str]) -> list[str]:
     """The columns that `sql` may mean."""
-    words = {_loose(name) for name in names_in(sql)}
-    return [column for column in columns if _loose(column) in words]
+    words = {folded(name) for name in names_in(sql)}
+    return [column for column in columns if folded(column) in words]
 
 
 def only_name(sql: str) -> str | None:
@@ -68,7 +70,7 @@ class Spelling:
         self._clashing = {low for names in tables for low, count in Counter(map(_lower, names)).items() if count > 1}
         self._by_loose: dict[str, list[str]] = {}
         for name in self._columns:
-            self._by_loose.setdefault(_loose(name), []).append(name)
+            self._by_loose.setdefault(folded(name), []).append(name)
 
     def of(self, name: str) -> str:
         """Not yet quoted."""
@@ -80,7 +82,7 @@ class Spelling:
         """What a name in the user's SQL becomes. DuckDB itself matches those that differ only in ASCII case."""
         if written in self._columns:
             return self.of(written)
-        fitting = self._by_loose.get(_loose(written), [])
+        fitting = self._by_loose.get(folded(written), [])
         if len(fitting) == 1 and _lower(fitting[0]) != _lower(written):
             return self.of(fitting[0])
         return written or self.of(written)
@@ -102,7 +104,3 @@ def _name(token: re.Match[str]) -> str | None:
 def _lower(name: str) -> bytes:
     """As DuckDB compares names: only ASCII letters have a case."""
     return name.encode("utf-8", "surrogatepass").lower()
-
-
-def _loose(name: str) -> str:
-    return name.strip().casefold()

@@ -6,7 +6,7 @@ from typing import Any
 from accel.convert.accelerator_names import AcceleratorTyping
 from accel.methods.option_types import OptionDefault, RequiredOption
 from accel.ops.chains import new_links
-from accel.ops.normalizing import add_typed, check_names, for_columns, names_in, renamed
+from accel.ops.normalizing import add_typed, check_names, for_columns, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -28,10 +28,9 @@ datasets: Any = ("source", "previous")
 def synthesis(job: RunningJob) -> None:
     source, previous, rename = datasets.source, datasets.previous, options.rename or {}
     links = new_links(source, previous, options.length)
-    olds = names_in(source.chain())
-    check_names(list(rename), olds, source)
+    check_names(rename, source)
     defaults = options.defaults or {}
-    check_names([*options.column2type, *defaults], [*olds, *filter(None, rename.values())], source)
+    check_names([*options.column2type, *defaults], source, list(filter(None, rename.values())))
     typing = AcceleratorTyping(
         types=dict(options.column2type),
         defaults=dict(defaults),

@@ -6,7 +6,7 @@ from typing import Any
 from accel.convert.targets import Typing
 from accel.methods.option_types import OptionDefault
 from accel.ops.chains import new_links
-from accel.ops.normalizing import add_typed, check_names, for_columns, names_in, renamed
+from accel.ops.normalizing import add_typed, check_names, for_columns, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {
@@ -22,14 +22,13 @@ datasets: Any = ("source", "previous")
 def synthesis(job: RunningJob) -> None:
     source, previous, rename = datasets.source, datasets.previous, options.rename or {}
     links = new_links(source, previous)
-    olds = names_in(source.chain())
-    check_names(list(rename), olds, source)
+    check_names(rename, source)
 
     def naming(names: Sequence[str]) -> dict[str, str]:
         return renamed(names, rename)
 
     def by_new_name(asked: Mapping[str, Any]) -> dict[str, Any]:
-        check_names(list(asked), [*olds, *filter(None, rename.values())], source)
+        check_names(asked, source, list(filter(None, rename.values())))
         news = (for_columns(rename, [name]).get(name, name) for name in asked)
         return {new: value for new, value in zip(news, asked.values(), strict=True) if new}
 

@@ -119,7 +119,7 @@ def printed(buffers):
     [
         ("cat dev-0", "apple\t12\nfig\t3\nPear\t\nfig\t40\n"),
         ("cat dev-1 dev-0 count NAME -m 2 -f csv", "5,plum\n12,apple\n"),
-        ("cat -cH dev-2 -s 1 -t ;", "name;Count\nPear;\nfig;40\nname;count\nplum;5\nname;price\nkiwi;0.5\n"),
+        ("cat -cH dev-2 -s 1 -t ;", "name;Count\nPear;\nfig;40\nplum;5\nname;price\nkiwi;0.5\n"),
         ("cat dev-2 --stop-ds dev-0 -M price name", "\tplum\n0.5\tkiwi\n"),
         ("cat dev-2 --chain-length 2 -D -O name", "dev-1\tplum\ndev-2\tkiwi\n"),
         ("cat dev-0 name -u", "apple\nfig\nPear\n"),

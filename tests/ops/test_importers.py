@@ -180,7 +180,12 @@ def workbook(formats=None, **sheets):
     return data.getvalue()
 
 
-def test_a_sheets_cells_keep_their_values(run):
+# A workbook with such a sheet takes another reader.
+FAR_APART = [["a"], *[[]] * 9998, {"XFD": "z"}]
+
+
+@pytest.mark.parametrize("other", [[], FAR_APART], ids=["dense", "sparse"])
+def test_a_sheets_cells_keep_their_values(run, other):
     columns = {
         "code": (["007", "12"], ["007", "12"]),
         "zip": ([1067, 20095], ["01067", "20095"]),
@@ -197,10 +202,27 @@ def test_a_sheets_cells_keep_their_values(run):
     }
     first, second = zip(*(cells for cells, _ in columns.values()), strict=True)
     rows = [[], ["Report"], [], list(columns), first, [], second]
-    job = run("excelimport", workbook({"B5": "00000", "B7": "00000"}, Data=rows), lineno_label="row")
+    job = run(
+        "excelimport",
+        workbook({"B5": "00000", "B7": "00000"}, Data=rows, Other=other),
+        sheet="data",
+        lineno_label="row",
+    )
     assert values(job) == {name: expected for name, (_, expected) in columns.items()} | {"row": [5, 7]}
     assert types(job)[2:6] == ["int64", "float64", "date", "datetime"]
     assert values(job, "skipped")["lineno"] == [2, 3, 6]
+
+
+def test_a_sheet_takes_no_room_between_its_cells(run):
+    """The rectangle has more cells than the fast reader takes."""
+    job = run("excelimport", workbook(Data=[["a"], [1], *FAR_APART[2:]]), label_lines=1, lineno_label="row")
+    assert values(job) == {"a": [1, None], "column_2": ["", "z"], "row": [2, 10_000]}
+    assert values(job, "skipped")["lineno"] == list(range(3, 103))
+
+
+def test_a_sheet_may_start_anywhere(run):
+    data = workbook({"D4": "000"}, Data=[[], [], {"C": "a", "D": "b"}, {"C": 1, "D": 2}])
+    assert values(run("excelimport", data, lineno_label="row")) == {"a": [1], "b": ["002"], "row": [4]}
 
 
 def test_a_sheets_number_among_typed_texts_is_not_read_as_thousands(run):
@@ -210,8 +232,9 @@ def test_a_sheets_number_among_typed_texts_is_not_read_as_thousands(run):
     assert values(run("excelimport", workbook(Data=[["a"], [1.234], ["2"]]), types="auto")) == {"a": [1.234, 2]}
 
 
-def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run):
-    with zipfile.ZipFile(io.BytesIO(workbook(A=[["x", "y"], [1, "=1"], [2, "=2"]]))) as archive:
+@pytest.mark.parametrize("other", [[], FAR_APART], ids=["dense", "sparse"])
+def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run, other):
+    with zipfile.ZipFile(io.BytesIO(workbook(A=[["x", "y"], [1, "=1"], [2, "=2"]], B=other))) as archive:
         members = {name: archive.read(name).decode() for name in archive.namelist()}
     for cell, saved in {"B2": "a", "B3": ""}.items():
         members["xl/worksheets/sheet2.xml"] = re.sub(
@@ -219,7 +242,7 @@ def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run):
             f'<c r="{cell}" t="str"><f>Z1</f><v>{saved}</v></c>',
             members["xl/worksheets/sheet2.xml"],
         )
-    assert values(run("excelimport", zipped(members))) == {"x": [1, 2], "y": ["a", ""]}
+    assert values(run("excelimport", zipped(members), sheet="A")) == {"x": [1, 2], "y": ["a", ""]}
 
 
 def test_units_and_totals_go_to_skipped_in_every_format(run):
