@@ -298,7 +298,7 @@ class Dataset(str):
     def merge(self, other: Any, name: str = DEFAULT, previous: Any = None, allow_unrelated: bool = False) -> Dataset:
         """Publish the columns of both in the running job. Where they share a name, `other` wins."""
         host = running_job("merge")
-        first, second = spelled_alike([self, Dataset(other, store=self.store)])
+        first, second = spelled_alike([self, other if isinstance(other, Dataset) else Dataset(other, store=self.store)])
         manifest = merged(first, second, host, allow_unrelated=allow_unrelated)
         return check_result(host.add_dataset(manifest, name, previous=previous))
 

@@ -75,13 +75,15 @@ def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
     # A row for each version is a summary, even if it stays the same.
     if not (new and old) or link.manifest.rows == before.manifest.rows == 1:
         return link
-    changed = [now for now, _ in new.changed_since(old)]
-    row_for_row = any(_has_rows(now, link.manifest.rows) for now in changed)
+    changed = new.changed_since(old)
+    row_for_row = any(_has_rows(now, link.manifest.rows) for now, _ in changed)
     if cause := _inherited(new, old, None, _MOST_STEPS):
         repeats = row_for_row or _shares_rows(link, before)
     else:
         cause = _inherited(new, old, f"{new.method} has taken a whole chain again", _MOST_STEPS)
-        repeats = bool(cause) and (of_whole_chains or row_for_row) and _shares_rows(link, before)
+        # A table gives all its rows to a method that does not ask for the new ones.
+        outgrows = new.has_table and link.manifest.rows > sum(now.chain(stop_ds=it).lines() for now, it in changed)
+        repeats = bool(cause) and (of_whole_chains or row_for_row or outgrows) and _shares_rows(link, before)
     if repeats:
         raise _refusal(f"The input has rows that {before} was built from: {cause}.")
     return link
@@ -157,6 +159,7 @@ class _Step:
     recipe: Any
     inputs: list[Dataset | None]
     takes_all: bool
+    has_table: bool
 
     @classmethod
     def of(cls, link: Dataset) -> _Step | None:
@@ -174,6 +177,7 @@ class _Step:
             [split_dataset_id(link.full_id)[1], recipe],
             [_stored(link, reference.id) for reference in references(arguments)],
             _our_method(link) in _WHOLE_CHAIN and is_whole,
+            any(reference.kind == "dataset" and reference.detail for reference in references(arguments)),
         )
 
     def changed_since(self, old: _Step) -> list[tuple[Dataset, Dataset]]:
