@@ -10,6 +10,7 @@ class Caller(NamedTuple):
     module: str
     function: str
     file: str
+    line: int
 
     @property
     def package(self) -> str:
@@ -24,4 +25,5 @@ def callers() -> Iterator[Caller]:
 
 def _above(frame: FrameType | None) -> Iterator[Caller]:
     while frame := frame and frame.f_back:
-        yield Caller(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname, frame.f_code.co_filename)
+        code = frame.f_code
+        yield Caller(str(frame.f_globals.get("__name__")), code.co_qualname, code.co_filename, frame.f_lineno)

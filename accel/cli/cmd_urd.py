@@ -1,3 +1,4 @@
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -6,24 +7,34 @@ import click
 
 from accel.base.errors import NoSuchJobError
 from accel.base.wording import counted
-from accel.cache.entries import Verdict, judge, judge_lists
+from accel.cache.entries import Verdict, judge, judging
 from accel.cli.text import printable
 from accel.jobs.specs import resolve_job
 from accel.jobs.urd_specs import find_entry, joblist_of, split_path
 from accel.store.store import Store
 from accel.urd import backup, lists
 from accel.urd.database import Database, Transaction
+from accel.urd.lists import Entry
+
+_MOST_NAMED = 5
 
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @click.option("--stale", is_flag=True, help="Show the stale entries of these lists, or of all, with the reasons.")
+@click.option("--accept", is_flag=True, help="Keep the stale entries of LIST, or LIST/TIMESTAMP, until more changes.")
 @click.option("--ghosts", is_flag=True, help="Show the entries that were replaced, truncated or built on those.")
 @click.option("--truncate", is_flag=True, help="For LIST/TIMESTAMP, hide the entries from then on, to be built again.")
 @click.option("--export", is_flag=True, help="Print all lists and tables as JSON lines, for a backup.")
 @click.option("--import", "restore", metavar="FILE", type=click.File("rb"), help="Add what such a backup holds.")
 def command(
-    paths: Sequence[str], stale: bool, ghosts: bool, truncate: bool, export: bool, restore: BinaryIO | None
+    paths: Sequence[str],
+    stale: bool,
+    accept: bool,
+    ghosts: bool,
+    truncate: bool,
+    export: bool,
+    restore: BinaryIO | None,
 ) -> None:
     """Show urd's lists and their entries.
 
@@ -35,7 +46,7 @@ def command(
     ax urd LIST/TS             that entry; TS may be first, latest, or start with < <= > >=
     ax urd :LIST:NAME          the id of one job in an entry
     """
-    if stale + ghosts + truncate + export + bool(restore) > 1:
+    if stale + accept + ghosts + truncate + export + bool(restore) > 1:
         raise click.UsageError("Give only one of the options.")
     if paths and (export or restore):
         raise click.UsageError("A backup holds all of urd, so it takes no PATH. Save one with --export > FILE.")
@@ -44,6 +55,8 @@ def command(
         sys.stdout.writelines(backup.export_lines(store))
     elif restore:
         _import(store, restore)
+    elif accept:
+        _accept(store, paths)
     elif truncate:
         _truncate(store, paths)
     else:
@@ -51,7 +64,7 @@ def command(
             if ghosts:
                 lines = _ghosts(transaction, paths)
             elif stale:
-                lines = _stale(store, [split_path(transaction, path)[0] for path in paths] or lists.names(transaction))
+                lines = _stale(store, transaction, paths or lists.names(transaction))
             else:
                 lines = _requested(store, transaction, paths) if paths else _overview(store, transaction)
             for line in lines:
@@ -59,10 +72,10 @@ def command(
 
 
 def _overview(store: Store, transaction: Transaction) -> Iterator[str]:
-    for path in lists.names(transaction):
-        verdicts = judge_lists(store, [path])
-        stale = sum(bool(verdict.changed) for verdict in verdicts)
-        yield path + (f"  ({stale:,} of {len(verdicts):,} stale)" if stale else "")
+    with judging(store) as judge:
+        for path in lists.names(transaction):
+            stale = sum(bool(judge.verdict(entry).findings) for entry in judge.entries(path))
+            yield path + (f"  ({stale:,} of {len(judge.entries(path)):,} stale)" if stale else "")
 
 
 def _requested(store: Store, transaction: Transaction, specs: Sequence[str]) -> Iterator[str]:
@@ -93,8 +106,8 @@ def _one_path(store: Store, transaction: Transaction, spec: str) -> Iterator[str
     yield f"caption  : {entry.caption}".rstrip()
     yield from _labelled("deps", sorted(f"{path}/{dep['timestamp']}" for path, dep in entry.deps.items()) or [""])
     yield from joblist_of(store, entry.joblist).pretty.splitlines()
-    yield from _labelled("stale", verdict.changed)
-    yield from _labelled("gone", verdict.gone)
+    yield from _labelled("stale", verdict.findings)
+    yield from _labelled("accepted", verdict.accepted)
 
 
 def _labelled(label: str, lines: Sequence[object]) -> Iterator[str]:
@@ -103,26 +116,59 @@ def _labelled(label: str, lines: Sequence[object]) -> Iterator[str]:
 
 
 def _mark(verdict: Verdict) -> str:
-    return "  (stale)" if verdict.changed else "  (input file gone)" if verdict.gone else ""
+    return "  (stale)" if verdict.findings else "  (accepted)" if verdict.accepted else ""
 
 
-def _stale(store: Store, paths: Sequence[str]) -> Iterator[str]:
-    verdicts = judge_lists(store, paths)
-    first_stale: dict[str, str] = {}
-    for verdict in verdicts:
-        if verdict.changed or verdict.gone:
-            yield verdict.entry.label + _mark(verdict)
-            yield from (f"    {reason}" for reason in [*verdict.changed, *verdict.gone])
-        if verdict.changed:
-            first_stale.setdefault(verdict.entry.path, verdict.entry.label)
-    if not first_stale:
+def _named(transaction: Transaction, specs: Sequence[str]) -> list[Entry]:
+    """The entries behind each LIST or LIST/TIMESTAMP."""
+    found: list[Entry] = []
+    for spec in specs:
+        path, rest = split_path(transaction, spec)
+        found += [find_entry(transaction, spec)] if rest[1:] else lists.entries(transaction, path)
+    return list({entry.label: entry for entry in found}.values())
+
+
+def _stale(store: Store, transaction: Transaction, specs: Sequence[str]) -> Iterator[str]:
+    entries = _named(transaction, specs)
+    with judging(store) as judge:
+        causes = judge.causes(entries)
+        verdicts = {entry.label: judge.verdict(entry) for entry in (*causes, *entries)}
+    if not causes:
         yield "No entry is stale."
         return
-    import shlex
+    for verdict in sorted(verdicts.values(), key=lambda verdict: (verdict.entry.path, verdict.entry.timestamp.key)):
+        if verdict.findings:
+            yield verdict.entry.label + _mark(verdict)
+            yield from (f"    {finding}" for finding in verdict.findings)
+    cuts = {entry.path: entry.timestamp for entry in sorted(causes, key=lambda e: e.timestamp.key, reverse=True)}
+    labels = [f"{path}/{timestamp}" for path, timestamp in sorted(cuts.items())]
+    yield f"To build them again: {shlex.join(['ax', 'urd', '--truncate', *labels])}, then ax run."
+    yield from _losses(store, transaction, list(cuts.items()))
+    yield f"To keep them as they are: {shlex.join(['ax', 'urd', '--accept', *sorted(cuts)])}"
 
-    yield f"To build them again: {shlex.join(['ax', 'urd', '--truncate', *first_stale.values()])}, then ax run."
-    if any(verdict.gone for verdict in verdicts):
-        yield "An entry whose input file is gone cannot be built again until the file is back."
+
+def _losses(store: Store, transaction: Transaction, cuts: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """What truncating at these timestamps would hide for good."""
+    first = [entry for path, timestamp in cuts for entry in lists.onwards(transaction, path, timestamp)]
+    with judging(store) as judge:
+        lost = [(e, why) for e, _ in lists.with_dependants(transaction, first) if (why := judge.obstacle(e))]
+    if lost:
+        yield f"But the rows of {_entries(len(lost))} cannot be built again:"
+        yield from (f"    {entry.label}: {why}" for entry, why in lost[:_MOST_NAMED])
+        yield from [f"    and {len(lost) - _MOST_NAMED:,} more"] * (len(lost) > _MOST_NAMED)
+
+
+def _accept(store: Store, specs: Sequence[str]) -> None:
+    if not specs:
+        raise click.UsageError("--accept needs LIST or LIST/TIMESTAMP. 'ax urd --stale' shows what is stale.")
+    database = Database.open(store.project)
+    with database.reading() as transaction:
+        entries = _named(transaction, specs)
+    stale = [verdict for verdict in judge(store, entries) if verdict.findings]
+    with database.writing() as transaction:
+        for entry, findings, accepted, _ in stale:
+            lists.amend(transaction, entry, accepted=sorted({finding.mark for finding in (*findings, *accepted)}))
+    print(f"Accepted {_entries(len(stale))}, until something else changes." if stale else "No entry is stale.")
 
 
 def _ghosts(transaction: Transaction, paths: Sequence[str]) -> Iterator[str]:
@@ -132,13 +178,18 @@ def _ghosts(transaction: Transaction, paths: Sequence[str]) -> Iterator[str]:
 
 
 def _truncate(store: Store, specs: Sequence[str]) -> None:
-    with Database.open(store.project).writing() as transaction:
-        cuts = [split_path(transaction, spec) for spec in specs]
-        if not cuts or not all(rest[1:] for _, rest in cuts):
+    database = Database.open(store.project)
+    with database.reading() as transaction:
+        cuts = [(path, rest[1:]) for path, rest in (split_path(transaction, spec) for spec in specs)]
+        if not cuts or not all(timestamp for _, timestamp in cuts):
             raise click.UsageError("--truncate needs LIST/TIMESTAMP. LIST/0 empties the list.")
-        counts = [(path, *lists.truncate(transaction, path, rest[1:])) for path, rest in cuts]
+        losses = list(_losses(store, transaction, cuts))
+    with database.writing() as transaction:
+        counts = [(path, *lists.truncate(transaction, path, timestamp)) for path, timestamp in cuts]
     for path, count, dependants in counts:
         print(f"{path}: hid {_entries(count)}" + (f", and {dependants:,} built on them." if dependants else "."))
+    for line in losses:
+        print(printable(line))
 
 
 def _import(store: Store, file: BinaryIO) -> None:

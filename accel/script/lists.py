@@ -2,8 +2,9 @@
 
 import builtins
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from accel.base.callers import callers
 from accel.base.errors import UrdConflictError, UrdError
 from accel.datasets.dataset import Dataset, WholeChain
 from accel.dotdict import DotDict
@@ -15,6 +16,9 @@ from accel.urd.database import Database
 from accel.urd.lists import Entry
 from accel.urd.tables import Change, Version
 from accel.urd.timestamps import Timestamp
+
+if TYPE_CHECKING:
+    from accel.script.list_usage import ListUsage
 
 
 class UrdEntry(DotDict):
@@ -31,6 +35,9 @@ class _OpenEntry:
         self.path, self.timestamp, self.caption, self.update = path, timestamp, caption, update
         self.deps: dict[str, dict[str, Any]] = {}
         self.last_fetched: UrdEntry | None = None
+        self.stack = list(callers())
+        # The timestamp of the entry before it in its own list, if it has asked for that one.
+        self.continues: str | None = None
 
 
 class UrdLists:
@@ -41,7 +48,8 @@ class UrdLists:
         self._database = Database.open(store.project)
         self._open: _OpenEntry | None = None
         self.joblist = JobList()
-        self.used_lists: set[str] = set()
+        self.joblist_all = JobList()
+        self._usage: ListUsage | None = None
         self.warnings: builtins.list[str] = []
 
     def warn(self, line: object = "") -> None:
@@ -53,7 +61,7 @@ class UrdLists:
         if self._open:
             raise UrdError(f"An entry of {self._open.path} is still open. Call urd.finish or urd.abort first.")
         checked = None if timestamp is None else lists.storable(timestamp)
-        self._open = _OpenEntry(self._use(path), checked, caption, update)
+        self._open = _OpenEntry(lists.check_name(path), checked, caption, update)
         self.joblist = JobList()
 
     def finish(self, path: str, timestamp: Any = None, caption: str | None = None) -> DotDict:
@@ -75,6 +83,7 @@ class UrdLists:
         )
         self._open = None
         with self._database.writing() as transaction:
+            entry = self._used().with_basis(transaction, entry, opened.stack, opened.continues)
             filed = lists.add(transaction, entry, update=opened.update)
         if filed.is_ghost:
             self.warn(f"{entry.label} is not in its list: an entry that it was built on changed meanwhile. Run again.")
@@ -115,32 +124,55 @@ class UrdLists:
     def since(self, path: str, timestamp: Any) -> builtins.list[Timestamp]:
         """The timestamps after this one, in order. 0 gives all."""
         with self._database.reading() as transaction:
-            return [entry.timestamp for entry in lists.since(transaction, self._use(path), timestamp)]
+            later = [entry.timestamp for entry in lists.since(transaction, self._use(path), timestamp)]
+        self._used().loops[path] = timestamp, set(later)
+        return later
 
     def truncate(self, path: str, timestamp: Any) -> DotDict:
         """Hide the entries from this timestamp on (`count`), and all that were built on them (`deps`)."""
         with self._database.writing() as transaction:
-            count, deps = lists.truncate(transaction, self._use(path), timestamp)
+            count, deps = lists.truncate(transaction, lists.check_name(path), timestamp)
         return DotDict(count=count, deps=deps)
 
     def list(self) -> builtins.list[str]:
         with self._database.reading() as transaction:
             return lists.names(transaction)
 
+    def review_lists(self) -> bool:
+        """Called when the script has ended. Whether it relied on no stale entry."""
+        complaint = self._usage and self._usage.review(fresh=self.joblist_all)
+        if complaint:
+            self.warn(complaint)
+        return not complaint
+
     def _opened(self, call: str, hint: str = "") -> _OpenEntry:
         if not self._open:
             raise UrdError(f"urd.{call} needs an open entry: call urd.begin first.{hint}")
         return self._open
 
+    def _used(self) -> "ListUsage":
+        if not self._usage:
+            # A script that has no lists need not load all that judges them.
+            from accel.script.list_usage import ListUsage
+
+            self._usage = ListUsage(self._store, self._script)
+        return self._usage
+
     def _use(self, path: str) -> str:
-        self.used_lists.add(name := lists.check_name(path))
+        self._used().consulted.add(name := lists.check_name(path))
         return name
 
     def _find(self, path: str, timestamp: Any) -> Entry | None:
-        if self._horizon and timestamp == "latest":
+        is_latest = isinstance(timestamp, str) and timestamp == "latest"
+        if self._horizon and is_latest:
             timestamp = f"<={self._horizon}"
         with self._database.reading() as transaction:
-            return lists.find(transaction, self._use(path), timestamp)
+            entry = lists.find(transaction, self._use(path), timestamp)
+        if entry:
+            self._used().found.add(entry.label)
+        if (opened := self._open) and opened.path == path and (is_latest or timestamp == f"<{opened.timestamp}"):
+            opened.continues = str(entry.timestamp) if entry else "0"
+        return entry
 
     def _shown(self, entry: Entry | None) -> UrdEntry:
         def revived(summary: dict[str, Any]) -> UrdEntry:

@@ -131,7 +131,10 @@ def only_asking(store: Store) -> Iterator[None]:
 
 
 def run_script(store: Store, module: str, display: Display, settings: RunSettings, tell: Callable[[str], None]) -> int:
-    """Returns the exit code: what `main` returned if that is an int, else 0. `tell` gets delays and warnings."""
+    """Returns the exit code: an int that `main` returned, or else 1 if it relied on a stale entry.
+
+    `tell` gets delays and warnings.
+    """
     with Logbook(store, module, display) as logbook:
         logbook.exit_code = _run(store, module, logbook, settings, tell)
     return logbook.exit_code
@@ -149,15 +152,16 @@ def _run(store: Store, module: str, display: Display, settings: RunSettings, tel
         script = import_from_source(module, store.project.root, {})
         if not callable(main := getattr(script, "main", None)):
             raise UserError(f"{script.__file__} has no function main(urd).")
-        result = call_with(main, {"urd": lambda: urd, "job": lambda: ScriptJob(store)})
+        try:
+            result = call_with(main, {"urd": lambda: urd, "job": lambda: ScriptJob(store)})
+        except SystemExit as leaving:
+            if not (urd.review_lists() or leaving.code):
+                return 1
+            raise
         code = result if type(result) is int else 0
         if succeeded := code == 0:
             urd.conclude()
-        if urd.used_lists:
-            from accel.cache.entries import stale_summary
-
-            urd.warnings += stale_summary(store, urd.used_lists, urd.joblist_all)
-        return code
+        return code if urd.review_lists() else code or 1
     finally:
         client.close(complete=succeeded)
         for line in urd.warnings if urd else ():

@@ -56,7 +56,6 @@ class Urd(UrdLists):
         self._tables = SeenTables(store)
         self._started = datetime.now(UTC)
         self.flags = set(self._settings.flags)
-        self.joblist_all = JobList()
         self.set_workdir(self._settings.workdir)
 
     @property

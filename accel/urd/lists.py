@@ -4,7 +4,8 @@ An entry's key is its list's and then its timestamp's, so every lookup is one se
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from accel.base.errors import UrdConflictError, UrdError
@@ -18,6 +19,19 @@ AUTOMATIC = "__auto__"
 _LOOKUP = re.compile(r"([<>]=?)(.*)", re.DOTALL)
 
 
+class Basis(NamedTuple):
+    """What it takes to tell later whether an entry is stale. Entries of format 1 have none of it.
+
+    `calls` are digests of the calls in `script` that built it. `follows` has, for each list that it continued or looped
+    over, the timestamp that it went on from and then those that lay between. `accepted` marks findings to pass over.
+    """
+
+    script: str = ""
+    calls: Sequence[Sequence[str]] = []
+    follows: Mapping[str, Sequence[str]] = {}
+    accepted: Sequence[str] = []
+
+
 class Entry(NamedTuple):
     """`joblist` holds [name, job] pairs. `deps` maps a list's name to the `summary` of one of its entries."""
 
@@ -27,14 +41,16 @@ class Entry(NamedTuple):
     caption: str
     deps: dict[str, dict[str, Any]]
     script: str
+    basis: Basis = Basis()
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Entry":
-        return cls(**{**fields, "timestamp": Timestamp(fields["timestamp"])})
+        return cls(**{**fields, "timestamp": Timestamp(fields["timestamp"]), "basis": Basis(**fields.get("basis", {}))})
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {"path": self.path, **self.summary, "deps": self.deps, "script": self.script}
+        basis = {"basis": self.basis._asdict()} if any(self.basis) else {}
+        return {"path": self.path, **self.summary, "deps": self.deps, "script": self.script, **basis}
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -81,6 +97,15 @@ def since(transaction: Transaction, path: str, timestamp: Any) -> Iterator[Entry
     return entries(transaction, path, start=_bound(transaction, path, timestamp) + JUST_AFTER)
 
 
+def onwards(transaction: Transaction, path: str, timestamp: Any) -> list[Entry]:
+    return list(entries(transaction, path, start=_bound(transaction, path, timestamp)))
+
+
+def between(transaction: Transaction, path: str, after: str, before: Timestamp) -> list[Timestamp]:
+    later = (entry.timestamp for entry in entries(transaction, path, start=Timestamp(after).key + JUST_AFTER))
+    return list(takewhile(lambda timestamp: timestamp < before, later))
+
+
 def find(transaction: Transaction, path: str, timestamp: Any) -> Entry | None:
     """`timestamp` is exact, 'first', 'latest', or has one of <, <=, > and >= before it for the nearest entry."""
     text = timestamp if isinstance(timestamp, str) else ""
@@ -110,6 +135,7 @@ def add(transaction: Transaction, entry: Entry, *, update: bool) -> Filed:
     old = find(transaction, entry.path, entry.timestamp)
     changes = differences(old, entry) if old else []
     if old and not changes:
+        amend(transaction, old, **entry.basis._replace(accepted=old.basis.accepted)._asdict())
         return Filed(new=False, changed=False, is_ghost=False)
     if old and not update:
         raise UrdConflictError(
@@ -130,9 +156,16 @@ def add(transaction: Transaction, entry: Entry, *, update: bool) -> Filed:
     return Filed(new=not old, changed=bool(old), is_ghost=False)
 
 
+def amend(transaction: Transaction, entry: Entry, **basis: Any) -> None:
+    """Change an entry's basis, unless the entry has been replaced since it was read."""
+    now = find(transaction, entry.path, entry.timestamp)
+    if now and now.summary == entry.summary and (amended := now._replace(basis=now.basis._replace(**basis))) != now:
+        transaction.put("entries", _key(entry.path, entry.timestamp), amended.fields)
+
+
 def truncate(transaction: Transaction, path: str, timestamp: Any) -> tuple[int, int]:
     """Hide the entries at or after `timestamp`. Returns their number, and that of the others built on them."""
-    doomed = list(entries(transaction, path, start=_bound(transaction, path, timestamp)))
+    doomed = onwards(transaction, path, timestamp)
     return len(doomed), _hide(transaction, doomed, "truncated")
 
 
@@ -200,23 +233,25 @@ def _remove(transaction: Transaction, entry: Entry) -> None:
         transaction.delete("lists", name_key(entry.path))
 
 
-def _hide(transaction: Transaction, doomed: Iterable[Entry], reason: str) -> int:
+def with_dependants(transaction: Transaction, first: Iterable[Entry]) -> list[tuple[Entry, Entry | None]]:
+    """These entries and all that were built on them, each with the one that leads to it."""
+    found: list[tuple[Entry, Entry | None]] = [(entry, None) for entry in first]
+    labels = {entry.label for entry, _ in found}
+    for entry, _ in found:
+        for _, (path, timestamp) in transaction.scan("dependants", name_key(entry.label)):
+            if (dependant := find(transaction, path, timestamp)) and dependant.label not in labels:
+                labels.add(dependant.label)
+                found.append((dependant, entry))
+    return found
+
+
+def _hide(transaction: Transaction, doomed: Sequence[Entry], reason: str) -> int:
     """Make ghosts of these entries and of all that were built on them. Returns the number of the latter."""
-    hidden = []
-
-    def hide(entry: Entry, why: str) -> None:
+    hidden = with_dependants(transaction, doomed)
+    for entry, ground in hidden:
         _remove(transaction, entry)
-        put_ghost(transaction, entry, why)
-        hidden.append(entry)
-
-    for entry in doomed:
-        hide(entry, reason)
-    named = len(hidden)
-    for entry in hidden:
-        for _, (path, timestamp) in list(transaction.scan("dependants", name_key(entry.label))):
-            if dependant := find(transaction, path, timestamp):
-                hide(dependant, f"built on {entry.label}")
-    return len(hidden) - named
+        put_ghost(transaction, entry, f"built on {ground.label}" if ground else reason)
+    return len(hidden) - len(doomed)
 
 
 def _bound(transaction: Transaction, path: str, timestamp: Any) -> bytes:

@@ -172,7 +172,7 @@ def sales(project):
     return project
 
 
-def test_ax_urd_shows_entries_and_tells_changed_files_from_archived_ones(sales):
+def test_ax_urd_shows_entries_and_marks_the_stale_ones(sales):
     assert sales.ax("urd", "sales/2024-02", ":sales/first:read", "sales/since/2024-02").out.splitlines() == [
         *("timestamp: 2024-02", "script   : builds.build", "caption  : month 2024-02", "deps     : sales/2024-01"),
         *("JobList(", "   [  0] read : dev-1", ")", "dev-0", "2024-03 : month 2024-03"),
@@ -180,14 +180,15 @@ def test_ax_urd_shows_entries_and_tells_changed_files_from_archived_ones(sales):
     miss = sales.ax("urd", "slaes", "sales/2030-01")
     assert miss.out == "" and "Did you mean 'sales'?" in miss.err and "no entry 2030-01" in miss.err
     (sales.root / "input/2024-01").unlink()
-    assert sales.build().err == ""
+    assert sales.build(code=1).err.startswith("3 urd entries are stale")
+    sales.ax("urd", "--accept", "sales/2024-01")
     sales.write("input/2024-02", "corrected")
     sales.environment["USER"] = "someone-else"
-    result = sales.build()
+    result = sales.build(code=1)
     assert result.jobs == [] and result.err.count("\n") == 1
-    assert result.err.startswith("1 urd entry is stale") and result.err.endswith("ax urd --stale sales\n")
+    assert result.err.startswith("2 urd entries are stale") and result.err.endswith("ax urd --stale sales\n")
     assert [line.partition("  ")[2] for line in sales.ax("urd", "sales/").out.splitlines()] == [
-        *("(input file gone)", "(stale)", "")
+        *("(accepted)", "(stale)", "(stale)")
     ]
     shown = sales.ax("urd", "--stale", "sales").out
     assert "input/2024-02 changed" in shown and "ax urd --truncate sales/2024-02" in shown
@@ -234,7 +235,10 @@ def test_a_backup_restores_all_or_nothing(sales, make_project):
     assert copy.ax("urd", "--import", path).out == "Added 2 entries, 1 ghost and 1 table version.\n"
     assert copy.ax("urd", "--import", path).out == "Added 0 entries, 0 ghosts and 0 table versions.\n"
     assert copy.ax("urd", "--export").out == backup
-    assert copy.ax("urd", "--truncate", "sales/2024-01").out == "sales: hid 2 entries.\n"
+    assert copy.ax("urd", "--truncate", "sales/2024-01").out.splitlines()[:3] == [
+        *("sales: hid 2 entries.", "But the rows of 2 entries cannot be built again:"),
+        "    sales/2024-01: builds.build no longer builds it",
+    ]
 
     shutil.rmtree(copy.root / "workdirs")
     assert "lack 3 jobs" in copy.ax("urd", "--import", path).err
