@@ -71,9 +71,8 @@ class Scheduler:
         return self.planner.plan(method, code, declared, arguments, started=session.started, ancestors=ancestors)
 
     def declarations(self, method: str, code: Code, session: Session, caller: Channel) -> Declarations:
-        known, key = self._declarations, (code.digest, frozenset[tuple[str, str]]())
-        if not is_standard(code.module):
-            known, key = session.declarations, (code.digest, frozenset(session.environment.items()))
+        known = self._declarations if is_standard(code.module) else session.declarations
+        key = code.digest if is_standard(code.module) else session.loading_of(code)
         if key not in known:
             known[key] = session.load(method, code, self.workers, caller.hung_up)
         return known[key]

@@ -54,14 +54,20 @@ class Session:
         """As opposed to intake and loads, which keep their own account of their jobs' inputs."""
         return self.script.rpartition(".")[0] in self.project.packages
 
+    def loading_of(self, code: Code) -> Hashable:
+        """The key in `declarations`."""
+        return code.digest, frozenset(self.environment.items())
+
     def task(self, code: Code) -> Message:
         """What a worker needs to load a method."""
+        declared = self.declarations.get(self.loading_of(code))
         return {
             "project": self.project._asdict(),
             "environment": self.environment,
             "allowance": self.allowance,
             "module": code.module,
             "sources": code.sources,
+            "always_run": declared and declared.always_run,
         }
 
     def outfit(self, code: Code, declared: Declarations | None = None) -> Outfit:

@@ -27,7 +27,7 @@ _POOL, _MANAGER = "multiprocessing.pool.Pool", "multiprocessing.managers.BaseMan
 _PROCESS = "multiprocessing.process.BaseProcess"
 _WAITING = "Waiting for the {} that the method left running."
 
-Warn = Callable[[str], None]
+Warn = Callable[[str | None], None]
 
 
 class Ending:
@@ -61,6 +61,7 @@ class Ending:
                     executor.shutdown()
             while threads := [thread for thread in _methods_threads() if not thread.daemon]:
                 threads[0].join()
+            warn(None)
         atexit._run_exitfuncs()
 
     def close(self, warn: Warn) -> None:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from accel.base.channel import Message
+from accel.base.errors import UserError
 from accel.base.project import Project
 from accel.dotdict import DotDict, keys_first
 from accel.jobs.job import revive_arguments
@@ -42,7 +43,10 @@ def describe(task: Message, store: Store) -> Declarations:
 
 def load_method(task: Message, store: Store) -> ModuleType:
     """With the job's values, here and in each process that multiprocessing or joblib starts from here."""
-    return _Importer(task, store).load()
+    method = _Importer(task, store).load()
+    if task["always_run"] is False and getattr(method, "always_run", False):
+        raise UserError("always_run cannot depend on an option.", remedy="Write two methods, or pass force_build=True.")
+    return method
 
 
 class _Importer(SourceFileLoader):

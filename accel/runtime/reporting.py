@@ -39,9 +39,9 @@ class Activity:
         self._reading = [text] if text else []
         self._send(now=False)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str | None) -> None:
         """A status line that `ax run` prints if the job stays at it, also where there is no progress bar."""
-        self._reading = [text]
+        self._reading = [text] if text else []
         self._send(now=True, warning=text)
 
     @contextmanager
