@@ -41,6 +41,8 @@ _VERSIONING = {
 _WHOLE_CHAIN = {"control", "dataset_concat", "dataset_hashpart", "dataset_sort", "dataset_type", "map", "normalize"}
 _MOST_STEPS = 12
 _COMPARED_ROWS = 1000
+_START_AGAIN = "Build without previous, here and in the steps that follow."
+_ONLY_NEW = "chain(stop_ds={datasets.previous: 'source'})"
 
 
 def check_first_link(first: Dataset, done: Dataset, previous: Any) -> None:
@@ -75,7 +77,7 @@ def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
     # A row for each version is a summary, even if it stays the same.
     if not (new and old) or link.manifest.rows == before.manifest.rows == 1:
         return link
-    changed = new.changed_since(old)
+    changed, remedy = new.changed_since(old), _START_AGAIN
     row_for_row = any(_has_rows(now, link.manifest.rows) for now, _ in changed)
     if cause := _inherited(new, old, None, _MOST_STEPS):
         repeats = row_for_row or _shares_rows(link, before)
@@ -84,15 +86,14 @@ def check_result(link: Dataset, *, of_whole_chains: bool = False) -> Dataset:
         # A table gives all its rows to a method that does not ask for the new ones.
         outgrows = new.has_table and link.manifest.rows > sum(now.chain(stop_ds=it).lines() for now, it in changed)
         repeats = bool(cause) and (of_whole_chains or row_for_row or outgrows) and _shares_rows(link, before)
+        remedy = remedy if of_whole_chains else f"Read only the new links, with {_ONLY_NEW}. Or build without previous."
     if repeats:
-        raise _refusal(f"The input has rows that {before} was built from: {cause}.")
+        raise _refusal(f"The input has rows that {before} was built from: {cause}.", remedy)
     return link
 
 
-def _refusal(problem: str) -> DatasetUsageError:
-    return DatasetUsageError(
-        f"{problem} Its rows would come twice.", remedy="Build without previous, here and in the steps that follow."
-    )
+def _refusal(problem: str, remedy: str = _START_AGAIN) -> DatasetUsageError:
+    return DatasetUsageError(f"{problem} Its rows would come twice.", remedy=remedy)
 
 
 def _repetition(first: Dataset, done: Dataset, steps: int) -> str | None:

@@ -38,7 +38,8 @@ _ZERO_PADDED = re.compile(r"0(?:\\?[- ]?0)+")
 _ZERO_PADDED_STYLE = re.compile(rb'formatCode="%b"' % _ZERO_PADDED.pattern.encode())
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _UNCALCULATED = rb"</f>(?:</c>|<v ?/>|<v></v>)"
-_FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,3})(\d{1,7})["'][^>/]*>""")
+_LAST_FILLED_ROW = re.compile(rb"""(?s).* r=["'][A-Z]+(\d{1,7})["'][^>/]*>""")
+_FILLED_BEYOND_Z = re.compile(rb""" r=["']([A-Z]{2,3})\d+["'][^>/]*>""")
 
 
 def open_sheet(source: InputFile, sheet: str | int | None, options: HeadingOptions) -> TableReader:
@@ -159,13 +160,10 @@ def _has_sparse_sheet(file: BufferedReader) -> bool:
 
 
 def _span(sheet: bytes) -> int:
-    """The cells from A1 to the last filled row and column. The size that a sheet states is often wrong."""
-    letters, last_row = set(), b"0"
-    for cell in _FILLED_CELL.finditer(sheet):
-        letters.add(cell[1])
-        last_row = cell[2]
-    numbers = (reduce(lambda number, letter: 26 * number + letter - ord("@"), name, 0) for name in letters)
-    return int(last_row) * max(numbers, default=0)
+    """The cells from A1 to the last filled row and column, or Z. The size that a sheet states is often wrong."""
+    last_row, columns = _LAST_FILLED_ROW.match(sheet), {b"Z", *_FILLED_BEYOND_Z.findall(sheet)}
+    numbers = (reduce(lambda number, letter: 26 * number + letter - ord("@"), name, 0) for name in columns)
+    return int(last_row[1]) * max(numbers) if last_row else 0
 
 
 def _cells_of(sheet: Any) -> Iterator[Any]:

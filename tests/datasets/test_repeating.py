@@ -118,7 +118,8 @@ def test_queries_and_own_methods_are_refused_where_rows_would_come_twice(table):
         (merge, 3, None),
         (own(_NEW_LINKS), 3, None),
         (own("datasets.source.iterate_chain(None, 'name')"), None, None),
-        (own("[n for n in datasets.source.iterate(None, 'n') if n != 2]"), 2, None),
+        (own("[n for n in datasets.source.iterate(None, 'n') if n != 2]"), None, None),
+        (own("[n for n in datasets.source.chain()[-1].iterate(None, 'n') if n != 2]"), 2, None),
         (own("[max(datasets.source.iterate_chain(None, 'name'))]"), 2, 2),
     ]
     table.csv("n,name\n1,a\n2,b\n")
