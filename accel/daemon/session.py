@@ -72,9 +72,11 @@ class Session:
 
     def outfit(self, code: Code, declared: Declarations | None = None) -> Outfit:
         environment = with_changes(self.environment, declared.start_variables if declared else {})
-        variables = frozenset(pair for pair in environment.items() if is_read_at_start(pair[0]))
-        cores = self.allowance.cores if self.project.executor == LOCAL else ()
-        return outfit_for(code, declared)._replace(start=Start(variables, tuple(cores)))
+        # The daemon's own machine loads a method to learn what it declares.
+        is_remote = declared is not None and self.project.executor != LOCAL
+        variables = frozenset(pair for pair in environment.items() if is_read_at_start(pair[0], is_remote=is_remote))
+        cores = () if is_remote else tuple(self.allowance.cores)
+        return outfit_for(code, declared)._replace(start=Start(variables, cores, is_remote))
 
     def load(self, method: str, code: Code, workers: Workers, gone: Callable[[], bool]) -> Declarations:
         """The daemon itself never imports a method."""

@@ -14,12 +14,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 # What the loader, the C library, Python and the libraries that launchers import read only once, as they start.
-# A daemon serves only those with its own PYTHONPATH and PYTHONHOME, and on a cluster each worker has its own.
+# A daemon serves only those with its own PYTHONPATH and PYTHONHOME.
 _READ_AT_START = (
     "(LD|DYLD|GLIBC|MALLOC|MIMALLOC|LC|OPENSSL|OMP|GOMP|KMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NPY|NUMPY|NUMEXPR|PANDAS"
     "|ARROW|PYARROW|DUCKDB|POLARS|RAYON|RUST|SCIPY|SKLEARN|JOBLIB|LOKY)_.*|PYTHON(?!PATH$|HOME$).*|MPL.*|MATPLOTLIBRC"
     "|LANG|LANGUAGE|TZ|TZDIR|TMPDIR|TEMP|TMP|HOME|XDG_(CACHE|CONFIG)_HOME"
 )
+# On a cluster, these belong to the installation on each machine.
+_OF_THE_MACHINE = ("LD_", "DYLD_", "PYTHON")
 _LIMITS = [name for name in dir(resource) if name.startswith("RLIMIT_")]
 _LIFTED = ("RLIMIT_AS", "RLIMIT_CPU", "RLIMIT_DATA", "RLIMIT_FSIZE", "RLIMIT_NOFILE", "RLIMIT_NPROC")
 
@@ -102,9 +104,9 @@ def with_changes(environment: Mapping[str, str], changes: Mapping[str, str | Non
     return {name: value for name, value in {**environment, **changes}.items() if value is not None}
 
 
-def is_read_at_start(variable: str) -> bool:
+def is_read_at_start(variable: str, *, is_remote: bool = False) -> bool:
     """Whether setting it in a forked process could come too late."""
-    return bool(re.fullmatch(_READ_AT_START, variable))
+    return bool(re.fullmatch(_READ_AT_START, variable)) and not (is_remote and variable.startswith(_OF_THE_MACHINE))
 
 
 def _size(limit: int) -> float:

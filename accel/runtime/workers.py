@@ -51,11 +51,12 @@ _FORK_SAFE = _DATA_LIBRARIES | {"duckdb", "matplotlib", "polars", "scipy", "skle
 
 @dataclass(frozen=True)
 class Start:
-    """What Python and libraries look at only as they start. No `cores` means those that the daemon has."""
+    """What Python and libraries look at only as they start. No `cores` means those that the machine's daemon or Dask worker has."""
 
     # Dask logs the arguments of its tasks.
     variables: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False)
     cores: tuple[int, ...] = ()
+    is_remote: bool = False
 
 
 class Outfit(NamedTuple):
@@ -144,7 +145,9 @@ class _Launcher:
     """Keeps workers forked ahead, so that a job does not wait for its fork."""
 
     def __init__(self, start: Start) -> None:
-        inherited = {name: value for name, value in os.environ.items() if not is_read_at_start(name)}
+        inherited = {
+            name: value for name, value in os.environ.items() if not is_read_at_start(name, is_remote=start.is_remote)
+        }
         ours, theirs = socket.socketpair()
         with theirs:
             arguments = map(str, [theirs.fileno(), *start.cores])

@@ -17,6 +17,7 @@ from accel.base.project import Project, load_project
 from accel.daemon import address
 from accel.runtime.surroundings import Allowance, changes_since
 from accel.store import durable
+from accel.urd.database import Database
 
 _PATIENCE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 10.0
@@ -26,6 +27,8 @@ class Client:
     """One session with the daemon. Each thread that calls gets a connection of its own."""
 
     def __init__(self, project: Project, script: str = "", on_delay: Callable[[str], None] | None = None) -> None:
+        # If urd must be rebuilt, its warnings are then shown here and not in the daemon's log.
+        Database.open(project)
         self._project = project
         self._on_delay = on_delay
         self._hello: Message = {
