@@ -18,6 +18,8 @@ from accel.identity.code import import_path
 from accel.identity.installation import ACCEL_FOLDER, STANDARD, STEPS, is_standard, is_users_file
 
 _cached_code = SourceFileLoader.get_code
+# The path of each of users' modules that this process has imported, in order.
+USERS_MODULES: dict[str, str] = {}
 
 
 def find_method(project: Project, name: str) -> str:
@@ -152,6 +154,7 @@ def use_sources(module: str, root: str, sources: Mapping[str, bytes]) -> None:
         path = loader.get_filename(fullname)
         if not is_users_file(path):
             return _cached_code(loader, fullname)
+        USERS_MODULES[fullname] = path
         if path in sources:
             return compile_kept(sources[path], path)
         return compile(loader.get_data(path), path, "exec", dont_inherit=True)

@@ -4,6 +4,7 @@ Linux tells what each thread of a process is waiting for. If all wait without a 
 own, none is left to release them. Any other wait, and any wait elsewhere, shows only as idleness.
 """
 
+import ctypes
 import os
 import re
 from contextlib import suppress
@@ -45,8 +46,6 @@ def end_openmp_threads() -> None:
     """GNU's OpenMP then starts new ones when it needs them, also in a fork. Packages bring copies of their own."""
     with suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
         for path in {line[line.index("/") :].rstrip("\n") for line in maps if "/libgomp" in line}:
-            import ctypes
-
             with suppress(OSError, AttributeError):
                 ctypes.CDLL(path, os.RTLD_NOLOAD).omp_pause_resource_all(_OMP_PAUSE_SOFT)
 

@@ -16,7 +16,7 @@ from copy import copy
 from typing import Any
 
 from accel.base.parallel import OWN_EXECUTORS, OWN_THREADS
-from accel.identity.installation import is_users_file
+from accel.methods.catalogue import USERS_MODULES
 from accel.runtime.forking import flush_open_files, living
 
 _SECONDS_BETWEEN_LOOKS = 0.02
@@ -31,11 +31,10 @@ Warn = Callable[[str | None], None]
 
 
 class Ending:
-    """Make it before any of the method's code runs, and call `begin` in the process that is to end by it."""
+    """Call `begin` in the process that is to end by it, before the method's code runs there."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._preloaded = set(sys.modules)
         # What a slice has from before its fork. That is left to the job's own process.
         self._inherited: dict[int, Any] = {}
         self._inherited_variables: dict[str, dict[str, Any]] = {}
@@ -116,10 +115,9 @@ class Ending:
         return [it for it in living(*_loaded(*kinds)) if id(it) not in self._inherited]
 
     def _projects_modules(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for name in [name for name in list(sys.modules) if name not in self._preloaded]:
-            variables = getattr(sys.modules.get(name), "__dict__", {})
-            if (path := str(variables.get("__file__"))).startswith(f"{self._root}/") and is_users_file(path):
-                yield name, variables
+        for name, path in list(USERS_MODULES.items()):
+            if path.startswith(f"{self._root}/"):
+                yield name, getattr(sys.modules.get(name), "__dict__", {})
 
 
 def await_background(warn: Warn) -> None:

@@ -1,5 +1,6 @@
 """Every fork in Accel is made here."""
 
+import ctypes
 import gc
 import io
 import os
@@ -15,6 +16,8 @@ from accel.base.channel import Channel, Hangup
 
 # The bytes of the number with which a launcher answers.
 REPLY_SIZE = 8
+
+_flush_c_files = ctypes.CDLL(None).fflush
 
 
 def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[int, socket.socket]:
@@ -52,8 +55,7 @@ def flush_open_files() -> None:
     for file in (sys.stdout, sys.stderr, *living(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
         with suppress(ValueError):
             file.flush()
-    if ctypes := sys.modules.get("ctypes"):
-        ctypes.CDLL(None).fflush(None)
+    _flush_c_files(None)
 
 
 def living(*kinds: type) -> list[Any]:

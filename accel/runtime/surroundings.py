@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 # What the loader, the C library, Python and the libraries that launchers import read only once, as they start.
@@ -104,6 +105,7 @@ def with_changes(environment: Mapping[str, str], changes: Mapping[str, str | Non
     return {name: value for name, value in {**environment, **changes}.items() if value is not None}
 
 
+@cache
 def is_read_at_start(variable: str, *, is_remote: bool = False) -> bool:
     """Whether setting it in a forked process could come too late."""
     return bool(re.fullmatch(_READ_AT_START, variable)) and not (is_remote and variable.startswith(_OF_THE_MACHINE))

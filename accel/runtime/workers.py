@@ -51,7 +51,7 @@ _FORK_SAFE = _DATA_LIBRARIES | {"duckdb", "matplotlib", "polars", "scipy", "skle
 
 @dataclass(frozen=True)
 class Start:
-    """What Python and libraries look at only as they start. No `cores` means those that the machine's daemon or Dask worker has."""
+    """What Python and libraries look at only as they start. With no `cores`, a launcher keeps its parent's."""
 
     # Dask logs the arguments of its tasks.
     variables: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False)
