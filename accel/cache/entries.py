@@ -30,6 +30,7 @@ _READS = {
     Kind.FILE_MTIME: MTIME,
     Kind.FILE_CTIME: CTIME,
 }
+_MODULE_CHANGES = (Kind.MODULE, Kind.MODULE_ADDED, Kind.MODULE_DROPPED)
 # The inputs by which a job continues a chain or an archive.
 _LINKS = ("previous", "into")
 
@@ -90,6 +91,8 @@ class Judge:
         self._positions = cache(lambda path: {str(e.timestamp): at for at, e in enumerate(self.entries(path))})
         self._record = cache(self._readable_record)
         self._turns_over = cache(self._mostly_new)
+        self._code_of = cache(freshness.planner.code_of)
+        self._reasons = cache(self._reasons_of)
         self._mark = cache(self._mark_of)
         self._histories: dict[str, dict[Reason, str]] = {}
 
@@ -217,9 +220,12 @@ class Judge:
                 title = f"{job} ({name})" if name else f"input {job} ({record and record.method})"
                 yield Finding(f"{title}: {reason}", self._mark(job, reason))
 
-    def _reasons(self, job: str) -> list[Reason]:
+    def _reasons_of(self, job: str) -> list[Reason]:
         found = () if job in self._fresh else self._freshness.reasons_of(job)
-        return [reason for reason in found if not reason.spares_entries]
+        modules = [reason for reason in found if reason.kind in _MODULE_CHANGES]
+        others = [reason for reason in found if not (reason.spares_entries or reason.kind in _MODULE_CHANGES)]
+        # An upgrade of Accel changes a hundred. One for each job says enough, and its mark covers them all.
+        return [*{reason.via: reason for reason in reversed(modules)}.values(), *others]
 
     def _mark_of(self, job: str, reason: Reason) -> Digest:
         planner, subject, state = self._freshness.planner, reason.subject, reason.after
@@ -229,9 +235,9 @@ class Judge:
                     planner.places.place(subject),
                     current_state(_READS[reason.kind], subject, planner.caches),
                 )
-            elif reason.kind in (Kind.MODULE, Kind.MODULE_ADDED):
+            elif reason.kind in _MODULE_CHANGES:
                 method = self._store.record(reason.via[-1][1] if reason.via else job).method
-                state = planner.code_of(method).modules.get(subject)
+                state = self._code_of(method).digest
             elif reason.kind is Kind.VARIABLE:
                 state = variable_states([subject], os.environ)
         return hash_record("finding", [reason.kind.name, subject, str(state)])
@@ -338,8 +344,7 @@ class Judge:
         other = self._neighbour(entry, step) if reason.kind in _READS else None
         if not other or self._sources(entry) != self._sources(other):
             return False
-        ours, theirs = ([(r.method, r.arguments["options"]) for r in self._records(e)] for e in (entry, other))
-        if ours == theirs:
+        if self._settings(entry) == self._settings(other):
             return True
         is_kept = record.id in entry.jobs or any(source.id in self._published for source in self._makeup(entry).outside)
         return is_kept and self._turns_over(entry.path, self._freshness.planner.places.place(reason.subject))
@@ -351,12 +356,16 @@ class Judge:
             return {version.job for name in names for version in tables.history(transaction, name)}
 
     def _mostly_new(self, path: str, place: str) -> bool:
-        """Whether most of a list's entries found new content at this place, up to the last that did."""
+        """Whether half of a list's entries or more found new content at this place, up to the last that did."""
         states = [
             next(filter(None, (self._files(r).get(place) for r in self._records(e))), "") for e in self.entries(path)
         ]
         changes = [at for at, (before, after) in enumerate(pairwise(filter(None, states)), 1) if before != after]
-        return bool(changes) and 2 * len(changes) > changes[-1]
+        return changes == [1] or (len(changes) > 1 and 2 * len(changes) >= changes[-1])
+
+    def _settings(self, entry: Entry) -> list[object]:
+        """Its jobs' options. Those of an archive are left out, since they hold the time of the build."""
+        return [(r.method, "into" in r.arguments["datasets"] or r.arguments["options"]) for r in self._records(entry)]
 
     def _sources(self, entry: Entry) -> set[str]:
         """The places that it read, and the entries of its own timestamp that it was built on."""

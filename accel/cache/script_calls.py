@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from accel.base.callers import Caller
 from accel.base.errors import UrdError
 from accel.base.project import Project
-from accel.cache.script_walk import Passage, Term, Walk
+from accel.cache.script_walk import Passage, Term, TooLong, Walk
 from accel.identity.code import read_syntax
 from accel.identity.hashing import Digest, hash_record, hash_secret
 from accel.urd.lists import Entry
@@ -99,7 +99,10 @@ def _periods(timestamp: Timestamp) -> list[str]:
 
 
 def _row_key(row: Term) -> Timestamp | None:
-    return _as_timestamp(row.parts[0]) if row.kind == "sequence" and row.parts else None
+    """Its first date, or else a number at its start."""
+    cells = {"sequence": row.parts, "Dict": [pair.parts[-1] for pair in row.parts if pair.parts]}.get(row.kind, ())
+    keys = list(map(_as_timestamp, cells))
+    return next((key for key in keys if key and key.is_dated), keys[0] if keys else None)
 
 
 def _as_timestamp(term: Term | None) -> Timestamp | None:
@@ -151,7 +154,7 @@ class Scripts:
         """Those of the script that may build this entry."""
         if script not in self._blocks:
             self._blocks[script] = []
-            with suppress(RecursionError):
+            with suppress(RecursionError, TooLong):
                 self._blocks[script] = list(map(Block, Walk(self.source).passages_of(script)))
         return [block for block in self._blocks[script] if block.may_build(path, timestamp)]
 
@@ -172,7 +175,7 @@ class Scripts:
             now = self._whole(script)
         if any(calls.startswith(_GUARDED) for calls, _ in kept):
             now = _guarded(now)
-        is_kept = all(any(calls == new and own in (rows, "") for new, own in now) for calls, rows in kept)
+        is_kept = all(any(calls == new and (own == rows or "" in (own, rows)) for new, own in now) for calls, rows in kept)
         return [] if is_kept else now
 
     @staticmethod

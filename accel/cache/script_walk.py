@@ -8,6 +8,7 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from accel.identity.code import parse
@@ -16,6 +17,7 @@ _BUILDS = ("build", "build_chained", "build_many", "try_many")
 _FETCHES = ("get", "latest", "first")
 _NO_PART_OF_A_JOB = ("caption", "workdir", "concurrency", "force_build")
 _MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "sort", "reverse")
+_MOST_STATEMENTS = 20_000
 
 _Scope = dict[str, "Term"]
 
@@ -72,11 +74,30 @@ class Passage:
     calls: list[Term] = field(default_factory=list)
 
 
+class TooLong(Exception):
+    """The script calls too much of the project's code to follow."""
+
+
+def _spelled_out_rows(callee: Term, arguments: Sequence[Term]) -> list[tuple[Term, ...]]:
+    """What `zip` or `enumerate` gives for lists that the script spells out, so that each row can count by itself."""
+    match callee.kind, arguments:
+        case ".enumerate", [Term("sequence", items)]:
+            return [(Term("constant", constant=number), item) for number, item in enumerate(items)]
+        case ".enumerate", [Term("sequence", items), Term("constant", _, int(start))]:
+            return [(Term("constant", constant=number), item) for number, item in enumerate(items, start)]
+        case ".zip", _:
+            columns = [argument for argument in arguments if argument.kind != "constant"]
+            if all(column.kind == "sequence" for column in columns):
+                return list(zip(*(column.parts for column in columns), strict=False))
+    return []
+
+
 class Walk:
     """`source` gives the path and the text of one of the project's modules."""
 
     def __init__(self, source: Callable[[str], tuple[str, bytes] | None]) -> None:
         self._source = source
+        self._steps = count()
         self._urd = Term("urd")
         self._modules: dict[str, Term] = {}
         self._frame = _Frame("", "", {})
@@ -129,6 +150,8 @@ class Walk:
 
     def _execute(self, node: ast.stmt) -> None:
         frame = self._frame
+        if next(self._steps) > _MOST_STATEMENTS:
+            raise TooLong
         match node:
             case ast.Assign(targets=targets, value=value):
                 term = self._value(value)
@@ -347,6 +370,8 @@ class Walk:
                 "function",
                 code=_Function(code.node, code.outer, code.defaults | keywords, [*code.bound, *arguments[1:]]),
             )
+        if rows := _spelled_out_rows(callee, [*arguments, *keywords.values()]):
+            return Term("sequence", [Term("sequence", row) for row in rows])
         verb, owner = callee.kind[1:], callee.parts[0] if callee.parts and callee.kind[0] == "." else None
         is_urd = owner is not None and (owner is self._urd or owner.kind == ".urd")
         if is_urd and verb in _BUILDS:

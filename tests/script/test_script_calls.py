@@ -99,8 +99,17 @@ BY_HAND = """
         for step in {'all': [load, report]}['all']:
             step(urd)
 """
+PAIRED = """
+    def main(urd):
+        for day, name in zip(['2024-03-04', '2024-03-05'], ['a.csv', 'b.csv']):
+            urd.begin('sales', day)
+            urd.build('csvimport', filename=name)
+            urd.finish('sales')
+"""
 
 CASES = [
+    (PAIRED, True, "a.csv", "c.csv"),
+    (PAIRED, False, "05'], ['a.csv', 'b.csv'", "05', '2024-03-06'], ['a.csv', 'c.csv', 'd.csv'"),
     (DAILY, True, "'qty': 'int64'", "'qty': 'float64'"),
     (DAILY, True, "monday.csv", "monday_fixed.csv"),
     (DAILY, True, "1.2}", "1.3}"),
