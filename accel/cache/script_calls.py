@@ -175,7 +175,9 @@ class Scripts:
             now = self._whole(script)
         if any(calls.startswith(_GUARDED) for calls, _ in kept):
             now = _guarded(now)
-        is_kept = all(any(calls == new and (own == rows or "" in (own, rows)) for new, own in now) for calls, rows in kept)
+        is_kept = all(
+            any(calls == new and (own == rows or "" in (own, rows)) for new, own in now) for calls, rows in kept
+        )
         return [] if is_kept else now
 
     @staticmethod

@@ -32,6 +32,10 @@ class Basis(NamedTuple):
     accepted: Sequence[str] = []
 
 
+# For checking a backup.
+BASIS_SHAPE = {"script": str, "calls": [[str]], "follows": {str: [str]}, "accepted": [str]}
+
+
 class Entry(NamedTuple):
     """`joblist` holds [name, job] pairs. `deps` maps a list's name to the `summary` of one of its entries."""
 
