@@ -25,12 +25,12 @@ def fitted(file: StoredRows, before: Iterable[StoredRows], allow_missing: bool |
     """
     columns = {column.name: column for column in file.columns}
     new, undecided = dict(columns), set(columns)
-    lacking: dict[str, None] = {}
+    lacking: dict[str, str] = {}
     for earlier in before:
         theirs = {column.name: column for column in earlier.columns}
         pairs = matched(columns, theirs)
         found = set(pairs.values())
-        lacking |= dict.fromkeys(name for name in theirs if name not in found)
+        lacking |= {folded(name): name for name in theirs if name not in found}
         for name, spelled in pairs.items():
             new.pop(name, None)
             if name in undecided and (settled := _settled(file, columns[name], earlier, theirs[spelled])):
@@ -40,7 +40,7 @@ def fitted(file: StoredRows, before: Iterable[StoredRows], allow_missing: bool |
             break
     allowed = lacking if allow_missing is True else allow_missing or ()
     excused = set(map(folded, allowed))
-    if new and (gone := [name for name in lacking if folded(name) not in excused]):
+    if new and (gone := [name for key, name in lacking.items() if key not in excused]):
         raise _other_columns(file, gone, list(new), allowed)
     return [columns[column.name] for column in file.columns]
 

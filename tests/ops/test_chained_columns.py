@@ -111,7 +111,10 @@ def test_what_a_file_may_lack_and_bring(chain):
         }
     refused = {
         "lacks 'qty' and brings 'n'": ([first, short, renamed], {"rename": {"id2": None}, "allow_missing": ["id"]}),
-        "lacks 'id', 'qty' and brings 'column_1', 'column_2'": ([first, [[2, 20], [3, 30]]], {}),
+        "lacks 'id', 'qty' and brings 'column_1', 'column_2'": (
+            [first, [["ID", "QTY"], [1, 10]], [[2, 20], [3, 30]]],
+            {},
+        ),
         "would be named 'qty'": ([short], {"rename": {"id": "qty", "id2": "qty"}}),
         "must be True or a list": ([first], {"allow_missing": 1}),
     }
