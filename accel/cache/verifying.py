@@ -1,10 +1,11 @@
 """`ax verify`: checking everything in the store against its digest."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from accel.base.errors import AccelError
+from accel.base.errors import AccelError, StoreError
 from accel.base.parallel import ordered_map
 from accel.cache.collecting import reached_by
 from accel.datasets.manifest import load_manifest, split_dataset_id
@@ -12,7 +13,7 @@ from accel.identity.hashing import Digest
 from accel.store import durable, soundness
 from accel.store.record import RETIRED_NAME, Record
 from accel.store.staging import digest_entry
-from accel.store.store import Store, stored_objects
+from accel.store.store import PART_SUFFIX, Store, stored_objects
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ def retire(store: Store, findings: Findings) -> None:
         folder = f"{os.path.dirname(os.path.dirname(path))}/damaged"
         durable.make_folder(folder)
         durable.rename(path, f"{folder}/{os.path.basename(path)}")
+
+
+def retire_half_copied(store: Store, jobs: Iterable[str]) -> None:
+    """A copy that was taken during a build may have a job without its parts. Nothing names such a job yet."""
+    faults: dict[str, list[str]] = {}
+    for job in filter(store.is_reusable, jobs):
+        with suppress(StoreError, OSError):
+            parts = {part for name in store.record(job).datasets for part in load_manifest(store, job, name).parts}
+            if missing := [part for part in parts if not store.find_object(part, PART_SUFFIX)]:
+                faults[job] = missing
+    retire(store, Findings(0, 0, [], faults))
 
 
 def _is_sound(path: str) -> bool | None:

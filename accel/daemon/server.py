@@ -19,6 +19,7 @@ from accel.base.project import Project, load_project
 from accel.cache.collecting import Garbage
 from accel.cache.explaining import Explainer
 from accel.cache.stand_ins import StandIns
+from accel.cache.verifying import retire_half_copied
 from accel.daemon.address import log_path, socket_path, stamp
 from accel.daemon.scheduler import Scheduler
 from accel.daemon.session import Session
@@ -60,6 +61,7 @@ class Server:
         self._scheduler.publisher.open_workdir(project.target_workdir)
         with self._database.writing() as transaction:
             index.add_unknown_jobs(transaction, store)
+            retire_half_copied(store, index.doubted_jobs(transaction))
         self._state = threading.Lock()
         self._connections: set[Channel] = set()
         self._sessions = self._scheduler.sessions

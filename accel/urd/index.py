@@ -3,8 +3,9 @@
 Keys and lineage can be rebuilt from the job directories.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 from accel.base.errors import StoreError, UrdError
 from accel.identity.hashing import Digest, hash_record
@@ -12,6 +13,18 @@ from accel.identity.values import Arguments, by_content
 from accel.store.record import Record
 from accel.store.store import Store, split_id
 from accel.urd.transactions import Transaction, Transactions, name_key, number_key
+
+# The list that holds one entry: the jobs of the last build that succeeded.
+AUTOMATIC = "__auto__"
+
+# The jobs that a row of each table keeps.
+JOBS_IN: dict[str, Callable[[Any], Iterable[str]]] = {
+    "entries": lambda entry: (job for _, job in entry["joblist"]),
+    "versions": lambda version: [version["dataset"].partition("/")[0]] if version["dataset"] else [],
+    "loads": lambda load: load["jobs"].values(),
+    "sandboxes": lambda sandbox: sandbox["jobs"],
+    "scripts": lambda run: run[1],
+}
 
 
 def add_job(transaction: Transaction, record: Record) -> None:
@@ -131,12 +144,7 @@ def end_doubt(transaction: Transaction) -> None:
 
 def kept_jobs(transaction: Transaction) -> set[str]:
     """Every job that a list's entry, a table's version, a load or a script's latest run names, ghosts aside."""
-    listed = {job for _, entry in transaction.scan("entries") for _, job in entry["joblist"]}
-    datasets = (version["dataset"] for _, version in transaction.scan("versions"))
-    published = {dataset.partition("/")[0] for dataset in datasets if dataset}
-    staged = {job for _, load in transaction.scan("loads") for job in load["jobs"].values()}
-    listed.update(job for _, sandbox in transaction.scan("sandboxes") for job in sandbox["jobs"])
-    return listed.union(published, staged, *(jobs for _, (_, jobs) in transaction.scan("scripts")))
+    return {job for table, jobs_in in JOBS_IN.items() for _, row in transaction.scan(table) for job in jobs_in(row)}
 
 
 def is_indexed(transaction: Transaction, job: str) -> bool:

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from accel.base.errors import StoreError
@@ -90,13 +91,18 @@ def rebuild(project: Project, path: str, contents: Contents | None, *, is_origin
     remains = _remains(project, has_log=bool(contents), writable=True)
     if not contents or _has_lost_lines(path, contents, remains, is_original=is_original):
         if contents:
-            with open(path, "rb") as damaged:
-                durable.write_file(aside := _aside(path, "damaged"), damaged.read())
+            aside = _copy_aside(path, "damaged")
             _warn(f"{path} was damaged, and has been written again from urd. The damaged file is now {aside}.")
         after = remains.position._replace(restarts=remains.position.restarts + 1) if remains.position else Position()
         log.write(project, path, remains.rows, after)
         contents = log.read(path)
         assert contents
+    elif not is_original and (copied := _as_far_as_copied(project, contents)) != contents:
+        _warn(
+            f"The workdirs lack the newest jobs that {path} names, as in a copy that was taken during a build. Lists "
+            f"and tables are now as they were before those jobs. The whole log is {_copy_aside(path, 'newer')}."
+        )
+        contents, remains = copied, Remains(deferred=[*contents.rows, *remains.deferred], caches=remains.caches)
     elif _knows_more(remains, contents):
         log.write(project, aside := _aside(path, "newer"), remains.rows, remains.position or Position())
         _warn(
@@ -126,7 +132,7 @@ def rebuild_privately(project: Project, path: str, contents: Contents | None) ->
     if not contents or _has_lost_lines(path, contents, remains, is_original=False):
         rows, contents = remains.rows, Contents(0)
     else:
-        rows = contents.rows
+        rows = (contents := _as_far_as_copied(project, contents)).rows
     with (file := IndexFile.temporary()).writing() as transaction:
         _fill(transaction, project, rows, contents, remains)
     return file
@@ -184,6 +190,25 @@ def _has_lost_lines(path: str, contents: Contents, remains: Remains, *, is_origi
     return contents.is_damaged or (is_original and is_ahead and contents.size > contents.end.size)
 
 
+def _as_far_as_copied(project: Project, contents: Contents) -> Contents:
+    """A copy may have taken the log later than the jobs. This ends it before it names any that are newer than all."""
+    newest = dict(map(split_id, Store(project).all_jobs()))
+
+    def late_jobs(changes: list[Change]) -> set[str]:
+        # What a script last used does no harm by being missing.
+        rows = [
+            (table, row) for table, _, *kept in changes for row in kept if table in index.JOBS_IN.keys() - {"scripts"}
+        ]
+        named = (job for table, row in rows if row.get("path") != index.AUTOMATIC for job in index.JOBS_IN[table](row))
+        return {job for job in named for workdir, number in [split_id(job)] if number > newest.get(workdir, number)}
+
+    late = late_jobs(contents.rows)
+    for count, (end, changes) in enumerate(contents.lines if late else ()):
+        if late & late_jobs(changes):
+            return contents if end.size <= end.base else replace(contents, lines=contents.lines[:count])
+    return contents
+
+
 def _knows_more(remains: Remains, contents: Contents) -> bool:
     """As after an older workdir has been restored."""
     if remains.position and (remains.position.lines < contents.end.lines or contents.since(remains.position) == []):
@@ -213,6 +238,13 @@ def _fill(transaction: Transaction, project: Project, rows: list[Change], conten
     for table, key, number in remains.deferred:
         if table == "numbers" and number > transaction.get(table, bytes.fromhex(key), 0):
             transaction.put(table, bytes.fromhex(key), number)
+
+
+def _copy_aside(path: str, kind: str) -> str:
+    with open(path, "rb") as file:
+        durable.place_file(aside := _aside(path, kind), file.read())
+    durable.sync(os.path.dirname(path))
+    return aside
 
 
 def _aside(path: str, kind: str) -> str:

@@ -15,6 +15,7 @@ import pytest
 from accel.base.errors import StoreError
 from accel.base.project import load_project
 from accel.cache.collecting import collect
+from accel.datasets.manifest import load_manifest
 from accel.store import durable
 from accel.store.store import Store
 from accel.urd import backup, index, log, sandboxes, tables
@@ -155,6 +156,19 @@ def test_urd_follows_a_restored_log_and_keeps_what_it_knew_beside_it(site, capsy
     assert site.answers() == after
 
 
+def test_a_copy_that_took_the_log_after_the_jobs_is_as_it_was_before_those_jobs(site, capsys):
+    before, jobs = site.answers(), site.store.workdir_path("dev")
+    shutil.copytree(f"{jobs}/dev-0", f"{jobs}/dev-13")
+    with site.database.writing() as transaction:
+        index.retire_number(transaction, "dev-13")
+        tables.put(transaction, tables.require(transaction, "sales")._replace(number=3, dataset="dev-13/default"))
+    copy = site.copy("copy")
+    shutil.rmtree(copy.root / "workdirs/dev/dev-13")
+    assert copy.answers() == (*before[:2], 14, *before[3:])
+    (aside,) = copy.log.parent.glob("newer-*")
+    assert (str(aside) in capsys.readouterr().err, aside.read_bytes()) == (True, site.log.read_bytes())
+
+
 def test_the_log_is_found_whichever_workdir_is_first_and_another_projects_is_not(site):
     for number, workdirs in enumerate([("new", "dev"), ("dev", "new"), ("third",), ("dev", "third")]):
         site.set_workdirs(*workdirs)
@@ -261,7 +275,7 @@ for number in range(30):
     if number == 29:
         log.append = append_and_die
     with Database.open(find_project()).writing() as transaction:
-        transaction.put("sandboxes", b"count", transaction.get("sandboxes", b"count", 0) + 1)
+        transaction.put("landings", b"count", transaction.get("landings", b"count", 0) + 1)
 """
 
 
@@ -270,7 +284,7 @@ def test_writers_take_turns_and_a_line_that_a_killed_one_logged_counts(site):
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     for _ in range(2):
         with site.database.reading() as transaction:
-            assert transaction.get("sandboxes", b"count") == 90
+            assert transaction.get("landings", b"count") == 90
         shutil.rmtree(site.urd)
 
 
@@ -291,8 +305,11 @@ def test_an_archive_keeps_its_history_and_gc_waits_while_in_doubt(project):
     shutil.rmtree(site.log.parent)
     shutil.rmtree(site.urd)
     assert "Lists and tables start empty" in project.ax("table").err
+    # As in a copy that took the objects before this job was made.
+    os.unlink(site.store.object_path(*load_manifest(site.store, "dev-2", "default").parts, ".parquet"))
+    assert project.build("urd.build('csvimport', filename='a.csv')").jobs == ["dev-4"]
     project.build("pass")
     assert "what became of 4 jobs" in project.ax("gc", "--delete", code=1).err
-    assert "Removed 4 jobs" in project.ax("gc", "--delete", "--forget-lost").out
+    assert "Removed 5 jobs" in project.ax("gc", "--delete", "--forget-lost").out
     shutil.rmtree(site.urd)
-    assert project.build("urd.build('csvimport', filename='a.csv')").jobs == ["dev-4"]
+    assert site.answers()[2] == 5
