@@ -32,7 +32,8 @@ project = load_project('.')
 store, workdir = Store(project), project.workdirs['dev']
 if os.getuid() == 0:
     os.setuid(61002)
-for look in store.all_jobs, lambda: store.has_job('dev-0'), lambda: stored_objects(workdir), lambda: log.locate(project):
+looks = store.all_jobs, lambda: store.has_job('dev-0'), lambda: stored_objects(workdir), lambda: log.locate(project)
+for look in looks:
     try:
         look()
     except UserError as error:
