@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from accel.cache.freshness import Freshness
+from accel.cache.freshness import Freshness, is_untraced
 from accel.cache.planning import Plan
 from accel.cache.reasons import Kind, Reason, package_changes, read_changes, setting_changes, variable_changes
 from accel.cache.stand_ins import upstream_jobs
@@ -169,6 +169,12 @@ class Explainer:
         return [frozenset(options), frozenset(chain(*inputs)), frozenset([("key", key)])]
 
     def _run_time_differences(self, old: Record, new: Record) -> Iterator[Reason]:
+        if is_untraced(old) and not is_untraced(new):
+            yield Reason(Kind.UNTRACED)
+        if old.time_zone and old.time_zone != new.time_zone:
+            yield Reason(Kind.TIME_ZONE, before=old.time_zone, after=new.time_zone)
+        if old.day and new.day and old.day != new.day:
+            yield Reason(Kind.DATE, before=old.day[0])
         yield from setting_changes(old.settings, new.settings)
         yield from variable_changes(old.variables, new.variables)
         if old.key == new.key:

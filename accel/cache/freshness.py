@@ -1,8 +1,11 @@
 """Whether a finished job is still what a clean build would give. `Freshness.reasons` decides that for everyone."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from accel.base.errors import AccelError
@@ -18,10 +21,12 @@ from accel.cache.reasons import (
     variable_changes,
 )
 from accel.cache.stand_ins import StandIns
+from accel.identity.clock import Day, time_zone
 from accel.identity.code import Code
 from accel.identity.hashing import Digest
-from accel.identity.installation import is_installed, version_of
-from accel.identity.reads import FILE, current_state, variable_states
+from accel.identity.installation import is_installed, is_standard, version_of
+from accel.identity.reads import FILE, TREE, current_state, variable_states
+from accel.identity.trees import tree_state
 from accel.identity.values import GROUPS, Encoded, Reference, by_content, decode
 from accel.store.record import Record
 from accel.store.store import Store
@@ -51,6 +56,7 @@ class Freshness:
         self.stand_ins = stand_ins or StandIns(planner)
         self._environment = environment
         self._code: dict[str, Code] = {}
+        self._tree_state = cache(lambda folder: tree_state(folder, self.store.project, planner.caches))
         self._reasons: dict[str, tuple[Reason, ...]] = {}
 
     def reasons(self, record: Record, plan: Plan | None = None) -> Iterator[Reason]:
@@ -60,10 +66,13 @@ class Freshness:
         """
         if not self.store.is_reusable(record.id):
             yield Reason(Kind.RETIRED)
+        if is_untraced(record):
+            yield Reason(Kind.UNTRACED)
         if plan is None:
             yield from self._changes_in_key(record)
         elif plan.key != record.key:
-            yield from list(self.differences_in_key(record, plan)) or [Reason(Kind.SECRET)]
+            unexplained = [] if is_untraced(record) else [Reason(Kind.SECRET)]
+            yield from list(self.differences_in_key(record, plan)) or unexplained
         yield from self._changes_outside_key(record)
         if plan and plan.key == record.key:
             yield from self.stand_ins.objections(record, plan.inputs)
@@ -73,7 +82,11 @@ class Freshness:
         if job not in self._reasons:
             try:
                 found = self.reasons(self.store.record(job)) if self.store.has_job(job) else [Reason(Kind.GONE, job)]
-                self._reasons[job] = tuple(dict.fromkeys(found))
+                # Subjobs that are shared can be reached in countless ways. The first will do.
+                firsts: dict[Reason, Reason] = {}
+                for reason in found:
+                    firsts.setdefault(replace(reason, via=reason.via[-1:]), reason)
+                self._reasons[job] = tuple(firsts.values())
             except AccelError as error:
                 self._reasons[job] = (Reason(Kind.UNREADABLE, str(error)),)
         return self._reasons[job]
@@ -120,6 +133,10 @@ class Freshness:
     def _changes_outside_key(self, record: Record) -> Iterator[Reason]:
         yield from setting_changes(record.settings, {name: self.store.setting(name) for name in record.settings})
         yield from variable_changes(record.variables, variable_states(record.variables, self._environment))
+        if record.time_zone and record.time_zone != (zone := time_zone(self._environment)):
+            yield Reason(Kind.TIME_ZONE, before=record.time_zone, after=zone)
+        if record.day and not (day := Day(*record.day)).start <= time.time() < day.end:
+            yield Reason(Kind.DATE, before=day.date)
         for name, version in record.indirect_packages.items():
             if version is not None:
                 yield from package_changes({name: version}, {name: version_of(name)})
@@ -135,7 +152,13 @@ class Freshness:
     def _changed_reads(self, reads: Iterable[Sequence[str]]) -> Iterator[Reason]:
         for how, place, state in reads:
             path = self.planner.places.path(place)
-            yield from read_changes(how, path, state, current_state(how, path, self.planner.caches))
+            now = self._tree_state(path) if how == TREE else current_state(how, path, self.planner.caches)
+            yield from read_changes(how, path, state, now)
+
+
+def is_untraced(record: Record) -> bool:
+    """In format 1, the record of a user's method lacks what native code and other programs read."""
+    return not record.tracing and not is_standard(record.module)
 
 
 def _shown(encoded: Encoded) -> str | None:

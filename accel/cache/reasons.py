@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest
-from accel.identity.installation import PYTHON, Versions
-from accel.identity.reads import CTIME, EVERY_VARIABLE, LISTING, MTIME, UNSTEADY, UPLOAD_FOLDER
+from accel.identity.installation import PYTHON, Versions, minor_version
+from accel.identity.reads import CTIME, EVERY_VARIABLE, LISTING, MODULES, MTIME, TREE, UNSTEADY, UPLOAD_FOLDER
 
 
 class Kind(Enum):
@@ -105,7 +105,11 @@ def module_changes(old: Mapping[str, Digest], new: Mapping[str, Digest]) -> Iter
 
 def package_changes(old: Versions, new: Versions) -> Iterator[Reason]:
     for name in changed_names(old, new):
-        yield Reason(Kind.PYTHON if name == PYTHON else Kind.PACKAGE, name, old.get(name), new.get(name))
+        if name != PYTHON:
+            yield Reason(Kind.PACKAGE, name, old.get(name), new.get(name))
+        # Format 1 has Python's whole version.
+        elif minor_version(str(old[name])) != minor_version(str(new[name])):
+            yield Reason(Kind.PYTHON, name, old[name], new[name])
 
 
 def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Reason]:
@@ -123,7 +127,9 @@ def variable_changes(old: Mapping[str, Digest], new: Mapping[str, Digest]) -> It
 
 def read_changes(how: str, path: str, before: str, after: str) -> Iterator[Reason]:
     """Between two states of a path that was read in that way."""
-    if before == UNSTEADY:
+    if how == TREE:
+        yield from [Reason(Kind.TREE, path)] if before == UNSTEADY or before != after else []
+    elif before == UNSTEADY:
         yield Reason(Kind.UNSTEADY, path)
     elif before == after:
         return
@@ -133,4 +139,5 @@ def read_changes(how: str, path: str, before: str, after: str) -> Iterator[Reaso
     elif before == ABSENT:
         yield Reason(Kind.FOLDER_ADDED if how == LISTING else Kind.FILE_ADDED, path)
     else:
-        yield Reason({LISTING: Kind.FOLDER, MTIME: Kind.FILE_MTIME, CTIME: Kind.FILE_CTIME}.get(how, Kind.FILE), path)
+        kinds = {LISTING: Kind.FOLDER, MODULES: Kind.FOLDER, MTIME: Kind.FILE_MTIME, CTIME: Kind.FILE_CTIME}
+        yield Reason(kinds.get(how, Kind.FILE), path)

@@ -6,7 +6,8 @@ import click
 from accel.base.wording import counted, local_time
 from accel.cache.freshness import freshness_now
 from accel.cli.text import aligned, printable
-from accel.identity.reads import EVERY_VARIABLE, FILE, LISTING
+from accel.identity.installation import is_standard
+from accel.identity.reads import EVERY_VARIABLE, FILE, LISTING, TREE
 from accel.jobs.job import Job, revive_arguments
 from accel.jobs.specs import resolve_job
 from accel.store.record import Record
@@ -76,7 +77,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
         yield "options:"
         yield from aligned(([name, repr(value)] for name, value in options.items()), "    ")
     yield from block("inputs", _inputs(arguments["datasets"] | arguments["jobs"]))
-    places = [*record.named_files, *(place for kind, place, _ in record.reads if kind in (FILE, LISTING))]
+    places = [*record.named_files, *(place for kind, place, _ in record.reads if kind in (FILE, LISTING, TREE))]
     yield from block("read", ([freshness.planner.places.path(place)] for place in places))
     yield from block("variables", (["all" if name == EVERY_VARIABLE else name] for name in record.variables))
     yield from block("datasets", ([dataset.full_id, counted(dataset.shape[1], "line")] for dataset in job.datasets))
@@ -88,6 +89,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
         yield "Each build asks its outside source, and links this job if the content is the same."
     if verbose:
         yield f"key: {record.key}"
+        yield from [f"tracing: {record.tracing}"] if record.tracing and not is_standard(record.module) else []
         yield from block("modules", ([name, digest[:12]] for name, digest in record.modules.items()))
         packages = {**record.packages, **record.indirect_packages}
         yield from block("packages", ([name, version] for name, version in packages.items() if version))

@@ -5,6 +5,7 @@ import click
 from accel.cache.explaining import Explainer
 from accel.cache.freshness import freshness_now
 from accel.cli.text import printable
+from accel.identity.reads import TREE
 from accel.jobs.specs import resolve_job
 from accel.store.store import Store
 
@@ -27,6 +28,8 @@ def command(spec: str) -> None:
         for line in _causes(store, explainer, record.id):
             print(printable(line))
         reasons, asks_outside = explainer.outlook(record)
+    if any(kind == TREE for kind, _, _ in record.reads):
+        print(f"{record.id} was traced cautiously: it depends on all of the input folder and the project's files.")
     proviso = ", unless an outside source has changed. Each build asks" if asks_outside else ""
     print(f"{record.id} is stale now:" if reasons else f"{record.id} is up to date{proviso}.")
     for reason in reasons[:_MOST_REASONS]:

@@ -9,20 +9,20 @@ from dataclasses import replace
 from accel.base.channel import Message
 from accel.base.errors import InputError
 from accel.cache.planning import Plan, Planner
+from accel.identity.clock import time_zone
 from accel.identity.code import Code
 from accel.identity.credentials import hide_within
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest, hash_bytes
-from accel.identity.installation import Versions, indirect_versions, is_installed, is_standard
-from accel.identity.reads import ENTRY, FILE, WROTE, settle_reads, variable_states
+from accel.identity.installation import PYTHON, Versions, has_native_code, indirect_versions, is_installed, is_standard
+from accel.identity.reads import ENTRY, FILE, PYTHON_ONLY, TREE, settle_reads, variable_states
+from accel.identity.trees import tree_state
 from accel.identity.values import possible_filenames
 from accel.store import staging
 from accel.store.record import Record, Setup, plain_fields
 from accel.store.staging import Attempt
 from accel.store.store import SOURCE_SUFFIX, Store
-from accel.tracing.glances import IMPORTED, VARIABLE
-from accel.tracing.native_reads import native_reads
-from accel.tracing.watcher import LOOKED, SETTING
+from accel.tracing.journal import IMPORTED, LOOKED, SETTING, UNSEEN, VARIABLE
 from accel.urd import index
 from accel.urd.database import Database
 
@@ -109,7 +109,10 @@ def make_record(
     settings |= {"slices"} if (setup.id, "slices") in looks else set()
     # What is asked on every build may change under the job, and says nothing about whether it can be reused.
     events = [] if plan.always_run else events
-    read = [event for event in events if event[0] not in (LOOKED, SETTING, VARIABLE, IMPORTED)]
+    imported = {name for what, name, _ in events if what == IMPORTED}
+    is_blind = any(what == UNSEEN for what, _, _ in events) or (
+        outcome["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, outcome["preloaded"])
+    )
     options = setup.arguments["options"]
     if passed_on:
         options = {name: hide_within(value, passed_on) for name, value in options.items()}
@@ -119,7 +122,7 @@ def make_record(
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
         settings={name: planner.store.setting(name) for name in sorted(settings)},
-        reads=[] if plan.always_run else _reads(planner, plan, setup, read),
+        reads=[] if plan.always_run else _reads(planner, plan, setup, events, is_blind=is_blind),
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),
@@ -131,11 +134,21 @@ def make_record(
         variables=variable_states({name for what, name, _ in events if what == VARIABLE}, environment),
         indirect_packages=_indirect_packages(
             plan.code,
-            {name for what, name, _ in events if what == IMPORTED},
+            imported,
             outcome["preloaded"],
             may_hold_tables=bool(plan.inputs or subjobs or any(job != setup.id for job, _ in looks)),
         ),
+        tracing=outcome["tracing"],
+        time_zone=None if plan.always_run or is_standard(plan.code.module) else time_zone(environment),
+        day=None if plan.always_run else outcome["day"],
     )
+
+
+def _uses_native_code(code: Code, imported: set[str], preloaded: list[str]) -> bool:
+    """What Accel does with Arrow and DuckDB on a job's behalf reads only the store and what the job declares."""
+    used = {**_indirect_packages(code, imported, preloaded, may_hold_tables=False)}
+    used |= {} if is_standard(code.module) else code.packages
+    return any(has_native_code(name) for name, version in used.items() if version and name != PYTHON)
 
 
 def _indirect_packages(code: Code, imported: set[str], preloaded: list[str], *, may_hold_tables: bool) -> Versions:
@@ -151,12 +164,19 @@ def _indirect_packages(code: Code, imported: set[str], preloaded: list[str], *, 
     return indirect_versions(code.installed, imported - code.modules.keys(), preloaded)
 
 
-def _reads(planner: Planner, plan: Plan, setup: Setup, events: list[list[str]]) -> list[list[str]]:
-    started_ns, caches = int(setup.started * 1e9), planner.caches
-    reads = settle_reads(events, started_ns, caches)
-    written = [path for what, path, _ in events if what == WROTE]
-    seen = {*reads, *((FILE, path) for path in (*plan.signatures, *written))}
-    reads |= native_reads(plan.code.sources.values(), seen, planner.store.project.input, started_ns, caches)
+def _reads(planner: Planner, plan: Plan, setup: Setup, events: list[list[str]], *, is_blind: bool) -> list[list[str]]:
+    """A job that `is_blind` may have read anything, and is taken to have read the input folder and the project."""
+    project, started_ns = planner.store.project, int(setup.started * 1e9)
+    reads = settle_reads(events, started_ns, planner.caches)
+    for folder in (project.input, project.root) if is_blind else ():
+        reads[TREE, folder] = tree_state(folder, project, planner.caches, steady_since_ns=started_ns)
+    # A file's content says all that its size would. Tracebacks look at the sources, which the key has.
+    reads = {
+        (kind, path): state
+        for (kind, path), state in reads.items()
+        if not (kind in (FILE, ENTRY) and path in plan.signatures)
+        and not (kind == ENTRY and ((FILE, path) in reads or path in plan.code.consulted))
+    }
     if not reads:
         return []
     places = planner.places
@@ -164,9 +184,4 @@ def _reads(planner: Planner, plan: Plan, setup: Setup, events: list[list[str]]) 
     spelled_out = places.spelled_out_in(
         [*plan.code.sources.values(), *map(os.fsencode, possible_filenames(plan.arguments))]
     )
-    return [
-        [kind, path if spelled_out else places.place(path), state]
-        for (kind, path), state in reads.items()
-        # A file's content says all that its size would.
-        if path not in plan.signatures and not (kind == ENTRY and (FILE, path) in reads)
-    ]
+    return [[kind, path if spelled_out else places.place(path), state] for (kind, path), state in reads.items()]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from accel.base.channel import Hangup, Message
 from accel.base.errors import ServerError, missing_extra
 from accel.daemon.run import Run
+from accel.identity.clock import zone_name
 from accel.runtime.failure import describe_exit
 from accel.runtime.workers import POLL_SECONDS, Process, outfit_for
 from accel.store.record import Record
@@ -59,6 +60,13 @@ class RemoteRun(Run):
         process = _cluster(project.executor).start(attempt, expected, outfit_for(plan.code, plan.declared))
         self._processes.append(process)
         return process
+
+    def _task(self, attempt: Attempt) -> Message:
+        """The record names the daemon's time zone, so the job must not run in its machine's own."""
+        task = super()._task(attempt)
+        if "TZ" not in task["environment"] and (zone := zone_name({})):
+            task["environment"] = task["environment"] | {"TZ": zone}
+        return task
 
     def _run_worker(self, attempt: Attempt) -> Message:
         try:

@@ -6,12 +6,14 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import NamedTuple
 
 from accel.base.errors import BuildError
+from accel.identity.clock import LOCAL_DATE, UTC_DATE
 from accel.identity.files import Signature, settle, signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_record
 from accel.identity.installation import (
@@ -70,6 +72,25 @@ def _imports(node: ast.AST) -> Iterator[str]:
             yield from _imports(child)
 
 
+def _dates_asked_for(node: ast.AST) -> Iterable[str]:
+    """The clock is read without a call to the kernel, and its classes cannot be wrapped, so only the syntax tells."""
+    match node:
+        case ast.Attribute(attr="utcnow") | ast.Name(id="utcnow"):
+            return [UTC_DATE]
+        case ast.Attribute(attr="today" | "now") | ast.Call(func=ast.Name(id="today" | "now")):
+            return [LOCAL_DATE]
+        case ast.Call(func=ast.Attribute(attr="now")) if node.args or node.keywords:
+            return [UTC_DATE]
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="time"), attr="strftime" | "ctime") as function):
+            return [LOCAL_DATE] if len(node.args) == (function.attr == "strftime") else []
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=arguments, keywords=[]):
+            # As in pandas.Timestamp('today'), and the functions of `time` that are given no moment.
+            words = [argument.value for argument in arguments[:1] if isinstance(argument, ast.Constant)]
+            if words in (["today"], ["now"]) or (name in ("localtime", "gmtime", "asctime") and not arguments):
+                return [UTC_DATE if name == "gmtime" else LOCAL_DATE]
+    return []
+
+
 @dataclass
 class Code:
     """`sources` are the very bytes that were hashed, by path: the job runs these, not the files."""
@@ -89,6 +110,15 @@ class Code:
     @cached_property
     def digest(self) -> Digest:
         return hash_record("code", [self.module, self.modules, self.packages])
+
+    @cached_property
+    def dates(self) -> list[str]:
+        """Which of the local date and UTC's the project's code asks for."""
+        found: set[str] = set()
+        for source in self.sources.values():
+            with suppress(SyntaxError, ValueError):
+                found.update(*map(_dates_asked_for, ast.walk(parse(source))))
+        return sorted(found)
 
     def is_current(self) -> bool:
         # Most are absent, and `access` tells that in a third of the time.

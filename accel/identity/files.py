@@ -85,14 +85,23 @@ def entry_state(path: str) -> str:
         return description
 
 
-def hash_listing(path: str) -> Digest:
+def hash_listing(path: str, *, only_modules: bool = False) -> Digest:
     """The names and kinds in a directory. Python's caches come and go, so they are left out."""
     try:
         with os.scandir(path) as entries:
-            names = sorted([entry.name, entry.is_dir()] for entry in entries if entry.name != "__pycache__")
+            found = {entry.name: entry.is_dir() for entry in entries if entry.name != "__pycache__"}
     except OSError:
         return ABSENT
-    return hash_record("listing", names)
+    if only_modules:
+        names = {name for name in found if name.endswith((".py", ".so")) and not is_method_or_script(name)}
+        found = dict.fromkeys(names, False)
+    return hash_record("listing", sorted(map(list, found.items())))
+
+
+def is_method_or_script(path: str) -> bool:
+    """A job that imports one has it in its key, and any other is not held to depend on it without a sign."""
+    name = os.path.basename(path)
+    return name == "build.py" or (name.startswith(("a_", "build_")) and name.endswith(".py"))
 
 
 class DigestCache(Protocol):

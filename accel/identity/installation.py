@@ -3,6 +3,7 @@
 Versions are cached: a daemon is replaced when anything is installed, and commands are short.
 """
 
+import json
 import os
 import re
 import site
@@ -10,6 +11,12 @@ import sys
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.machinery import PathFinder
+from typing import TYPE_CHECKING
+
+from accel.identity.hashing import hash_record
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STANDARD = "accel.standard"
@@ -23,6 +30,7 @@ _PYTHON_PREFIXES = tuple(
         for form in (folder, os.path.realpath(folder))
     }
 )
+_SITE_PREFIXES = tuple({f"{form}/" for folder in _SITE_FOLDERS for form in (folder, os.path.realpath(folder))})
 
 PYTHON = "Python"
 
@@ -33,6 +41,14 @@ Versions = Mapping[str, str | None]
 def is_installed_file(path: str) -> bool:
     """Whether `path` belongs to Python or to an installed package, Accel aside."""
     return (path + "/").startswith(_PYTHON_PREFIXES) and not is_accel_file(path)
+
+
+def module_of_installed_file(path: str) -> str | None:
+    """The top-level module that a file of code in an installed package is part of."""
+    if path.endswith((".py", ".pyc", ".so")) and not is_accel_file(path):
+        for prefix in filter(path.startswith, _SITE_PREFIXES):
+            return re.split("[/.]", path.removeprefix(prefix).removeprefix("__pycache__/"))[0]
+    return None
 
 
 def is_accel_file(path: str) -> bool:
@@ -64,14 +80,40 @@ def installation_stamp() -> str:
 
 
 def installed_version(package: str) -> str | None:
+    """Python's is its minor version."""
     if package == PYTHON:
-        return sys.version.split()[0]
-    from importlib.metadata import PackageNotFoundError, version
+        return minor_version(sys.version)
+    from importlib.metadata import PackageNotFoundError, distribution
 
     try:
-        return version(package)
+        return _version(distribution(package))
     except PackageNotFoundError:
         return None
+
+
+def minor_version(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def _version(found: "Distribution") -> str:
+    """A package that came from a folder, a file or a repository can change and keep its number, so it has a digest."""
+    origin = found.read_text("direct_url.json")
+    # An editable package's modules are followed as the project's own are.
+    if not origin or json.loads(origin).get("dir_info", {}).get("editable"):
+        return found.version
+    # The others tell of the installing, not of the package.
+    files = (file for file in found.files or () if file.parts[0] != ".." and not file.parts[0].endswith(".dist-info"))
+    hashes = {str(file): file.hash.value for file in files if file.hash and file.suffix != ".pyc"}
+    return f"{found.version} ({hash_record('package', hashes)[:12]})"
+
+
+@cache
+def has_native_code(package: str) -> bool:
+    """So it is taken to have, if it does not list its files."""
+    from importlib.metadata import distribution
+
+    listed = distribution(package).read_text("RECORD")
+    return listed is None or re.search(r"\.(so|dylib)\b", listed) is not None
 
 
 version_of = cache(installed_version)
@@ -105,7 +147,7 @@ def all_versions() -> dict[str, str]:
     from importlib.metadata import distributions
 
     # In reverse, since the first on the path is the one that is imported.
-    return {_bare_name(name): found.version for found in reversed([*distributions()]) if (name := found.name)}
+    return {_bare_name(name): _version(found) for found in reversed([*distributions()]) if (name := found.name)}
 
 
 def version_among(versions: Mapping[str, str], package: str) -> str | None:

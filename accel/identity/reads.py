@@ -6,7 +6,8 @@ Variables may be secrets, so only slow digests of them are kept.
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from accel.base.errors import InputError
@@ -23,15 +24,32 @@ from accel.identity.files import (
 )
 from accel.identity.hashing import Digest, hash_secret
 
-# What a job did with a path. The first five are also the kinds of read in a job's record.
+# The kinds of read, in a job's events and in its record.
 FILE = "file"
 LISTING = "listing"
+# The names of the modules in a folder, which another Python searched.
+MODULES = "modules"
 ENTRY = "entry"
 MTIME = "mtime"
 CTIME = "ctime"
+# Only in a record: all that is under a folder.
+TREE = "tree"
+# Only in events. NAMED: it may have read the file. PROBED: another program looked at it, perhaps for its time.
+# GLANCED: it took a field of a `stat` result, which tells only its inode. EDITED: it may have changed or removed it.
 NAMED = "named"
+PROBED = "probed"
+GLANCED = "glanced"
 WROTE = "wrote"
+EDITED = "edited"
 MADE_FOLDER = "made folder"
+CHANGES = (WROTE, EDITED, MADE_FOLDER)
+
+_KINDS = {FILE: FILE, NAMED: FILE, LISTING: LISTING, MODULES: MODULES, ENTRY: ENTRY, PROBED: MTIME}
+
+# The ways of watching a job, and the variable that chooses one.
+KERNEL = "kernel"
+PYTHON_ONLY = "cautious"
+TRACING_VARIABLE = "ACCEL_TRACING"
 
 # A state that nothing matches, for a read that cannot be pinned down.
 UNSTEADY = "unsteady"
@@ -45,6 +63,7 @@ _SESSIONS_OWN = (
     "_|PWD|OLDPWD|SHLVL|TERM|COLORTERM|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)|WINDOWID|GPG_TTY|STY|TMUX|TMUX_PANE"
     "|SSH_(AGENT_PID|AUTH_SOCK|CLIENT|CONNECTION|TTY)|DBUS_SESSION_BUS_ADDRESS|SECURITYSESSIONID|WT_SESSION"
     "|(ALACRITTY|GNOME_TERMINAL|ITERM|KITTY|KONSOLE|VSCODE|WEZTERM|XDG_SESSION)_.*"
+    f"|{TRACING_VARIABLE}"
 )
 
 
@@ -85,44 +104,72 @@ def current_state(kind: str, path: str, cache: DigestCache) -> str:
 
 def outward_state(kind: str, path: str) -> str:
     """For the kinds of read that need no file's content."""
-    if kind in (MTIME, CTIME):
+    if kind in (MTIME, CTIME, PROBED):
         signature = signature_of(path)
-        return str(signature.mtime_ns if kind == MTIME else signature.ctime_ns) if signature else ABSENT
-    return hash_listing(path) if kind == LISTING else entry_state(path)
+        return str(signature.ctime_ns if kind == CTIME else signature.mtime_ns) if signature else ABSENT
+    return entry_state(path) if kind == ENTRY else hash_listing(path, only_modules=kind == MODULES)
 
 
 def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: DigestCache) -> dict[tuple[str, str], str]:
     """The state of each (kind, path) that a finished job depends on.
 
     `events` are (what, path, what was there at that moment), in the order that they happened. For a file, that is
-    its signature and, from another machine, its content.
+    its signature and, from another machine, its content. Those that are not about a path are passed over.
     """
-    ever_written = {path for what, path, _ in events if what in (WROTE, MADE_FOLDER)}
-    written: set[str] = set()
-    made_folders: tuple[str, ...] = ()
+    ever_changed = {path for what, path, _ in events if what in CHANGES}
+    edited = {path for what, path, _ in events if what == EDITED}
+    opened = {path for what, path, _ in events if what in (FILE, NAMED)}
+    changed: set[str] = set()
+    made_folders: set[str] = set()
     reads: dict[tuple[str, str], str] = {}
     for what, path, before in events:
-        if what in (WROTE, MADE_FOLDER):
-            written.add(path)
-            made_folders += (f"{path}/",) if what == MADE_FOLDER else ()
+        if what in CHANGES:
+            changed.add(path)
+            made_folders.update([path] if what == MADE_FOLDER else [])
+        if not (kind := _KINDS.get(what)) or (what not in (FILE, LISTING) and path in ever_changed):
             continue
-        kind = FILE if what == NAMED else what
-        if (what not in (FILE, LISTING) and path in ever_written) or (what != FILE and (kind, path) in reads):
+        if what == PROBED and (path in opened or not os.path.isfile(path)):
             continue
         content = None
         if kind == FILE and before is not None:
             fields, content = before
             before = Signature(*fields)
         is_new = kind == FILE and (before is None or before.ctime_ns > started_ns)
-        if path in written or f"{path}/".startswith(made_folders) or (is_new and path in ever_written):
+        is_own = path in changed or (made_folders and not made_folders.isdisjoint(_folders_above(path)))
+        if is_own or (is_new and path in ever_changed):
             # The job's own doing. If it is still there, the next run would find it there, so it counts as it is now.
-            if signature_of(path):
-                reads[kind, path] = current_state(kind, path, cache)
+            if signature_of(path) or (before is None and not is_own):
+                reads.setdefault((kind, path), current_state(kind, path, cache))
         elif kind == FILE:
-            reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE)
-        else:
+            reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE and path not in edited)
+        elif (kind, path) not in reads:
             reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY
+    if glances := {(inode, kind) for what, inode, kind in events if what == GLANCED}:
+        reads = _glanced_at(glances, _in_sight(reads) - ever_changed, started_ns) | reads
     return reads
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _in_sight(reads: Collection[tuple[str, str]]) -> set[str]:
+    paths = {path for _, path in reads}
+    for folder in (path for kind, path in reads if kind == LISTING):
+        with suppress(OSError):
+            paths.update(os.path.join(folder, name) for name in os.listdir(folder))
+    return paths
+
+
+def _glanced_at(glances: set[tuple[int, str]], paths: set[str], started_ns: int) -> dict[tuple[str, str], str]:
+    return {
+        (kind, path): outward_state(kind, path) if found.ctime_ns <= started_ns else UNSTEADY
+        for path in sorted(paths)
+        if (found := signature_of(path))
+        for kind in (ENTRY, MTIME, CTIME)
+        if (found.inode, kind) in glances
+    }
 
 
 def _file_state(path: str, before: Signature | None, content: str | None, cache: DigestCache, *, strict: bool) -> str:

@@ -23,7 +23,7 @@ from accel.datasets.dataset import Dataset
 from accel.identity.files import signature_of
 from accel.identity.hashing import hash_bytes
 from accel.identity.installation import is_users_file
-from accel.identity.reads import MADE_FOLDER, WROTE
+from accel.identity.reads import CHANGES
 from accel.jobs.job import Job, NoDataset, NoJob
 from accel.runtime.reporting import captured
 from accel.runtime.running_job import RunningJob
@@ -127,7 +127,7 @@ class Spreader:
 
     def _left_outside(self) -> dict[str, int]:
         """The inode of each file that the method has left outside the workdirs, where it may not be shared."""
-        paths = {path for what, path, _ in self._watcher.events() if what in (WROTE, MADE_FOLDER)}
+        paths = {path for what, path, _ in self._watcher.events() if what in CHANGES}
         return {path: found.inode for path in paths if (found := signature_of(path))}
 
 

@@ -9,6 +9,7 @@ from types import ModuleType
 from accel.base.channel import Channel, Message
 from accel.base.project import LOCAL, Project
 from accel.dotdict import keys_first
+from accel.identity.clock import day_at
 from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
 from accel.identity.values import possible_filenames
@@ -21,16 +22,22 @@ from accel.runtime.stages import StageFailed, Stages
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
+from accel.tracing.listener import Listener
 from accel.tracing.watcher import Watcher
+
+
+_listener: Listener | None = None
 
 
 def before_launching(daemon_socket: int) -> None:
     """Called once in each launcher, before it has forked or imported anything for jobs."""
+    global _listener
+    _listener = Listener.split_off(daemon_socket)
 
 
 def serve(daemon: Channel) -> None:
     # Before the task comes, since a spare worker has time on its hands.
-    watcher = Watcher()
+    watcher = Watcher(_listener)
     os.register_at_fork(after_in_child=_strand_writers)
     environment = dict(os.environ)
     task = daemon.receive()
@@ -47,7 +54,11 @@ def _outcome(task: Message, watcher: Watcher, daemon: Channel) -> Message:
     store = Store(Project(**task["project"]))
     store.make_current()
     try:
-        return _run(task, store, watcher, daemon) if "setups" in task else _describe(task, store)
+        try:
+            return _run(task, store, watcher, daemon) if "setups" in task else _describe(task, store)
+        except Exception:
+            watcher.check_listener()
+            raise
     except StageFailed as failure:
         return {"op": "failed", "stage": failure.args[0], "text": failure.args[1]}
     except Exception as error:
@@ -91,7 +102,8 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         spreader = Spreader(job, watcher)
         job.spread_calls = spreader.calls
     os.chdir(attempt.folder)
-    watcher.start(store.project, dict(task["sources"]))
+    day = day_at(time.time(), task["dates"]) if task["dates"] else None
+    watcher.start(store.project, is_standard=is_standard(task["module"]))
     for name in possible_filenames(arguments):
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))
@@ -108,7 +120,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
     stages.run(load)
     job.writers.finish_all()
-    events = watcher.stop(is_standard=is_standard(task["module"]))
+    events = watcher.stop()
     job.own_files.remove_temporary()
     if job.memos:
         with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:
@@ -118,6 +130,8 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         "op": "done",
         "events": events,
         "preloaded": watcher.preloaded,
+        "tracing": watcher.way,
+        "day": day,
         "exectime": stages.exectime,
         "files": files,
         "registered": job.own_files.final_names(files, RESULT),

@@ -57,7 +57,9 @@ class Record(Setup):
     saw of other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs`, `memos`:
     true for those that ran, false for those that were reused. `always_run`: it or a subjob asks an outside source.
     `has_secrets`: its arguments are not quite those that it ran with. `variables` are those of the environment that
-    it read. `indirect_packages` are the ones that it used besides `packages`.
+    it read. `indirect_packages` are the ones that it used besides `packages`. `tracing` is the way in which its reads
+    were seen, and is empty in format 1. A user's method has a `time_zone` and, if it asks for the date, a `day`: that
+    date, and the moments when it starts and ends.
     """
 
     ended: float
@@ -74,6 +76,9 @@ class Record(Setup):
     has_secrets: bool = False
     variables: dict[str, Digest] = field(default_factory=dict)
     indirect_packages: Mapping[str, str | None] = field(default_factory=dict)
+    tracing: str = ""
+    time_zone: str | None = None
+    day: list[Any] | None = None
 
     @cached_property
     def content(self) -> Digest:

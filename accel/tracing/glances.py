@@ -12,9 +12,6 @@ from accel.base.callers import callers
 from accel.identity.installation import is_users_file
 from accel.identity.reads import CTIME, ENTRY, EVERY_VARIABLE, MTIME
 
-VARIABLE = "variable"
-IMPORTED = "imported"
-
 # These only fetch what their caller asks for, as os.getenv and os.path.getmtime do.
 _GO_BETWEENS = frozenset({"os", "collections", "genericpath", "posixpath", "pathlib"})
 _STAT_FIELDS = {"st_size": ENTRY, "st_mtime": MTIME, "st_mtime_ns": MTIME, "st_ctime": CTIME, "st_ctime_ns": CTIME}
@@ -42,13 +39,13 @@ def watch_variables(on_read: Callable[[str], None]) -> None:
     environ.__getitem__, environ.__iter__ = watched_get, watched_iterate
 
 
-def watch_stat_fields(on_read: Callable[[str, int], None]) -> None:
-    """`on_read` gets the kind of read and the inode."""
+def watch_stat_fields(on_read: Callable[[int, str], None]) -> None:
+    """`on_read` gets the inode and the kind of read."""
 
     def watched(field: Any, kind: str) -> property:
         def get(found: os.stat_result) -> Any:
             if _is_asked_by_user():
-                on_read(kind, found.st_ino)
+                on_read(found.st_ino, kind)
             return field.__get__(found)
 
         return property(get)
@@ -72,8 +69,13 @@ class _FirstFinder:
 
     def find_spec(self, name: str, folders: object = None, target: object = None) -> None:
         is_candidate = folders is None and name not in sys.stdlib_module_names
-        if is_candidate and any(is_users_file(caller.file) for caller in callers()):
+        if is_candidate and is_called_by_user():
             self._on_import(name)
+
+
+def is_called_by_user() -> bool:
+    """However indirectly."""
+    return any(is_users_file(caller.file) for caller in callers())
 
 
 def _is_asked_by_user() -> bool:

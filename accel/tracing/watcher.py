@@ -1,44 +1,47 @@
-"""Seeing what a method reads outside its own directory, and what it looks at in other jobs.
+"""Watching a job from inside its worker.
 
-Events go to an append-only file, so those of forked processes (slices, multiprocessing) arrive too.
+The kernel takes over the watch on paths when users' code first runs. Until then, and where it cannot, Python's audit
+events stand in. Those miss native code and other programs, so the journal is told when the job turns to one.
 """
 
 import fcntl
-import json
 import os
-import re
-import stat
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Container, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from itertools import islice
 from typing import Any
 
 from accel.base.callers import callers
-from accel.base.errors import UserError
+from accel.base.errors import ServerError, UserError
 from accel.base.project import LOCAL, Project
-from accel.identity.files import absolute_path, settle, signature_of
-from accel.identity.hashing import hash_file
-from accel.identity.installation import is_accel_file, is_installed_file
-from accel.identity.reads import ENTRY, FILE, LISTING, MADE_FOLDER, NAMED, WROTE, outward_state
+from accel.identity.files import signature_of
+from accel.identity.installation import is_users_file
+from accel.identity.reads import EDITED, ENTRY, GLANCED, KERNEL, LISTING, NAMED, PYTHON_ONLY, TRACING_VARIABLE
 from accel.store.record import RECORD_NAME
-from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX, Observer
+from accel.store.store import JOB_ID, Observer
 from accel.tracing import glances
+from accel.tracing.journal import IMPORTED, LINKED, LOOKED, SETTING, UNSEEN, VARIABLE, Journal, Scope
+from accel.tracing.listener import IMPORTING, Listener
 from accel.tracing.location import spelled_settings
 
-LOOKED = "looked"
-SETTING = "setting"
-
-# What lies in a workdir never changes.
-_STORED = re.compile(f"({JOB_ID.pattern}|{OBJECTS}|{re.escape(STAGING_PREFIX)}[^/]+)(/|$)")
-_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
-_SYSTEM = ("/proc/", "/sys/", "/dev/fd/", "/dev/std", "/dev/null", "/dev/tty", "/dev/urandom", "/dev/shm/sem.")
-# For each audit event that changes a path, which of its arguments are paths.
-_CHANGES = {"os.remove": (0,), "os.rmdir": (0,), "os.rename": (0, 1), "os.symlink": (1,), "os.link": (1,)}
-_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect", *_CHANGES})
+# For each audit event that changes paths: where among its arguments each one is, and its folder's descriptor.
+_CHANGES = {
+    "os.mkdir": [(0, 2)],
+    "os.remove": [(0, 1)],
+    "os.rmdir": [(0, 1)],
+    "os.rename": [(0, 2), (1, 3)],
+    "os.symlink": [(1, 2)],
+    "os.link": [(1, 3)],
+}
+_LISTINGS = ("os.listdir", "os.scandir")
+_ESCAPES = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "ctypes.dlopen", "sqlite3.connect")
+# Importing these is the only sign of their use. Spawned workers and joblib's rest on the first.
+_ESCAPING_MODULES = ("multiprocessing.spawn", "dbm")
+_EVENTS = frozenset({"exec", "import", "open", *_CHANGES, *_LISTINGS, *_ESCAPES})
 # They list folders to find modules, which is no reading of data.
 _IMPORTERS = (
     "importlib",
@@ -47,106 +50,92 @@ _IMPORTERS = (
     "_frozen_importlib",
     "_frozen_importlib_external",
 )
-
 # Python raises no audit event for these, and os.path.exists rests on them.
 _PROBES = ("stat", "lstat", "access", "readlink")
 
-_LARGEST_LOCAL_COPY = 1 << 26
-
 
 class Watcher(Observer):
-    def __init__(self) -> None:
+    """Made in a spare worker, which has time on its hands. It notes nothing until `start`."""
+
+    def __init__(self, listener: Listener | None) -> None:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the process
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
+        self._listener = listener
         self.preloaded = glances.loaded_modules()
+        self.way = PYTHON_ONLY
         self._local = threading.local()
-        self._active = self._is_hooked = False
-
-    def start(self, project: Project, sources: Iterable[str]) -> None:
-        """Call it in the job's folder. What an earlier job in this process did is forgotten."""
-        self._log.truncate(0)
-        self._project, self._folder = project, os.getcwd()
-        workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
-        self._workdirs = [f"{path}/" for path in workdirs]
-        # Resolving a path looks at each folder above it, and tracebacks look at the source files.
-        self._seen = {(ENTRY, path) for path in (*sources, *_folders_above([project.root, *workdirs]))}
-        self._links: tuple[str, ...] = ()
+        self._active = self._has_links = False
         # The inodes of finished jobs' files that the method has linked to.
         self._borrowed: set[int] = set()
-        # A result of `stat` tells only its inode. The paths that it may be of are looked up when one is needed.
-        self._by_inode: dict[int, set[str]] = {}
-        self._unindexed = list(self._seen)
-        self._active = True
-        if not self._is_hooked:
-            self._hook()
-
-    def _hook(self) -> None:
-        self._is_hooked = True
         sys.addaudithook(self._audit)
         for name in _PROBES:
-            setattr(os, name, self._probing(getattr(os, name)))
+            self._replace(name, self._probing)
+        self._replace("open", self._opening)
         # In Python 3.13, Path.glob keeps the os.lstat that it found when it was imported.
         if hasattr(globber := getattr(sys.modules.get("glob"), "_StringGlobber", None), "lstat"):
             globber.lstat = staticmethod(os.lstat)  # type: ignore[union-attr]
         sys.meta_path.append(self)
-        glances.watch_variables(partial(self._once, glances.VARIABLE))
-        glances.watch_imports(partial(self._once, glances.IMPORTED))
-        glances.watch_stat_fields(self._looked_at_inode)
+        glances.watch_imports(partial(self._once, IMPORTED))
+        glances.watch_stat_fields(partial(self._once, GLANCED))
 
-    def stop(self, *, is_standard: bool) -> list[list[Any]]:
-        """Returns every event, from every process. A standard method never writes the project's path."""
-        self._active = False
-        for name in () if is_standard else spelled_settings(self._folder, self._project):
+    def start(self, project: Project, *, is_standard: bool) -> None:
+        """Call it in the job's folder."""
+        self._project, self._folder, self._is_standard = project, os.getcwd(), is_standard
+        if (wanted := os.environ.get(TRACING_VARIABLE) or KERNEL) not in (KERNEL, PYTHON_ONLY):
+            raise UserError(f"{TRACING_VARIABLE} must be {KERNEL!r} or {PYTHON_ONLY!r}, not {wanted!r}.")
+        self._listener = self._listener if wanted == KERNEL else None
+        workdirs = {form for path in project.workdirs.values() for form in (path, os.path.realpath(path))}
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        caches = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "")
+        scope = Scope(project.root, project.input, list(workdirs), caches, project.executor != LOCAL)
+        self._journal = Journal(self._log.fileno(), scope)
+        glances.watch_variables(partial(self._once, VARIABLE))
+        self._active = True
+
+    def stop(self) -> list[list[Any]]:
+        """Returns every event. A standard method never writes the project's path."""
+        for name in () if self._is_standard else spelled_settings(self._folder, self._project):
             self.used_setting(name)
+        self._active = False
         return self.events()
 
     def events(self) -> list[list[Any]]:
-        self._log.seek(0)
-        return [json.loads(line) for line in self._log.read().splitlines()]
+        self.check_listener()
+        return self._journal.events()
+
+    def check_listener(self) -> None:
+        """Without one every file seems to be missing, which a method may have taken for an answer."""
+        if self.way == KERNEL and not signature_of("/"):
+            raise ServerError("The process that notes what jobs read has died, so this job is not kept. Run again.")
 
     @property
     def has_seen_links(self) -> bool:
-        """Only this process, and its forks, know to follow the links that the method made."""
-        return bool(self._links or self._borrowed)
+        """Only those who watch this process know to follow the links that the method made."""
+        return any(what == LINKED for what, _, _ in self.events())
 
     def take_over(self, events: Iterable[Iterable[Any]]) -> None:
         """Those of a process on another machine."""
         for event in events:
-            self._append(*event)
+            self._journal.append(*event)
 
     def looked(self, job: str, facet: str) -> None:
-        if (facet, job) not in self._seen:
-            self._seen.add((facet, job))
-            self._append(LOOKED, job, facet)
+        self._once(LOOKED, job, facet)
 
     def used_setting(self, name: str) -> None:
         self._once(SETTING, name)
 
-    def _once(self, what: str, name: str) -> None:
-        if (what, name) not in self._seen:
-            self._seen.add((what, name))
-            self._append(what, name, None)
-
-    def _looked_at_inode(self, kind: str, inode: int) -> None:
-        while self._unindexed:
-            with suppress(OSError, IndexError):  # The folder may be gone, or another thread may have got here first.
-                what, path = self._unindexed.pop()
-                for member in [f"{path}/{name}" for name in os.listdir(path)] if what == LISTING else [path]:
-                    if signature := signature_of(member):
-                        self._by_inode.setdefault(signature.inode, set()).add(member)
-        for path in sorted(self._by_inode.get(inode, ())):
-            self.note(kind, path)
-
     def named(self, path: str) -> None:
-        """An option names this file, so native code may read it unseen."""
-        signature = signature_of(path)
-        if signature and stat.S_ISREG(signature.mode):
-            self.note(NAMED, path)
+        """An option names this file, so it may be read where nobody watches, as by a database's server."""
+        with self._noting() as journal:
+            journal.named(path)
 
     def asked_for(self, path: str) -> None:
-        self.note(ENTRY, path)
-        self.named(path)
-        if self._active and set(path) & set("*?[") and not signature_of(path):
+        if not self._active:
+            return
+        with self._noting() as journal:
+            journal.note(ENTRY, path)
+            journal.named(path)
+        if set(path) & set("*?[") and not signature_of(path):
             import glob
 
             for match in glob.glob(path, recursive=True):
@@ -154,127 +143,158 @@ class Watcher(Observer):
 
     def find_spec(self, name: str, folders: Iterable[str] | None = None, target: object = None) -> None:
         """As the last finder, this hears of each import that fails. A new file could make it succeed."""
-        for folder in [self._project.root] if folders is None else folders:
-            for suffix in (".py", "/__init__.py"):
-                self.note(ENTRY, os.path.join(folder, name.rpartition(".")[2] + suffix))
+        if self._active:
+            with self._noting() as journal:
+                for folder in [self._project.root] if folders is None else folders:
+                    for suffix in (".py", "/__init__.py"):
+                        journal.note(ENTRY, os.path.join(folder, name.rpartition(".")[2] + suffix))
 
-    def note(self, what: str, given: Any) -> None:
-        if not self._active or isinstance(given, int) or getattr(self._local, "busy", False):
-            return
+    def _once(self, what: str, name: str | int, detail: str | None = None) -> None:
+        if self._active:
+            self._journal.once(what, name, detail)
+
+    @contextmanager
+    def _noting(self) -> Iterator[Journal]:
+        """What is done to note an event is not one."""
         self._local.busy = True
         try:
-            path = absolute_path(os.fsdecode(given))
-            if what != WROTE and f"{path}/".startswith(self._links):
-                path = os.path.realpath(path)
-            if (what, path) not in self._seen and not self._is_ignored(path):
-                self._append(what, path, self._state_now(what, path))
-                self._seen.add((what, path))
-                self._unindexed.append((what, path))
-        except (TypeError, FileNotFoundError):
-            pass  # Not a path, or the working directory is gone: the call being watched will say so itself.
+            # If it is no path, or the working directory is gone, the call being watched will say so itself.
+            with suppress(TypeError, ValueError, FileNotFoundError):
+                yield self._journal
         finally:
             self._local.busy = False
 
-    def _state_now(self, what: str, path: str) -> Any:
-        if what in (WROTE, MADE_FOLDER):
-            return None
-        if what not in (FILE, NAMED):
-            return outward_state(what, path)
-        if not (signature := signature_of(path)):
-            return None
-        settle(signature)
-        project, content = self._project, None
-        # Each machine has its own copy of such files as time zones, which the daemon can compare only by content.
-        is_ours = project.executor == LOCAL or path.startswith((f"{project.root}/", f"{project.input}/"))
-        if not is_ours and stat.S_ISREG(signature.mode) and signature.size <= _LARGEST_LOCAL_COPY:
-            with suppress(OSError):
-                content = hash_file(path)
-        return signature, content
-
-    def _is_ignored(self, path: str) -> bool:
-        if any(path.startswith(workdir) and _STORED.match(path, len(workdir)) for workdir in self._workdirs):
-            return True
-        return path.startswith(_SYSTEM) or is_installed_file(path) or is_accel_file(path)
-
-    def _append(self, *event: Any) -> None:
-        self._log.write(json.dumps(event).encode() + b"\n")
+    @property
+    def _is_watching(self) -> bool:
+        return self._active and not getattr(self._local, "busy", False)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS:
+        if event not in _EVENTS or not self._is_watching:
             return
-        if event == "open":
-            path, _, flags = arguments
-            if flags & (os.O_WRONLY | os.O_TRUNC):
-                self._refuse_if_finished(path, self._borrowed)
-            self.note(WROTE if flags & _WRITING else FILE, path)
-            if flags & os.O_RDWR:
-                self.note(WROTE, path)
-        elif event == "sqlite3.connect":
-            self._connected(os.fsdecode(arguments[0]))
-        elif event == "os.mkdir":
-            if not signature_of(arguments[0]):
-                self.note(MADE_FOLDER, arguments[0])
-        elif event in _CHANGES:
-            for index in _CHANGES[event]:
-                self._refuse_if_finished(arguments[index])
-                self.note(WROTE, arguments[index])
-            if event in ("os.symlink", "os.link"):
-                self._linked(*map(os.fsdecode, arguments[:2]), symbolic=event == "os.symlink")
-        elif not any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
-            self.note(LISTING, "." if arguments[0] is None else arguments[0])
+        if event == "exec":
+            self._hand_over(arguments[0].co_filename)
+        elif event in _LISTINGS and any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
+            if self.way == KERNEL:
+                signature_of(IMPORTING)
+        else:
+            with self._noting() as journal:
+                self._guard_finished_jobs(event, arguments)
+                if self.way == PYTHON_ONLY:
+                    self._note(journal, event, arguments)
 
-    def _linked(self, target: str, link: str, *, symbolic: bool) -> None:
-        """The job's own link is no input, but what it leads to is."""
-        if symbolic:
-            self._links += (f"{os.path.abspath(link)}/",)
-            target = os.path.join(os.path.dirname(link), target)
-        if self._is_finished(target) and (signature := signature_of(target)):
-            self._borrowed.add(signature.inode)
-        self.named(target)
+    def _hand_over(self, file: str) -> None:
+        """A standard method reads only what it declares, unless it runs a module of the user's."""
+        if self._listener and (not self._is_standard or is_users_file(file)):
+            listener, self._listener = self._listener, None
+            self.way = KERNEL if listener.attach(self._journal) else PYTHON_ONLY
+
+    def _note(self, journal: Journal, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            if not isinstance(arguments[0], int):
+                journal.opens(self._opened_path(arguments[0]), arguments[2])
+        elif event in _LISTINGS:
+            journal.note(LISTING, _path("." if arguments[0] is None else arguments[0]))
+        elif event in _CHANGES:
+            paths = _changed_paths(event, arguments)
+            if event == "os.mkdir":
+                journal.makes_folder(*paths)
+            elif event == "os.rename":
+                journal.renames(*paths)
+            elif event in ("os.symlink", "os.link"):
+                journal.links(os.fsdecode(arguments[0]), *paths, symbolic=event == "os.symlink")
+            else:
+                journal.note(EDITED, *paths)
+        elif _escapes(event, arguments) and (not self._is_standard or glances.is_called_by_user()):
+            journal.once(UNSEEN, "")
+        if event == "sqlite3.connect":
+            _note_database(journal, os.fsdecode(arguments[0]))
+
+    def _guard_finished_jobs(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Every later build would reuse a job that was changed."""
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC):
+            path = "" if isinstance(arguments[0], int) else os.path.abspath(self._opened_path(arguments[0]))
+            if path and (self._has_links or not path.startswith(f"{self._folder}/")):
+                self._refuse_if_finished(os.path.realpath(path), self._borrowed)
+        elif event in _CHANGES:
+            for path in _changed_paths(event, arguments):
+                self._refuse_if_finished(path)
+            self._has_links |= event in ("os.symlink", "os.link")
+            if event == "os.link" and self._is_finished(target := os.path.realpath(os.fsdecode(arguments[0]))):
+                self._borrowed.add(os.stat(target).st_ino)
 
     def _is_finished(self, given: str) -> bool:
         """Whether the path lies in a published job. A running one has no record yet."""
         path = os.path.abspath(given)
-        for workdir in self._workdirs:
-            job, slash, _ = path.removeprefix(workdir).partition("/")
-            if slash and JOB_ID.fullmatch(job):
-                return signature_of(f"{workdir}{job}/{RECORD_NAME}") is not None
+        for workdir in self._journal.scope.workdirs:
+            job, slash, _ = path.removeprefix(f"{workdir}/").partition("/")
+            if slash and JOB_ID.fullmatch(job) and not path.startswith(f"{self._folder}/"):
+                return signature_of(f"{workdir}/{job}/{RECORD_NAME}") is not None
         return False
 
-    def _refuse_if_finished(self, given: Any, inodes: Container[int] = ()) -> None:
-        """Every later build would reuse the changed job."""
-        if self._active and not isinstance(given, int):
-            path = os.fsdecode(given)
-            if self._is_finished(path) or (inodes and (found := signature_of(path)) and found.inode in inodes):
-                raise UserError(f"{path} belongs to a finished job, so it cannot be changed. Work on a copy.")
+    def _refuse_if_finished(self, path: str, inodes: Container[int] = ()) -> None:
+        if self._is_finished(path) or (inodes and (found := signature_of(path)) and found.inode in inodes):
+            raise UserError(f"{path} belongs to a finished job, so it cannot be changed. Work on a copy.")
 
-    def _connected(self, database: str) -> None:
-        if database.startswith("file:"):
-            from urllib.parse import unquote, urlsplit
-
-            database = unquote(urlsplit(database).path)
-        # A method may be writing to it, which only makes the job unfit for reuse.
-        self.named(database)
-        log = signature_of(f"{database}-wal")
-        self.note(NAMED if log and log.size else ENTRY, f"{database}-wal")
-
-    def _probing(self, function: Callable[..., Any]) -> Any:
-        @wraps(function)
-        def probe(path: Any, *arguments: Any, **keywords: Any) -> Any:
-            if keywords.get("dir_fd") is None:
-                self.note(ENTRY, path)
-            return function(path, *arguments, **keywords)
-
+    def _replace(self, name: str, wrapper: Callable[[Any], Any]) -> None:
+        function = getattr(os, name)
+        setattr(os, name, replacement := wraps(function)(wrapper(function)))
         for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
             if function in abilities:
-                abilities.add(probe)
+                abilities.add(replacement)
+
+    def _probing(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def probe(path: Any, *arguments: Any, **keywords: Any) -> Any:
+            if self.way == PYTHON_ONLY and self._is_watching and not isinstance(path, int):
+                with self._noting() as journal:
+                    journal.note(ENTRY, _path(path, keywords.get("dir_fd")))
+            return function(path, *arguments, **keywords)
+
         return probe
 
+    def _opening(self, function: Callable[..., int]) -> Callable[..., int]:
+        """The audit event lacks the folder."""
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    found = set()
-    for path in paths:
-        while path not in found:
-            found.add(path)
-            path = os.path.dirname(path)
-    return found
+        def open_in(*arguments: Any, dir_fd: int | None = None, **keywords: Any) -> int:
+            self._local.folder = dir_fd
+            try:
+                return function(*arguments, dir_fd=dir_fd, **keywords)
+            finally:
+                self._local.folder = None
+
+        return open_in
+
+    def _opened_path(self, given: Any) -> str:
+        return _path(given, getattr(self._local, "folder", None))
+
+
+def _changed_paths(event: str, arguments: tuple[Any, ...]) -> list[str]:
+    return [_path(arguments[path], arguments[folder]) for path, folder in _CHANGES[event]]
+
+
+def _path(given: Any, folder: int | None = None) -> str:
+    """`given` is a path, which may start at the descriptor `folder`, or is itself a descriptor."""
+    if not isinstance(given, int):
+        path = os.fsdecode(given)
+        return path if folder is None or folder < 0 else os.path.join(_path(folder), path)
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(given, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0])
+    return os.readlink(f"/proc/self/fd/{given}")
+
+
+def _escapes(event: str, arguments: tuple[Any, ...]) -> bool:
+    """An import's event has a file only for an extension module. Those of packages are judged by the daemon."""
+    if event != "import":
+        return True
+    module, file = arguments[:2]
+    return module in _ESCAPING_MODULES or (file is not None and is_users_file(file))
+
+
+def _note_database(journal: Journal, database: str) -> None:
+    """It may lie outside the project."""
+    if database.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        database = unquote(urlsplit(database).path)
+    journal.named(database)
+    log = signature_of(f"{database}-wal")
+    journal.note(NAMED if log and log.size else ENTRY, f"{database}-wal")
