@@ -66,6 +66,7 @@ NATIVE = {
     "shell_link": "return subprocess.getoutput(f'ln -s {d} here && cat here/a.txt')",
     "find": "return 'new' if subprocess.getoutput(f'find {d}/drop -name b.txt') else 'old'",
     "tar": "return subprocess.getoutput(f'tar cf - -C {d} a.txt | tar xOf -')",
+    "in_analysis": "return subprocess.getoutput(f'cat {d}/a.txt')",
     "detached": "return subprocess.check_output(['sh', '-c', f'(cat {d}/a.txt &)'], start_new_session=True).decode()",
     "python_child": "return subprocess.check_output([sys.executable, '-S', d + '/main.py'], text=True).strip()",
     "spawn": "with multiprocessing.get_context('spawn').Pool(1) as pool: return pool.apply(read, [d])",
@@ -104,7 +105,10 @@ def add_method(project, name, place, code):
     # The folder is computed, so that nothing in the code spells it out.
     folder = f"d = os.path.normpath(os.path.join(job.input_directory, '..', {place!r}, {f'for_{name}'!r}))\n"
     body = textwrap.indent(folder + code, "    ")
-    project.method(f"by_{name}", f"{imports}from reading import read\ndef synthesis(job):\n{body}\n")
+    stages = f"def synthesis(job):\n{body}\n"
+    if name.startswith("in_analysis"):
+        stages = f"def analysis(job):\n{body}\ndef synthesis(analysis_res): return next(analysis_res)\n"
+    project.method(f"by_{name}", f"{imports}from reading import read\n{stages}")
 
 
 def fill(project, name, place, code, age):
@@ -150,6 +154,7 @@ def fill(project, name, place, code, age):
 def check_ways(project, tracing, names=None):
     """Each reruns when what it read has changed, and not for another file."""
     ways = {name: way for name, way in all_ways(tracing).items() if names is None or name in names}
+    ways = {f"{name}_{tracing}": way for name, way in ways.items()}
     for name, way in ways.items():
         add_method(project, name, *way)
         fill(project, name, *way, "old")

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from accel.base.errors import AccelError
+from accel.cache.intact import changed_files
 from accel.cache.planning import Plan, Planner
 from accel.cache.reasons import (
     Kind,
@@ -25,13 +26,15 @@ from accel.identity.clock import Day, time_zone
 from accel.identity.code import Code
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_installed, is_standard, version_of
-from accel.identity.reads import FILE, TREE, current_state, variable_states
+from accel.identity.reads import EVERY_VARIABLE, FILE, TREE, current_state, variable_states
 from accel.identity.trees import tree_state
 from accel.identity.values import GROUPS, Encoded, Reference, by_content, decode
 from accel.store.record import Record
 from accel.store.store import Store
 
 _LONGEST_VALUE = 120
+# A subjob has its environment from its parent, whose own record says what of it was passed on and read.
+_INHERITED = (Kind.VARIABLE, Kind.VARIABLE_UNSET, Kind.ENVIRONMENT)
 
 
 @contextmanager
@@ -73,6 +76,7 @@ class Freshness:
         elif plan.key != record.key:
             unexplained = [] if is_untraced(record) else [Reason(Kind.SECRET)]
             yield from list(self.differences_in_key(record, plan)) or unexplained
+        yield from self._changes_in_environment(record, set() if plan else set(record.set_variables))
         yield from self._changes_outside_key(record)
         if plan and plan.key == record.key:
             yield from self.stand_ins.objections(record, plan.inputs)
@@ -130,11 +134,17 @@ class Freshness:
             yield from package_changes(record.packages, code.packages)
         yield from self._changed_reads([FILE, place, state] for place, state in record.named_files.items())
 
-    def _changes_outside_key(self, record: Record) -> Iterator[Reason]:
-        yield from setting_changes(record.settings, {name: self.store.setting(name) for name in record.settings})
-        yield from variable_changes(record.variables, variable_states(record.variables, self._environment))
-        if record.time_zone and record.time_zone != (zone := time_zone(self._environment)):
+    def _changes_in_environment(self, record: Record, given: set[str]) -> Iterator[Reason]:
+        """The `given` variables are part of the call, as options are."""
+        names = record.variables.keys() - given - ({EVERY_VARIABLE} if given else set())
+        yield from variable_changes(record.variables, variable_states(names, self._environment))
+        if record.time_zone and "TZ" not in given and record.time_zone != (zone := time_zone(self._environment)):
             yield Reason(Kind.TIME_ZONE, before=record.time_zone, after=zone)
+
+    def _changes_outside_key(self, record: Record) -> Iterator[Reason]:
+        for path in changed_files(self.store, record, self.planner.caches):
+            yield Reason(Kind.ALTERED, path)
+        yield from setting_changes(record.settings, {name: self.store.setting(name) for name in record.settings})
         if record.day and not (day := Day(*record.day)).start <= time.time() < day.end:
             yield Reason(Kind.DATE, before=day.date)
         for name, version in record.indirect_packages.items():
@@ -145,7 +155,8 @@ class Freshness:
         yield from self._changed_reads(record.reads)
         for subjob in record.subjobs:
             if self.store.is_reusable(subjob):
-                yield from (reason.through("subjob", subjob) for reason in self.reasons_of(subjob))
+                reasons = (reason for reason in self.reasons_of(subjob) if reason.kind not in _INHERITED)
+                yield from (reason.through("subjob", subjob) for reason in reasons)
             else:
                 yield Reason(Kind.SUBJOB_GONE, subjob)
 

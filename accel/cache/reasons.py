@@ -16,6 +16,7 @@ class Kind(Enum):
 
     GONE = "{subject} is gone"
     RETIRED = "it was retired as damaged"
+    ALTERED = "its own file {subject} was changed or removed"
     UNREADABLE = "{subject}"
 
     MODULE = "module {subject} changed"

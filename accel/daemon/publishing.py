@@ -9,6 +9,7 @@ from dataclasses import replace
 from accel.base.channel import Message
 from accel.base.errors import InputError
 from accel.cache.planning import Plan, Planner
+from accel.daemon.session import Session
 from accel.identity.clock import time_zone
 from accel.identity.code import Code
 from accel.identity.credentials import hide_within
@@ -95,7 +96,7 @@ def make_record(
     memos: Mapping[Digest, bool],
     passed_on: Collection[str],
     asked: bool,
-    environment: Mapping[str, str],
+    session: Session,
 ) -> Record:
     """Raises InputError if a file changed under the job. `passed_on` are the secrets that its subjobs were given."""
     for path, signature in plan.signatures.items():
@@ -109,6 +110,7 @@ def make_record(
     settings |= {"slices"} if (setup.id, "slices") in looks else set()
     # What is asked on every build may change under the job, and says nothing about whether it can be reused.
     events = [] if plan.always_run else events
+    variables = {name for what, name, _ in events if what == VARIABLE} | session.subjobs_variables
     imported = {name for what, name, _ in events if what == IMPORTED}
     is_blind = any(what == UNSEEN for what, _, _ in events) or (
         outcome["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, outcome["preloaded"])
@@ -131,7 +133,8 @@ def make_record(
         datasets=outcome["datasets"],
         always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
         has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
-        variables=variable_states({name for what, name, _ in events if what == VARIABLE}, environment),
+        variables=variable_states(variables, session.environment),
+        set_variables=sorted(session.set_variables),
         indirect_packages=_indirect_packages(
             plan.code,
             imported,
@@ -139,7 +142,7 @@ def make_record(
             may_hold_tables=bool(plan.inputs or subjobs or any(job != setup.id for job, _ in looks)),
         ),
         tracing=outcome["tracing"],
-        time_zone=None if plan.always_run or is_standard(plan.code.module) else time_zone(environment),
+        time_zone=None if plan.always_run or is_standard(plan.code.module) else time_zone(session.environment),
         day=None if plan.always_run else outcome["day"],
     )
 

@@ -13,7 +13,7 @@ from accel.base.errors import ServerError, missing_extra
 from accel.daemon.run import Run
 from accel.identity.clock import zone_name
 from accel.runtime.failure import describe_exit
-from accel.runtime.workers import POLL_SECONDS, Process, outfit_for
+from accel.runtime.workers import POLL_SECONDS, Process
 from accel.store.record import Record
 from accel.store.staging import Attempt
 
@@ -57,7 +57,7 @@ class RemoteRun(Run):
 
         project, plan = self._store.project, self.plan
         expected = expectations(project, plan.code, plan.signatures)
-        process = _cluster(project.executor).start(attempt, expected, outfit_for(plan.code, plan.declared))
+        process = _cluster(project.executor).start(attempt, expected, self.session.outfit(plan.code, plan.declared))
         self._processes.append(process)
         return process
 

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 from accel.base.channel import Hangup, Message
 from accel.base.errors import AccelError, BuildError, JobError, ServerError, StoreError
 from accel.cache.collecting import reached_by
+from accel.cache.intact import require_intact
 from accel.cache.planning import Plan
 from accel.daemon.publishing import make_record
 from accel.daemon.session import Session
 from accel.identity.files import digest_file
 from accel.identity.hashing import Digest, hash_bytes
 from accel.runtime.failure import describe_exit
-from accel.runtime.workers import Process, outfit_for
+from accel.runtime.workers import Process
 from accel.store.record import Record, Setup, plain_fields
-from accel.store.staging import Attempt, promote_objects
+from accel.store.staging import Attempt, promote_objects, seal_files
 from accel.urd import index
 from accel.urd.caches import read_note, write_note
 
@@ -125,6 +126,9 @@ class Run:
         outcome = self._run_worker(attempt)
         if outcome["op"] == "failed":
             raise JobError(attempt.job, plan.method, {outcome["stage"]: outcome["text"]})
+        if not outcome["alone"]:
+            # A daemon thread or a child may have written until the process was killed.
+            outcome["files"] = seal_files(attempt.folder)
         try:
             record = make_record(
                 scheduler.planner,
@@ -135,8 +139,10 @@ class Run:
                 memos={key: self._memos[key] for key in outcome["memos"]},
                 passed_on=self.passed_on,
                 asked=self.asked,
-                environment=self.session.environment,
+                session=self.session,
             )
+            read = {job for job, facet in record.looks if facet == "content"}
+            require_intact(self._store, read, scheduler.planner.caches)
         except AccelError as error:
             raise JobError(attempt.job, plan.method, {"finishing": str(error)}) from None
         record = self.session.stand_ins.with_upstream_looks(record)
@@ -165,7 +171,7 @@ class Run:
                 raise BuildError(f"{job} was removed while {record.method} was using it. Pass it as an input.")
 
     def _start_worker(self, attempt: Attempt) -> Process:
-        return self._scheduler.workers.start(outfit_for(self.plan.code, self.plan.declared))
+        return self._scheduler.workers.start(self.session.outfit(self.plan.code, self.plan.declared))
 
     def _run_worker(self, attempt: Attempt) -> Message:
         worker = self._start_worker(attempt)
@@ -181,7 +187,7 @@ class Run:
         finally:
             with self._worker_lock:
                 self._worker = None
-            code = worker.end(wait=outcome is None or outcome["op"] == "failed")
+            code = worker.end(wait=not (outcome and outcome.get("alone")))
         if outcome is None and self.cancelled:
             raise BuildError(f"{self.plan.method} was aborted.")
         stage = self._activity.get(None, {}).get("stage", "import")

@@ -42,7 +42,9 @@ GLANCED = "glanced"
 WROTE = "wrote"
 EDITED = "edited"
 MADE_FOLDER = "made folder"
-CHANGES = (WROTE, EDITED, MADE_FOLDER)
+# It made a file or a folder as mkstemp and mkdtemp do, under a name that no other run will use.
+TEMPORARY = "temporary"
+CHANGES = (WROTE, EDITED, MADE_FOLDER, TEMPORARY)
 
 _KINDS = {FILE: FILE, NAMED: FILE, LISTING: LISTING, MODULES: MODULES, ENTRY: ENTRY, PROBED: MTIME}
 
@@ -119,6 +121,7 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
     ever_changed = {path for what, path, _ in events if what in CHANGES}
     edited = {path for what, path, _ in events if what == EDITED}
     opened = {path for what, path, _ in events if what in (FILE, NAMED)}
+    temporary = {path for what, path, _ in events if what == TEMPORARY}
     changed: set[str] = set()
     made_folders: set[str] = set()
     reads: dict[tuple[str, str], str] = {}
@@ -127,6 +130,8 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
             changed.add(path)
             made_folders.update([path] if what == MADE_FOLDER else [])
         if not (kind := _KINDS.get(what)) or (what not in (FILE, LISTING) and path in ever_changed):
+            continue
+        if temporary and not temporary.isdisjoint([path, *_folders_above(path)]):
             continue
         if what == PROBED and (path in opened or not os.path.isfile(path)):
             continue

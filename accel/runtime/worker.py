@@ -4,27 +4,26 @@ import os
 import sys
 import tempfile
 import time
-from types import ModuleType
+from functools import partial
 
 from accel.base.channel import Channel, Message
 from accel.base.project import LOCAL, Project
-from accel.dotdict import keys_first
 from accel.identity.clock import day_at
 from accel.identity.credentials import learn
 from accel.identity.installation import is_standard
 from accel.identity.values import possible_filenames
-from accel.jobs.job import RESULT, revive_arguments
-from accel.methods.catalogue import import_from_source
-from accel.methods.declarations import describe_method
+from accel.jobs.job import RESULT
+from accel.runtime.ending import is_alone
 from accel.runtime.failure import describe_failure
+from accel.runtime.loading import describe, load_method
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import StageFailed, Stages
+from accel.runtime.surroundings import Allowance, adopt_environment
 from accel.store.record import MEMOS_NAME, Setup, dump_document
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
 from accel.tracing.listener import Listener
 from accel.tracing.watcher import Watcher
-
 
 _listener: Listener | None = None
 
@@ -41,7 +40,8 @@ def serve(daemon: Channel) -> None:
     os.register_at_fork(after_in_child=_strand_writers)
     environment = dict(os.environ)
     task = daemon.receive()
-    _adopt_environment(task["environment"], environment)
+    adopt_environment(task["environment"], environment)
+    Allowance(*task["allowance"]).adopt()
     daemon.send(_outcome(task, watcher, daemon))
 
 
@@ -65,24 +65,12 @@ def _outcome(task: Message, watcher: Watcher, daemon: Channel) -> Message:
         return {"op": "failed", "stage": "finishing" if "setups" in task else "import", "text": describe_failure(error)}
 
 
-def _adopt_environment(environment: dict[str, str], current: dict[str, str]) -> None:
-    """A job sees the environment of the `ax run` that asked for it, not the daemon's."""
-    for name in current.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment.items() - current.items())
-    time.tzset()
-
-
-def _import_method(task: Message, store: Store) -> ModuleType:
-    return import_from_source(task["module"], store.project.root, dict(task["sources"]))
-
-
 def _describe(task: Message, store: Store) -> Message:
     # What the method prints or writes while loading belongs to its jobs, where it is loaded again.
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - lives as long as the process
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        return {"op": "done", "declared": describe_method(_import_method(task, store))}
+        return {"op": "done", "declared": describe(task, store)}
 
 
 def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Message:
@@ -107,14 +95,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     for name in possible_filenames(arguments):
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))
-
-    def load() -> ModuleType:
-        method = _import_method(task, store)
-        for group, values in revive_arguments(arguments, store).items():
-            if hasattr(method, group):
-                setattr(method, group, keys_first(values))
-        return method
-
+    load = partial(load_method, task, store)
     if spreader and "share" in task:
         return spreader.serve(task["share"], load)
     stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
@@ -125,12 +106,14 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     if job.memos:
         with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:
             file.write(dump_document({"memos": job.memos}))
+    alone = is_alone()
     files = seal_files(attempt.folder)
     return {
         "op": "done",
         "events": events,
         "preloaded": watcher.preloaded,
         "tracing": watcher.way,
+        "alone": alone,
         "day": day,
         "exectime": stages.exectime,
         "files": files,

@@ -59,7 +59,7 @@ class Record(Setup):
     `has_secrets`: its arguments are not quite those that it ran with. `variables` are those of the environment that
     it read. `indirect_packages` are the ones that it used besides `packages`. `tracing` is the way in which its reads
     were seen, and is empty in format 1. A user's method has a `time_zone` and, if it asks for the date, a `day`: that
-    date, and the moments when it starts and ends.
+    date, and the moments when it starts and ends. `set_variables` are those that its caller had set or removed.
     """
 
     ended: float
@@ -76,6 +76,7 @@ class Record(Setup):
     has_secrets: bool = False
     variables: dict[str, Digest] = field(default_factory=dict)
     indirect_packages: Mapping[str, str | None] = field(default_factory=dict)
+    set_variables: list[str] = field(default_factory=list)
     tracing: str = ""
     time_zone: str | None = None
     day: list[Any] | None = None

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from accel.identity.files import absolute_path, settle, signature_of
 from accel.identity.hashing import hash_file
 from accel.identity.installation import is_accel_file, is_installed_file
-from accel.identity.reads import CHANGES, EDITED, ENTRY, FILE, MADE_FOLDER, NAMED, WROTE, outward_state
+from accel.identity.reads import CHANGES, EDITED, ENTRY, FILE, MADE_FOLDER, NAMED, TEMPORARY, WROTE, outward_state
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX
 
 # The events that are not about a path. identity.reads has the others.
@@ -84,16 +84,24 @@ class Journal:
             self.append(what, name, detail)
 
     def opens(self, path: str, flags: int) -> None:
-        if flags & (os.O_WRONLY | os.O_TRUNC) or (flags & os.O_CREAT and flags & os.O_EXCL):
+        if flags & os.O_CREAT and flags & os.O_EXCL:
+            self._makes(path, WROTE, is_private=True)
+        elif flags & (os.O_WRONLY | os.O_TRUNC):
             self.note(WROTE, path)
-            return
-        self.note(FILE, path)
-        if flags & (os.O_RDWR | os.O_CREAT):
-            self.note(EDITED, path)
+        else:
+            self.note(FILE, path)
+            if flags & (os.O_RDWR | os.O_CREAT):
+                self.note(EDITED, path)
 
-    def makes_folder(self, path: str) -> None:
-        if not signature_of(path):
-            self.note(MADE_FOLDER, path)
+    def makes_folder(self, path: str, mode: int) -> None:
+        self._makes(path, MADE_FOLDER, is_private=mode & 0o777 == 0o700)
+
+    def _makes(self, path: str, what: str, *, is_private: bool) -> None:
+        """The call fails if the path is there, and so tells the job that."""
+        if signature_of(path):
+            self.note(ENTRY, path)
+        else:
+            self.note(TEMPORARY if is_private and not path.startswith(self._ours) else what, path)
 
     def renames(self, source: str, target: str) -> None:
         found = signature_of(source)

@@ -4,6 +4,7 @@ It is the launcher's parent, because many systems let only an ancestor read a pr
 would not do: native code opens files while it holds Python's lock.
 """
 
+import json
 import os
 import select
 import signal
@@ -26,6 +27,8 @@ from accel.tracing.seccomp import Act, Call
 IMPORTING = "/dev/null/importing"
 # Python's importer looks at a new folder so many times in a row, and then lists it.
 _IMPORTERS_PROBES = 3
+# A worker of spawn or joblib has no journal. It probes this, followed by an event as JSON.
+_TELLING = "/dev/null/event "
 _LONGEST_MESSAGE = 1 << 16
 
 
@@ -75,6 +78,11 @@ class Listener:
         return True
 
 
+def tell(what: str, name: str, detail: str | None = None) -> None:
+    """From any process of a job that the kernel watches."""
+    os.access(_TELLING + json.dumps([what, name, detail]), os.F_OK)
+
+
 def _serve(workers: socket.socket, launcher: int) -> None:
     """Each job has a thread, so that a slow disk holds up only its own readers."""
     workers.send(b"y" if seccomp.can_read_memory(launcher) else b"n")
@@ -110,6 +118,8 @@ class _Hearing:
     def hear(self, call: Call) -> None:
         journal, probes = self._journal, self._probes.pop(call.thread, {})
         match call.act, call.paths:
+            case Act.PROBE, [path] if path.startswith(_TELLING):
+                journal.once(*json.loads(path.removeprefix(_TELLING)))
             case Act.PROBE, [path]:
                 self._probes[call.thread] = {path: probes.get(path, 0) + 1}
                 self._probed(call.thread, path)
@@ -126,7 +136,7 @@ class _Hearing:
             case Act.REMOVE, [path]:
                 journal.note(EDITED, path)
             case Act.MAKE_FOLDER, [path]:
-                journal.makes_folder(path)
+                journal.makes_folder(path, call.flags)
             case Act.RENAME, [source, target]:
                 journal.renames(source, target)
             case Act.LINK | Act.SYMLINK, [target, link]:

@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from itertools import islice
 from typing import Any
 
@@ -20,12 +20,22 @@ from accel.base.errors import ServerError, UserError
 from accel.base.project import LOCAL, Project
 from accel.identity.files import signature_of
 from accel.identity.installation import is_users_file
-from accel.identity.reads import EDITED, ENTRY, GLANCED, KERNEL, LISTING, NAMED, PYTHON_ONLY, TRACING_VARIABLE
+from accel.identity.reads import (
+    EDITED,
+    ENTRY,
+    EVERY_VARIABLE,
+    GLANCED,
+    KERNEL,
+    LISTING,
+    NAMED,
+    PYTHON_ONLY,
+    TRACING_VARIABLE,
+)
 from accel.store.record import RECORD_NAME
 from accel.store.store import JOB_ID, Observer
 from accel.tracing import glances
 from accel.tracing.journal import IMPORTED, LINKED, LOOKED, SETTING, UNSEEN, VARIABLE, Journal, Scope
-from accel.tracing.listener import IMPORTING, Listener
+from accel.tracing.listener import IMPORTING, Listener, tell
 from accel.tracing.location import spelled_settings
 
 # For each audit event that changes paths: where among its arguments each one is, and its folder's descriptor.
@@ -40,7 +50,8 @@ _CHANGES = {
 _LISTINGS = ("os.listdir", "os.scandir")
 _ESCAPES = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "ctypes.dlopen", "sqlite3.connect")
 # Importing these is the only sign of their use. Spawned workers and joblib's rest on the first.
-_ESCAPING_MODULES = ("multiprocessing.spawn", "dbm")
+_SPAWNING = "multiprocessing.spawn"
+_ESCAPING_MODULES = (_SPAWNING, "dbm")
 _EVENTS = frozenset({"exec", "import", "open", *_CHANGES, *_LISTINGS, *_ESCAPES})
 # They list folders to find modules, which is no reading of data.
 _IMPORTERS = (
@@ -197,7 +208,7 @@ class Watcher(Observer):
         elif event in _CHANGES:
             paths = _changed_paths(event, arguments)
             if event == "os.mkdir":
-                journal.makes_folder(*paths)
+                journal.makes_folder(paths[0], arguments[1])
             elif event == "os.rename":
                 journal.renames(*paths)
             elif event in ("os.symlink", "os.link"):
@@ -206,6 +217,9 @@ class Watcher(Observer):
                 journal.note(EDITED, *paths)
         elif _escapes(event, arguments) and (not self._is_standard or glances.is_called_by_user()):
             journal.once(UNSEEN, "")
+            if event == "import" and arguments[0] == _SPAWNING:
+                # Without a listener, a DistantWatcher has nobody to tell.
+                journal.once(VARIABLE, EVERY_VARIABLE)
         if event == "sqlite3.connect":
             _note_database(journal, os.fsdecode(arguments[0]))
 
@@ -265,6 +279,20 @@ class Watcher(Observer):
 
     def _opened_path(self, given: Any) -> str:
         return _path(given, getattr(self._local, "folder", None))
+
+
+class DistantWatcher(Observer):
+    """In a new interpreter that works for a job, as spawn and joblib start. The kernel sees to its paths."""
+
+    def __init__(self) -> None:
+        self._tell = cache(tell)
+        glances.watch_variables(partial(self._tell, VARIABLE))
+
+    def looked(self, job: str, facet: str) -> None:
+        self._tell(LOOKED, job, facet)
+
+    def used_setting(self, name: str) -> None:
+        self._tell(SETTING, name)
 
 
 def _changed_paths(event: str, arguments: tuple[Any, ...]) -> list[str]:

@@ -80,7 +80,7 @@ def test_a_module_that_appears_or_is_imported_by_name_counts(project):
 def test_the_versions_of_python_and_imported_packages_are_in_the_key(warm_project):
     warm_project.method("pack", "import json, msgpack\ndef synthesis(): return 1\n")
     record = warm_project.store.record(warm_project.urd.build("pack"))
-    assert record.packages == {"Python": platform.python_version(), "msgpack": version("msgpack")}
+    assert record.packages == {"Python": ".".join(platform.python_version_tuple()[:2]), "msgpack": version("msgpack")}
 
 
 def test_a_projects_module_replaces_nothing_that_a_standard_method_imports(project):

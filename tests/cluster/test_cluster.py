@@ -11,6 +11,8 @@ import psutil
 import pytest
 from clusters import Cluster
 from conftest import Project
+from seeds import IS_LONG_RUN
+from ways_of_reading import check_ways
 
 from accel.base.errors import JobError, ServerError, UserError
 from accel.base.project import load_project
@@ -30,7 +32,7 @@ WAITING = """
         with job.open("half", "a") as file:
             file.write("once")
         job.progress(3, 7)
-        os.mkdir(f"{options.notes}/{os.getpid()}-{psutil.Process().parent().ppid()}")
+        os.mkdir(f"{options.notes}/{os.getpid()}-{psutil.Process().parents()[2].pid}")
         while not os.path.exists(f"{options.notes}.go"):
             time.sleep(0.02)
         return open("half").read()
@@ -264,7 +266,7 @@ def test_each_job_has_a_fresh_process_under_a_worker(remote, cluster):
         import os, psutil
         options = {"n": 0}
         def synthesis():
-            return os.getpid(), psutil.Process().parent().ppid()
+            return os.getpid(), psutil.Process().parents()[2].pid
         """,
     )
     places = [remote.urd.build("where", n=n).load() for n in range(3)]
@@ -280,8 +282,8 @@ def test_a_failure_reads_as_it_does_locally(remote, line, shown):
     assert not staged(remote)
 
 
-def test_a_file_that_each_machine_has_counts_by_content(remote, tmp_path):
-    """Behind the watcher's back, the daemon is left with another file than the job has read."""
+def test_a_file_that_each_machine_has_counts_by_content(remote, tmp_path, monkeypatch):
+    """The daemon is left with another file than the job has read, by a program that is not watched."""
     (file := tmp_path / "zone").write_text("same")
     source = """
         import subprocess
@@ -292,9 +294,15 @@ def test_a_file_that_each_machine_has_counts_by_content(remote, tmp_path):
             return read
     """
     remote.method("zoned", source.replace("%r", repr(str(file))))
-    assert remote.urd.build("zoned", text="same").load() == "same"
-    with pytest.raises(JobError, match="has another copy"):
-        remote.urd.build("zoned", text="other")
+    monkeypatch.setitem(remote.environment, "ACCEL_TRACING", "cautious")
+    result = remote.build("print(urd.build('zoned', text='same').load()); urd.build('zoned', text='other')", code=1)
+    assert result.printed == ["same"] and "has another copy" in result.err
+
+
+@pytest.mark.parametrize("tracing", ["kernel", "cautious"])
+def test_reads_are_seen_on_a_worker(remote, monkeypatch, tracing):
+    monkeypatch.setattr(remote, "environment", dict(remote.environment))
+    check_ways(remote, tracing, None if IS_LONG_RUN else ["arrow", "pipeline", "outside", "in_analysis"])
 
 
 def test_secrets_stay_out_of_dasks_logs(remote, cluster):

@@ -1,16 +1,7 @@
 """Both ways of tracing: the kernel's, and the cautious one."""
 
-import os
-import signal
-import time
-
-import psutil
 import pytest
 from ways_of_reading import check_ways
-
-from accel.base.errors import JobError
-from accel.cache.freshness import freshness_now
-from accel.cache.reasons import Kind
 
 TRACINGS = ["kernel", "cautious"]
 
