@@ -172,9 +172,14 @@ def is_untraced(record: Record) -> bool:
     return not record.tracing and not is_standard(record.module)
 
 
+def _name_of(reference: Reference) -> str:
+    is_table = reference.kind == "dataset" and reference.detail
+    return reference.id.removesuffix("/default") + (" (the whole table)" if is_table else "")
+
+
 def _shown(encoded: Encoded) -> str | None:
     if encoded is None:
         return None
-    value: Any = decode(encoded, lambda reference: reference.id.removesuffix("/default"))
+    value: Any = decode(encoded, _name_of)
     text = repr(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -76,7 +76,8 @@ def installation_stamp() -> str:
                     total += entry.stat().st_ctime_ns
                 elif entry.name != "__pycache__" and entry.is_dir():
                     folders.append(entry.path)
-    return repr([sys.prefix, sys.version, os.environ.get("PYTHONPATH"), ACCEL_FOLDER, times, total])
+    search_path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    return repr([sys.prefix, sys.version, search_path, ACCEL_FOLDER, times, total])
 
 
 def installed_version(package: str) -> str | None:

@@ -211,7 +211,7 @@ def test_slices_run_on_both_workers_and_a_failure_stops_them(remote, cluster, tm
         import os, time, psutil
         options = {"notes": str}
         def analysis(sliceno):
-            os.mkdir(f"{options.notes}/{os.getpid()}-{psutil.Process().parents()[2].pid}")
+            os.mkdir(f"{options.notes}/{os.getpid()}-{psutil.Process().parents()[3].pid}")
             while sliceno == 0 or len(os.listdir(options.notes)) < 2:
                 time.sleep(0.02)
             raise ValueError("no good")
@@ -416,7 +416,7 @@ def test_a_job_outlives_the_worker_of_a_slice(remote, cluster, tmp_path, wait_un
         def analysis(job, sliceno):
             with job.open("half", "a", sliceno) as file:
                 file.write("once")
-            os.mkdir(f"{options.notes}/{job}_{sliceno}_{psutil.Process().parents()[2].pid}")
+            os.mkdir(f"{options.notes}/{job}_{sliceno}_{psutil.Process().parents()[3].pid}")
             while not os.path.exists(f"{options.notes}.go"):
                 time.sleep(0.02)
         def synthesis():
