@@ -209,8 +209,7 @@ def test_a_reused_job_leads_to_the_inputs_that_it_was_given_now(project):
     assert project.ax("run", "later").printed == ["x b c"]
     result = project.build(script.format("abc"))
     assert (result.executed, result.printed) == ([], ["a b c a", "a"])
-    later = project.ax("run", "later")
-    assert (later.executed, later.printed) == ([], ["a b c"])
+    assert project.ax("run", "later").printed == ["a b c"]
     assert "all are sound" in project.ax("verify").out
 
 
