@@ -24,7 +24,6 @@ BACKUP_FORMAT = 1
 # A type or a tuple of types; [shape] for a list; {str: shape} for any keys; or a dict of exactly these keys.
 _SUMMARY: dict[Any, Any] = {"timestamp": str, "joblist": [[str]], "caption": str}
 _ENTRY = {**_SUMMARY, "path": str, "deps": {str: _SUMMARY}, "script": str}
-_BASIS = {"script": str, "calls": [[str]], "follows": {str: [str]}, "accepted": [str]}
 _TEXT_OR_NONE = (str, type(None))
 _SHAPES: dict[str, Any] = {
     "urd": {"format": int},
@@ -237,7 +236,7 @@ def _parse(line: bytes) -> tuple[str, dict[str, Any]]:
         check_format("The file", fields["format"], BACKUP_FORMAT)
     shape = _SHAPES.get(kind)
     if kind in ("entry", "ghost") and "basis" in fields:  # Entries of format 1 have none.
-        shape = {**_SHAPES[kind], "basis": _BASIS}
+        shape = {**_SHAPES[kind], "basis": lists.BASIS_SHAPE}
     if not (shape and _fits(fields, shape)):
         raise ValueError("this is not a line that 'ax urd --export' writes")
     return kind, fields
