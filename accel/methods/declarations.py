@@ -90,7 +90,7 @@ class Declarations(NamedTuple):
         return {"options": self.options, "datasets": self.datasets, "jobs": self.jobs}[group]
 
 
-def describe_method(module: ModuleType, start_variables: Mapping[str, str | None] = {}) -> Declarations:
+def describe_method(module: ModuleType, start_variables: Mapping[str, str | None]) -> Declarations:
     stages = [stage for name in STAGES if callable(stage := getattr(module, name, None))]
     if not stages:
         raise BuildError(f"{module.__file__} defines none of prepare, analysis and synthesis.")

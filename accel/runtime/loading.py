@@ -20,6 +20,7 @@ from accel.runtime.surroundings import changes_since, is_read_at_start
 from accel.store.record import Setup
 from accel.store.staging import Attempt
 from accel.store.store import Store
+from accel.tracing.watcher import DistantWatcher
 
 _AS_DECLARED = (
     "A method is first loaded to learn what it declares, and then `options` is the plain dict that it wrote. "
@@ -153,6 +154,7 @@ def _join_job(task: Message) -> _Root:
     if not any(isinstance(finder, _Importer) for finder in sys.meta_path):
         store = Store(Project(**task["project"]))
         store.make_current()
+        store.observer = DistantWatcher()
         store.running = {fields["id"]: Setup(**fields) for fields in task["setups"]}
         store.staged_objects, store.stand_ins = Attempt(*task["attempt"]).objects, task["stand_ins"]
         _Importer(task, store)

@@ -16,7 +16,7 @@ from accel.datasets import pickles
 from accel.jobs.job import RESULT
 from accel.methods.catalogue import call_with
 from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, end_openmp_threads, has_threads
-from accel.runtime.ending import Ending
+from accel.runtime.ending import Ending, await_background
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
 from accel.runtime.reporting import Activity, captured, last_output
@@ -93,6 +93,7 @@ class Stages:
             with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
         self._ending.close(warn)
+        await_background(warn)
 
     def run_slice(self, method: ModuleType, prepare_res: Any, sliceno: int) -> Message:
         """One slice of a job whose other stages run elsewhere."""
