@@ -93,6 +93,7 @@ class Judge:
         self._turns_over = cache(self._mostly_new)
         self._code_of = cache(freshness.planner.code_of)
         self._reasons = cache(self._reasons_of)
+        self._untaken = cache(self._untaken_in)
         self._mark = cache(self._mark_of)
         self._histories: dict[str, dict[Reason, str]] = {}
 
@@ -215,10 +216,29 @@ class Judge:
     def _job_findings(self, entry: Entry, reasons: Iterable[tuple[str, Reason]]) -> Iterator[Finding]:
         for job, reason in reasons:
             record = self._record(job)
-            if not (record and self._is_snapshot(entry, record, reason)):
+            if record and self._is_snapshot(entry, record, reason):
+                continue
+            strays = self._strays(entry, record, reason) if record and reason.kind is Kind.FOLDER else None
+            if strays != []:
                 name = next((name for name, own in entry.joblist if own == job), None)
                 title = f"{job} ({name})" if name else f"input {job} ({record and record.method})"
-                yield Finding(f"{title}: {reason}", self._mark(job, reason))
+                yield Finding(
+                    f"{title}: {reason}", hash_record("strays", strays) if strays else self._mark(job, reason)
+                )
+
+    def _strays(self, entry: Entry, record: Record, reason: Reason) -> list[str] | None:
+        """For a job that picked its files from a folder which later entries pick theirs from: what none has taken."""
+        folder = self._freshness.planner.places.place(reason.subject)
+        prefix = folder if folder.endswith(":") else f"{folder}/"
+        if self._neighbour(entry, 1) and any(p != folder and p.startswith(prefix) for p in self._files(record)):
+            with suppress(OSError):
+                return [name for name, came in self._untaken(reason.subject, prefix) if came > record.started]
+        return None
+
+    def _untaken_in(self, folder: str, prefix: str) -> list[tuple[str, float]]:
+        places = {place for job in self._holders if (record := self._record(job)) for place in self._files(record)}
+        taken = {place[len(prefix) :].partition("/")[0] for place in places if place.startswith(prefix)}
+        return [(name, os.lstat(f"{folder}/{name}").st_ctime) for name in sorted(set(os.listdir(folder)) - taken)]
 
     def _reasons_of(self, job: str) -> list[Reason]:
         found = () if job in self._fresh else self._freshness.reasons_of(job)

@@ -105,6 +105,7 @@ class Walk:
         self._active: list[ast.AST] = []
         self._conditions: list[Term] = []
         self._mutated: dict[Term, Term] = {}
+        self._variables: dict[object, Term] = {}
         self._builders: set[Term] = set()
         self._open: Passage | None = None
         self._passages: dict[object, Passage] = {}
@@ -281,7 +282,9 @@ class Walk:
                 self._mutate(self._value(owner), Term("sequence", [self._value(key), value]))
 
     def _mutate(self, term: Term, change: Term) -> None:
-        if term is not self._urd:
+        if term.kind == ".environ":
+            self._variables[change.parts[0].constant or tuple(self._way)] = change
+        elif term is not self._urd:
             self._mutated[term] = Term("changed", [term, change, *self._own_conditions()])
             if term.kind == "Subscript":
                 self._mutate(self._present(term.parts[0]), self._mutated[term])
@@ -449,7 +452,8 @@ class Walk:
             self._open = Passage(tuple(self._way), given["path"], given.get("timestamp"), len(self._conditions))
             self._passages[self._open.way] = self._open
         elif self._open and verb in _BUILDS + _FETCHES:
-            self._open.calls.append(Term("provided", [call, *self._conditions[self._open.depth :]]))
+            setting = [*self._variables.values(), *self._conditions[self._open.depth :]]
+            self._open.calls.append(Term("provided", [call, *setting]))
         elif self._open and verb in ("finish", "abort"):
             self._open.timestamp = given.get("timestamp", self._open.timestamp)
             self._open = None

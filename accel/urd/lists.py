@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 
 from accel.base.errors import UrdConflictError, UrdError
 from accel.urd.database import Transaction, name_key
-from accel.urd.index import require_jobs
+from accel.urd.index import AUTOMATIC, require_jobs
 from accel.urd.timestamps import AFTER_EXTENSIONS, JUST_AFTER, Timestamp, bound_key
-
-# Holds one entry: the jobs of the last build that succeeded.
-AUTOMATIC = "__auto__"
 
 _LOOKUP = re.compile(r"([<>]=?)(.*)", re.DOTALL)
 

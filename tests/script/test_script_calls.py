@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from accel.base.callers import Caller
 from accel.base.project import load_project
 from accel.cache.script_calls import Scripts
 from accel.urd.lists import Entry
@@ -37,6 +38,7 @@ DAILY = """
         urd.finish('sales')
 
     def main(urd):
+        os.environ['MODE'] = 'strict'
         rates = urd.build('csvimport', filename='rates.csv')
         for day, filename in DAYS.items():
             if urd.peek('sales', day):
@@ -114,6 +116,7 @@ CASES = [
     (DAILY, True, "monday.csv", "monday_fixed.csv"),
     (DAILY, True, "1.2}", "1.3}"),
     (DAILY, True, "'2024-01-01': 'a'", "'2024-03-04': 'a'"),
+    (DAILY, True, "strict", "lax"),
     (DAILY, True, "least=10", "least=11"),
     (DAILY, True, "filename, rates)\n", "filename, rates, 3)\n"),
     (DAILY, True, "= ';'", "= ','"),
@@ -171,3 +174,15 @@ def test_only_an_edit_that_reaches_the_calls_counts(tmp_path, script, counts, ol
     assert old in "".join(files.values())
     edited = scripts(lambda text: text.replace(old, new))
     assert bool(edited.have_changed(entry.script, entry, [kept])) == counts
+
+
+@pytest.mark.parametrize("secret", [False, True])
+def test_a_script_that_cannot_be_followed_counts_whole(tmp_path, secret):
+    (tmp_path / "accel.toml").touch()
+    path, entry = tmp_path / "build.py", Entry("sales", Timestamp(1), [], "", {}, "build")
+    path.write_text(text := "def main(urd): getattr(urd, 'begin')('sales', 1); urd.build('value', n=1)")
+    project = load_project(str(tmp_path))
+    kept = Scripts(project).calls("build", entry, [Caller("build", "main", str(path), 1)], secret=secret)
+    for edited, counts in (text + "  # a comment", False), (text.replace("n=1", "n=2"), True):
+        path.write_text(edited)
+        assert bool(Scripts(project).have_changed("build", entry, kept)) == counts

@@ -1,7 +1,11 @@
 """A run fails while it relies on a stale entry, and a correct daily run does not."""
 
 import shutil
+import time
 
+from accel.cache.entries import judge
+from accel.cache.freshness import freshness_now
+from accel.cache.reasons import Kind
 from accel.urd import lists
 from accel.urd.database import Database
 
@@ -11,6 +15,11 @@ jobs = ('previous', 'source')
 def synthesis(job):
     own = int(job.open_input(options.filename).read()) if options.filename else 0
     return options.factor * own + sum(other.load() for other in (jobs.previous, jobs.source) if other)
+"""
+PICK = """
+import glob, os
+def synthesis(job):
+    return [open(path).read() for path in glob.glob(f"{job.input_directory}/parts/{os.environ['DAY']}-*")]
 """
 TRACK = """
 import os
@@ -85,10 +94,11 @@ def test_a_stale_entry_fails_runs_until_it_is_rebuilt_or_accepted(project, make_
 def test_inputs_count_but_snapshots_are_history(project):
     project.method("read", READ)
     project.method("ask", "import os\nalways_run = True\ndef synthesis(): return os.urandom(8)")
+    project.method("pick", PICK)
     project.method("rows", "options = {'day': ''}\ndatasets = ('source',)\ndef synthesis(): pass")
     project.script("""
         import os
-        day = max(urd.flags)
+        day = os.environ['DAY'] = max(urd.flags)
         rates = urd.build('read', filename='rates')
         urd.publish('all', urd.build('csvimport', filename='today.csv', previous=urd.table('all')))
         steps = {
@@ -96,6 +106,7 @@ def test_inputs_count_but_snapshots_are_history(project):
             'kept': lambda: urd.build('read', filename='today', previous=urd.latest('kept').joblist.get(0)),
             'dated': lambda: urd.build('read', filename='today', factor=int(day)),
             'looked_up': lambda: urd.build('read', factor=int(day), source=rates),
+            'picked': lambda: urd.build('pick'),
             'asked': lambda: urd.build('ask'),
             'reported': lambda: urd.build('rows', day='day ' + day, source=urd.table('all')),
             'moved': lambda: (urd.build('read', filename='inbox' + day), os.remove('input/inbox' + day)),
@@ -109,7 +120,7 @@ def test_inputs_count_but_snapshots_are_history(project):
     """)
 
     def run_on(day, code=0):
-        for name in day, "today", f"inbox{day}":
+        for name in day, "today", f"inbox{day}", f"parts/{day}-a":
             project.write(f"input/{name}", day)
         project.write("input/today.csv", f"n\n{day}\n")
         return project.ax("run", "-f", day, code=code)
@@ -123,7 +134,9 @@ def test_inputs_count_but_snapshots_are_history(project):
     assert "priced/2  (stale)\n    input dev-" in states(project)
     hidden = project.ax("urd", "--truncate", "priced/1", "kept/2", "asked/3").out
     assert "kept/2: it holds an earlier content of" in hidden and "what an outside source gave" in hidden
-    assert "is no longer in priced/3" in states(project)
+    project.write("input/parts/1-late", "")
+    shown = states(project)
+    assert "is no longer in priced/3" in shown and "picked/1  (stale)" in shown
 
 
 def test_entries_of_format_1_are_watched_from_their_next_run_on(project):
@@ -140,3 +153,17 @@ def test_entries_of_format_1_are_watched_from_their_next_run_on(project):
     project.build(TRACK.replace("factor=1", "factor=2") + SUM, code=1)
     shown = states(project)
     assert "days/2 arrived after" in shown and shown.count("that built it have changed") == 2
+
+
+def test_the_date_alone_makes_no_entry_stale(warm_project, monkeypatch):
+    warm_project.method("of_today", "from datetime import date\ndef synthesis(): return date.today()")
+    urd, store = warm_project.urd, warm_project.store
+    urd.begin("of_today", 1)
+    job = urd.build("of_today")
+    urd.finish("of_today")
+    later = time.time() + 2 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    with freshness_now(store) as freshness, Database.open(store.project).reading() as transaction:
+        assert [reason.kind for reason in freshness.reasons_of(job)] == [Kind.DATE]
+        entries = list(lists.entries(transaction, "of_today"))
+    assert [verdict.findings for verdict in judge(store, entries)] == [[]]
