@@ -5,7 +5,7 @@ import sys
 import textwrap
 import time
 import venv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,17 +73,17 @@ def accel_project(folder: Path, settings: str = "") -> Iterator[Project]:
             project.ax("server", "stop").run()
 
 
-def install_peer(requirement: str, environment: Path) -> None:
-    print(f"Installing {requirement} in {environment}", file=sys.stderr)
+def install_peer(requirements: Sequence[str], environment: Path) -> None:
+    print(f"Installing {', '.join(requirements)} in {environment}", file=sys.stderr)
     venv.create(environment, with_pip=True, symlinks=True)
-    Command([environment / "bin" / "python", "-m", "pip", "install", requirement], environment).run()
+    Command([environment / "bin" / "python", "-m", "pip", "install", *requirements], environment).run()
 
 
 @contextmanager
 def accelerator_project(folder: Path, environment: Path) -> Iterator[Project]:
     program = environment / "bin" / "ax"
     if not program.exists():
-        install_peer(ACCELERATOR, environment)
+        install_peer([ACCELERATOR], environment)
     folder.mkdir(parents=True)
     Command([program, "init", "--slices", str(core_count()), "--no-git"], folder).run()
     # It would otherwise reload its own test suite on every run.

@@ -69,7 +69,7 @@ class CsvExporter(ExportModule):
         style = CsvStyle(
             separator=_separator(self.options.separator) or "",
             escape_formulas=self.options.escape_formulas is not False,
-            gzip=file.suffix.lower() == ".gz",
+            codec="gzip" if file.suffix.lower() == ".gz" else None,
         )
         with file.open("wb") as out:
             out.writelines(CsvExport([table], style).chunks(progress=RowCounter(self.job, table.shape[1]).count))
@@ -77,11 +77,14 @@ class CsvExporter(ExportModule):
 
 class ExcelExporter(ExportModule):
     def write(self, table: Dataset, file: Path) -> None:
+        from accel.datasets.rows import StoredRows
         from accel.output.workbooks import write_workbook
 
         if file.suffix.lower() != ".xlsx":
             raise UserError(f"Excel would not open a workbook named {file.name}. End the name in .xlsx.")
-        write_workbook(table, str(file), progress=self.job.progress, scratch=self.job.scratch_folder())
+        write_workbook(
+            StoredRows.of_link(table), str(file), progress=self.job.progress, scratch=self.job.scratch_folder()
+        )
 
 
 class EditText(EditModule):

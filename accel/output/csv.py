@@ -15,7 +15,7 @@ from accel.datasets.combining import names_in
 from accel.datasets.dataset import Dataset, spelled_alike
 from accel.datasets.reading import Block, Gathered, gathered
 from accel.datasets.types import arrow_type, contiguous
-from accel.output.printing import Separated
+from accel.output.printing import Separated, compressed
 
 # Spreadsheets also take the full-width forms of the four signs. A sign alone is just text to them.
 _FORMULA = r"(?s)^(?:[\t\r]|\s*[-+=@\x{ff0d}\x{ff0b}\x{ff1d}\x{ff20}].)"
@@ -35,7 +35,7 @@ class CsvStyle:
     none_as: str | Mapping[str, str] = ""
     formats: Mapping[str, str] = field(default_factory=dict)
     escape_formulas: bool = True
-    gzip: bool = False
+    codec: str | None = None
 
     def __post_init__(self) -> None:
         if len(self.quote) != 1:
@@ -87,12 +87,18 @@ class CsvExport:
         """The file's bytes, a few megabytes at a time. `progress` is told the rows in each block."""
         header = [self._header()] if self._style.header and self.names else []
         # Even with nothing in it, a gzip file needs one member.
-        yield from self._packed(header)
+        yield from compressed(header, self._style.codec)
         blocks = ((link, block) for link in self._links for block in link.blocks(self._own(link), sliceno))
         pieces = gathered(blocks, lambda link: [(column.name, column.type) for column in link.manifest.columns])
         for rows, buffers in ordered_map(lambda item: (item[1].rows, self._lines(*item)), pieces):
             yield from buffers
             progress(rows)
+
+    def warning(self) -> str:
+        return (
+            f"Text that a spreadsheet would run got an apostrophe before it, in: {', '.join(sorted(self.escaped))}. "
+            "For a file that a program reads, or that is imported again, pass escape_formulas=False."
+        )
 
     def _own(self, link: Dataset) -> list[str]:
         """With none of the columns, another one still tells how many rows there are."""
@@ -113,7 +119,8 @@ class CsvExport:
             else self._field(name, "", pa.nulls(block.rows, pa.string()))
             for name in self.names
         ]
-        return self._packed(list(self._layout.lines(pa.table(list(map(as_texts, fields)), names=self.names))))
+        lines = self._layout.lines(pa.table(list(map(as_texts, fields)), names=self.names))
+        return compressed(list(lines), self._style.codec)
 
     def _field(self, name: str, kind: str, values: pa.Array) -> pa.Array:
         """Texts, or the values if they are printed as usual."""
@@ -145,7 +152,3 @@ class CsvExport:
             return format_values(values, self._formats[name])
         except UserError as error:
             raise error.within(f"Column {name!r}") from None
-
-    def _packed(self, buffers: list[pa.Buffer]) -> list[pa.Buffer]:
-        """Each block is a gzip member of its own, so that all cores can compress."""
-        return [pa.Codec("gzip", compression_level=1).compress(b"".join(buffers))] if self._style.gzip else buffers

@@ -98,6 +98,11 @@ class Separated:
         return joined(self.quote, pc.replace_substring(texts, self.quote, 2 * self.quote), self.quote)
 
 
+def compressed(buffers: list[pa.Buffer], codec: str | None) -> list[pa.Buffer]:
+    """A gzip member or zstd frame of its own. Readers take several in a row, so all cores can compress."""
+    return [pa.Codec(codec, compression_level=1).compress(b"".join(buffers))] if codec else buffers
+
+
 def json_lines(table: pa.Table, kinds: Kinds | None = None, *, outer: pa.Table | None = None) -> Iterator[pa.Buffer]:
     """An object a row, as buffers of whole lines. With `outer`, its row holds the table's under "data"."""
     for start in range(0, table.num_rows, _BATCH_ROWS):

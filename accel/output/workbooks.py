@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from tempfile import TemporaryDirectory
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ from xlsxwriter import Workbook
 
 from accel.base.errors import UserError
 from accel.convert.texts import as_texts, rewritten
-from accel.datasets.dataset import Dataset
+from accel.datasets.rows import StoredRows
 from accel.datasets.types import contiguous
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -38,20 +39,20 @@ class _WholeFloat(float):
 
 
 def write_workbook(
-    link: Dataset, path: str, *, progress: Callable[[int, int], object], scratch: str | None = None
+    rows: StoredRows, file: str | IO[bytes], *, progress: Callable[[int, int], object], scratch: str | None = None
 ) -> None:
     """One sheet, with a header. The rows wait in the folder `scratch`, and not in memory, until they are zipped."""
-    width, height = link.shape
+    types = rows.types
+    width, height = len(types), rows.count
     if height > MOST_ROWS or width > MOST_COLUMNS:
         raise UserError(
             f"{height:,} rows of {width:,} columns do not fit a sheet, which holds {MOST_ROWS:,} below its header, "
             f"of {MOST_COLUMNS:,} columns.",
             remedy=_REMEDY,
         )
-    types = {name: column.type for name, column in link.columns.items()}
     with (
         TemporaryDirectory(dir=scratch) as folder,
-        Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as workbook,
+        Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as workbook,
     ):
         # With the real time, equal rows would give different files.
         workbook.set_properties({"created": datetime(2000, 1, 1)})
@@ -62,7 +63,7 @@ def write_workbook(
         # Without a format of its own, Excel takes text for a number or a formula as soon as its cell is edited.
         as_text, plain = workbook.add_format({"num_format": "@"}), workbook.add_format()
         formats = {kind: workbook.add_format({"num_format": pattern}) for kind, pattern in _FORMATS.items()}
-        for row, cells in enumerate(_rows(link, types, progress)):
+        for row, cells in enumerate(_rows(rows, progress)):
             for place, (cell, (name, kind)) in enumerate(zip(cells, types.items(), strict=True)):
                 if isinstance(cell, str):
                     _check_text(cell, row, name)
@@ -76,13 +77,14 @@ def write_workbook(
                     sheet.write_blank(row, place, None, formats.get(kind, plain))
 
 
-def _rows(link: Dataset, types: dict[str, str], progress: Callable[[int, int], object]) -> Iterator[Sequence[_Cell]]:
+def _rows(rows: StoredRows, progress: Callable[[int, int], object]) -> Iterator[Sequence[_Cell]]:
+    types = rows.types
     yield list(types)
     step = _CELLS_AT_A_TIME // len(types)
-    for block in link.blocks():
+    for block in rows.blocks():
         table = block.read()
         for start in range(0, block.rows, step):
-            progress(block.first_row + start, link.shape[1])
+            progress(block.first_row + start, rows.count)
             columns = (_cells(contiguous(table[name].slice(start, step)), kind) for name, kind in types.items())
             yield from zip(*columns, strict=True)
 

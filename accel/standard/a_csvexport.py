@@ -27,12 +27,15 @@ options: Any = {
 datasets: Any = (["source"],)
 jobs: Any = ("previous",)
 
+_NOT_CSV = (".xlsx", ".parquet", ".jsonl", ".jsonl.gz", ".zst")
 _SLICE_NUMBER = re.compile(r"%\d*d")
 
 
 def synthesis(job: RunningJob) -> None:
     if not options.filename:
         raise UserError("The file needs a name. Check the 'filename' option.")
+    if options.filename.lower().endswith(_NOT_CSV):
+        raise UserError(f"{options.filename} would hold CSV, which its name denies.", remedy="Use the method export.")
     sources = [given_source(source) for source in datasets.source or [None]]
     links = sources
     if options.chain_source:
@@ -43,10 +46,7 @@ def synthesis(job: RunningJob) -> None:
         with job.open(_filename(sliceno), "wb") as file:
             file.writelines(export.chunks(sliceno, progress=counter.count))
     if export.escaped:
-        print(
-            f"Text that a spreadsheet would run got an apostrophe before it, in: {', '.join(sorted(export.escaped))}. "
-            "For a file that a program reads, or that is imported again, pass escape_formulas=False."
-        )
+        print(export.warning())
 
 
 def _style() -> CsvStyle:
@@ -63,7 +63,7 @@ def _style() -> CsvStyle:
         none_as=none_as,
         formats={column: pattern for column, pattern in (options.formats or {}).items() if pattern},
         escape_formulas=options.escape_formulas is not False,
-        gzip=options.filename.lower().endswith(".gz"),
+        codec="gzip" if options.filename.lower().endswith(".gz") else None,
     )
 
 

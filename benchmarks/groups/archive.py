@@ -55,7 +55,7 @@ with pipeline.sql_client() as client:
 def measure(bench: Bench) -> None:
     environment = Path(os.environ.get("DLT_VENV") or Path(__file__).parents[2] / ".venv-dlt").resolve()
     if not (environment / "bin" / "dlt").exists():
-        install_peer(DLT, environment)
+        install_peer([DLT], environment)
     rows = bench.rows * 5 // 2
     feed_rows = rows // 50
 

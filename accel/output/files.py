@@ -1,0 +1,95 @@
+"""A chain as a file of the kind that its name says."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+from typing import IO
+
+import pyarrow as pa
+
+from accel.base.errors import UserError
+from accel.datasets.cutting import recut
+from accel.datasets.dataset import Dataset
+from accel.datasets.rows import StoredRows
+from accel.datasets.types import arrow_type
+from accel.output.csv import CsvExport, CsvStyle
+from accel.output.printing import compressed, json_lines
+
+
+@dataclass(frozen=True)
+class Export:
+    """`scratch` gives a folder to spill to."""
+
+    links: Sequence[Dataset]
+    file: IO[bytes]
+    _: KW_ONLY
+    progress: Callable[[int, int], object]
+    scratch: Callable[[], str]
+    escape_formulas: bool = True
+
+    @cached_property
+    def rows(self) -> StoredRows:
+        return StoredRows.of(self.links)
+
+    def report(self, done: int, total: int, unit: str) -> None:
+        self.progress(done, total)
+
+
+def writer_for(filename: str) -> Callable[[Export], None]:
+    if writer := next((it for suffix, it in _WRITERS.items() if filename.lower().endswith(suffix)), None):
+        return writer
+    raise UserError(
+        f"The name {filename!r} does not say what kind of file to write.",
+        remedy="End it in .csv, .tsv, .parquet, .xlsx or .jsonl. The text formats may add .gz or .zst.",
+    )
+
+
+def _separated(separator: str, export: Export, *, codec: str | None) -> None:
+    csv = CsvExport(export.links, CsvStyle(separator=separator, escape_formulas=export.escape_formulas, codec=codec))
+    done, total = 0, sum(link.manifest.rows for link in export.links)
+
+    def count(rows: int) -> None:
+        nonlocal done
+        export.progress(done := done + rows, total)
+
+    export.file.writelines(csv.chunks(progress=count))
+    if csv.escaped:
+        print(csv.warning())
+
+
+def _json_lines(export: Export, *, codec: str | None) -> None:
+    rows = export.rows
+    if not rows.count:
+        export.file.writelines(compressed([], codec))
+    for buffers in rows.map(lambda piece: compressed(list(json_lines(piece.table, rows.types)), codec), export.report):
+        export.file.writelines(buffers)
+
+
+def _parquet(export: Export) -> None:
+    import pyarrow.parquet as pq
+
+    types = export.rows.types
+    schema = pa.schema((name, pa.json_() if kind == "json" else arrow_type(kind)) for name, kind in types.items())
+    tables: Iterator[pa.Table] = export.rows.map(lambda piece: piece.table, export.report)
+    with pq.ParquetWriter(export.file, schema, compression="zstd") as writer:
+        for table in recut(tables):
+            writer.write_table(table.cast(schema))
+
+
+def _workbook(export: Export) -> None:
+    from accel.output.workbooks import write_workbook
+
+    write_workbook(export.rows, export.file, progress=export.progress, scratch=export.scratch())
+
+
+_TEXT: dict[str, Callable[..., None]] = {
+    ".csv": partial(_separated, ","),
+    ".tsv": partial(_separated, "\t"),
+    ".jsonl": _json_lines,
+}
+_CODECS = {"": None, ".gz": "gzip", ".zst": "zstd"}
+_WRITERS: dict[str, Callable[[Export], None]] = {
+    ".parquet": _parquet,
+    ".xlsx": _workbook,
+    **{kind + ending: partial(write, codec=it) for kind, write in _TEXT.items() for ending, it in _CODECS.items()},
+}
