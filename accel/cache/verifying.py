@@ -13,7 +13,7 @@ from accel.identity.hashing import Digest
 from accel.store import durable, soundness
 from accel.store.record import RETIRED_NAME, Record
 from accel.store.staging import digest_entry
-from accel.store.store import PART_SUFFIX, Store, stored_objects
+from accel.store.store import PART_SUFFIX, Store, UnreadableError, stored_objects
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ def verify(store: Store) -> Findings:
         found: list[str] = []
         try:
             found.extend(_faults_of(store, store.record(job), problems))
+        except PermissionError as error:
+            raise UnreadableError.of(error.filename) from None
+        except UnreadableError:
+            raise
         except (AccelError, OSError, KeyError, TypeError, ValueError) as error:
             found.append(f"it cannot be read: {error}")
         if found and os.path.isdir(store.job_path(job)):
@@ -81,6 +85,8 @@ def _is_sound(path: str) -> bool | None:
         return False
     except FileNotFoundError:
         return None
+    except PermissionError:
+        raise UnreadableError.of(path) from None
     except OSError:
         return False
 

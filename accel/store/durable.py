@@ -72,6 +72,14 @@ def share(path: str) -> None:
                 os.chmod(path, own.st_mode | stat.S_IWGRP)
 
 
+def share_like(path: str, model: str) -> None:
+    """Whoever could use the model, if there is one, can use this file, whatever our umask."""
+    # It may be another user's.
+    with suppress(FileNotFoundError, PermissionError):
+        os.chmod(path, stat.S_IMODE(os.stat(model).st_mode) | stat.S_IWUSR)
+    share(path)
+
+
 def open_lock(path: str) -> int:
     """A file or folder to flock, whoever made it. If there is neither, a file is made."""
     return os.open(path, os.O_RDONLY | (0 if os.path.exists(path) else os.O_CREAT), 0o666)

@@ -39,6 +39,17 @@ _CACHED_RECORDS = 20_000
 _stat = os.stat
 
 
+class UnreadableError(UserError):
+    """Another user's file, which is neither absent nor damaged."""
+
+    @classmethod
+    def of(cls, path: str) -> "UnreadableError":
+        return cls(
+            f"You have no permission to read {path}.",
+            remedy="Ask its owner to let your group in (chmod -R g+rX), or take that workdir out of accel.toml.",
+        )
+
+
 class Observer:
     """Told what a running job sees that its key does not cover. Outside a job, nobody is listening."""
 
@@ -112,7 +123,7 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             raise self.no_such_job(job) from None
         except PermissionError:
-            raise unreadable(path) from None
+            raise UnreadableError.of(path) from None
         except TypeError:
             raise damaged(path) from None
         self.remember(record)
@@ -195,7 +206,7 @@ class Store:
         except FileNotFoundError:
             return []
         except PermissionError:
-            raise unreadable(self.workdir_path(workdir)) from None
+            raise UnreadableError.of(self.workdir_path(workdir)) from None
         return sorted(int(found[2]) for name in names if (found := JOB_ID.fullmatch(name)) and found[1] == workdir)
 
     def find_object(self, digest: Digest, suffix: str) -> str | None:
@@ -219,17 +230,10 @@ def _is_there(path: str) -> bool:
     try:
         _stat(path)
     except PermissionError:
-        raise unreadable(path) from None
+        raise UnreadableError.of(path) from None
     except (OSError, ValueError):
         return False
     return True
-
-
-def unreadable(path: str) -> UserError:
-    return UserError(
-        f"You have no permission to read {path}. Ask its owner to let your group in (chmod -R g+rX), "
-        "or take that workdir out of accel.toml."
-    )
 
 
 def stored_objects(workdir: str) -> list[str]:

@@ -182,7 +182,7 @@ class Database:
             # A reader normally signs in to the lock file, which a read-only project does not allow.
             self._file = IndexFile(self.path, writable=self._is_writable, shared=_may_write(lock))
             if self._is_writable:
-                durable.share(lock)
+                durable.share_like(lock, self._log)
         return self._file
 
     def _close_file(self, signature: Signature | None) -> None:
@@ -220,7 +220,7 @@ class Database:
         finally:
             os.close(descriptor)
         if is_new:
-            durable.share(path)
+            durable.share_like(path, self._log)
 
 
 def _lock_folder(locks: ExitStack, folder: str) -> None:

@@ -15,7 +15,7 @@ from accel.base.project import Project
 from accel.identity.hashing import hash_bytes
 from accel.store import durable
 from accel.store.record import check_format
-from accel.store.store import unreadable
+from accel.store.store import UnreadableError
 from accel.urd.transactions import URD_FORMAT, Change
 
 LOG_NAME = "log/urd.jsonl"
@@ -157,7 +157,7 @@ def write(project: Project, path: str, rows: Iterable[Change], after: Position) 
         lines.append(position.line(body))
         position = position.after(lines[-1])
     durable.write_file(partial := f"{path}.partial", b"".join(lines))
-    durable.share(partial)
+    durable.share_like(partial, path)
     durable.rename(partial, path)
     durable.sync(os.path.dirname(path))
     return position
@@ -170,7 +170,7 @@ def _lines(path: str, size: int = -1) -> list[bytes] | None:
     except FileNotFoundError:
         return None
     except PermissionError:
-        raise unreadable(path) from None
+        raise UnreadableError.of(path) from None
 
 
 def _owner(project: Project, path: str) -> str:

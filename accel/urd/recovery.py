@@ -111,6 +111,7 @@ def rebuild(project: Project, path: str, contents: Contents | None, *, is_origin
         )
     log.cut(path, contents.end)
     durable.place_file(f"{workdir}/{FORMAT_NAME}", dump_document({}))
+    durable.share_like(f"{workdir}/{FORMAT_NAME}", path)
     durable.make_folder(folder := f"{project.urd}/new")
     with suppress(FileNotFoundError):
         os.unlink(f"{folder}/{DATA_NAME}")
@@ -118,7 +119,7 @@ def rebuild(project: Project, path: str, contents: Contents | None, *, is_origin
         with logging(file, path) as transaction:
             _fill(transaction, project, contents.rows, contents, remains)
         file.sync()
-    durable.share(f"{folder}/{DATA_NAME}")
+    durable.share_like(f"{folder}/{DATA_NAME}", path)
     # Processes that have the old file open keep its lock file too.
     with suppress(FileNotFoundError):
         os.unlink(f"{project.urd}/{LOCK_NAME}")

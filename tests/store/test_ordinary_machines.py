@@ -25,6 +25,7 @@ AS_ANOTHER_USER = """
 import os
 from accel.base.errors import UserError
 from accel.base.project import load_project
+from accel.cache.verifying import verify
 from accel.store.store import Store, stored_objects
 from accel.urd import log
 
@@ -33,7 +34,7 @@ store, workdir = Store(project), project.workdirs['dev']
 if os.getuid() == 0:
     os.setuid(61002)
 looks = store.all_jobs, lambda: store.has_job('dev-0'), lambda: stored_objects(workdir), lambda: log.locate(project)
-for look in looks:
+for look in *looks, lambda: verify(Store(project._replace(workdirs={'own': 'own'}))):
     try:
         look()
     except UserError as error:
@@ -80,12 +81,14 @@ def test_a_group_takes_turns_under_a_limit_on_address_space(make_project, wait_u
 def test_a_workdir_that_cannot_be_read_is_an_error(make_project):
     project = make_project()
     project.write("accel.toml", "workdirs = { own = 'own', dev = 'dev' }")
+    project.write("own/objects/part.parquet", "").chmod(0)
     (project.root / "dev").mkdir(mode=0)
     try:
         said = subprocess.check_output([sys.executable, "-c", AS_ANOTHER_USER], cwd=project.root, text=True)
     finally:
         (project.root / "dev").rmdir()
     assert said.count("no permission to read dev") == 4
+    assert "no permission to read own/objects/part.parquet" in said
 
 
 @pytest.mark.parametrize(
