@@ -33,7 +33,7 @@ def test_duckdb_reads_the_whole_chain_with_its_types(warm_project, chain, name):
 
 
 def test_pandas_reads_a_workbook(warm_project, chain):
-    frame = pd.read_excel(exported(warm_project, chain, "a.xlsx"))
+    frame = pd.read_excel(exported(warm_project, chain, "a.xlsx"), engine="openpyxl")
     assert frame.loc[0].to_dict() == dict(zip(NAMES, [*ROWS[0][:3], datetime(2024, 1, 31)], strict=True))
     assert list(frame["n"]) == [1, 2, 3]
 
