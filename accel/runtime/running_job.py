@@ -21,6 +21,7 @@ from accel.identity.hashing import Digest, hash_record
 from accel.identity.values import encode
 from accel.jobs.job import RESULT, Job, JobList, SavedFile, open_to_read
 from accel.runtime.calls import build_request
+from accel.runtime.remembering import memoise_each
 from accel.runtime.reporting import Activity
 from accel.runtime.surroundings import Allowance, changes_since, current_umask
 from accel.store.record import RESERVED_PREFIX
@@ -181,6 +182,12 @@ class RunningJob(Job):
             found = self.daemon.call({"op": "memo", "key": key})
             self.memos[key] = json.loads(found or json.dumps(compute()))
         return self.memos[key]
+
+    def memoise_each(
+        self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None
+    ) -> list[Any]:
+        """`memoise` for many pieces at once. `compute` gets a piece's index, and runs on every core."""
+        return memoise_each(self, step, inputs, compute, threads)
 
     def note(self, subject: str) -> Any:
         """What a run of this method last kept under `subject`, or None. It may save work, never change a result."""
