@@ -208,7 +208,9 @@ class Database:
             self._is_writing = False
 
     def _read_seal(self) -> list[str]:
-        with suppress(FileNotFoundError), open(f"{self.path}/seal", errors="replace") as file:
+        # Opened like the index. If a method runs `ax`, a file that it only read would not be allowed to change.
+        mode = "r+" if os.access(path := f"{self.path}/seal", os.W_OK) else "r"
+        with suppress(FileNotFoundError), open(path, mode, errors="replace") as file:
             return file.read(_SEAL_SIZE).rstrip(" ").split("\n")
         return [""]
 
