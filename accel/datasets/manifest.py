@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from accel.base.errors import NoSuchDatasetError
@@ -21,7 +22,11 @@ READ_AS = "read "
 
 
 class Run(NamedTuple):
-    """All the rows of one field of one part. With no part, that many nulls."""
+    """The rows of one field of one part. With no part, that many nulls.
+
+    A `selection` is another part, of the same length, that says which of them a filter has left.
+    The counts and bounds are of those alone.
+    """
 
     part: Digest | None
     field: str
@@ -29,6 +34,7 @@ class Run(NamedTuple):
     nulls: int
     low: Encoded = None
     high: Encoded = None
+    selection: Digest | None = None
 
 
 Run.__module__ = "accel.dataset"
@@ -61,6 +67,11 @@ class Column:
     def _bounded(self) -> list[Run]:
         # Only some runs of text have bounds, those of a merge's keys, so they say nothing of the whole column.
         return [] if self.type in ("unicode", "ascii") else [run for run in self.runs if run.low is not None]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first row of each run, and then the number of rows."""
+        return list(accumulate([run.rows for run in self.runs], initial=0))
 
     @property
     def rows(self) -> int:
@@ -100,7 +111,7 @@ class Manifest:
 
     @property
     def parts(self) -> set[Digest]:
-        return {run.part for column in self.columns for run in column.runs if run.part}
+        return {part for column in self.columns for run in column.runs for part in (run.part, run.selection) if part}
 
     def sealed(self, previous_digest: Digest | None) -> "Manifest":
         content = [self.rows, self.hashlabel, self.slice_rows, self.filename, self.caption]
@@ -111,12 +122,17 @@ class Manifest:
 def pack_columns(columns: Iterable[Column]) -> dict[str, Any]:
     """Columns as JSON-like data, with each part's digest written once."""
     parts: dict[Digest | None, int] = {}
+
+    def pack(run: Run) -> list[Any]:
+        packed = [parts.setdefault(run.part, len(parts)), *run[1:-1]]
+        return [*packed, parts.setdefault(run.selection, len(parts))] if run.selection else packed
+
     packed = [
         {
             "name": column.name,
             "type": column.type,
             "none_support": column.none_support,
-            "runs": [[parts.setdefault(run.part, len(parts)), *run[1:]] for run in column.runs],
+            "runs": list(map(pack, column.runs)),
         }
         for column in columns
     ]
@@ -129,7 +145,10 @@ def unpack_columns(packed: Mapping[str, Any]) -> list[Column]:
         Column(
             column["name"],
             column["type"],
-            [Run(parts[index], *rest) for index, *rest in column["runs"]],
+            [
+                Run(parts[index], field, rows, nulls, low, high, parts[selection[0]] if selection else None)
+                for index, field, rows, nulls, low, high, *selection in column["runs"]
+            ],
             column["none_support"],
         )
         for column in packed["columns"]

@@ -1,11 +1,11 @@
 """Reading stored columns as Arrow tables, a bounded block at a time, from parts that have been found undamaged."""
 
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import accumulate, groupby, pairwise
+from itertools import chain, groupby, pairwise, repeat
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -14,8 +14,8 @@ from accel.base.errors import StoreError
 from accel.base.parallel import ordered_map
 from accel.datasets import parts
 from accel.datasets.manifest import Column, Run
-from accel.datasets.types import arrow_type, value_type
-from accel.identity.hashing import Digest
+from accel.datasets.types import arrow_type, contiguous, value_type
+from accel.identity.hashing import Digest, hash_record
 from accel.store.soundness import Layout, checked_layout, is_sound
 from accel.store.store import PART_SUFFIX, Store
 
@@ -27,7 +27,10 @@ _FEW_ROWS, _MOST_BLOCKS, _MOST_BYTES = 500, 128, 1 << 20
 # Hashing this much takes no longer than reading a verdict.
 _SMALL_BYTES = 128 << 10
 
-_Decode = Callable[[Digest, tuple[str, ...], bool], pa.Table]
+# The only field of a selection.
+KEPT = "kept"
+
+_Decode = Callable[[Digest, Digest | None, tuple[str, ...], bool], pa.Table]
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,31 @@ class Block:
     def names(self) -> list[str]:
         return [column.name for column in self._columns]
 
+    @property
+    def places(self) -> list[tuple[Digest | None, str, Digest | None, int]]:
+        """Where each column's values are stored. Blocks of one length that agree in this have equal values."""
+        pairs = zip(self.runs, self.offsets, strict=True)
+        return [(run.part, run.field, run.selection, offset if run.part else 0) for run, offset in pairs]
+
+    @property
+    def content(self) -> Digest:
+        """Determines what `read` gives, without reading it."""
+        return hash_record("block", [self.rows, [(it.name, it.type) for it in self._columns], self.places])
+
     def read(self, *, keep_dictionaries: bool = False) -> pa.Table:
         """Safe from any thread. `keep_dictionaries` lets repetitive text stay dictionary encoded."""
-        fields: dict[Digest, dict[str, None]] = {}
+        fields: dict[tuple[Digest, Digest | None], dict[str, None]] = {}
         for run in self.runs:
             if run.part:
-                fields.setdefault(run.part, {})[run.field] = None
-        tables = {part: self._decode(part, tuple(names), keep_dictionaries) for part, names in fields.items()}
+                fields.setdefault((run.part, run.selection), {})[run.field] = None
+        tables = {source: self._decode(*source, tuple(names), keep_dictionaries) for source, names in fields.items()}
         arrays = []
         for run, offset, column in zip(self.runs, self.offsets, self._columns, strict=True):
             wanted = arrow_type(column.type)
-            values = tables[run.part][run.field].slice(offset, self.rows) if run.part else pa.nulls(self.rows, wanted)
+            if not run.part:
+                arrays.append(pa.nulls(self.rows, wanted))
+                continue
+            values = tables[run.part, run.selection][run.field].slice(offset, self.rows)
             if values.type != wanted and (stored := value_type(values)) != wanted:
                 # Arrow refuses any large integer as a float. Whoever widened the column has checked that these fit.
                 values = values.cast(stored).cast(wanted, safe=wanted != pa.float64())
@@ -73,19 +90,31 @@ def blocks(
     store: Store, columns: Sequence[Column], start: int, stop: int, *, cut_at: Sequence[int] = ()
 ) -> list[Block]:
     """The rows from `start` up to `stop`, cut wherever any of the columns moves to another part."""
-    starts = [list(accumulate((run.rows for run in column.runs), initial=0)) for column in columns]
-    cuts = sorted({start, stop, *(row for rows in (*starts, cut_at) for row in rows if start < row < stop)})
+    if start >= stop:
+        return []
+    starts = [column.starts for column in columns]
+    inner = [rows[bisect_right(rows, start) : bisect_left(rows, stop)] for rows in starts]
+    cuts = sorted({start, stop, *(row for row in cut_at if start < row < stop)}.union(*inner))
     decode: _Decode = partial(_decode, store)
-    if any(rows != starts[0] for rows in starts):
-        # Where columns are cut differently, one part serves several blocks in a row.
-        layers = len({column.runs[0].part for column in columns if column.runs})
-        decode = lru_cache(maxsize=2 * layers)(decode)
+    if columns and all(rows == cuts[1:-1] for rows in inner):
+        firsts = [bisect_right(rows, start) - 1 for rows in starts]
+        runs = [column.runs[first : first + len(cuts) - 1] for column, first in zip(columns, firsts, strict=True)]
+        offsets = chain(
+            [[start - it[first] for it, first in zip(starts, firsts, strict=True)]], repeat([0] * len(runs))
+        )
+        return [
+            Block(first, end - first, along, at, columns, decode)
+            for (first, end), along, at in zip(pairwise(cuts), zip(*runs, strict=True), offsets, strict=False)
+        ]
+    # Where columns are cut differently, one part serves several blocks in a row.
+    layers = len({column.runs[0].part for column in columns if column.runs})
+    decode = lru_cache(maxsize=2 * layers)(decode)
     found = []
     for first, end in pairwise(cuts):
         indexes = [bisect_right(rows, first) - 1 for rows in starts]
-        runs = [column.runs[index] for column, index in zip(columns, indexes, strict=True)]
-        offsets = [first - rows[index] for rows, index in zip(starts, indexes, strict=True)]
-        found.append(Block(first, end - first, runs, offsets, columns, decode))
+        own = [column.runs[index] for column, index in zip(columns, indexes, strict=True)]
+        offset = [first - rows[index] for rows, index in zip(starts, indexes, strict=True)]
+        found.append(Block(first, end - first, own, offset, columns, decode))
     return found
 
 
@@ -149,9 +178,17 @@ def _is_staged(store: Store, path: str) -> bool:
     return os.path.dirname(path) == store.staged_objects
 
 
-def _decode(store: Store, part: Digest, fields: tuple[str, ...], keep_dictionaries: bool) -> pa.Table:
+def selection_mask(store: Store, selection: Digest) -> pa.Array:
+    """For each row of a part, whether it is still there."""
+    return contiguous(_decode(store, selection, None, (KEPT,), False).column(0))
+
+
+def _decode(
+    store: Store, part: Digest, selection: Digest | None, fields: tuple[str, ...], keep_dictionaries: bool
+) -> pa.Table:
     path = sound_path(store, part, fields)
     try:
-        return parts.decode(path, fields, keep_dictionaries=keep_dictionaries)
+        table = parts.decode(path, fields, keep_dictionaries=keep_dictionaries)
     except (OSError, pa.ArrowInvalid) as error:
         raise StoreError(f"The part {path} is damaged: {error}") from None
+    return table.filter(selection_mask(store, selection)) if selection else table

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
@@ -20,6 +19,7 @@ from accel.datasets.manifest import Manifest, Run, null_run
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
 from accel.datasets.types import without_dictionary
+from accel.identity.hashing import Digest
 from accel.store.store import Store
 
 if TYPE_CHECKING:
@@ -167,7 +167,7 @@ class StoredRows:
 
     def pieces(self, needed: Collection[str] | None = None) -> Iterator["Piece"]:
         """Only the `needed` columns are sure to be read. A piece's values are freed when the caller lets go of it."""
-        cuts = list({row for column in self.columns for row in accumulate(run.rows for run in column.runs)})
+        cuts = list(set[int]().union(*(column.starts for column in self.columns)))
         first = dict.fromkeys(name for name in self.types if needed is None or name in needed)
         rest = [name for name in self.types if name not in first]
         halves = [self.select(names).blocks(cut_at=cuts) for names in (first, rest)]
@@ -210,6 +210,16 @@ class Piece:
     def rows(self) -> int:
         return self.needed.rows
 
+    @property
+    def span(self) -> Span:
+        """For `StoredRows.within`."""
+        return self.first_row, self.first_row + self.rows
+
+    @property
+    def content(self) -> Digest:
+        """Determines the needed columns' names, types and values, without reading them."""
+        return self.needed.content
+
     @unlocked_cached_property
     def coded(self) -> dict[str, pa.ChunkedArray]:
         """The needed columns, with repetitive text still dictionary encoded."""
@@ -228,7 +238,7 @@ class Piece:
 
     @property
     def stored(self) -> dict[str, Run]:
-        """The columns whose rows here are all of a part, so that a result can use them as they are."""
+        """The columns whose rows here are all of a run, so that a result can use them as they are."""
         halves = (zip(block.names, block.runs, strict=True) for block in (self.needed, self.others))
         return {name: run for half in halves for name, run in half if run.rows == self.rows}
 

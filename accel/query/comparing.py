@@ -112,7 +112,7 @@ def _unshared(before: StoredRows, after: StoredRows) -> list[list[tuple[int, int
     """For each side, the spans of rows that are left when blocks over the same parts cancel out."""
 
     def identity(block: Block) -> Hashable:
-        return block.rows, *((run.part, run.field) for run in block.runs), *block.offsets
+        return block.rows, *block.places
 
     sides = [[(identity(block), block) for block in source.blocks()] for source in (before, after)]
     shared = Counter(key for key, _ in sides[0]) & Counter(key for key, _ in sides[1])

@@ -1,13 +1,13 @@
 """Datasets as SQL: straight from their Parquet parts where the columns line up, and through Arrow elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, count, groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from accel.base.parallel import ordered_map
-from accel.datasets.manifest import Run
+from accel.datasets.manifest import Run, null_run
 from accel.datasets.reading import Block, Gathered, sound_path_and_layout
 from accel.datasets.rows import StoredRows
 from accel.datasets.types import arrow_type
@@ -77,14 +77,13 @@ def _from_parts(connection: Connection, rows: StoredRows, names: Sequence[str]) 
 
 
 def _whole_parts(rows: StoredRows) -> list[tuple[Run, ...]]:
-    """The columns' runs side by side. Empty unless those side by side share a part, and no span cuts one."""
-    found = list(zip(*(column.runs for column in rows.columns), strict=False))
-    places = dict(zip(accumulate((runs[0].rows for runs in found), initial=0), count()))
-    if any(edge not in places for span in rows.row_spans for edge in span):
-        return []
-    if any(len({run.rows for run in runs}) > 1 or len({run.part for run in runs if run.part}) > 1 for runs in found):
-        return []
-    return [runs for start, stop in rows.row_spans for runs in found[places[start] : places[stop]] if runs[0].rows]
+    """The columns' runs side by side. Empty unless those side by side are all the rows of one part."""
+    found = rows.blocks()
+    for block in found:
+        stored = {(run.part, run.rows, run.selection) for run in block.runs if run.part}
+        if len(stored) > 1 or any(count != block.rows or selection for _, count, selection in stored):
+            return []
+    return [tuple(run if run.part else null_run(block.rows) for run in block.runs) for block in found]
 
 
 class _File(NamedTuple):
