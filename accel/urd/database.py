@@ -99,14 +99,13 @@ class Database:
                     f"The urd database {self.path} or its log {self._log} is read-only. "
                     "Ask its owner to let your group write, or work in a copy."
                 )
-            with self._unsealed():
-                with recovery.logging(file, self._log) as transaction:
-                    yield transaction
-                    position = recovery.position_of(transaction)
-                # What has landed must not seem to have failed.
-                if position and position.is_overgrown:
-                    with suppress(StoreError, OSError):
-                        recovery.compact(self._project, file, self._log)
+            with self._unsealed(), recovery.logging(file, self._log) as transaction:
+                yield transaction
+                position = recovery.position_of(transaction)
+            # What has landed must not seem to have failed.
+            if position and position.is_overgrown and self._seen:
+                with suppress(StoreError, OSError), self._unsealed():
+                    recovery.compact(self._project, file, self._log)
 
     def sync(self) -> None:
         """Make the last commit durable whatever it changed."""
@@ -211,7 +210,7 @@ class Database:
         # Opened like the index. If a method runs `ax`, a file that it only read would not be allowed to change.
         mode = "r+" if os.access(path := f"{self.path}/seal", os.W_OK) else "r"
         with suppress(FileNotFoundError), open(path, mode, errors="replace") as file:
-            return file.read(_SEAL_SIZE).rstrip(" ").split("\n")
+            return str(file.read(_SEAL_SIZE)).rstrip(" ").split("\n")
         return [""]
 
     def _write_seal(self, seal: list[str]) -> None:

@@ -196,6 +196,20 @@ def test_the_log_does_not_keep_growing_with_what_is_replaced(site):
     assert site.answers() == expected
 
 
+def test_a_failure_while_the_log_is_written_anew_loses_nothing(site, monkeypatch):
+    def fail(path):
+        raise OSError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(log.Position, "is_overgrown", True)
+        patch.setattr(durable, "sync", fail)
+        site.add_version()
+    assert site.add_version(2).number == 4
+    expected = site.answers()
+    shutil.rmtree(site.urd)
+    assert site.answers() == expected
+
+
 def test_a_logged_write_syncs_the_log_once_and_others_not_at_all(site, monkeypatch):
     synced = []
     monkeypatch.setattr(durable, "sync_descriptor", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
