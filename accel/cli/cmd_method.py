@@ -6,7 +6,8 @@ from accel.base.errors import BuildError
 from accel.base.parallel import ordered_map
 from accel.base.project import find_project
 from accel.cli.text import aligned
-from accel.identity.values import decode
+from accel.identity.values import Encoded, decode
+from accel.methods.binding import without_secrets
 from accel.methods.catalogue import find_method, list_methods, option_comments
 from accel.methods.declarations import Declarations, Option, Shape
 from accel.script.client import Client
@@ -46,9 +47,11 @@ def _print_all(client: Client, modules: dict[str, str]) -> None:
 
 def _details(declared: Declarations, comments: dict[str, str]) -> Iterator[str]:
     yield from (f"    {line}".rstrip() for line in declared.description.splitlines())
+    defaults = {key: option.default for key, option in declared.options.items()}
+    shown = without_secrets(declared, {"options": defaults})[0]["options"]
     sections = {
         "Options": [
-            [key, _kind(option.shape), _default(option), comments.get(key, "")]
+            [key, _kind(option.shape), _default(option, shown[key]), comments.get(key, "")]
             for key, option in declared.options.items()
         ],
         "Datasets": [[key, "a list" * is_list] for key, is_list in declared.datasets.items()],
@@ -67,5 +70,5 @@ def _kind(shape: Shape) -> str:
     return f"{shape.kind}{of}"
 
 
-def _default(option: Option) -> str:
-    return "required" if option.required else f"= {decode(option.default, lambda reference: reference.id)!r}"
+def _default(option: Option, shown: Encoded) -> str:
+    return "required" if option.required else f"= {decode(shown, lambda reference: reference.id)!r}"

@@ -14,10 +14,11 @@ from accel.daemon.remote_run import RemoteRun
 from accel.daemon.run import Run
 from accel.daemon.session import Session
 from accel.identity.code import Code
+from accel.identity.credentials import hide_in_text
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_standard
 from accel.identity.values import Reference, leaves
-from accel.methods.binding import bind_call
+from accel.methods.binding import bind_call, secrets_among
 from accel.methods.declarations import Declarations
 from accel.runtime.workers import POLL_SECONDS, Workers
 from accel.store.record import Record
@@ -65,6 +66,9 @@ class Scheduler:
         method, session.started = request["method"], request.get("started", session.started)
         code = self.planner.code_of(method)
         declared = self.declarations(method, code, session, caller)
+        if secrets := secrets_among(declared, request["call"]["options"] | request["call"]["keywords"]):
+            # Before anything can fail, since the caller's errors and output may quote them.
+            caller.send({"secrets": list(secrets)})
         # Two standard methods have a `caption`. As in the Accelerator, that keyword is still the job's.
         arguments = bind_call(method, declared, request["call"], () if is_standard(code.module) else request["kept"])
         ancestors = [run.setup.id for run in lineage if run.setup]
@@ -93,6 +97,8 @@ class Scheduler:
         plan = self.plan(request, session, caller, lineage)
         if len(lineage) > _DEEPEST_SUBJOB or any(run.plan.key == plan.key for run in lineage):
             raise BuildError(f"{plan.method} builds itself, or its subjobs nest more than {_DEEPEST_SUBJOB} deep.")
+        if plan.secrets:
+            request = request | {"caption": hide_in_text(request["caption"], plan.secrets)}
         for ancestor in lineage:
             # Now, because a method may catch its subjob's failure and go on.
             ancestor.passed_on |= plan.secrets

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from typing import Any
 
 from accel.identity.hashing import hash_bytes
 from accel.identity.values import Encoded, Reference, leaves
@@ -124,17 +123,6 @@ def learn(secrets: Iterable[str]) -> None:
 
 def knows_secrets() -> bool:
     return bool(_known)
-
-
-def learn_from_call(values: Mapping[str, Any]) -> None:
-    """Goes by names and shapes, since the caller cannot see the method's declarations and may have mistyped."""
-    for name, value in values.items():
-        if re.search(_SECRET_NAME, name) or (name == "headers" and isinstance(value, dict)):
-            learn(secrets_in_value(value))
-        elif name == "headers":
-            learn(text.partition(":")[2].strip() for text in secrets_in_value(value))
-        elif isinstance(value, str) and ("://" in value or name == "url"):
-            learn(secrets_in_url(value))
 
 
 def hide_in_text(text: str, secrets: Collection[str] = _known) -> str:

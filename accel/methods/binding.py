@@ -10,7 +10,7 @@ from typing import Any
 from accel.base.errors import BuildError, OptionError
 from accel.base.names import suggestion
 from accel.datasets.manifest import split_dataset_id
-from accel.identity.credentials import hide_in_url, hide_value, secrets_in_url, secrets_in_value
+from accel.identity.credentials import hide_in_url, hide_value, hide_within, secrets_in_url, secrets_in_value
 from accel.identity.values import GROUPS, Arguments, Encoded, Reference, decode, encode
 from accel.methods.declarations import Declarations, Option, Shape
 from accel.methods.option_types import is_listed
@@ -102,16 +102,25 @@ def _bind_inputs(
     return bound
 
 
-def without_secrets(declared: Declarations, arguments: Arguments) -> tuple[Arguments, set[str]]:
-    """The arguments as records have them, and the secrets that were taken out."""
-    options, secrets = dict(arguments["options"]), set[str]()
+def secrets_among(declared: Declarations, options: Mapping[str, Encoded]) -> set[str]:
+    """The options need not be bound, or even right."""
+    secrets = {text for name in declared.secret_options for text in secrets_in_value(options.get(name))}
+    urls = (url for name in declared.url_options for url in secrets_in_value(options.get(name)))
+    return secrets.union(*map(secrets_in_url, urls))
+
+
+def without_secrets(
+    declared: Declarations, arguments: Arguments, inherited: Collection[str] = ()
+) -> tuple[Arguments, set[str]]:
+    """The arguments as records have them, and the call's secrets. A subjob has `inherited` those of the jobs above."""
+    options = dict(arguments["options"])
+    secrets = secrets_among(declared, options).union(inherited)
     for name in declared.url_options:
         if isinstance(url := options[name], str):
-            secrets.update(secrets_in_url(url))
             options[name] = hide_in_url(url)
-    for name in declared.secret_options:
-        secrets.update(secrets_in_value(options[name]))
-        options[name] = hide_value(options[name])
+    for name in options if secrets else ():
+        value = options[name]
+        options[name] = hide_value(value) if name in declared.secret_options else hide_within(value, secrets)
     return {**arguments, "options": options}, secrets
 
 

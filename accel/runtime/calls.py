@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accel.base.channel import Message
+from accel.base.channel import Channel, Message, Report
 from accel.base.errors import BuildError, OptionError
-from accel.identity.credentials import learn_from_call
+from accel.identity.credentials import learn
 from accel.identity.values import GROUPS, encode
 from accel.store.record import Record
 
@@ -34,6 +34,18 @@ def build_request(method: str, given: Mapping[str, Any]) -> Message:
     return {"op": "build", "method": method, "call": call, "kept": kept, **settings}
 
 
+def ask(daemon: Channel, request: Message, report: Report | None = None) -> Any:
+    """Only the daemon knows which of a call's options are secret. It says so before it answers."""
+
+    def hear(message: Message) -> None:
+        if "secrets" in message:
+            learn(message["secrets"])
+        elif report:
+            report(message)
+
+    return daemon.call(request, hear)
+
+
 def trial_request(record: Record) -> Message:
     """Run a finished job's call again, reusing nothing of it and keeping nothing."""
     if record.has_secrets:
@@ -54,7 +66,6 @@ def _encoded(method: str, group: str, values: Mapping[str, Any]) -> dict[str, An
             encoded[str(name)] = encode(value)
         except OptionError as error:
             raise error.within(f"{method}: {name!r}") from None
-    learn_from_call(encoded)
     return encoded
 
 

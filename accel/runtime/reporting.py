@@ -2,9 +2,11 @@
 
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
 
 from accel.base.channel import Report
 from accel.identity.credentials import hide_in_text, knows_secrets
@@ -69,40 +71,58 @@ class Activity:
             self._report({"op": "activity", "slice": self._sliceno, **shown})
 
 
-@contextmanager
-def captured(folder: str, label: str | int) -> Iterator[None]:
-    """Works on the descriptors, so that native code and subprocesses are captured too."""
-    path = f"{folder}/{OUTPUT_PREFIX}{label}"
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    try:
-        yield
-        flush_open_files()
-    finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        if not os.fstat(descriptor).st_size:
-            os.unlink(path)
-        elif knows_secrets():
-            _hide_secrets(path)
-        os.close(descriptor)
+class Output:
+    """What a stage or a slice prints. Make a slice's before its fork, so that it outlasts a crash."""
+
+    def __init__(self, folder: str, label: str | int) -> None:
+        self._path = f"{folder}/{OUTPUT_PREFIX}{label}"
+        # What may hold a secret waits in a file with no name until it has been searched.
+        self._unsearched = tempfile.TemporaryFile() if knows_secrets() else None  # noqa: SIM115
+
+    @contextmanager
+    def captured(self) -> Iterator[None]:
+        """Works on the descriptors, so that native code and subprocesses are captured too."""
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        for stream in 1, 2:
+            os.dup2(self._unsearched.fileno() if self._unsearched else descriptor, stream)
+        try:
+            yield
+            flush_open_files()
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            if self._unsearched:
+                _append_hidden(self._unsearched, self._path)
+            if not os.fstat(descriptor).st_size:
+                os.unlink(self._path)
+            os.close(descriptor)
+
+    def last(self) -> str:
+        """The end of it, to show with a failure: a failed job's directory is not kept."""
+        try:
+            with self._unsearched or open(self._path, "rb") as file:
+                # More than is shown, so that the cut does not halve a secret.
+                file.seek(max(0, os.fstat(file.fileno()).st_size - 4 * _SHOWN_ON_FAILURE))
+                text = hide_in_text(file.read().decode(errors="replace"))[-_SHOWN_ON_FAILURE:]
+        except FileNotFoundError:
+            return ""
+        return text and text.rstrip("\n") + "\n"
 
 
-def _hide_secrets(path: str) -> None:
-    with (
-        open(path, encoding="utf-8", errors="surrogateescape", newline="") as printed,
-        open(f"{path}.partial", "w", encoding="utf-8", errors="surrogateescape", newline="") as kept,
-    ):
-        kept.writelines(map(hide_in_text, printed))
-    os.replace(f"{path}.partial", path)
+def captured(folder: str, label: str | int) -> AbstractContextManager[None]:
+    return Output(folder, label).captured()
 
 
-def last_output(folder: str, label: str | int) -> str:
-    """The end of what a stage printed, to show with its failure: a failed job's directory is not kept."""
-    try:
-        with open(f"{folder}/{OUTPUT_PREFIX}{label}", "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _SHOWN_ON_FAILURE))
-            return file.read().decode(errors="replace").rstrip("\n") + "\n"
-    except FileNotFoundError:
-        return ""
+def search_output(folder: str) -> None:
+    """For the end of a job: it may have printed a value before it gave that to a subjob as a secret."""
+    for name in os.listdir(folder) if knows_secrets() else ():
+        if name.startswith(OUTPUT_PREFIX):
+            with open(path := f"{folder}/{name}", "rb") as printed:
+                os.unlink(path)
+                _append_hidden(printed, path)
+
+
+def _append_hidden(printed: IO[bytes], path: str) -> None:
+    printed.seek(0)
+    with open(path, "ab") as kept:
+        kept.writelines(os.fsencode(hide_in_text(os.fsdecode(line))) for line in printed)

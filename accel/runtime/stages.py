@@ -19,7 +19,7 @@ from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, en
 from accel.runtime.ending import Ending, await_background
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
-from accel.runtime.reporting import Activity, captured, last_output
+from accel.runtime.reporting import Activity, Output, search_output
 from accel.runtime.results import AnalysisResults
 from accel.runtime.running_job import FinishedEarly, RunningJob
 
@@ -58,6 +58,7 @@ class Stages:
                 with self._until_finished_early():
                     self._result = call_with(synthesis, self._arguments)
             self._end()
+        search_output(self._job.attempt.folder)
 
     @contextmanager
     def _until_finished_early(self) -> Iterator[None]:
@@ -134,13 +135,14 @@ class Stages:
     def _stage(self, stage: str, output: str | None = None) -> Iterator[None]:
         started, label = time.monotonic(), output or stage
         self._job.activity.enter(stage)
+        printed = Output(self._job.attempt.folder, label)
         try:
-            with captured(self._job.attempt.folder, label):
+            with printed.captured():
                 yield
         except FinishedEarly:
             raise
         except BaseException as error:
-            raise StageFailed(stage, last_output(self._job.attempt.folder, label) + describe_failure(error)) from None
+            raise StageFailed(stage, printed.last() + describe_failure(error)) from None
         finally:
             self.exectime[label] += time.monotonic() - started
 
@@ -151,6 +153,7 @@ class _Slice:
     pid: int
     channel: Channel
     watch: Watch
+    output: Output
 
 
 def _result_path(job: RunningJob, sliceno: int) -> str:
@@ -158,7 +161,7 @@ def _result_path(job: RunningJob, sliceno: int) -> str:
 
 
 def _run_slices(
-    job: RunningJob, run: Callable[[int, Channel], None], slicenos: Iterable[int], concurrency: int | None
+    job: RunningJob, run: Callable[[int, Output, Channel], None], slicenos: Iterable[int], concurrency: int | None
 ) -> dict[int, Message]:
     """Each slice's closing message. The first failure stops the other slices."""
     waiting = list(slicenos)
@@ -172,10 +175,10 @@ def _run_slices(
             while waiting or selector.get_map():
                 while waiting and len(selector.get_map()) < (concurrency or job.store.slices):
                     sliceno = waiting.pop(0)
-                    pid, connection = fork(partial(run, sliceno))
-                    selector.register(
-                        connection, selectors.EVENT_READ, _Slice(sliceno, pid, Channel(connection), Watch(pid))
-                    )
+                    output = Output(job.attempt.folder, sliceno)
+                    pid, connection = fork(partial(run, sliceno, output))
+                    running = _Slice(sliceno, pid, Channel(connection), Watch(pid), output)
+                    selector.register(connection, selectors.EVENT_READ, running)
                 ready = selector.select(patience)
                 for key in () if ready else selector.get_map().values():
                     _look_for_deadlock(job, key.data)
@@ -215,7 +218,7 @@ def _listen(job: RunningJob, running: _Slice) -> Message | None:
 
 def _checked(job: RunningJob, running: _Slice, outcome: Message) -> Message:
     if outcome["op"] == "failed":
-        text = last_output(job.attempt.folder, running.sliceno) + outcome["text"]
+        text = running.output.last() + outcome["text"]
         raise StageFailed(f"analysis({running.sliceno})", text)
     job.daemon.send(
         {"op": "activity", "stage": f"analysis({running.sliceno})", "slice": running.sliceno, "ended": True}
@@ -224,7 +227,14 @@ def _checked(job: RunningJob, running: _Slice, outcome: Message) -> Message:
 
 
 def _run_slice(
-    job: RunningJob, analysis: Callable[[int], Any], ending: Ending, sliceno: int, parent: Channel, *, keep_result: bool
+    job: RunningJob,
+    analysis: Callable[[int], Any],
+    ending: Ending,
+    sliceno: int,
+    output: Output,
+    parent: Channel,
+    *,
+    keep_result: bool,
 ) -> None:
     started = time.monotonic()
     job.sliceno = sliceno
@@ -234,7 +244,7 @@ def _run_slice(
     ending.begin()
     early = False
     try:
-        with captured(job.attempt.folder, sliceno):
+        with output.captured():
             try:
                 result = analysis(sliceno)
             except FinishedEarly:

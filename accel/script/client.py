@@ -15,6 +15,7 @@ from accel.base.errors import AccelError, JobError, ServerError
 from accel.base.parallel import core_count
 from accel.base.project import Project, load_project
 from accel.daemon import address
+from accel.runtime.calls import ask
 from accel.runtime.surroundings import Allowance, changes_since
 from accel.store import durable
 from accel.urd.database import Database
@@ -61,7 +62,7 @@ class Client:
             channel = self._idle.pop()
         in_step = True
         try:
-            return channel.call(request, report)
+            return ask(channel, request, report)
         except Hangup:
             raise ServerError("The daemon stopped during the build. Finished jobs are kept; run again.") from None
         except BaseException as error:
