@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from accel.base.errors import NoSuchJobError
+from accel.base.errors import NoSuchJobError, Setting, UserError
 from accel.cli.row_options import Style, start_quickly, style_options
 from accel.datasets.dataset import Dataset
 from accel.jobs.specs import resolve_dataset
@@ -30,7 +30,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
     """
     start_quickly()
     from accel.cli.row_printer import print_tables
-    from accel.sql.connection import READING_REMEDY, Connection, SqlError
+    from accel.sql.connection import READING_REMEDY, Connection, ShortageError, SqlError
     from accel.sql.queries import prepare_query
 
     text = sys.stdin.read() if query == "-" else query
@@ -42,7 +42,7 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
         except NoSuchJobError as error:
             raise NoSuchJobError(str(error), remedy=READING_REMEDY if "." in spec else "") from None
 
-    with Connection(memory_mb=memory_mb) as connection:
+    with Connection(memory_mb=memory_mb, takes_setting=True) as connection:
         try:
             prepared = prepare_query(connection, text, links, repeatable=False)
         except SqlError as error:
@@ -50,5 +50,12 @@ def command(query: str, memory_mb: int | None, **options: Any) -> None:
                 error.remedy = [*error.remedy, " " if error.remedy else "", f'A spec needs double quotes: "{bare[1]}".']
             raise
         tables = prepared.printable()
-        first = next(tables)
-        print_tables(chain([first], tables), prepared.printed_types, Style(**options))
+        try:
+            first = next(tables)
+            print_tables(chain([first], tables), prepared.printed_types, Style(**options))
+        except ShortageError as error:
+            raise UserError(error.worded(_as_flag)) from None
+
+
+def _as_flag(setting: Setting) -> str:
+    return f"--{setting.name.replace('_', '-')} {setting.value}"

@@ -15,6 +15,7 @@ from accel.sql.syntax import Node, Rewriter, nodes
 FINE_DECIMAL = 38, 10
 
 _WHOLE = r"^\s*[-+]?\d+(\.0*)?\s*$"
+_WHOLE_IN_JSON = r'^\s*("?\s*[-+]?\d+(\.0*)?\s*"?|null)\s*$'
 _YEAR_FIRST = r'(?i)^"?\s*(\d{4}|-?infinity|epoch|null$)'
 _OFFSET = r":[\d.]+\s*[-+][0:]*[1-9]"
 # DuckDB's names for them, aliases included.
@@ -39,13 +40,14 @@ class _TextRule:
 
 
 _TEXT = r"VARCHAR|ENUM\(.*"
-# A number in these may be rounded like any other, but a date in them has its text.
+# A date in these has its text. A number in a VARIANT may be rounded like any other.
 _ANY_TEXT = f"{_TEXT}|JSON|VARIANT"
 _NOT_WHOLE = _TextRule(_TEXT, _WHOLE, False, "is not a whole number")
+_NOT_WHOLE_IN_JSON = _TextRule("JSON", _WHOLE_IN_JSON, False, _NOT_WHOLE.problem)
 _NOT_ISO = _TextRule(_ANY_TEXT, _YEAR_FIRST, False, "is not a date that starts with its year. Give its pattern")
 _ZONED = _TextRule(_ANY_TEXT, _OFFSET, True, "would lose its time zone. Use ::timestamptz")
 _TEXT_RULES = {
-    **dict.fromkeys(_INTEGERS, (_NOT_WHOLE,)),
+    **dict.fromkeys(_INTEGERS, (_NOT_WHOLE, _NOT_WHOLE_IN_JSON)),
     "date": (_NOT_ISO,),
     **dict.fromkeys(_TIMESTAMPS, (_NOT_ISO, _ZONED)),
 }
@@ -70,9 +72,11 @@ def checked_cast(
         return rewriter.filled(guard.single(target, "_0", "_1"), [node["child"], cast], node)
     # A VARIANT keeps its own type, so this has the shape of the result with the values as they were given.
     shape = _with_leaves(target, guard.covers, _type_called(rewriter, "VARIANT"))
-    sources = node["child"], rewriter.filled("_0::VARIANT", [node["child"]], {})
+    texts = _with_leaves(target, guard.covers, _type_called(rewriter, "VARCHAR"))
+    as_json = rewriter.filled("to_json(_0)", [node["child"]], {})
+    sources = node["child"], cast | {"type_expr": texts, "try_cast": True, "child": as_json}
     shaped = [cast | {"type_expr": shape, "try_cast": True, "child": source} for source in sources]
-    # JSON takes that shape only by way of a VARIANT.
+    # The values of JSON count as text, and have no other way into that shape.
     given = rewriter.filled("CASE WHEN typeof(_0) LIKE '%JSON%' THEN _2 ELSE _1 END", [node["child"], *shaped], {})
     return node | {"child": rewriter.filled(guard.inside(target, "_0", "_1"), [given, cast], cast)}
 

@@ -17,7 +17,7 @@ from typing import Any, Self
 import duckdb
 import pyarrow as pa
 
-from accel.base.errors import AccelError, Remedy, Spelling, UserError, as_keyword
+from accel.base.errors import AccelError, Remedy, Setting, Spelling, UserError, as_keyword
 from accel.base.names import suggestion
 from accel.base.parallel import core_count
 from accel.sql.spelling import literal, quoted, unmarked, without_semicolons
@@ -104,17 +104,27 @@ class Connection(contextlib.ExitStack):
     """Use it in a `with` block, from one thread. Define all views first: the first query locks the settings.
 
     What does not fit in `memory_mb` goes to a folder under `spill`, or else under the system's temporary one.
+    `takes_setting` says that the user can set that limit.
     Only with one thread are the order of groups and the sums of floats the same in every run.
     """
 
-    def __init__(self, *, spill: str | None = None, threads: int | None = None, memory_mb: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        spill: str | None = None,
+        threads: int | None = None,
+        memory_mb: int | None = None,
+        takes_setting: bool = False,
+    ) -> None:
         super().__init__()
+        self._takes_setting = takes_setting
         threads = threads or core_count()
         # DuckDB makes its own folder there only when it spills, and removes it again.
         spill = spill or private_folder(tempfile.gettempdir())
+        self._memory_mb = memory_mb or max(MEMORY_MB, MB_PER_THREAD * threads)
         own: dict[str, Any] = {
             "threads": threads,
-            "memory_limit": f"{memory_mb or max(MEMORY_MB, MB_PER_THREAD * threads)}MiB",
+            "memory_limit": f"{self._memory_mb}MiB",
             "temp_directory": os.path.join(spill, f"spill-{os.urandom(8).hex()}"),
         }
         # The names to suggest for a column that does not exist.
@@ -287,7 +297,8 @@ class Connection(contextlib.ExitStack):
         if text.startswith("Permission"):
             return SqlError(f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}.", remedy=READING_REMEDY)
         if text.startswith("Out of Memory"):
-            return ShortageError(text.splitlines()[0], remedy="Allow more with the option memory_mb, or --memory-mb.")
+            more = ["Allow more with ", Setting("memory_mb", 2 * self._memory_mb), "."]
+            return ShortageError(text.splitlines()[0], remedy=more if self._takes_setting else ())
         # DuckDB numbers the lines of a statement that it has put around the query.
         unnumbered = re.sub(r"(?m)^LINE \d+:", lambda label: " " * len(label[0]), text)
         cause, *excerpt = re.split(r"\n\n(?= )", re.sub(r"^[A-Za-z ]+ Error: ", "", unnumbered), maxsplit=1)

@@ -29,6 +29,8 @@ def synthesis(job: RunningJob) -> None:
 
 def _run(job: RunningJob, inputs: dict[str, Dataset]) -> dict[str, Any]:
     # One thread, because with more the order of groups and the sums of floats differ from run to run.
-    with Connection(spill=job.scratch_folder(), threads=1, memory_mb=options.memory_mb) as connection:
+    with Connection(
+        spill=job.scratch_folder(), threads=1, memory_mb=options.memory_mb, takes_setting=True
+    ) as connection:
         query = prepare_query(connection, options.query, among(inputs), repeatable=True)
         return pack_columns(query.stored(job.write_part))

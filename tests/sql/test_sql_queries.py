@@ -219,6 +219,13 @@ def test_the_method_refuses_what_would_go_stale_or_lose_something(warm_project, 
     assert "Traceback" not in str(caught.value)
 
 
+def test_each_front_end_says_how_to_allow_more_memory(warm_project):
+    text = "SELECT len(list(range)) FROM range(100000000)"
+    assert "Allow more with --memory-mb 40." in warm_project.ax("sql", "--memory-mb", "20", text, code=1).err
+    with pytest.raises(JobError, match="Allow more with memory_mb=40"):
+        warm_project.urd.build("sql", query=text, memory_mb=20)
+
+
 def test_an_id_as_plain_text_is_no_input(warm_project, layered):
     with pytest.raises(JobError, match="must be a job or a dataset"):
         warm_project.urd.build("sql", query="FROM t", inputs={"t": f"{layered}"})
