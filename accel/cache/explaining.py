@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from accel.cache.freshness import Freshness, is_untraced
+from accel.cache.intact import changed_files
 from accel.cache.planning import Plan
 from accel.cache.reasons import Kind, Reason, package_changes, read_changes, setting_changes, variable_changes
 from accel.cache.stand_ins import upstream_jobs
@@ -197,6 +198,8 @@ class Explainer:
             return [Reason(Kind.SOURCE_CHANGED)]
         if new.has_secrets and old.key != new.key:
             return [Reason(Kind.SECRET)]
+        if altered := list(changed_files(self._store, old, self._freshness.planner.caches)):
+            return [Reason(Kind.ALTERED, path) for path in altered]
         return [Reason(Kind.FORCED if self._store.is_reusable(old.id) else Kind.RETIRED)]
 
 

@@ -199,6 +199,7 @@ class Run:
             "setups": [plain_fields(run.setup) for run in self.lineage if run.setup],
             "concurrency": self._request["concurrency"],
             "stand_ins": dict(self.session.stand_ins.moved),
+            "imports_packages": bool(self.plan.code.installed),
             "dates": self.plan.code.dates,
             "arguments": self.plan.real_arguments,
             "secrets": list(self.plan.secrets),

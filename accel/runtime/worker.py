@@ -91,7 +91,7 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         job.spread_calls = spreader.calls
     os.chdir(attempt.folder)
     day = day_at(time.time(), task["dates"]) if task["dates"] else None
-    watcher.start(store.project, is_standard=is_standard(task["module"]))
+    watcher.start(store.project, is_standard=is_standard(task["module"]), imports_packages=task["imports_packages"])
     for name in possible_filenames(arguments):
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))

@@ -1,7 +1,8 @@
 """Watching a job from inside its worker.
 
-The kernel takes over the watch on paths when users' code first runs. Until then, and where it cannot, Python's audit
-events stand in. Those miss native code and other programs, so the journal is told when the job turns to one.
+The kernel takes over the watch on paths before users' code can reach outside the job's folder. Until then, and where it
+cannot, Python's audit events stand in. Those miss native code and other programs, so the journal is told when the job
+turns to one.
 """
 
 import fcntl
@@ -48,11 +49,21 @@ _CHANGES = {
     "os.link": [(1, 3)],
 }
 _LISTINGS = ("os.listdir", "os.scandir")
-_ESCAPES = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "ctypes.dlopen", "sqlite3.connect")
+_ESCAPES = (
+    "subprocess.Popen",
+    "os.system",
+    "os.exec",
+    "os.posix_spawn",
+    "ctypes.dlopen",
+    "ctypes.dlsym",
+    "sqlite3.connect",
+)
 # Importing these is the only sign of their use. Spawned workers and joblib's rest on the first.
 _SPAWNING = "multiprocessing.spawn"
 _ESCAPING_MODULES = (_SPAWNING, "dbm")
-_EVENTS = frozenset({"exec", "import", "open", *_CHANGES, *_LISTINGS, *_ESCAPES})
+# These read nothing, but the kernel must have taken over before them.
+_OUTSETS = ("os.chdir", "os.fork", "os.forkpty", "_thread.start_new_thread", "_thread.start_joinable_thread")
+_EVENTS = frozenset({"exec", "import", "open", *_CHANGES, *_LISTINGS, *_ESCAPES, *_OUTSETS})
 # They list folders to find modules, which is no reading of data.
 _IMPORTERS = (
     "importlib",
@@ -73,9 +84,8 @@ class Watcher(Observer):
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._listener = listener
         self.preloaded = glances.loaded_modules()
-        self.way = PYTHON_ONLY
         self._local = threading.local()
-        self._active = self._has_links = False
+        self._active = self._has_links = self._runs_users_code = self._is_handed_over = False
         # The inodes of finished jobs' files that the method has linked to.
         self._borrowed: set[int] = set()
         sys.addaudithook(self._audit)
@@ -89,8 +99,10 @@ class Watcher(Observer):
         glances.watch_imports(partial(self._once, IMPORTED))
         glances.watch_stat_fields(partial(self._once, GLANCED))
 
-    def start(self, project: Project, *, is_standard: bool) -> None:
+    def start(self, project: Project, *, is_standard: bool, imports_packages: bool) -> None:
         """Call it in the job's folder."""
+        # Native code that is loaded already gives no sign before it reads.
+        self._has_native_code = imports_packages or "pyarrow" in self.preloaded
         self._project, self._folder, self._is_standard = project, os.getcwd(), is_standard
         if (wanted := os.environ.get(TRACING_VARIABLE) or KERNEL) not in (KERNEL, PYTHON_ONLY):
             raise UserError(f"{TRACING_VARIABLE} must be {KERNEL!r} or {PYTHON_ONLY!r}, not {wanted!r}.")
@@ -114,9 +126,13 @@ class Watcher(Observer):
         self.check_listener()
         return self._journal.events()
 
+    @property
+    def way(self) -> str:
+        return KERNEL if self._is_handed_over or self._listener else PYTHON_ONLY
+
     def check_listener(self) -> None:
         """Without one every file seems to be missing, which a method may have taken for an answer."""
-        if self.way == KERNEL and not signature_of("/"):
+        if self._is_handed_over and not signature_of("/"):
             raise ServerError("The process that notes what jobs read has died, so this job is not kept. Run again.")
 
     @property
@@ -183,21 +199,30 @@ class Watcher(Observer):
         if event not in _EVENTS or not self._is_watching:
             return
         if event == "exec":
-            self._hand_over(arguments[0].co_filename)
-        elif event in _LISTINGS and any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
-            if self.way == KERNEL:
+            # A standard method reads only what it declares, unless it runs a module of the user's.
+            self._runs_users_code |= not self._is_standard or is_users_file(arguments[0].co_filename)
+            if self._has_native_code:
+                self._hand_over()
+            return
+        if event not in ("open", "os.remove", *_LISTINGS) or not self._is_own(arguments[0]):
+            self._hand_over()
+        if event in _LISTINGS and any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
+            if self._is_handed_over:
                 signature_of(IMPORTING)
-        else:
+        elif event not in _OUTSETS:
             with self._noting() as journal:
                 self._guard_finished_jobs(event, arguments)
-                if self.way == PYTHON_ONLY:
+                if not self._is_handed_over:
                     self._note(journal, event, arguments)
 
-    def _hand_over(self, file: str) -> None:
-        """A standard method reads only what it declares, unless it runs a module of the user's."""
-        if self._listener and (not self._is_standard or is_users_file(file)):
-            listener, self._listener = self._listener, None
-            self.way = KERNEL if listener.attach(self._journal) else PYTHON_ONLY
+    def _is_own(self, path: Any) -> bool:
+        return isinstance(path, str) and f"{path}/".startswith(f"{self._folder}/") and "/.." not in path
+
+    def _hand_over(self) -> None:
+        """It takes a millisecond or two, which a job that only computes is spared."""
+        if self._runs_users_code and (listener := self._listener):
+            self._listener = None
+            self._is_handed_over = listener.attach(self._journal)
 
     def _note(self, journal: Journal, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -258,7 +283,9 @@ class Watcher(Observer):
 
     def _probing(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def probe(path: Any, *arguments: Any, **keywords: Any) -> Any:
-            if self.way == PYTHON_ONLY and self._is_watching and not isinstance(path, int):
+            is_noted = self._is_watching and not self._is_handed_over and not isinstance(path, int)
+            if is_noted and (self._has_links or not self._is_own(path)):
+                self._hand_over()
                 with self._noting() as journal:
                     journal.note(ENTRY, _path(path, keywords.get("dir_fd")))
             return function(path, *arguments, **keywords)

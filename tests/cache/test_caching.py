@@ -111,17 +111,6 @@ READERS = {
         TEXT = (pathlib.Path(__file__).parent.parent / 'input/lookup/a.txt').read_text()
         def synthesis(): return TEXT
     """,
-    "in a pool": """
-        import multiprocessing, pathlib
-        def synthesis(job):
-            with multiprocessing.get_context('fork').Pool(1) as pool:
-                return pool.apply(pathlib.Path.read_text, [pathlib.Path(job.input_filename('lookup/a.txt'))])
-    """,
-    "natively, named by an option": """
-        import subprocess
-        options = {'name': 'lookup/a.txt'}
-        def synthesis(job): return subprocess.check_output(['cat', job.input_filename(options.name)], text=True)
-    """,
 }
 
 

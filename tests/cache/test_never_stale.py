@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import pytest
 from seeds import IS_LONG_RUN, SEEDS
 
-CHANGES = ["file", "order", "rate", "spelling", "least", "title", "slices", "comment", "gc"]
+CHANGES = ["file", "order", "rate", "spelling", "least", "title", "slices", "comment", "gc", "note", "notes", "stray"]
 CHANGES += ["file", "file", "order"] if IS_LONG_RUN else []
 # The first build, and one after each kind of change.
 ROUNDS = 40 if IS_LONG_RUN else 1 + len(CHANGES)
@@ -51,6 +51,16 @@ METHODS = {
         def synthesis(job): return len(job.open_input(options.filename).readlines()) - 1
     """,
     "sizes": "jobs = ('source',)\ndef synthesis(): return [job.load() for job in jobs.source.chain()]",
+    "native": """
+        import pyarrow.csv
+        options = {'stem': ''}
+        def synthesis(job):
+            return sum(pyarrow.csv.read_csv(f'{job.input_directory}/{options.stem}.csv')['net'].to_pylist())
+    """,
+    "shell": """
+        import os, subprocess
+        def synthesis(): return subprocess.getoutput(f'sh {os.path.dirname(__file__)}/notes.sh')
+    """,
     "numbers": "def analysis(sliceno): return sliceno\ndef synthesis(analysis_res): return list(analysis_res)",
 }
 
@@ -64,6 +74,7 @@ SCRIPT = """
     print(urd.build('report', totals=urd.build('totals', source=priced, least={least})).load())
     print(urd.build('sizes', source=size).load())
     print(urd.build('numbers').load())
+    print(urd.build('native', stem='a').load(), urd.build('shell').load())
 """
 
 
@@ -80,6 +91,9 @@ class World:
     title: str = "A"
     slices: int = 2
     comment: int = 0
+    note: int = 0
+    notes: int = 1
+    stray: int = 0
 
     def __post_init__(self):
         self.files = {name: self.some_rows() for name in ("a.csv", "b.csv", "c.csv")}
@@ -102,12 +116,16 @@ class World:
         texts = {
             "accel.toml": f"slices = {self.slices}\n",
             "input/title.txt": self.title,
+            "methods/notes.sh": 'cat "$(dirname "$0")"/../input/notes/*',
+            f"input/stray{self.stray}.txt": "",
+            **{f"input/notes/{number}": str(self.note) for number in range(self.notes)},
             "rates.py": f"{comment}RATE = {self.spelling.format(self.rate)}\n",
             "methods/tax.py": f"{comment}import rates\ndef gross(net): return net * rates.RATE\n",
             **{f"methods/a_{name}.py": f"{source}\n{comment}" for name, source in METHODS.items()},
         }
         for name, rows in self.files.items():
             texts[f"input/{name}"] = "shop,net\n" + "".join(f"{shop},{net}\n" for shop, net in rows)
+        shutil.rmtree(project.root / "input/notes", ignore_errors=True)
         for name, text in texts.items():
             os.utime(project.write(name, text.replace("\n        ", "\n")), (0, 0))
         project.script(SCRIPT.format(order=self.order, least=self.least))
@@ -125,11 +143,15 @@ class World:
         calls += [("totals", chain, self.rate, self.least, self.slices), ("report", repr(totals), self.title)]
         # It is handed jobs, whose ids it may see, so it may follow any change to them.
         calls += [("sizes", chain), ("numbers", self.slices)]
-        return [repr(rows), f"{self.title}{totals}", repr(sizes), repr([*range(self.slices)])], calls
+        calls += [("native", self.files["a.csv"]), ("shell", self.note, self.notes)]
+        unseen = f"{sum(net for _, net in self.files['a.csv'])} {str(self.note) * self.notes}"
+        return [repr(rows), f"{self.title}{totals}", repr(sizes), repr([*range(self.slices)]), unseen], calls
 
 
+@pytest.mark.parametrize("tracing", ["kernel", "cautious"] if IS_LONG_RUN else ["kernel"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project, make_project, seed):
+def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project, make_project, seed, tracing):
+    project.environment["ACCEL_TRACING"] = tracing
     chance = random.Random(seed)
     world, clean = World(chance), make_project("clean").furnish()
     changes, seen, history = [], set(), []
@@ -139,7 +161,8 @@ def test_an_incremental_build_equals_a_clean_one_and_runs_nothing_twice(project,
         result = project.build()
         assert result.printed == printed, history
         ran = [call for call, (_, verdict, _) in zip(calls, result.lines, strict=True) if verdict == "MAKE"]
-        assert not seen.intersection(ran), history
+        twice = {call[0] for call in seen.intersection(ran)}
+        assert twice <= ({"native", "shell"} if tracing == "cautious" else set()), history
         seen.update(calls)
 
         if round_number % ROUNDS_BETWEEN_CLEAN_BUILDS == 0:

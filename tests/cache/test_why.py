@@ -90,3 +90,20 @@ def test_reasons_are_records_that_lead_through_subjobs(project):
         assert Reason(Kind.FILE_GONE, str(path), via=(("subjob", "dev-1"),)) in freshness.reasons_of(outer)
         assert freshness.reasons_of("dev-9") == (Reason(Kind.GONE, "dev-9"),)
     assert project.urd.build("outer", why_build=True)[outer] == [f"subjob dev-1: file {path} is gone"]
+
+
+def test_a_reason_is_given_once_however_many_ways_lead_to_its_subjob(warm_project):
+    warm_project.write("input/bottom.txt", "old")
+    source = """
+        from accel import subjobs
+        options = {'depth': 0, 'side': 0}
+        def synthesis(job):
+            for side in range(2 if options.depth else 0):
+                subjobs.build('ladder', depth=options.depth - 1, side=side)
+            return options.depth or job.open_input('bottom.txt').read()
+    """
+    warm_project.method("ladder", source)
+    top = warm_project.urd.build("ladder", depth=5)
+    warm_project.write("input/bottom.txt", "new")
+    with freshness_now(warm_project.store) as freshness:
+        assert [len(reason.via) for reason in freshness.reasons_of(top)] == [5, 5]

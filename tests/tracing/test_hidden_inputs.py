@@ -4,15 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 READERS = {
-    "native": "return subprocess.check_output(['cat', job.input_filename('old', 'a.txt')], text=True)",
     "native_pattern": "return subprocess.getoutput('cat ' + job.input_filename('old', '*.txt'))",
-    "native_joined": "return subprocess.getoutput('cat ' + os.path.join(job.input_directory, 'old/a.txt'))",
-    "native_in_text": "return subprocess.getoutput(f'cat {job.input_directory}/o*/*.txt')",
-    "native_listed": "return subprocess.getoutput('cat ' + next(os.scandir(job.input_directory + '/one')).path)",
     "own_link": "os.symlink(job.input_directory + '/old/a.txt', 'here'); return open('here').read()",
     "own_folder_link": "os.symlink(job.input_directory + '/old', 'here'); return open('here/a.txt').read()",
     "hard_link": "os.link(job.input_directory + '/old/b.dat', 'here'); return open('here').read()",
@@ -32,7 +27,7 @@ READERS = {
 
 
 def test_indirect_reads_are_tracked(project):
-    for name in ("old/a.txt", "old/b.dat", "new/other", "one/c"):
+    for name in ("old/a.txt", "old/b.dat", "new/other"):
         project.write(f"input/{name}", "old")
     project.write("input/s/grows", "")
     os.utime(touched := project.write("input/t/touched", ""), (0, 0))
@@ -40,7 +35,6 @@ def test_indirect_reads_are_tracked(project):
     current = project.root / "input/current"
     current.symlink_to("old")
     for name, body in READERS.items():
-        # Only where it is used, since it makes the files that the code names count.
         imports = "importlib.util, os" + ", subprocess" * ("subprocess" in body)
         project.method(name, f"import {imports}\nfrom pathlib import Path\ndef synthesis(job): {body}\n")
     script = f"for name in {list(READERS)}: print(name, urd.build(name).load())"
@@ -48,7 +42,7 @@ def test_indirect_reads_are_tracked(project):
     # Making a hard link changes the file's ctime, so nothing shows that it held still.
     assert project.build().executed == ["hard_link"]
 
-    for name in ("input/old/a.txt", "input/old/b.dat", "input/flag", "input/new/flag", "input/one/c"):
+    for name in ("input/old/a.txt", "input/old/b.dat", "input/flag", "input/new/flag"):
         project.write(name, "new")
     project.write("plugin.py", "")
     project.write("input/s/grows", "x")
@@ -59,12 +53,11 @@ def test_indirect_reads_are_tracked(project):
     assert project.build().printed == [f"{name} new" for name in READERS]
 
 
-def test_a_file_that_a_query_spells_out_counts_unless_it_is_the_output(warm_project, tmp_path):
+def test_a_file_that_a_command_names_counts_unless_it_is_the_output(warm_project, tmp_path):
     (source := tmp_path / "in.txt").write_text("old")
     (target := tmp_path / "out.txt").write_text("")
     command = f"cat {source} | tee '{target}'"
     warm_project.method("spelled", f"import subprocess\ndef synthesis(): return subprocess.getoutput({command!r})")
-    time.sleep(0.02)  # For the file system's clock to tell the job's write from ours.
     assert warm_project.urd.build("spelled") == warm_project.urd.build("spelled")
     source.write_text("new")
     assert warm_project.urd.build("spelled").load() == "new"

@@ -1,15 +1,157 @@
 """Both ways of tracing: the kernel's, and the cautious one."""
 
+import ctypes
+import os
+import sqlite3
+import struct
+from contextlib import closing
+
+import psutil
 import pytest
 from seeds import IS_LONG_RUN
 from ways_of_reading import IN_PYTHON, all_ways, check_ways
 
-TRACINGS = ["kernel", "cautious"]
+from accel.cache.freshness import freshness_now
+from accel.tracing import seccomp
+
+# Without the kernel, each native way comes down to one of a few signs.
 SIGNS = ["arrow", "sqlite_attach", "ctypes", "subprocess", "system", "spawn", "outside", "outside_sqlite"]
+# Each of these takes a launcher or an interpreter of its own, and is like another.
+SLOW = {"joblib", "forkserver", "pandas", "duckdb_attach", "sql_file", "outside_native"}
+QUICK = {"kernel": all_ways("kernel").keys() - SLOW, "cautious": [*IN_PYTHON, *SIGNS]}
 
 
-@pytest.mark.parametrize("tracing", TRACINGS)
-def test_each_way_of_reading_is_seen(project, tracing):
-    # Without the kernel, all native ways come down to one of a few signs.
-    quick = {"kernel": all_ways("kernel").keys() - {"joblib"}, "cautious": [*IN_PYTHON, *SIGNS]}
-    check_ways(project, tracing, None if IS_LONG_RUN else quick[tracing])
+@pytest.mark.parametrize("tracing", QUICK)
+def test_each_way_of_reading_is_seen(module_project, monkeypatch, tracing):
+    monkeypatch.setattr(module_project, "environment", dict(module_project.environment))
+    check_ways(module_project, tracing, None if IS_LONG_RUN else QUICK[tracing])
+
+
+def forbid_seccomp():
+    """As a sandbox does."""
+    number = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in steps))
+    prctl = ctypes.CDLL(None).prctl
+    prctl(38, 1, 0, 0, 0)
+    assert prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(program)), 0, 0) == 0
+
+
+def test_where_the_filter_is_forbidden_only_native_readers_depend_on_everything(project):
+    project.write("input/a.txt", "old")
+    project.method("native", "import os\ndef synthesis(): return os.popen('cat ../../../input/a.txt').read()")
+    project.method("plain", "def synthesis(): return open('../../../input/a.txt').read()")
+    project.script("for name in ('native', 'plain'): print(urd.build(name).load())")
+    assert project.finish(project.start("run", preexec_fn=forbid_seccomp)).printed == ["old", "old"]
+    assert "dev-0 was traced cautiously" in project.ax("why", "native").out
+    for name in ("methods/a_other.py", "builds/build_other.py", ".git/index", "results/report.txt"):
+        project.write(name, "")
+    assert project.build().executed == []
+    project.write("notes.txt", "")
+    with freshness_now(project.store) as freshness:
+        (reason,) = freshness.reasons_of("dev-0")
+    assert str(reason).startswith(f"something in {project.root} changed") and reason.spares_entries
+    assert project.build().executed == ["native"]
+    project.environment["ACCEL_TRACING"] = "none"
+    assert (
+        "ACCEL_TRACING must be 'kernel' or 'cautious'" in project.build("urd.build('plain', force_build=1)", code=1).err
+    )
+
+
+def test_what_a_job_makes_for_itself_is_no_input(module_project, tmp_path):
+    (caches := tmp_path / "caches").mkdir()
+    (model := caches / "model").write_text("old")
+    (log := tmp_path / "log").write_text("")
+    command = f"""
+        d=$(mktemp -d -p {tmp_path}); echo x > $d/a; cat $d/a /proc/uptime /proc/self/stat > /dev/null; ls $d /proc /sys
+        test -e {caches}/index || echo x > {caches}/index; cat {caches}/index >> {log}; cat {model}
+    """
+    module_project.method("own", f"import os\ndef synthesis(): return os.popen({command!r}).read()[-3:]")
+    module_project.script(f"import os; os.environ['XDG_CACHE_HOME'] = '{caches}'; print(urd.build('own').load())")
+    assert module_project.ax("run").printed == ["old"]
+    for left in (*tmp_path.glob("tmp.*/a"), caches / "index", log):
+        left.unlink()
+    assert module_project.build().executed == []
+    model.write_text("new")
+    assert module_project.build().printed == ["new"]
+
+
+def test_a_job_that_changes_a_database_which_it_read_runs_again(warm_project, tmp_path):
+    source = f"""
+        import sqlite3
+        def synthesis():
+            with sqlite3.connect('{tmp_path}/counts.db') as database:
+                return database.execute('INSERT INTO t VALUES (1)').lastrowid
+    """
+    with closing(sqlite3.connect(tmp_path / "counts.db")) as database:
+        database.execute("CREATE TABLE t (n)")
+    warm_project.method("counting", source)
+    assert [warm_project.urd.build("counting").load() for _ in range(2)] == [1, 2]
+
+
+def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
+    source = """
+        import multiprocessing, os
+        def age(): return os.environ['AGE']
+        def synthesis():
+            with multiprocessing.get_context('spawn').Pool(1) as pool: return pool.apply(age)
+    """
+    module_project.method("spawned_variable", source)
+    monkeypatch.setenv("AGE", "old")
+    job = module_project.urd.build("spawned_variable")
+    assert (job.load(), [*module_project.store.record(job).variables]) == ("old", ["AGE"])
+
+
+def test_a_process_that_a_job_leaves_behind_goes_on_and_holds_up_nothing(project, tmp_path, wait_until):
+    command = f"until test -e {tmp_path}/go; do sleep 0.02; done; echo alive > {tmp_path}/mark"
+    source = f"import subprocess\ndef synthesis(): subprocess.run(['setsid', '-f', 'sh', '-c', {command!r}])"
+    project.method("leaves", source)
+    try:
+        project.build("urd.build('leaves')")
+        project.ax("server", "stop")
+    finally:
+        (tmp_path / "go").touch()
+    wait_until((tmp_path / "mark").exists)
+
+
+def test_a_job_whose_listener_dies_is_not_kept(project, tmp_path, wait_until):
+    source = f"""
+        import os, time
+        def synthesis():
+            os.mkdir(f'{tmp_path}/pid-{{os.getpid()}}')
+            while os.path.exists('{tmp_path}/hold'):
+                time.sleep(0.01)
+    """
+    project.method("waits", source)
+    (tmp_path / "hold").touch()
+    project.script("urd.build('waits')")
+    run = project.start("run")
+    (mark,) = wait_until(lambda: list(tmp_path.glob("pid-*")))
+    psutil.Process(int(mark.name[4:])).parents()[1].kill()
+    result = project.finish(run)
+    assert result.code == 1 and "The process that notes what jobs read has died" in result.err
+    assert project.workdir_entries() == []
+    (tmp_path / "hold").unlink()
+    assert project.build().executed == ["waits"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "architecture", "openat", "fstatat", "read"),
+    [("x86_64", 0xC000003E, 257, 262, 0), ("aarch64", 0xC00000B7, 56, 79, 63)],
+)
+def test_the_filter_of_each_machine_stops_the_calls_on_paths(machine, architecture, openat, fstatat, read):
+    def is_stopped(number, flags=0, architecture=architecture):
+        data = struct.pack("=iIQ6Q", number, architecture, 0, 0, 0, 0, flags, 0, 0)
+        steps = iter(struct.iter_unpack("=HBBI", seccomp.filter_program(machine)))
+        for code, yes, no, operand in steps:
+            if code == 0x06:
+                return operand == 0x7FC00000
+            if code == 0x20:
+                (value,) = struct.unpack_from("=I", data, operand)
+            else:
+                for _ in range(yes if (value == operand if code == 0x15 else value & operand) else no):
+                    next(steps)
+        raise AssertionError("The filter gave no verdict.")
+
+    assert is_stopped(openat) and is_stopped(fstatat) and is_stopped(read, architecture=0x40000003)
+    assert (is_stopped(read), is_stopped(fstatat, flags=0x1000)) == (False, False)
