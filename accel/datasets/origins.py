@@ -1,13 +1,15 @@
 """Where rows came from: the file, the line in it, and the dataset.
 
 A manifest's `lines` is a list of runs. Each says that from one row on, rows start a fixed number of lines apart.
-A clean file has one run, and so has a file in which every row takes two lines.
+A clean file has one run, and so has a file in which every row takes two lines. Where the rows are from several
+files, each run has a fourth item: its file's name.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 from accel.datasets.manifest import split_dataset_id
 
@@ -15,6 +17,9 @@ MOST_RUNS = 1000
 
 # The rows from a start up to a stop.
 Span = tuple[int, int]
+Lines = Sequence[Sequence[Any]]
+
+_ROW = itemgetter(0)
 
 
 class LineRun(NamedTuple):
@@ -30,7 +35,7 @@ class Origin:
     """`dataset` is an id. It shows in messages, but must never get into a result: equal datasets have different ids."""
 
     filename: str | None = None
-    lines: Sequence[Sequence[int]] = ()
+    lines: Lines = ()
     dataset: str = ""
 
     @property
@@ -48,42 +53,80 @@ class Origin:
     def place(self, row: int) -> str:
         """'a.csv, line 7', or 'dev-2/default, row 6'. `row` counts from 0."""
         line = line_in(self.lines, row)
+        if file := file_in(self.lines, row):
+            return f"{file}, line {line}" if line else f"{file}, row {row + 1} of {self.name}"
         return f"{self.name}, line {line}" if line else f"{self.name}, row {row + 1}"
 
     def full_place(self, row: int) -> str:
         """All that is known: 'a.csv, line 7, row 6 of dev-2'."""
         line, owner = line_in(self.lines, row), f" of {self.dataset}" if self.dataset else ""
-        return ", ".join(filter(None, [self.filename, f"line {line:,}" if line else "", f"row {row + 1:,}{owner}"]))
+        file = file_in(self.lines, row) or self.filename
+        return ", ".join(filter(None, [file, f"line {line:,}" if line else "", f"row {row + 1:,}{owner}"]))
+
+    def part(self, start: int, stop: int) -> Self:
+        """The origin of those rows, counted from 0."""
+        return replace(self, lines=_moved(self.lines, start, stop, 0))
 
     def keeping(self, spans: Iterable[Sequence[int]], rows: int) -> Self:
         """The origin of the `rows` rows that a filter leaves. `spans` are the first stretches of them."""
         if not self.lines:
             return self
-        kept: list[LineRun] = []
+        kept: list[Sequence[Any]] = []
         done = 0
         for start, stop in spans:
-            steps = {max(row, start): step for row, _, step in self.lines if row < stop}
-            runs = (LineRun(done + row - start, line_in(self.lines, row) or 0, step) for row, step in steps.items())
-            extend_runs(kept, runs)
+            extend_runs(kept, _moved(self.lines, start, stop, done))
             done += stop - start
         if done < rows:
             extend_runs(kept, [LineRun(done, 0, 0)])
         return replace(self, lines=kept)
 
 
-def line_in(runs: Sequence[Sequence[int]], row: int) -> int | None:
+def runs_within(runs: Lines, start: int, stop: int) -> Lines:
+    """Those that cover any of these rows."""
+    return runs[max(bisect_right(runs, start, key=_ROW) - 1, 0) : bisect_left(runs, stop, key=_ROW)]
+
+
+def _moved(runs: Lines, start: int, stop: int, to: int) -> Lines:
+    """The runs for the rows from `start` up to `stop`, once the first of them is row `to`."""
+    return [
+        (to + max(row - start, 0), line and line + max(start - row, 0) * step, step, *file)
+        for row, line, step, *file in runs_within(runs, start, stop)
+    ]
+
+
+def joined_lines(parts: Iterable[tuple[Lines, int]]) -> Lines:
+    """From the runs and the number of rows of each."""
+    joined: list[Sequence[Any]] = []
+    done = 0
+    for runs, rows in parts:
+        if rows:
+            extend_runs(joined, _moved(runs or [LineRun(0, 0, 0)], 0, rows, done))
+        done += rows
+    return joined if any(run[1] or run[3:] for run in joined) else []
+
+
+def line_in(runs: Lines, row: int) -> int | None:
     """The physical line on which a row, counted from 0, starts. None if that is not recorded."""
-    index = bisect_right(runs, row, key=lambda run: run[0])
+    index = bisect_right(runs, row, key=_ROW)
     if not index:
         return None
-    first, line, step = runs[index - 1]
-    return line + (row - first) * step if line else None
+    first, line, step = runs[index - 1][:3]
+    return int(line + (row - first) * step) if line else None
 
 
-def extend_runs(runs: list[LineRun], more: Iterable[LineRun]) -> None:
-    """Add the runs that say something new. Past the limit, the lines of all later rows are unknown."""
+def file_in(runs: Lines, row: int) -> str | None:
+    """None unless the rows are from several files."""
+    return next((str(run[3]) for run in runs_within(runs, row, row + 1) if run[3:]), None)
+
+
+def extend_runs(runs: list[Any], more: Iterable[Sequence[Any]]) -> None:
+    """Add the runs that say something new. Past the limit for a file, the lines of its later rows are unknown."""
     for run in more:
-        if len(runs) > MOST_RUNS:
-            return
-        if not runs or runs[-1].step != run.step or line_in(runs[-1:], run.row) != run.line:
-            runs.append(run if len(runs) < MOST_RUNS else LineRun(run.row, 0, 0))
+        row, line, step, *file = run
+        if not runs or [*runs[-1][3:]] != file:
+            runs.append(run)
+        elif len(runs) < MOST_RUNS or [*runs[-MOST_RUNS][3:]] != file:
+            if runs[-1][2] != step or (line_in(runs[-1:], row) or 0) != line:
+                runs.append(run)
+        elif runs[-1][1]:
+            runs.append((row, 0, 0, *file))

@@ -14,7 +14,7 @@ from accel.base.errors import BuildError, OptionError
 from accel.identity.files import absolute_path
 from accel.identity.values import Encoded, encode
 from accel.jobs.job import JobWithFile
-from accel.methods.option_types import OptionDefault, OptionEnum, OptionString, RequiredOption, Snapshot
+from accel.methods.option_types import OptionDefault, OptionEnum, OptionFiles, OptionString, RequiredOption, Snapshot
 
 STAGES = ("prepare", "analysis", "synthesis")
 
@@ -76,6 +76,7 @@ class Declarations(NamedTuple):
     always_run: bool
     secret_options: Sequence[str]
     url_options: Sequence[str]
+    file_options: Sequence[str]
     takes_job: bool
     start_variables: Mapping[str, str | None]
 
@@ -107,6 +108,7 @@ def describe_method(module: ModuleType, start_variables: Mapping[str, str | None
         always_run=bool(getattr(module, "always_run", False)),
         secret_options=_named_options(module, "secret_options"),
         url_options=_named_options(module, "url_options"),
+        file_options=[name for name, declared in options.items() if declared is OptionFiles],
         takes_job=any("job" in inspect.signature(stage).parameters for stage in stages),
         start_variables=start_variables,
     )

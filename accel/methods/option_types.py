@@ -59,6 +59,10 @@ class _OptionString:
 
 OptionString = _OptionString()
 
+# For standard methods: a file, a folder, a pattern, or a list of them. The files are found when the call is planned,
+# and count in its key. Unless it names one file, the job gets {'places': [...]}, which are keys of its `named_files`.
+OptionFiles = RequiredOption(None)
+
 
 def is_listed(word: str, words: Iterable[str]) -> bool:
     return any(word == known or (known.endswith("*") and word.startswith(known[:-1])) for known in words)

@@ -226,6 +226,8 @@ class _Shaped:
             self.types[shaping.lineno_label] = "int64"
 
     def shaped(self, batch: FileBatch) -> FileBatch:
+        if self.shaping.lineno_label and batch.lines is None:
+            raise UserError(f"{self.origin.name} has no lines.", remedy="Leave out 'lineno_label'.")
         columns = [batch.table[name] for name in self.names] + [batch.lines] * bool(self.shaping.lineno_label)
         return replace(batch, table=pa.table(columns, names=list(self.types)))
 

@@ -296,7 +296,13 @@ def undecodable(data: Bytes, start: int, stop: int) -> Fault | None:
     except UnicodeDecodeError as error:
         position = start + error.start
         cause = f"the byte 0x{data[position]:02x} does not fit the encoding of the text before it"
-        return Fault(start, stop, position, cause, ["Correct it, or give the 'encoding' option."])
+        return Fault(
+            start,
+            stop,
+            position,
+            cause,
+            ["Correct it, or give the encoding, such as ", Setting("encoding", "cp1252"), "."],
+        )
     return None
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from accel.base.errors import InputError
+from accel.base.errors import InputError, Remedy, Setting
 from accel.base.names import suggestion
 
 MOST_ZIP_MEMBERS = 100_000
@@ -41,6 +41,7 @@ class InputFile:
     name: str
     size: int
     open: Callable[[], AbstractContextManager[BufferedReader]]
+    is_member: bool = False
 
     @classmethod
     def at(cls, path: str, name: str | None = None) -> "InputFile":
@@ -56,6 +57,10 @@ class InputFile:
         """The first bytes of the content."""
         with self.content() as content:
             return bytes(content.read(size))
+
+    def read_as(self, format_name: str) -> Remedy:
+        """The remedy for a file of another format. That setting would be taken for the archive's."""
+        return ["Unpack it first."] if self.is_member else ["Import it with ", Setting("format", format_name), "."]
 
 
 class Content:
@@ -143,7 +148,7 @@ def open_zip(source: InputFile) -> Iterator[dict[str, InputFile]]:
             if name in members:
                 raise InputError(f"{source.name} has two members named {name!r}.", remedy="Make the archive again.")
             label = f"{source.name}, member {name!r}"
-            members[name] = InputFile(label, member.file_size, partial(_open_member, archive, member, label))
+            members[name] = InputFile(label, member.file_size, partial(_open_member, archive, member, label), True)
         yield members
 
 
@@ -153,7 +158,9 @@ def zip_member(source: InputFile, wanted: str | None) -> InputFile:
         if wanted is None and len(members) != 1:
             raise InputError(
                 f"{source.name} has {len(members):,} members.",
-                remedy=f"Name one with 'member'.{suggestion('', members)}",
+                remedy=["Name one, as in ", Setting("member", min(members)), f".{suggestion('', members)}"]
+                if members
+                else "Get a new copy.",
             )
         name = next(iter(members)) if wanted is None else wanted
         if name not in members:
@@ -164,7 +171,7 @@ def zip_member(source: InputFile, wanted: str | None) -> InputFile:
         with open_zip(source) as again, again[name].open() as file:
             yield file
 
-    return InputFile(members[name].name, members[name].size, open_member)
+    return InputFile(members[name].name, members[name].size, open_member, True)
 
 
 @contextmanager

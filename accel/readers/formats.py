@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from accel.base.errors import InputError, Remedy, Setting
+from accel.base.errors import InputError
 from accel.readers.headings import HeadingOptions
 
 if TYPE_CHECKING:
@@ -91,7 +91,12 @@ def _csv(options: Options) -> Opener:
 def _zip(options: Options) -> Opener:
     from accel.readers.files import zip_member
 
-    return lambda file, encodings: FORMATS["csv"].open(zip_member(file, options["member"]), options, encodings)
+    def open_member(file: InputFile, encodings: Sequence[str]) -> Reader:
+        member = zip_member(file, options["member"])
+        found = None if options["separator"] else recognised(member.head())
+        return (found if found and found.name != "zip" else FORMATS["csv"]).open(member, options, encodings)
+
+    return open_member
 
 
 def _excel(options: Options) -> Opener:
@@ -181,7 +186,7 @@ _LISTED = (
         name="zip",
         description="a zip archive",
         opener=_zip,
-        options={**_CSV, "member": Option(str)},
+        options={**_CSV, "member": Option(str), "sheet": Option((str, int))},
         importer="csvimport_zip",
         signature=re.compile(rb"PK(?:\x03\x04|\x05\x06)"),
         suffixes=(".zip",),
@@ -255,7 +260,7 @@ def recognised(head: bytes, name: str = "") -> Format | None:
 def _refuse_all_but_text(file: InputFile) -> None:
     head = file.head()
     if (found := recognised(head)) and not found.is_plain_text:
-        remedy: Remedy = ["Import it with ", Setting("format", found.name), "."]
+        remedy = file.read_as(found.name)
         raise InputError(f"{file.name} is {found.description}, not a table in plain text.", remedy=remedy)
     for signature, (kind, advice) in _NOT_TABLES.items():
         if signature.match(head):

@@ -1,5 +1,6 @@
 """Reading other programs' Parquet files, a batch at a time, into the types that columns have."""
 
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,7 +42,10 @@ def _opened(source: InputFile) -> Iterator[pq.ParquetFile]:
         try:
             yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{source.name} cannot be read as Parquet, or is damaged: {error}") from None
+            remedy = source.read_as("zip") if zipfile.is_zipfile(file) else ()
+            raise InputError(
+                f"{source.name} cannot be read as Parquet, or is damaged: {error}", remedy=remedy
+            ) from None
 
 
 def _type_of(file: pq.ParquetFile, field: pa.Field) -> str:

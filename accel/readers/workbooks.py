@@ -23,6 +23,7 @@ from accel.readers.batches import EMPTY, TableReader, set_aside
 from accel.readers.files import ZIP_DAMAGE, InputFile
 from accel.readers.footers import MOST_ROWS, FooterRules
 from accel.readers.headings import HeadingOptions, Row, read_heading
+from accel.readers.rectangles import refuse_far_cells
 
 # A sheet's rows by their numbers, all of one length. Those without any cell are left out.
 Cells = dict[int, list[Any]]
@@ -96,6 +97,7 @@ def _read_cells(source: InputFile, wanted: str | int | None) -> tuple[str, Cells
     with source.open() as file:
         try:
             _check_size(source.name, file)
+            refuse_far_cells(source, file)
             read = _read_sparse if _has_sparse_sheet(file) else _read_dense
             file.seek(0)
             with CalamineWorkbook.from_filelike(file) as workbook:

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+import struct
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -245,6 +246,31 @@ def test_a_formula_gives_its_saved_value_even_if_that_is_empty(run, other):
     assert values(run("excelimport", zipped(members), sheet="A")) == {"x": [1, 2], "y": ["a", ""]}
 
 
+def ods(rows_between, columns_between):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    no_cells = '<table:table-cell table:number-columns-repeated="{}"/>'.format
+    no_rows = f'<table:table-row table:number-rows-repeated="{{}}">{no_cells(16_384)}</table:table-row>'.format
+    first, last = (
+        f"<table:table-row>{it}</table:table-row>" for it in (cell("x"), no_cells(columns_between) + cell("y"))
+    )
+    sheet = f'<table:table table:name="A">{first}{no_rows(rows_between)}{last}{no_rows(900_000)}</table:table>'
+    content = f"<office:document-content><office:body>{sheet}</office:body></office:document-content>"
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    return zipped({"mimetype": kind, "META-INF/manifest.xml": "<manifest/>", "content.xml": content})
+
+
+def test_other_workbooks_with_cells_far_apart_are_refused_before_they_are_loaded(run):
+    assert run("excelimport", ods(5, 1), label_lines=0, skip_lines=0).load().num_lines == 2
+    record = struct.Struct("<BBI").pack
+    xlsb = zipped(
+        {"xl/worksheets/sheet1.bin": record(0, 4, 0) + record(2, 4, 0) + record(0, 4, 65_535) + record(7, 4, 255)}
+    )
+    xls = b"\xd0\xcf\x11\xe0" + struct.pack("<HHIIHHH", 0x200, 14, 0, 65_536, 0, 256, 0)
+    for data in ods(65_534, 255), xlsb, xls:
+        with pytest.raises(JobError, match=r"65,536 rows and 256 columns apart.*save it as xlsx"):
+            run("excelimport", data)
+
+
 def test_units_and_totals_go_to_skipped_in_every_format(run):
     rows = [["day", "paid"], ["", "EUR"], ["2024-03-15", 1.5], ["2024-03-16", 2], ["Total", 3.5], ["Made by Ann", ""]]
     for method, data, options in [
@@ -385,7 +411,7 @@ def test_fixed_width(run):
         ("csvimport", workbook(A=[[1]]), {}, "is a workbook.*Import it with excelimport"),
         ("csvimport", zipped({"a": "n\n"}), {}, "Import it with csvimport_zip"),
         ("csvimport", '{"a": 1, "b": 2}\n', {}, "Import it with jsonimport"),
-        ("csvimport_zip", zipped({"a": parquet(pa.table({"a": [1]}))}), {}, "Import it with parquetimport"),
+        ("csvimport_zip", zipped({"a": parquet(pa.table({"a": [1]}))}), {}, "Unpack it first"),
         ("csvimport", "a\n1\n", {"filter_bad": True}, "only with 'types'"),
         ("csvimport_zip", b"a,b\n", {}, "cannot be read as zip"),
         ("csvimport_zip", zipped({"a": "n\n1234\n"}).replace(b"1234", b"4321"), {}, "member 'a' cannot be read"),

@@ -222,17 +222,27 @@ def test_retries_and_waiting_are_bounded(replicate, web):
 
 
 def test_the_content_chooses_the_importer(replicate, web):
-    parquet, book, archive = io.BytesIO(), io.BytesIO(), io.BytesIO()
+    parquet, book = io.BytesIO(), io.BytesIO()
     pq.write_table(pa.table({"name": ["a", "b"]}), parquet)
     workbook = openpyxl.Workbook()
     for row in ["name", "id"], ["a", 1], ["b", 2]:
         workbook.active.append(row)
     workbook.save(book)
-    with zipfile.ZipFile(archive, "w") as file:
-        file.writestr("a.csv", ONE)
+
+    def zipped(member):
+        with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+            file.writestr("a.csv", member)
+        return archive.getvalue()
+
     packed = lambda request: request.reply(gzip.compress(parquet.getvalue()), {"Content-Encoding": "gzip"})  # noqa: E731
-    for page in PACKED, packed, book.getvalue(), archive.getvalue(), b'{"name": "a"}\n{"name": "b"}\n':
+    for page in PACKED, packed, book.getvalue(), zipped(ONE), b'{"name": "a"}\n{"name": "b"}\n':
         assert names(replicate(web.serve("/data", page))) == ["a", "b"]
+    for member in parquet.getvalue(), book.getvalue(), b'{"name": "a"}\n{"name": "b"}\n':
+        assert names(replicate(web.serve("/data", zipped(member)))) == ["a", "b"]
+    with pytest.raises(JobError, match="format='zip'"):
+        replicate(web.serve("/data", zipped(parquet.getvalue())), format="parquet")
+    with pytest.raises(JobError, match=r"is a zip archive.*Unpack it first"):
+        replicate(web.serve("/data", zipped(zipped(ONE))))
     assert names(replicate(web.serve("/data", b"id name\n1  a\n2  b\n"), widths=[3, 4])) == ["a", "b"]
     assert names(replicate(web.serve("/data", b"x!y\n1!a\n"), separator="!", rename={"y": "name"})) == ["a"]
     assert replicate(web.serve("/stocks", b"<TICKER>,<DATE>\nA,1\n")).dataset().shape == (2, 1)

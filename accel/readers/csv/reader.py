@@ -256,7 +256,8 @@ def _parse_faulty(chunk: Chunk, layout: Layout) -> Parsed:
     kept += data[position : chunk.size]
     parsed = _parse_good(Chunk(kept, len(kept)), layout, gone=pa.array(gone, pa.int64()))
     if parsed is None:
-        raise BadLine(1, "the text from here on cannot be read as rows.", "Check the 'separator' and 'quotes' options.")
+        remedy: Remedy = ["Check the separator, or if quotes are only text, give ", Setting("quotes", ""), "."]
+        raise BadLine(1, "the text from here on cannot be read as rows.", remedy)
     batch = parsed.batch
     asides = in_line_order(batch.skipped, set_aside(skipped)), in_line_order(batch.bad, set_aside(bad))
     return Parsed(FileBatch(batch.table, batch.lines, *asides), parsed.last_line)
@@ -304,10 +305,13 @@ def _ragged(chunk: Chunk, fields: list[bytes], layout: Layout, start: int) -> Fa
         remedy = [
             "If each line is one value, give ",
             Setting("separator", ""),
-            ". If there are titles above the table, give 'skip_lines'.",
+            ". If there are titles above the table, give their number of lines, as in ",
+            Setting("skip_lines", 2),
+            ".",
         ]
     else:
-        remedy = ["Correct the row, or check the 'separator' and 'skip_lines' options."]
+        other = Setting("separator", "," if layout.dialect.separator == ";" else ";")
+        remedy = ["Correct the row. If the separator is another, give it, as in ", other, "."]
     return Fault(start, stop, start, cause, remedy)
 
 

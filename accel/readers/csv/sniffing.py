@@ -104,7 +104,7 @@ def sniff(source: str, lines: Sequence[str], options: CsvOptions, *, first_line:
             raise InputError(
                 f"the separator could be {either}.",
                 place=f"{source}, line {-most[1]}",
-                remedy=["Give the 'separator' option, as in ", Setting("separator", tables[0].dialect.separator), "."],
+                remedy=["Say which, as in ", Setting("separator", tables[0].dialect.separator), "."],
             )
     return tables[0]
 
@@ -201,12 +201,12 @@ def read_layout(top: Top, options: CsvOptions) -> tuple[Layout, Heading]:
     if lines and sniffing.separator is None and _JSON.match(lines[0]):
         raise InputError(
             f"{name} is JSON.",
-            remedy=["Import it with ", Setting("format", "json"), ", or give the 'separator' option."],
+            remedy=[*top.source.read_as("json"), " If it is a table, give its separator."],
         )
     if not options.encoding and lines and "\0" in lines[0]:
         raise InputError(
             f"{name} has NUL bytes in its first line, so it is binary, or UTF-16 without its byte-order mark.",
-            remedy=["If it is text, give the 'encoding' option, such as ", Setting("encoding", "utf-16-le"), "."],
+            remedy=["If it is text, give its encoding, such as ", Setting("encoding", "utf-16-le"), "."],
         )
     trial = sniff(name, lines, sniffing, first_line=skip + 1, complete=top.complete)
     if not trial.rows:
@@ -268,7 +268,8 @@ def _decoded(names: Sequence[str], options: CsvOptions) -> Sequence[str]:
             decoded.append(data.decode(codec))
         except UnicodeError:
             raise InputError(
-                f"The column name {data!r} is not {codec}.", remedy="Give the 'label_encoding' option."
+                f"The column name {data!r} is not {codec}.",
+                remedy=["Give its encoding, such as ", Setting("label_encoding", "cp1252"), "."],
             ) from None
     return unique_names([_unquoted(name) for name in decoded] if options.quotes is True else decoded)
 
