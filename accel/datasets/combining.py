@@ -47,12 +47,12 @@ def split(columns: Columns, sizes: Sequence[int]) -> list[Columns] | None:
     edges = list(accumulate(sizes, initial=0))
     shares: list[list[Column]] = [[] for _ in sizes]
     for column in columns:
-        runs_before = {row: count for count, row in enumerate(accumulate((run.rows for run in column.runs), initial=0))}
+        runs_before = {row: count for count, row in enumerate(column.starts)}
         if not all(edge in runs_before for edge in edges):
             return None
         for share, (start, stop) in zip(shares, pairwise(edges), strict=True):
             runs = column.runs[runs_before[start] : runs_before[stop]]
-            share.append(Column(column.name, column.type, runs, column.none_support))
+            share.append(Column(column.name, column.type, runs, column.none_support, column.store))
     return list(shares)
 
 
@@ -167,14 +167,11 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
         elif link.rows:
             runs += [null_run(run.rows) for run in link.columns[0].runs]
     nulls = any(column.none_support for column in present.values()) or any(run.nulls for run in runs)
-    return Column(name, kind, runs, nulls)
+    return Column(name, kind, runs, nulls, present[max(present)].store)
 
 
 def has_values(column: Column) -> bool:
-    for run in column.runs:  # noqa: SIM110 - any() takes three times as long, for each column of each link
-        if run.nulls < run.rows:
-            return True
-    return False
+    return not column.is_blank
 
 
 def has_inexact_integers(column: Column) -> bool:

@@ -15,7 +15,7 @@ from accel.base.errors import AccelError, DatasetUsageError, UserError
 from accel.base.names import find_column, match_column, unified
 from accel.datasets.combining import as_one
 from accel.datasets.linking import Host, linked, merged
-from accel.datasets.manifest import DEFAULT, Column, Manifest, load_manifest, split_dataset_id
+from accel.datasets.manifest import DEFAULT, Column, Manifest, Run, load_manifest, split_dataset_id
 from accel.datasets.repeating import check_files, check_first_link, check_result
 from accel.datasets.skipping import Range
 from accel.identity.hashing import Digest
@@ -469,6 +469,15 @@ def running_job(purpose: str) -> Host:
     if Dataset.host is None:
         raise UserError(f"{purpose} works only inside a running method.")
     return Dataset.host
+
+
+def _measured(column: Column, run: Run) -> Run:
+    from accel.datasets.reading import measured
+
+    return measured(column, run)
+
+
+Column.measure = _measured
 
 
 def _given_dataset(spec: Mapping[Any, str], store: Store | None) -> Any:

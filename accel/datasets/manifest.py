@@ -1,11 +1,12 @@
 """A dataset's manifest: its columns, each a list of runs over immutable Parquet parts."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from operator import attrgetter, gt, lt
+from typing import Any, ClassVar, NamedTuple
 
 from accel.base.errors import NoSuchDatasetError
 from accel.base.names import suggestion
@@ -19,13 +20,15 @@ DEFAULT = "default"
 LATE_SNAPSHOT = "late snapshot"
 # In `details`: this and a column's name lead to the pattern by which its text was read.
 READ_AS = "read "
+# For a run's `nulls`: its part has both nulls and values, and a selection has left any number of each.
+SOME_NULLS = -1
 
 
 class Run(NamedTuple):
     """The rows of one field of one part. With no part, that many nulls.
 
     A `selection` is another part, of the same length, that says which of them a filter has left.
-    The counts and bounds are of those alone.
+    `rows` counts those. The bounds are still the whole part's, and `nulls` may be SOME_NULLS.
     """
 
     part: Digest | None
@@ -46,22 +49,55 @@ def null_run(rows: int) -> Run:
 
 @dataclass(frozen=True)
 class Column:
-    """`type` is a name from accel.datasets.types. A part may hold a narrower type; reading widens it."""
+    """`type` is a name from accel.datasets.types. A part may hold a narrower type; reading widens it.
+
+    `min`, `max` and `nulls` are exact. After a filter that takes some reading, from `store` or else the current one.
+    """
 
     __module__ = "accel.dataset"
+
+    # What this needs of the modules above it: the exact bounds and nulls of one of its runs.
+    measure: ClassVar[Callable[["Column", Run], Run]]
 
     name: str
     type: str
     runs: Sequence[Run]
     none_support: bool = False
+    store: Store | None = field(default=None, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "store": None}
 
     @cached_property
     def min(self) -> Any:
-        return min((decode(run.low) for run in self._bounded), default=None)
+        return self._extreme(attrgetter("low"), highest=False)
 
     @cached_property
     def max(self) -> Any:
-        return max((decode(run.high) for run in self._bounded), default=None)
+        return self._extreme(attrgetter("high"), highest=True)
+
+    def _extreme(self, bound: Callable[[Run], Encoded], *, highest: bool) -> Any:
+        """Reads only the runs that could hold it."""
+        best, beats = None, gt if highest else lt
+        for run in sorted(self._bounded, key=lambda run: decode(bound(run)), reverse=highest):
+            if best is not None and not beats(decode(bound(run)), best):
+                break
+            value = decode(bound(self.exact(run)))
+            if value is not None and (best is None or beats(value, best)):
+                best = value
+        return best
+
+    def exact(self, run: Run) -> Run:
+        """One of its runs, with the bounds and the nulls of just the rows that are there."""
+        if not run.selection:
+            return run
+        if (key := (run.part, run.field, run.selection)) not in self._measured:
+            self._measured[key] = Column.measure(self, run)
+        return self._measured[key]
+
+    @cached_property
+    def _measured(self) -> dict[object, Run]:
+        return {}
 
     @property
     def _bounded(self) -> list[Run]:
@@ -79,7 +115,15 @@ class Column:
 
     @property
     def nulls(self) -> int:
-        return sum(run.nulls for run in self.runs)
+        return sum((self.exact(run) if run.nulls == SOME_NULLS else run).nulls for run in self.runs)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether `nulls` equals `rows`. It reads no more than it takes to find one value."""
+        for run in self.runs:  # any() takes three times as long, for each column of each link.
+            if 0 <= run.nulls < run.rows:
+                return False
+        return all(run.nulls == run.rows or self.exact(run).nulls == run.rows for run in self.runs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +183,7 @@ def pack_columns(columns: Iterable[Column]) -> dict[str, Any]:
     return {"parts": list(parts), "columns": packed}
 
 
-def unpack_columns(packed: Mapping[str, Any]) -> list[Column]:
+def unpack_columns(packed: Mapping[str, Any], store: Store | None = None) -> list[Column]:
     parts = packed["parts"]
     return [
         Column(
@@ -150,6 +194,7 @@ def unpack_columns(packed: Mapping[str, Any]) -> list[Column]:
                 for index, field, rows, nulls, low, high, *selection in column["runs"]
             ],
             column["none_support"],
+            store,
         )
         for column in packed["columns"]
     ]
@@ -171,7 +216,7 @@ def load_manifest(store: Store, job: str, name: str) -> Manifest:
         fields = load_document(manifest_path(store.job_path(job), name))
     except (FileNotFoundError, NotADirectoryError):
         raise no_such_dataset(store, job, name) from None
-    fields["columns"] = unpack_columns(fields)
+    fields["columns"] = unpack_columns(fields, store)
     del fields["name"], fields["parts"]
     return Manifest(**fields)
 

@@ -32,7 +32,7 @@ _NEARLY_ALL = 0.95
 def write_part(table: pa.Table, stage: Callable[[memoryview], Digest]) -> Part:
     digest = stage(memoryview(encode(table)).cast("B"))
     return {
-        name: Run(digest, name, table.num_rows, values.null_count, *_bounds(values))
+        name: Run(digest, name, table.num_rows, values.null_count, *bounds(values))
         for name, values in zip(table.column_names, table.columns, strict=True)
     }
 
@@ -144,7 +144,7 @@ def _with_dictionaries(metadata: pq.FileMetaData, leaves: Sequence[int]) -> list
     return [leaf for leaf, chunk in chunks if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"]
 
 
-def _bounds(values: pa.ChunkedArray) -> tuple[canonical.Encoded, canonical.Encoded]:
+def bounds(values: pa.ChunkedArray) -> tuple[canonical.Encoded, canonical.Encoded]:
     kind = values.type
     if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
         return None, None

@@ -21,6 +21,7 @@ from accel.store.store import PART_SUFFIX, Store
 
 Owner = TypeVar("Owner")
 
+_WIDE = pa.decimal128(38, 0)
 _TINY_ROWS = 100
 # Blocks with fewer rows are gathered, up to so many of them or so many bytes.
 _FEW_ROWS, _MOST_BLOCKS, _MOST_BYTES = 500, 128, 1 << 20
@@ -74,6 +75,8 @@ class Block:
                 continue
             values = tables[run.part, run.selection][run.field].slice(offset, self.rows)
             if values.type != wanted and (stored := value_type(values)) != wanted:
+                # Arrow refuses integers as a narrow decimal by their type, and only a wide one by its values.
+                stored = _WIDE if pa.types.is_integer(stored) and pa.types.is_decimal(wanted) else stored
                 # Arrow refuses any large integer as a float. Whoever widened the column has checked that these fit.
                 values = values.cast(stored).cast(wanted, safe=wanted != pa.float64())
             arrays.append(values)
@@ -116,6 +119,13 @@ def blocks(
         offset = [first - rows[index] for rows, index in zip(starts, indexes, strict=True)]
         found.append(Block(first, end - first, own, offset, columns, decode))
     return found
+
+
+def measured(column: Column, run: Run) -> Run:
+    """For `Column.exact`."""
+    values = Block(0, run.rows, [run], [0], [column], partial(_decode, column.store or Store.current())).read()[0]
+    low, high = parts.bounds(values)
+    return run._replace(nulls=values.null_count, low=low, high=high)
 
 
 def read_all(found: Sequence[Block], read: Callable[[Block], pa.Table] = Block.read) -> Iterator[pa.Table]:

@@ -15,9 +15,10 @@ import pyarrow as pa
 from accel.base.names import match_column
 from accel.base.parallel import ordered_map, unlocked_cached_property
 from accel.datasets.combining import Columns, Link, common_hashlabel, joined_columns, rows_in, split, stacked
-from accel.datasets.manifest import Manifest, Run, null_run
+from accel.datasets.manifest import Manifest, Run
 from accel.datasets.origins import MOST_RUNS, Origin, Span
 from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
+from accel.datasets.selections import WritePart, selected, spans_in
 from accel.datasets.types import without_dictionary
 from accel.identity.hashing import Digest
 from accel.store.store import Store
@@ -173,7 +174,7 @@ class StoredRows:
         halves = [self.select(names).blocks(cut_at=cuts) for names in (first, rest)]
         waiting = deque(zip(*halves, strict=True))
         while waiting:
-            yield Piece(self.types, *waiting.popleft())
+            yield Piece(self.store, self.types, *waiting.popleft())
 
     def map(
         self,
@@ -198,6 +199,7 @@ class Piece:
     Its columns are in two blocks: those that the work needs, and the others, which may be lent on without being read.
     """
 
+    store: Store
     types: Mapping[str, str]
     needed: Block
     others: Block
@@ -237,27 +239,26 @@ class Piece:
         return pa.Table.from_arrays([found[name] for name in self.types], names=list(self.types))
 
     @property
+    def runs(self) -> dict[str, Run]:
+        """Those that its rows lie in."""
+        return dict(zip(self.needed.names + self.others.names, (*self.needed.runs, *self.others.runs), strict=True))
+
+    @property
     def stored(self) -> dict[str, Run]:
         """The columns whose rows here are all of a run, so that a result can use them as they are."""
-        halves = (zip(block.names, block.runs, strict=True) for block in (self.needed, self.others))
-        return {name: run for half in halves for name, run in half if run.rows == self.rows}
+        return {name: run for name, run in self.runs.items() if run.rows == self.rows}
 
     def spans(self, mask: pa.Array) -> list[Span]:
         """The first stretches of rows that `mask` picks, counted like `first_row`."""
-        import pyarrow.compute as pc
+        return [(self.first_row + start, self.first_row + stop) for start, stop in spans_in(mask, MOST_RUNS)]
 
-        no = pa.array([False])
-        edges = pc.not_equal(pa.concat_arrays([no, mask]), pa.concat_arrays([mask, no]))
-        rows = [self.first_row + row for row in pc.indices_nonzero(edges)[: 2 * MOST_RUNS].to_pylist()]
-        return list(zip(rows[::2], rows[1::2], strict=True))
-
-    def kept(self, mask: pa.Array, write_part: Callable[[pa.Table], dict[str, Run]]) -> dict[str, Run]:
-        """The rows that `mask` picks. Whole parts are lent, not written again."""
-        if not mask.true_count:
-            return dict.fromkeys(self.types, null_run(0))
-        if mask.true_count == self.rows and len(stored := self.stored) == len(self.types):
-            return stored
-        return write_part(self.table.select([*self.needed.names, *self.others.names]).filter(mask))
+    def kept(self, mask: pa.Array, write_part: WritePart) -> dict[str, Run]:
+        """The rows that `mask` picks. As a rule only a selection is written, and no column is read."""
+        runs = self.runs
+        found = selected(self.store, runs, mask, write_part)
+        if len(found) < len(runs):
+            found |= write_part(self.table.select([name for name in self.types if name not in found]).filter(mask))
+        return found
 
 
 def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -44,7 +44,7 @@ class Range:
         return None if start is None and stop is None else cls(column, start, stop)
 
     def touches(self, column: Column) -> bool:
-        return any(self.touches_run(run) for run in column.runs)
+        return any(self.touches_run(run) and self.touches_run(column.exact(run)) for run in column.runs)
 
     def touches_run(self, run: Run) -> bool:
         if run.low is None:

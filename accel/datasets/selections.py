@@ -1,0 +1,98 @@
+"""What a filter stores: which rows of a part are left. The part itself stays as it is.
+
+A selection is a part with one field of booleans. accel.datasets.reading applies it, below every way of reading.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from accel.datasets.manifest import SOME_NULLS, Run, null_run
+from accel.datasets.origins import Span
+from accel.datasets.reading import KEPT, selection_mask
+from accel.identity.hashing import Digest
+from accel.store.store import Store
+
+WritePart = Callable[[pa.Table], dict[str, Run]]
+
+# With fewer than one row in so many left, reading past the others costs more than a copy does.
+_SPARSE = 10
+_FEW_SPANS = 32
+
+
+class Selection(NamedTuple):
+    """The rows that a filter leaves of a piece, as JSON-like data.
+
+    No `mask` is stored if that is all or none of them. `spans` are counted in the piece, and given only if few.
+    """
+
+    rows: int
+    mask: Digest | None
+    spans: list[Span] | None
+
+    @classmethod
+    def of(cls, mask: pa.Array, write_part: WritePart) -> Self:
+        rows, spans = mask.true_count, spans_in(mask, _FEW_SPANS + 1)
+        stored = _written(mask, write_part) if 0 < rows < len(mask) else None
+        return cls(rows, stored, spans if len(spans) <= _FEW_SPANS else None)
+
+    def read(self, store: Store, length: int) -> pa.Array:
+        return selection_mask(store, self.mask) if self.mask else pa.repeat(self.rows > 0, length)
+
+    def applied(self, runs: Mapping[str, Run], length: int) -> dict[str, Run] | None:
+        """What `selected` gives for a piece of that length, or None if that takes any reading or writing."""
+        stored = [run for run in runs.values() if run.part and self.rows]
+        if any(run.rows != length for run in stored):
+            return None
+        if self.mask and stored and (self.rows * _SPARSE < length or any(run.selection for run in stored)):
+            return None
+        return {name: _narrowed(run, self.rows, self.mask) for name, run in runs.items()}
+
+
+def selected(store: Store, runs: Mapping[str, Run], mask: pa.Array, write_part: WritePart) -> dict[str, Run]:
+    """Those of a piece's runs that need not be written again, with only the rows that `mask` picks.
+
+    The others have too few rows left, or reach beyond the piece.
+    """
+    rows = mask.true_count
+
+    @cache
+    def after(earlier: Digest | None) -> Digest | None:
+        import pyarrow.compute as pc
+
+        before = selection_mask(store, earlier) if earlier else None
+        whole = mask if before is None else pc.replace_with_mask(before, before, mask)
+        return None if rows * _SPARSE < len(whole) else _written(whole, write_part)
+
+    found = {}
+    for name, run in runs.items():
+        if not (run.part and rows) or run.rows == len(mask) == rows:
+            found[name] = _narrowed(run, rows, None)
+        elif run.rows == len(mask) and (selection := after(run.selection)):
+            found[name] = _narrowed(run, rows, selection)
+    return found
+
+
+def spans_in(mask: pa.Array, most: int) -> list[Span]:
+    """The first stretches of rows that `mask` picks."""
+    import pyarrow.compute as pc
+
+    no = pa.array([False])
+    edges = pc.not_equal(pa.concat_arrays([no, mask]), pa.concat_arrays([mask, no]))
+    rows = pc.indices_nonzero(edges)[: 2 * most].to_pylist()
+    return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def _narrowed(run: Run, rows: int, selection: Digest | None) -> Run:
+    if not (run.part and rows):
+        return null_run(rows)
+    if not selection:
+        return run
+    nulls = rows if run.nulls == run.rows else run.nulls and SOME_NULLS
+    return Run(run.part, run.field, rows, nulls, run.low, run.high, selection)
+
+
+def _written(mask: pa.Array, write_part: WritePart) -> Digest | None:
+    return write_part(pa.table({KEPT: mask.fill_null(False) if mask.null_count else mask}))[KEPT].part
