@@ -1,6 +1,6 @@
 """The one converter: text to typed columns, and typed values back to text.
 
-    converter.convert_rows      a stream of rows, typed and stored
+    converter.convert_units     files or pieces, typed as one, stored and remembered a batch at a time (drafts)
     columns.convert_values      one array
     formatting.format_values    dates and numbers as text, by pattern
     texts.as_texts              any values as the text that is printed and searched

@@ -63,10 +63,9 @@ class ColumnPiece:
             fits[index] = Fit(cells.rows_with(values), self._read(index).traits, (twin,))
         return Survey(cells.filled, fits, example)
 
-    def convert(self, verdict: Verdict, kind: str) -> Outcome:
-        """`kind` is the verdict's type, or a narrower one that holds this piece."""
+    def convert(self, verdict: Verdict) -> Outcome:
         assert verdict.reading is not None
-        cells, rows = self._cells, len(self._source)
+        cells, rows, kind = self._cells, len(self._source), verdict.kind
         if len(cells.text):
             distinct = self._target.readings[verdict.reading].typed(self._read(verdict.reading), kind)
         else:
@@ -127,9 +126,9 @@ def _without_noise(values: pa.Array | pa.ChunkedArray, kind: str) -> pa.Array | 
     return pc.if_else(pc.and_(is_noise, pc.less(pc.abs(values), 1e14 / unit)), rounded, values)
 
 
-def target_for(values: pa.Array | pa.ChunkedArray, target: Target) -> Target:
+def target_for(kind: pa.DataType, target: Target) -> Target:
     """A pattern describes text, so it does not apply to values that are numbers or dates already."""
-    kind, first = value_type(values), target.readings[0]
+    first = target.readings[0]
     if kind == pa.string() and target.kind == "unicode" and isinstance(first, TextReading):
         # It has been decoded already, whatever encoding is named.
         return replace(target, readings=(TextReading(strip=first.strip),))
@@ -161,22 +160,21 @@ def default_value(default: Any, target: Target, verdict: Verdict, column: str) -
 
 def convert_values(values: pa.Array | pa.ChunkedArray, spec: str, *, timezone: str | None = None) -> Outcome:
     """Convert a whole column to `spec`, a type with or without a pattern. InputError if it is ambiguous."""
-    target = target_for(values, target_of(spec, timezone))
+    target = target_for(value_type(values), target_of(spec, timezone))
     piece = ColumnPiece(values, target)
     survey = piece.survey()
     verdict = decide(survey, target, Choice())
     if verdict.rivals:
-        raise InputError(f"{ambiguity(survey.example, verdict)} Give the pattern.")
+        raise InputError(f"{ambiguity(survey.example and survey.example[1], verdict)} Give the pattern.")
     if verdict.reading is not None:
-        return piece.convert(verdict, verdict.kind)
+        return piece.convert(verdict)
     if target.kind != AUTO and verdict.obstacle:
         raise InputError(f"The column cannot be {spec}, because {verdict.obstacle.reason}.")
     return Outcome(contiguous(values), pa.repeat(_NO, len(values)), verdict.spec)
 
 
-def ambiguity(example: tuple[int, str] | None, verdict: Verdict) -> str:
-    subject = example[1] if example else "The text"
-    return f"{subject} is ambiguous: the column fits {' as well as '.join(map(repr, verdict.rivals))}."
+def ambiguity(cell: str | None, verdict: Verdict) -> str:
+    return f"{cell or 'The text'} is ambiguous: the column fits {' as well as '.join(map(repr, verdict.rivals))}."
 
 
 def first_true(mask: pa.Array) -> int:

@@ -1,32 +1,32 @@
-"""Typing a stream of rows, piece by piece.
+"""Typing rows that come in units, such as a folder's files or a dataset's pieces, as if they were one file.
 
-    converted = convert_rows(rows, Typing(types='auto'), job.write_part, earlier=earlier_choices(previous, rows.types))
+    results = convert_units(units, Typing(types='auto'), job.write_part, remember=job.memoise_each)
 
-Each piece is converted under the reading that its own cells speak for. Pieces share nothing, so the result cannot
-depend on which thread is first. The verdict on whole columns comes at the end, and a piece that it contradicts is
-converted again.
+Each unit's batches are drafted and remembered on their own, so the result depends neither on which thread is first
+nor on what earlier jobs have seen. The verdict on whole columns comes from the drafts' accounts. A draft that it
+contradicts is converted again, and that is remembered too.
 """
 
-import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, time
+from decimal import Decimal
+from functools import cache, partial
 from itertools import accumulate, chain, islice, pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from accel.base.errors import UserError
-from accel.base.names import match_column
+from accel.base.names import unified
 from accel.base.parallel import ordered_map, piece_threads
-from accel.convert.cells import Text, whole
-from accel.convert.columns import ColumnPiece, Outcome, default_value, first_true, shown, target_for
+from accel.convert.cells import whole
+from accel.convert.columns import target_for
+from accel.convert.drafts import Account, Draft, Drafter, rejected_in, removed_by
 from accel.convert.objections import Failure, Objections
-from accel.convert.readings import TextReading
 from accel.convert.rejects import CAUSE_TYPES, PLACE_TYPES, Rejects, places
-from accel.convert.targets import AUTO, TEXT_TYPES, Target, Typing
+from accel.convert.targets import TEXT_TYPES, Target, Typing
 from accel.convert.verdicts import (
     KEPT_AS_TEXT,
     Choice,
@@ -34,45 +34,118 @@ from accel.convert.verdicts import (
     Verdict,
     choice_from,
     choices_in,
-    decide,
+    decide_together,
     merged,
 )
 from accel.datasets.manifest import READ_AS, Column, Run, null_run, pack_columns, unpack_columns
 from accel.datasets.origins import MOST_RUNS, Origin, Span
-from accel.datasets.parts import Part, columns_over
-from accel.datasets.rows import Batch, Piece, Progress, Rows, StoredRows, no_progress
-from accel.datasets.types import arrow_type, is_text, storable_type, type_name, value_type, without_dictionary
-from accel.identity.values import decode, encode
+from accel.datasets.parts import Part
+from accel.datasets.rows import Batch, Progress, Rows, StoredRows, no_progress
+from accel.datasets.types import arrow_type
+from accel.identity.hashing import hash_record
+from accel.identity.values import Encoded, decode, encode
 
-_NO_CHOICE = Choice()
-# On the short columns of a wide file, kernels end so soon that threads would mostly be handing the GIL to each other.
-# So one thread converts, while the others parse and write.
-_SHORT_COLUMNS = threading.Lock()
-_FEW_ROWS = 16_384
+
+class Remember(Protocol):
+    """As `job.memoise_each`."""
+
+    def __call__(
+        self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None
+    ) -> list[Any]: ...
+
+
+def forget(step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None) -> list[Any]:
+    return list(ordered_map(compute, range(len(inputs)), threads=threads))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    """Rows that are converted and remembered together. `content` is JSON-like, and determines them and the notes.
+
+    `notes` gets what `open` gave, after it has been read, and returns JSON-like data to remember with the unit.
+    `origin` gets that data. It is not remembered, so it may name the file. The unit starts at its `first_row`.
+    Where reading has side effects, `again` gives the same batches without them.
+    """
+
+    content: Any
+    open: Callable[[], Rows]
+    origin: Callable[[Any], Origin]
+    notes: Callable[[Any], Any] = lambda rows: None
+    again: Callable[[], Rows] | None = None
+    first_row: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Converted:
-    """`columns`, `rows`, `lines` and `details` are for a manifest, and `bad` has what `filter_bad` took out.
+    """One unit's result. Its `columns` have the types of the whole, and `details` are those of the whole.
 
-    `changed` names the converted columns. `stands_alone` says that no earlier link had any say in the result.
+    `changed` names the converted columns. `bad` has what `filter_bad` took out, and `spans` are the first stretches of
+    the unit's rows that remain.
     """
 
     columns: Sequence[Column]
     rows: int
-    lines: Sequence[Sequence[int]]
     details: Mapping[str, str]
+    changed: Sequence[str]
+    notes: Any
     bad: Sequence[Column]
     bad_rows: int
-    changed: Sequence[str]
-    stands_alone: bool
+    spans: Sequence[Span]
+    lines: Sequence[Sequence[int]] = ()
+    stands_alone: bool = True
 
-    def packed(self) -> dict[str, Any]:
-        return {**vars(self), "columns": pack_columns(self.columns), "bad": pack_columns(self.bad)}
 
-    @classmethod
-    def unpacked(cls, packed: Mapping[str, Any]) -> "Converted":
-        return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "bad": unpack_columns(packed["bad"])})
+def convert_units(
+    units: Sequence[Unit],
+    typing: Typing,
+    write_part: Callable[[pa.Table], Part],
+    *,
+    remember: Remember = forget,
+    earlier: Callable[[Sequence[str]], Mapping[str, str]] = lambda names: {},
+    threads: int | None = None,
+    progress: Progress = no_progress,
+    lend: bool = False,
+    every_bad_cell: bool = False,
+) -> list[Converted]:
+    """InputError for bad cells, an ambiguous column, or a type that the chain refuses. There is at least one unit.
+
+    `earlier` gives `earlier_choices` for the names of all the columns. `threads` is how many units are read at once,
+    and `progress` is told of each one's own. With `lend`, stored columns that stay as they are keep their parts.
+    `bad` has each bad row once, for its first bad cell, unless it is to have `every_bad_cell`.
+    """
+    drafter = partial(Drafter, typing, write_part=write_part, lend=lend, every_bad_cell=every_bad_cell)
+    how = hash_record("typing", encode([asdict(typing), lend, every_bad_cell]))
+    remember = partial(remember, threads=threads or piece_threads())
+
+    def first_reading(index: int) -> dict[str, Any]:
+        rows = units[index].open()
+        if len(units) == 1:
+            typing.check(list(rows.types), rows.origin.owner)
+        own, is_stored = drafter(rows.types), isinstance(rows, StoredRows)
+        each = partial(rows.map, threads=piece_threads()) if isinstance(rows, StoredRows) else rows.map
+        drafts = list(each(own.draft, progress)) or [own.no_rows(is_stored=is_stored)]
+        return {**_packed(drafts), "notes": units[index].notes(rows)}
+
+    firsts = remember("convert", [[unit.content, how] for unit in units], first_reading)
+    drafted = list(map(_Drafted, units, firsts))
+    whole = _Whole(drafted, typing, earlier)
+    whole.check_verdicts()
+    wrong = [(unit, orders) for unit in drafted if (orders := whole.orders_for(unit))]
+
+    def second_reading(index: int) -> dict[str, Any]:
+        return _redrafted(*wrong[index], drafter)
+
+    if wrong:
+        seconds = remember("convert again", [[it.unit.content, how, orders] for it, orders in wrong], second_reading)
+        for (unit, _), second in zip(wrong, seconds, strict=True):
+            unit.amend(second)
+    whole.check_cells()
+    if rejecting := [unit for unit in drafted if unit.has_rejects]:
+        inputs = [unit.bad_inputs() for unit in rejecting]
+        found = remember("bad rows", inputs, lambda index: rejecting[index].packed_bad(write_part))
+        for unit, packed in zip(rejecting, found, strict=True):
+            unit.bad = packed
+    return [whole.result(unit, write_part) for unit in drafted]
 
 
 def convert_rows(
@@ -82,371 +155,291 @@ def convert_rows(
     *,
     earlier: Mapping[str, str] | None = None,
     progress: Progress = no_progress,
-    lend: bool = False,
     every_bad_cell: bool = False,
     again: Rows | None = None,
 ) -> Converted:
-    """Convert and store the rows. InputError for bad cells, an ambiguous column, or a type that the chain refuses.
-
-    `earlier` comes from `earlier_choices`. With `lend`, stored columns that stay as they are keep their parts.
-    `bad` has each bad row once, for its first bad cell, unless it is to have `every_bad_cell`.
-    Where reading `rows` has side effects, `again` is the same rows without them. Few streams are read twice.
-    """
-    is_stored = isinstance(rows, StoredRows)
-    conversion = _Conversion(
-        typing,
-        list(rows.types),
-        write_part=write_part,
-        earlier=earlier,
-        owner=rows.origin.owner,
-        stored_types=rows.types if is_stored else None,
-        lend=lend,
-        every_bad_cell=every_bad_cell,
+    """`convert_units` for one stream, which is not remembered."""
+    unit = Unit(content=None, open=lambda: rows, origin=lambda _: rows.origin, again=lambda: again or rows)
+    given = earlier or {}
+    (found,) = convert_units(
+        [unit], typing, write_part, earlier=lambda _: given, progress=progress, every_bad_cell=every_bad_cell
     )
-
-    def batches_at(indexes: Sequence[int]) -> Iterable[Batch]:
-        wanted, batches = set(indexes), (again or rows).map(lambda batch: batch)
-        return (batch for index, batch in enumerate(islice(batches, max(wanted) + 1)) if index in wanted)
-
-    if isinstance(rows, StoredRows):
-        drafts = list(rows.map(conversion.draft, progress, threads=piece_threads()))
-    else:
-        drafts = list(rows.map(conversion.draft, progress))
-    # A file's lines are known only now. Its path is no content, so unlike a dataset's filename it stays out of `bad`.
-    return conversion.finish(drafts, batches_at, rows.origin, rows.origin.filename if is_stored else None)
+    origin = rows.origin.keeping(found.spans, found.rows) if found.bad_rows else rows.origin
+    return replace(found, lines=origin.lines, stands_alone=not earlier)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Draft:
-    """A converted piece. `part` is None if it has failures. `schema` is that of the table that it came in.
+def _packed(drafts: Sequence[Draft]) -> dict[str, Any]:
+    """A column has one run for each draft. Each of its accounts has the filled cells and the drafts that gave it."""
+    accounts: dict[str, dict[str, list[Any]]] = {}
+    examples: dict[str, list[Any]] = {}
+    start = 0
+    for index, draft in enumerate(drafts):
+        for name, account in draft.accounts.items():
+            tally, survey = accounts.setdefault(name, {}).setdefault(account, [0, []]), draft.surveys[name]
+            tally[0] += survey.filled
+            tally[1].append(index)
+            if survey.example:
+                examples.setdefault(name, [start + survey.example[0], survey.example[1]])
+        start += draft.rows
+    columns = [
+        Column(name, kind, [draft.part[name] if draft.part else null_run(0) for draft in drafts])
+        for name, kind in drafts[0].types.items()
+    ]
+    outlines = [draft.outline() for draft in drafts]
+    return {**pack_columns(columns), "drafts": outlines, "accounts": accounts, "examples": examples}
 
-    `rejected` has the records for `bad`, each with a mask of the rows that they are about.
-    """
 
-    rows: int
-    schema: pa.Schema
-    targets: Mapping[str, Target]
-    surveys: Mapping[str, Survey]
-    verdicts: Mapping[str, Verdict]
-    failures: Mapping[str, Failure] = field(default_factory=dict)
-    part: Part | None = None
-    rejected: Sequence[tuple[Part, pa.Array]] = ()
+class _Order(NamedTuple):
+    """To convert a draft again, with these packed verdicts. The other columns are left out if it is `in_part`."""
+
+    draft: int
+    verdicts: dict[str, Any]
+    in_part: bool
+
+
+class _Drafted:
+    """A unit with its drafts. Its `columns` have the types from before they were converted."""
+
+    def __init__(self, unit: Unit, packed: Mapping[str, Any]) -> None:
+        self.unit, self.notes = unit, packed["notes"]
+        self.columns = {column.name: column for column in unpack_columns(packed)}
+        self.outlines: list[Mapping[str, Any]] = list(packed["drafts"])
+        self.accounts: Mapping[str, Mapping[str, Any]] = packed["accounts"]
+        self.examples: Mapping[str, Any] = packed["examples"]
+        self.starts = list(accumulate((outline["rows"] for outline in self.outlines), initial=0))
+        # For each converted column, the one of the whole that it is part of.
+        self.members: dict[str, _WholeColumn] = {}
+        self.bad: Mapping[str, Any] | None = None
 
     @property
-    def removed(self) -> pa.Array:
-        return reduce(pc.or_, [mask for _, mask in self.rejected]) if self.rejected else pa.array([], pa.bool_())
+    def origin(self) -> Origin:
+        return self.unit.origin(self.notes)
+
+    @property
+    def has_rejects(self) -> bool:
+        return any(outline["rejected"] for outline in self.outlines)
+
+    def place(self, row: int) -> str:
+        return self.origin.place(self.unit.first_row + row)
+
+    def amend(self, redrafted: Mapping[str, Any]) -> None:
+        runs = {name: list(column.runs) for name, column in self.columns.items()}
+        for index, outline, part in redrafted["drafts"]:
+            self.outlines[index] = outline
+            for column in unpack_columns(part):
+                runs[column.name][index] = column.runs[0]
+        self.columns = {name: replace(column, runs=runs[name]) for name, column in self.columns.items()}
+
+    def bad_inputs(self) -> list[Any]:
+        origin, types = self.origin, [[name, column.type] for name, column in self.columns.items()]
+        return [self.outlines, types, self.unit.first_row, origin.filename, [list(run) for run in origin.lines]]
+
+    def rejects(self, write_part: Callable[[pa.Table], Part]) -> Rejects:
+        return Rejects(write_part, PLACE_TYPES | CAUSE_TYPES, {name: it.type for name, it in self.columns.items()})
+
+    def packed_bad(self, write_part: Callable[[pa.Table], Part]) -> dict[str, Any]:
+        """The places are no part of a draft: they move when rows before the unit come or go."""
+        bad, origin, removed = self.rejects(write_part), self.origin, []
+        for start, outline in zip(self.starts, self.outlines, strict=False):
+            if rejected := rejected_in(outline):
+                removed.append(_row_numbers(removed_by(rejected), start))
+            for part, mask in rejected:
+                numbers = _row_numbers(mask, self.unit.first_row + start)
+                bad.keep(bad.write(places(origin.filename, origin.lines, numbers)) | part)
+        spans = _kept_spans(removed, self.starts[-1])
+        return {**pack_columns(bad.columns()), "rows": sum(map(len, removed)), "spans": spans}
 
 
-class _Conversion:
-    """Without `stored_types`, the pieces' Arrow types say what the columns are."""
+def _redrafted(unit: _Drafted, orders: Sequence[_Order], drafter: Callable[..., Drafter]) -> dict[str, Any]:
+    rows = (unit.unit.again or unit.unit.open)()
+    own, by_index = drafter(rows.types), {order.draft: order for order in orders}
+
+    def batches() -> Iterator[tuple[_Order, Batch]]:
+        needed = islice(rows.map(lambda batch: batch), max(by_index) + 1)
+        return ((by_index[index], batch) for index, batch in enumerate(needed) if index in by_index)
+
+    def redraft(found: tuple[_Order, Batch]) -> list[Any]:
+        order, batch = found
+        verdicts = {name: Verdict.unpacked(packed) for name, packed in order.verdicts.items()}
+        draft = own.draft(batch, verdicts, only=verdicts if order.in_part else None)
+        columns = [Column(name, "", [run]) for name, run in (draft.part or {}).items()]
+        return [order.draft, draft.outline(), pack_columns(columns)]
+
+    return {"drafts": list(ordered_map(redraft, batches(), threads=piece_threads()))}
+
+
+@dataclass(eq=False)
+class _WholeColumn:
+    """A column of all the units that give it as text, or as one and the same type."""
+
+    name: str
+    target: Target
+    # For each account, the filled cells and the number of drafts.
+    tallies: dict[str, list[int]] = field(default_factory=dict)
+    example: tuple[_Drafted, int, str] | None = None
+    verdict: Verdict = field(init=False)
+    # The accounts of the drafts that must be converted again, and of those that hold a narrower type.
+    contradicted: set[str] = field(default_factory=set)
+    narrower: set[str] = field(default_factory=set)
+
+
+class _Whole:
+    """The verdicts on all the units' columns, and what follows from them for each unit."""
 
     def __init__(
-        self,
-        typing: Typing,
-        names: Sequence[str],
-        *,
-        write_part: Callable[[pa.Table], Part],
-        earlier: Mapping[str, str] | None,
-        owner: str,
-        stored_types: Mapping[str, str] | None,
-        lend: bool,
-        every_bad_cell: bool,
+        self, units: Sequence[_Drafted], typing: Typing, earlier: Callable[[Sequence[str]], Mapping[str, str]]
     ) -> None:
-        self._names = names
-        self._targets = typing.targets(names, owner)
-        self._defaults = {match_column(name, names, owner): value for name, value in typing.defaults.items()}
-        if untyped := sorted(self._defaults.keys() - self._targets.keys()):
-            raise UserError(f"Column {untyped[0]!r} has a default but no type. Give it one, or drop the default.")
-        self._stored_types = stored_types or {}
-        for name, kind in self._stored_types.items():
-            fitting = (AUTO,) if kind == "datetime" and typing.timezone else (AUTO, kind)
-            if kind not in TEXT_TYPES and name in self._targets and self._targets[name].kind in fitting:
-                del self._targets[name]
-        self._filter_bad, self._lend, self._every_bad_cell = typing.filter_bad, lend, every_bad_cell
-        self._earlier = {name: choice_from(it) for name, it in (earlier or {}).items()}
-        self._write_part = write_part
+        self._units, self._typing = units, typing
+        layouts = list(dict.fromkeys(tuple(unit.columns) for unit in units))
+        spellings = {own: dict(zip(own, it, strict=True)) for own, it in zip(layouts, unified(layouts), strict=True)}
+        names = list(dict.fromkeys(name for spelled in spellings.values() for name in spelled.values()))
+        typing.check(names, units[0].origin.owner)
+        asked = typing.targets(names, "")
+        self._earlier = {name: choice_from(it) for name, it in earlier(names).items()} if asked else {}
+        self._objections = Objections(self._name, asked, self._earlier)
+        self._columns: dict[tuple[str, str], _WholeColumn] = {}
+        for unit in units:
+            self._add(unit, spellings[tuple(unit.columns)], asked)
+        self._decide(typing.within(names).defaults)
+        self._details = dict(self._noted())
 
-    def draft(self, batch: Batch, verdicts: Mapping[str, Verdict] | None = None) -> _Draft:
-        """Convert and write one piece, by default under its own verdicts. Safe from any thread."""
-        if isinstance(batch, Piece):
-            lent = batch.stored if self._lend else {}
-            read = [place for place, name in enumerate(self._names) if name in self._targets or name not in lent]
-            table = batch.needed.select(read or range(len(self._names))).read(keep_dictionaries=True)
+    def _add(self, unit: _Drafted, spelled: Mapping[str, str], asked: Mapping[str, Target]) -> None:
+        for own, accounts in unit.accounts.items():
+            name, kind = spelled[own], unit.columns[own].type
+            key = name, "" if kind in TEXT_TYPES else kind
+            if not (column := self._columns.get(key)):
+                column = self._columns[key] = _WholeColumn(name, target_for(arrow_type(kind), asked[name]))
+            unit.members[own] = column
+            for account, (filled, drafts) in accounts.items():
+                tally = column.tallies.setdefault(account, [0, 0])
+                tally[0] += filled
+                tally[1] += len(drafts)
+        for own, (row, cell) in unit.examples.items():
+            unit.members[own].example = unit.members[own].example or (unit, row, cell)
+
+    def _decide(self, defaults: Mapping[str, Any]) -> None:
+        read, columns = cache(Account.read), self._columns.values()
+        surveys: dict[_WholeColumn, Survey] = {
+            column: merged([read(account).survey(*tally) for account, tally in column.tallies.items()])
+            for column in columns
+        }
+        earlier = {column: self._earlier[column.name] for column in columns if column.name in self._earlier}
+        defaulted = {column for column in columns if column.name in defaults}
+        targets = {column: column.target for column in columns}
+        for column, verdict in decide_together(surveys, targets, earlier, defaulted).items():
+            column.verdict = verdict
+            for written in column.tallies:
+                if not read(written).stands(verdict, column.target, filter_bad=self._typing.filter_bad):
+                    column.contradicted.add(written)
+                elif read(written).verdict.kind != verdict.kind:
+                    column.narrower.add(written)
+
+    def _noted(self) -> Iterator[tuple[str, str]]:
+        for column in self._columns.values():
+            choice = column.verdict.after(self._earlier.get(column.name, Choice()))
+            if choice.pattern or choice.unit:
+                yield READ_AS + column.name, str(choice)
+            elif obstacle := column.verdict.obstacle:
+                yield KEPT_AS_TEXT + column.name, f"not typed, because {obstacle.reason}"
+
+    def _name(self) -> str:
+        return " to ".join(dict.fromkeys(unit.origin.name for unit in (self._units[0], self._units[-1])))
+
+    def check_verdicts(self) -> None:
+        for column in self._columns.values():
+            example = None
+            if column.verdict.rivals and column.example:
+                unit, row, cell = column.example
+                example = unit.place(row), cell
+            self._objections.check_verdict(column.name, column.verdict, example)
+
+    def orders_for(self, unit: _Drafted) -> list[_Order]:
+        """An order has no more of a verdict than its result depends on, since it is remembered by that."""
+        filter_bad = self._typing.filter_bad
+        wrong: dict[int, dict[str, Any]] = {}
+        for name, column in unit.members.items():
+            for index in _drafts_with(unit.accounts[name], column.contradicted):
+                verdict = column.verdict if filter_bad or self._typing.defaults else replace(column.verdict, pattern="")
+                wrong.setdefault(index, {})[name] = verdict.packed()
+        return [
+            _Order(index, verdicts, unit.outlines[index]["is_written"] and not filter_bad)
+            for index, verdicts in sorted(wrong.items())
+            if unit.outlines[index]["rows"]
+        ]
+
+    def check_cells(self) -> None:
+        found: dict[_WholeColumn, tuple[tuple[int, int], Failure]] = {}
+        for number, unit in enumerate(self._units):
+            for start, outline in zip(unit.starts, unit.outlines, strict=False):
+                for name, (row, cell, count) in outline["failures"].items():
+                    position, known = found.get(unit.members[name], ((number, start + row), Failure(row, cell, 0)))
+                    found[unit.members[name]] = position, replace(known, count=known.count + count)
+        in_order = sorted(found.items(), key=lambda item: item[1][0])
+        self._objections.check_cells(
+            [
+                (it.name, self._units[number].place(row), failure, it.verdict)
+                for it, ((number, row), failure) in in_order
+            ]
+        )
+
+    def result(self, unit: _Drafted, write_part: Callable[[pa.Table], Part]) -> Converted:
+        columns, changed = [], []
+        for name, drafted in unit.columns.items():
+            kind, runs, member = drafted.type, list(drafted.runs), unit.members.get(name)
+            if member and (member.verdict.reading is not None or member.verdict.is_empty):
+                kind = member.verdict.kind
+                changed.append(name)
+                for index in _drafts_with(unit.accounts[name], member.narrower):
+                    runs[index] = _widened(runs[index], kind)
+            runs = [run for run in runs if run.rows]
+            columns.append(Column(name, kind, runs, any(run.nulls for run in runs)))
+            if member and member.name in self._earlier:
+                self._objections.check_type(member.name, columns[-1])
+        given = unit.starts[-1]
+        if unit.bad:
+            bad, bad_rows, spans = unpack_columns(unit.bad), unit.bad["rows"], [(a, b) for a, b in unit.bad["spans"]]
         else:
-            lent, table = {}, batch.table
-        with _SHORT_COLUMNS if len(table) < _FEW_ROWS else nullcontext():
-            draft, outcomes = self._converted(table, verdicts)
-        if outcomes is None:
-            return draft
-        if any(outcome.bad.true_count for outcome in outcomes.values()):
-            # Rows move, so nothing can be lent.
-            table, lent = batch.table if self._lend else table, {}
-            draft = replace(draft, rejected=self._rejected(table, outcomes))
-        return replace(draft, part=lent | self._written(draft, table, outcomes, lent))
-
-    def finish(
-        self,
-        drafts: list[_Draft],
-        batches_at: Callable[[Sequence[int]], Iterable[Batch]],
-        origin: Origin,
-        filename: str | None,
-    ) -> Converted:
-        if not drafts:
-            empty = _NoRows({name: self._stored_types.get(name, "unicode") for name in self._names})
-            return self.finish([self.draft(empty)], lambda _: [empty], origin, filename)
-        starts = list(accumulate((draft.rows for draft in drafts), initial=0))
-        targets = {name: target for draft in drafts for name, target in draft.targets.items()}
-        surveys = {name: merged([draft.surveys.get(name, Survey()) for draft in drafts], starts) for name in targets}
-        verdicts = self._decide(targets, surveys, self._earlier)
-        objections = Objections(origin, self._targets, self._earlier)
-        for name, verdict in verdicts.items():
-            objections.check_verdict(name, verdict, surveys[name].example)
-        if wrong := [index for index, draft in enumerate(drafts) if not _agrees(draft, verdicts)]:
-            redone = ordered_map(lambda it: self.draft(it, verdicts), batches_at(wrong), threads=piece_threads())
-            for index, draft in zip(wrong, redone, strict=True):
-                drafts[index] = draft
-        objections.check_cells([draft.failures for draft in drafts], starts, verdicts)
-        changed = {name: it.kind for name, it in verdicts.items() if it.reading is not None or it.is_empty}
-        before = self._types_in(drafts[0].schema)
-        columns = columns_over((draft.part or {} for draft in drafts), before | changed)
-        for column in columns:
-            objections.check_type(column)
-        bad = Rejects(self._write_part, PLACE_TYPES | CAUSE_TYPES, before)
-        for start, draft in zip(starts, drafts, strict=False):
-            for part, mask in draft.rejected:
-                bad.keep(bad.write(places(filename, origin.lines, _row_numbers(mask, start))) | part)
-        bad_rows = sum(draft.removed.true_count for draft in drafts)
-        kept = starts[-1] - bad_rows
+            bad, bad_rows, spans = (
+                unit.rejects(write_part).columns() if self._typing.filter_bad else [],
+                0,
+                [(0, given)],
+            )
         return Converted(
             columns=columns,
-            rows=kept,
-            lines=(origin.keeping(_kept_spans(drafts, starts), kept) if bad_rows else origin).lines,
-            details=self._details(verdicts),
-            bad=bad.columns() if self._filter_bad else [],
+            rows=given - bad_rows,
+            details=self._details,
+            changed=changed,
+            notes=unit.notes,
+            bad=bad,
             bad_rows=bad_rows,
-            changed=list(changed),
-            stands_alone=self._stands_alone(targets, surveys, verdicts),
+            spans=spans,
         )
 
-    def _decide(
-        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], earlier: Mapping[str, Choice]
-    ) -> dict[str, Verdict]:
-        def verdict(name: str, file_marks: Iterable[str]) -> Verdict:
-            has_default = name in self._defaults
-            return decide(
-                surveys[name],
-                targets[name],
-                earlier.get(name, _NO_CHOICE),
-                has_default=has_default,
-                file_marks=file_marks,
-            )
 
-        # As if the file had decimal commas, so that no column takes 1.500 for a fraction before that is known.
-        verdicts = {name: verdict(name, {","}) for name in targets}
-        if doubtful := [name for name in targets if verdicts[name].rivals]:
-            proven = {Choice(it.kind, it.pattern) for it in verdicts.values() if it.is_proven and not it.rivals}
-            marks = {choice.convention for choice in proven} & {".", ","}
-            verdicts |= {name: verdict(name, marks) for name in doubtful}
-        return verdicts
-
-    def _converted(
-        self, table: pa.Table, verdicts: Mapping[str, Verdict] | None
-    ) -> tuple[_Draft, dict[str, Outcome] | None]:
-        """There are no outcomes if the piece is not to be written."""
-        given = dict(zip(table.column_names, table.columns, strict=True))
-        targets = {
-            name: target_for(given[name], target)
-            for name, target in self._targets.items()
-            if name in given and _needs_converting(value_type(given[name]), target)
-        }
-        columns, surveys = {}, {}
-        for name, target in targets.items():
-            # One column at a time, while its bytes are in the processor's cache.
-            columns[name] = ColumnPiece(given[name], target)
-            surveys[name] = columns[name].survey()
-        is_final, is_settled = verdicts is not None, True
-        verdicts = verdicts or self._decide(targets, surveys, self._earlier)
-        outcomes = {}
-        for name, column in columns.items():
-            verdict, target = verdicts[name], targets[name]
-            if verdict.reading is not None and not _is_blank(surveys[name], verdict, target):
-                outcome = column.convert(verdict, _part_type(verdict, target, surveys[name]))
-                try:
-                    outcomes[name] = self._with_defaults(name, outcome, verdict, target)
-                except UserError:
-                    # The default may yet suit the type of the whole column.
-                    if is_final:
-                        raise
-                    is_settled = False
-        failing = {name: outcome.bad for name, outcome in outcomes.items() if outcome.bad.true_count}
-        draft = _Draft(rows=len(table), schema=table.schema, targets=targets, surveys=surveys, verdicts=verdicts)
-        if not is_settled:
-            return draft, None
-        if failing and not self._filter_bad:
-            firsts = {name: first_true(bad) for name, bad in failing.items()}
-            failures = {
-                name: Failure(at, shown(given[name], at), failing[name].true_count) for name, at in firsts.items()
-            }
-            return replace(draft, failures=failures), None
-        return draft, outcomes
-
-    def _rejected(self, table: pa.Table, outcomes: Mapping[str, Outcome]) -> list[tuple[Part, pa.Array]]:
-        failing = {name: outcome for name, outcome in outcomes.items() if outcome.bad.true_count}
-        bad = Rejects(self._write_part, CAUSE_TYPES, self._types_in(table.schema))
-        found = []
-        for some in [{name: failing[name]} for name in failing] if self._every_bad_cell else [failing]:
-            mask = reduce(pc.or_, [outcome.bad for outcome in some.values()])
-            rows = table.filter(mask)
-            found.append((bad.write(bad.records(_first_causes(rows, mask, some), rows=rows)), mask))
-        return found
-
-    def _written(self, draft: _Draft, table: pa.Table, outcomes: Mapping[str, Outcome], lent: Collection[str]) -> Part:
-        blank = [name for name, it in draft.targets.items() if _is_blank(draft.surveys[name], draft.verdicts[name], it)]
-        left_out = {*lent, *blank}
-        given = zip(table.column_names, table.columns, strict=True)
-        columns = {name: values for name, values in given if name not in left_out}
-        columns |= {name: outcome.values for name, outcome in outcomes.items()}
-        new = pa.Table.from_arrays(list(columns.values()), names=list(columns))
-        if draft.rejected:
-            new = new.filter(pc.invert(draft.removed))
-        written = self._write_part(new) if len(new) else dict.fromkeys(new.column_names, null_run(0))
-        for name in outcomes:
-            if draft.verdicts[name].kind == "float64" and columns[name].type == pa.int64():
-                written[name] = _with_float_bounds(written[name])
-        return dict.fromkeys(blank, null_run(draft.rows - draft.removed.true_count)) | written
-
-    def _with_defaults(self, name: str, outcome: Outcome, verdict: Verdict, target: Target) -> Outcome:
-        has_default = name in self._defaults
-        if target.empty_is_bad and (has_default or self._filter_bad):
-            outcome = replace(outcome, bad=outcome.values.is_null())
-        if not has_default or not outcome.bad.true_count:
-            return outcome
-        default = default_value(self._defaults[name], target, verdict, name)
-        values = pc.if_else(outcome.bad, default, outcome.values.cast(default.type))
-        return replace(outcome, values=values, bad=pc.and_not(outcome.bad, outcome.bad))
-
-    def _details(self, verdicts: Mapping[str, Verdict]) -> dict[str, str]:
-        details = {}
-        for name, verdict in verdicts.items():
-            choice = verdict.after(self._earlier.get(name, _NO_CHOICE))
-            if choice.pattern or choice.unit:
-                details[READ_AS + name] = str(choice)
-            elif verdict.obstacle:
-                details[KEPT_AS_TEXT + name] = f"not typed, because {verdict.obstacle.reason}"
-        return details
-
-    def _stands_alone(
-        self, targets: Mapping[str, Target], surveys: Mapping[str, Survey], verdicts: Mapping[str, Verdict]
-    ) -> bool:
-        alone = self._decide(targets, surveys, {}) if self._earlier else verdicts
-        handed_on = any(
-            not verdicts[name].is_proven and it.pattern for name, it in self._earlier.items() if name in verdicts
-        )
-        return alone == verdicts and not handed_on
-
-    def _types_in(self, schema: pa.Schema) -> dict[str, str]:
-        """Before any is converted."""
-        return dict(self._stored_types) or {field.name: type_name(storable_type(field.type)) for field in schema}
+def _drafts_with(accounts: Mapping[str, Any], wanted: set[str]) -> list[int]:
+    return [index for account in wanted.intersection(accounts) for index in accounts[account][1]] if wanted else []
 
 
-@dataclass(frozen=True)
-class _NoRows:
-    types: Mapping[str, str]
+def _widened(run: Run, kind: str) -> Run:
+    """A part may hold a narrower type than its column, but its bounds have the column's."""
 
-    @property
-    def table(self) -> pa.Table:
-        return pa.table({name: pa.array([], arrow_type(kind)) for name, kind in self.types.items()})
+    def bound(encoded: Encoded) -> Encoded:
+        value = decode(encoded)
+        if kind.startswith("decimal"):
+            return encode(Decimal(f"{Decimal(value):.{arrow_type(kind).scale}f}"))
+        return encode(float(value) if kind == "float64" else datetime.combine(value, time()))
 
-
-def _needs_converting(kind: pa.DataType, target: Target) -> bool:
-    if target.kind == AUTO:
-        return is_text(kind)
-    if target.kind == "unicode":
-        return kind != pa.string() or getattr(target.readings[0], "strip", False)
-    return True
-
-
-def _is_blank(survey: Survey, verdict: Verdict, target: Target) -> bool:
-    """Whether the piece's column becomes a run of nulls."""
-    return not survey.filled and (verdict.is_empty or (verdict.reading is not None and not target.empty_is_bad))
-
-
-def _part_type(verdict: Verdict, target: Target, survey: Survey) -> str:
-    """Whole numbers are stored as such, so that a late fraction does not undo the pieces before it."""
-    fit = survey.fits.get(verdict.reading or 0)
-    if verdict.kind == "float64" and target.kind in (AUTO, "number") and fit:  # noqa: SIM102
-        if not fit.traits.marks & {"fraction", "exponent", "special", "long integer"}:
-            return "int64"
-    return verdict.kind
-
-
-def _agrees(draft: _Draft, verdicts: Mapping[str, Verdict]) -> bool:
-    """Whether converting the piece under `verdicts` would give what it has."""
-    if draft.part is None and not draft.failures:
-        return False
-    for name, target in draft.targets.items():
-        own, final, survey = draft.verdicts[name], verdicts[name], draft.surveys[name]
-        if _is_blank(survey, own, target) and _is_blank(survey, final, target):
-            continue
-        if own.is_empty or (own.reading is None) != (final.reading is None):
-            return False
-        if own.reading is None or final.reading is None:
-            continue
-        fits = [survey.fits.get(verdict.reading or 0) for verdict in (own, final)]
-        if own.reading != final.reading and not (fits[0] and fits[1] and fits[0].results == fits[1].results):
-            return False
-        if _part_type(own, target, survey) != _part_type(final, target, survey):
-            return False
-        # Rejected rows and defaults carry the verdict itself.
-        has_misfits = not fits[0] or fits[0].rows < survey.filled
-        if (
-            own.spec != final.spec
-            and not draft.failures
-            and (draft.rejected or (has_misfits and own.kind != final.kind))
-        ):
-            return False
-    return True
-
-
-def _with_float_bounds(run: Run) -> Run:
-    return (
-        run
-        if run.low is None
-        else run._replace(low=encode(float(decode(run.low))), high=encode(float(decode(run.high))))
-    )
-
-
-def _first_causes(rows: pa.Table, mask: pa.Array, outcomes: Mapping[str, Outcome]) -> dict[str, pa.Array]:
-    """The first bad cell in each of the `rows`, which are those that `mask` picks."""
-    causes = dict.fromkeys(CAUSE_TYPES, pa.nulls(len(rows), pa.string()))
-    for name, outcome in reversed(list(outcomes.items())):
-        reason = f"expected {outcome.spec}".encode(errors="backslashreplace").decode()
-        found = {"column": name, "value": _as_text(rows[name]), "reason": reason}
-        here = outcome.bad.filter(mask)
-        causes = {key: pc.if_else(here, found[key], causes[key]) for key in causes}
-    return causes
-
-
-def _as_text(values: pa.ChunkedArray) -> pa.Array:
-    values = without_dictionary(values)
-    if values.type != pa.binary():
-        return values.cast(pa.string())
-    escaping = TextReading(lambda cell: cell.decode(errors="backslashreplace"))
-    return escaping.read(Text(values.fill_null(b"").view(pa.string()))).values
+    return run if run.low is None else run._replace(low=bound(run.low), high=bound(run.high))
 
 
 def _row_numbers(mask: pa.Array, start: int) -> pa.Array:
     return pc.add(pc.indices_nonzero(mask).cast(pa.int64()), whole(start))
 
 
-def _kept_spans(drafts: Sequence[_Draft], starts: Sequence[int]) -> list[Span]:
-    """The first stretches of rows that are not removed."""
-    removed = (
-        row
-        for draft, start in zip(drafts, starts, strict=False)
-        for row in _row_numbers(draft.removed, start)[: MOST_RUNS + 1].to_pylist()
-    )
-    edges = islice(chain([-1], removed, starts[-1:]), MOST_RUNS + 2)
+def _kept_spans(removed: Iterable[pa.Array], rows: int) -> list[Span]:
+    """The first stretches of rows that are not among the `removed`."""
+    numbers = (row for some in removed for row in some[: MOST_RUNS + 1].to_pylist())
+    edges = islice(chain([-1], numbers, [rows]), MOST_RUNS + 2)
     return [(before + 1, after) for before, after in pairwise(edges) if before + 1 < after]
 
 

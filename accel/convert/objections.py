@@ -1,15 +1,14 @@
 """The errors of typing. Each says where, what was expected, and how to go on."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from accel.base.errors import InputError, Remedy, Setting
 from accel.convert.columns import ambiguity
 from accel.convert.targets import AUTO, OTHERS, Target
 from accel.convert.verdicts import Choice, Verdict
-from accel.datasets.combining import common_type
+from accel.datasets.combining import common_type, has_values
 from accel.datasets.manifest import Column
-from accel.datasets.origins import Origin
 
 
 class AmbiguousError(InputError):
@@ -31,14 +30,16 @@ class Failure:
 
 @dataclass(frozen=True)
 class Objections:
-    origin: Origin
+    """`source` tells what has the rows. An example is a place and the cell there."""
+
+    source: Callable[[], str]
     targets: Mapping[str, Target]
     earlier: Mapping[str, Choice]
 
-    def check_verdict(self, name: str, verdict: Verdict, example: tuple[int, str] | None) -> None:
+    def check_verdict(self, name: str, verdict: Verdict, example: tuple[str, str] | None) -> None:
         if verdict.rivals:
             raise AmbiguousError(
-                ambiguity(example, verdict),
+                ambiguity(example and example[1], verdict),
                 place=self._place(name, example[0] if example else None),
                 remedy=["Say which, as in ", self._types(name, verdict.rivals[0]), "."],
             )
@@ -54,29 +55,22 @@ class Objections:
                 remedy=verdict.obstacle.remedy or remedy,
             )
 
-    def check_type(self, column: Column) -> None:
-        before = self.earlier.get(column.name, Choice()).kind
-        is_known = column.name in self.targets and column.nulls < column.rows
-        if before and is_known and not common_type(before, column.type):
+    def check_type(self, name: str, column: Column) -> None:
+        before = self.earlier[name].kind
+        if before and has_values(column) and not common_type(before, column.type):
             raise InputError(
                 f"It is {column.type}, but {before} earlier in the chain.",
-                place=self._place(column.name),
+                place=self._place(name),
                 remedy="Give it one type in every file.",
             )
 
-    def check_cells(
-        self, by_piece: Sequence[Mapping[str, Failure]], starts: Sequence[int], verdicts: Mapping[str, Verdict]
-    ) -> None:
-        found: dict[str, Failure] = {}
-        for start, failures in zip(starts, by_piece, strict=False):
-            for name, failure in failures.items():
-                known = found.get(name, Failure(start + failure.row, failure.value, 0))
-                found[name] = replace(known, count=known.count + failure.count)
+    def check_cells(self, found: Sequence[tuple[str, str, Failure, Verdict]]) -> None:
+        """Each column that has bad cells, with the place of its first one, in the order of those."""
         if not found:
             return
-        first, *others = sorted(found, key=lambda name: found[name].row)
-        places = {name: self._place(name, failure.row) for name, failure in found.items()}
-        complaints = {name: self._complaint(name, failure, verdicts[name]) for name, failure in found.items()}
+        first, *others = (name for name, *_ in found)
+        places = {name: self._place(name, place) for name, place, *_ in found}
+        complaints = {name: self._complaint(name, failure, verdict) for name, _, failure, verdict in found}
         filter_bad, default = Setting("filter_bad", True), Setting("defaults", {first: None})
         raise BadCellsError(
             "\n".join([complaints[first], *(f"{places[name]}: {complaints[name]}" for name in others)]),
@@ -94,8 +88,8 @@ class Objections:
         count = f"{more:,} more such value{'s' * (more > 1)}" if more else "no more such values"
         return f"{problem}. The column has {count}."
 
-    def _place(self, name: str, row: int | None = None) -> str:
-        return f"{self.origin.name if row is None else self.origin.place(row)}, column {name!r}"
+    def _place(self, name: str, place: str | None = None) -> str:
+        return f"{place or self.source()}, column {name!r}"
 
     def _types(self, name: str, spec: str) -> Setting:
         return Setting("types", {OTHERS: AUTO, name: spec} if self.targets[name].kind == AUTO else {name: spec})

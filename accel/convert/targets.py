@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from accel.base.errors import AccelError, UserError
-from accel.base.names import match_column
+from accel.base.names import find_column, match_column
 from accel.convert.dates import DateReading, EpochReading, zone_named
 from accel.convert.numbers import NumberReading
 from accel.convert.patterns import (
@@ -64,10 +64,18 @@ class Typing:
     filter_bad: bool = False
     timezone: str | None = None
 
+    def check(self, names: Sequence[str], owner: str) -> None:
+        """Raises an error unless it can be applied to these columns."""
+        targets = self.targets(names, owner)
+        if untyped := sorted({match_column(name, names, owner) for name in self.defaults} - targets.keys()):
+            raise UserError(f"Column {untyped[0]!r} has a default but no type. Give it one, or drop the default.")
+
+    def within(self, names: Sequence[str]) -> Self:
+        """What is asked of these columns, by their exact names."""
+        return replace(self, types=for_columns(self._specs(), names), defaults=for_columns(self.defaults, names))
+
     def targets(self, names: Sequence[str], owner: str) -> dict[str, Target]:
-        types = {OTHERS: self.types} if isinstance(self.types, str) else self.types
-        if not isinstance(types, Mapping) or not all(isinstance(it, str) for pair in types.items() for it in pair):
-            raise UserError(f"types={self.types!r}: give 'auto', or a dict such as {{'price': 'decimal(12,2)'}}.")
+        types = self._specs()
         specs = dict.fromkeys(names, types[OTHERS]) if OTHERS in types else {}
         specs |= {match_column(name, names, owner): spec for name, spec in types.items() if name != OTHERS}
         targets = {}
@@ -80,6 +88,18 @@ class Typing:
 
     def target(self, spec: str) -> Target:
         return target_of(spec, self.timezone)
+
+    def _specs(self) -> Mapping[str, str]:
+        types = {OTHERS: self.types} if isinstance(self.types, str) else self.types
+        if not isinstance(types, Mapping) or not all(isinstance(it, str) for pair in types.items() for it in pair):
+            raise UserError(f"types={self.types!r}: give 'auto', or a dict such as {{'price': 'decimal(12,2)'}}.")
+        return types
+
+
+def for_columns(asked: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """What is asked of the columns that there are, by their exact names."""
+    found = ((name if name == OTHERS else find_column(name, names), value) for name, value in asked.items())
+    return {name: value for name, value in found if name is not None}
 
 
 @lru_cache(maxsize=1024)

@@ -4,10 +4,10 @@ A link records each Choice in its manifest's details, and the next link is held 
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 from accel.base.names import matched
 from accel.convert.patterns import EPOCHS, field_order, number_pattern
@@ -16,6 +16,8 @@ from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_numbe
 from accel.datasets.combining import common_type
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import READ_AS, Column
+
+Key = TypeVar("Key")
 
 _RECORDED = re.compile(r"([^: ]*)(?::(.*?))?(?: \(amounts in (.*)\))?", re.DOTALL)
 # In a manifest's details, this and a name lead to the reason why a column of mostly numbers or dates stayed text.
@@ -126,13 +128,22 @@ class Verdict:
     def spec(self) -> str:
         return str(Choice(self.kind, self.pattern))
 
+    def packed(self) -> list[Any]:
+        """All that converting cells needs of it."""
+        return [self.kind, self.reading, self.pattern, self.is_empty]
+
+    @classmethod
+    def unpacked(cls, packed: Sequence[Any]) -> Self:
+        kind, reading, pattern, is_empty = packed
+        return cls(kind=kind, reading=reading, pattern=pattern, is_empty=is_empty)
+
     def after(self, earlier: Choice) -> Choice:
         """What the next link is told. Cells that fit either convention hand the earlier pattern on."""
         return Choice(self.kind, self.pattern if self.is_proven else earlier.pattern, self.unit)
 
 
-def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
-    """`starts` are the pieces' first rows."""
+def merged(surveys: Sequence[Survey]) -> Survey:
+    """It has no example."""
     fits = {}
     for index in sorted({index for survey in surveys for index in survey.fits}):
         found = [survey.fits.get(index) for survey in surveys]
@@ -141,8 +152,28 @@ def merged(surveys: Sequence[Survey], starts: Sequence[int]) -> Survey:
             traits |= fit.traits
         results = tuple(fit.results[0] if fit else None for fit in found)
         fits[index] = Fit(sum(fit.rows for fit in found if fit), traits, results)
-    examples = ((at + it.example[0], it.example[1]) for at, it in zip(starts, surveys, strict=False) if it.example)
-    return Survey(sum(survey.filled for survey in surveys), fits, next(examples, None))
+    return Survey(sum(survey.filled for survey in surveys), fits)
+
+
+def decide_together(
+    surveys: Mapping[Key, Survey],
+    targets: Mapping[Key, Target],
+    earlier: Mapping[Key, Choice],
+    defaulted: Container[Key],
+) -> dict[Key, Verdict]:
+    """For the columns of one file, whose decimal marks speak for each other."""
+
+    def verdict(key: Key, file_marks: Iterable[str]) -> Verdict:
+        before = earlier.get(key) or Choice()
+        return decide(surveys[key], targets[key], before, has_default=key in defaulted, file_marks=file_marks)
+
+    # As if the file had decimal commas, so that no column takes 1.500 for a fraction before that is known.
+    verdicts = {key: verdict(key, {","}) for key in targets}
+    if doubtful := [key for key in targets if verdicts[key].rivals]:
+        proven = {Choice(it.kind, it.pattern) for it in verdicts.values() if it.is_proven and not it.rivals}
+        marks = {choice.convention for choice in proven} & {".", ","}
+        verdicts |= {key: verdict(key, marks) for key in doubtful}
+    return verdicts
 
 
 def decide(

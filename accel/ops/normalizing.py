@@ -1,26 +1,33 @@
 """What normalize and dataset_type share: typing a chain's new links, one by one, into one dataset."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from accel.base.errors import DatasetUsageError
-from accel.base.names import find_column, folded, match_column, unified
-from accel.convert.converter import Converted, convert_rows, remembered
+from accel.base.names import folded, match_column, unified
+from accel.convert.converter import Remember, Unit, convert_units, forget
 from accel.convert.objections import AmbiguousError
-from accel.convert.targets import OTHERS, Typing
+from accel.convert.targets import OTHERS, Typing, for_columns
 from accel.convert.verdicts import choices_in, earlier_choices, handed_on
-from accel.datasets.combining import names_in
+from accel.datasets.combining import Columns, names_in, stacked
 from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import pack_columns
-from accel.datasets.rows import Progress, StoredRows
+from accel.datasets.manifest import Column
+from accel.datasets.origins import MOST_RUNS
+from accel.datasets.rows import StoredRows
 from accel.ops.rewriting import add_partitioned, manifest_of
 from accel.runtime.running_job import RunningJob
 
 # From a link's column names to its columns in the result, each with the name of the column that it comes from.
 Naming = Callable[[Sequence[str]], dict[str, str]]
+
+
+class _Typed(NamedTuple):
+    rows: StoredRows
+    details: Mapping[str, str]
+    bad: Columns
 
 
 def check_names(typed: Iterable[str], source: Dataset, renamed_to: Collection[str] = ()) -> None:
@@ -35,12 +42,6 @@ def check_names(typed: Iterable[str], source: Dataset, renamed_to: Collection[st
         if not (unseen := lacking(unseen, link.manifest.by_name)):
             return
     match_column(unseen[0], [*names_in(source.chain()), *renamed_to], source.full_id)
-
-
-def for_columns(asked: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    """What is asked of the columns that a link has, by their exact names."""
-    found = ((name if name == OTHERS else find_column(name, names), value) for name, value in asked.items())
-    return {name: value for name, value in found if name is not None}
 
 
 def renamed(names: Sequence[str], rename: Mapping[str, str | None]) -> dict[str, str]:
@@ -77,10 +78,10 @@ def add_typed(
         # `bad` has their line numbers.
         for link in links:
             job.store.observer.looked(link.job_id, "details")
-    # Parts whose rows move on to other slices are not kept, and so cannot be remembered.
     earlier = earlier_choices(previous, dict.fromkeys(name for link in named for name in link.types))
-    results = _convert_links(job, named, earlier, typing, remember=not hashlabel)
-    rows = StoredRows.joined(list(map(_typed_link, named, results)))
+    # Parts whose rows move on to other slices are not worth their room.
+    results = _convert_links(job, named, earlier, typing, forget if hashlabel else job.memoise_each)
+    rows = StoredRows.joined([result.rows for result in results])
     fields["details"] = {key: value for result in results for key, value in result.details.items()}
     if previous:
         fields["details"] |= handed_on(rows.columns, earlier)
@@ -89,55 +90,59 @@ def add_typed(
     else:
         job.add_dataset(manifest_of(rows, [rows.columns], lines=rows.origin.lines, **fields), previous=previous)
     if typing.filter_bad:
-        shares = [StoredRows.over(job.store, it.bad, link.origin) for link, it in zip(named, results, strict=True)]
+        shares = [StoredRows.over(job.store, it.bad, it.rows.origin) for it in results]
         before = next((it for it in previous.job.datasets if it.name == "bad"), None) if previous else None
         job.add_dataset(StoredRows.joined(shares).manifest(filename=None, lines=()), "bad", previous=before)
 
 
 def _convert_links(
-    job: RunningJob, links: Sequence[StoredRows], earlier: Mapping[str, str], typing: Typing, *, remember: bool
-) -> list[Converted]:
+    job: RunningJob, links: Sequence[StoredRows], earlier: Mapping[str, str], typing: Typing, remember: Remember
+) -> list[_Typed]:
     """Each link is held to the choices of those before it."""
-    starts = list(accumulate((link.count for link in links), initial=0))
-
-    def progress(start: int, done: int, _total: int, _unit: str) -> None:
-        job.progress(start + done, starts[-1])
-
-    results: dict[int, Converted] = {}
+    results: dict[int, _Typed] = {}
     # A link that is ambiguous by itself gets a second turn, when the later ones have spoken.
     turns = list(range(len(links)))
     for turn, index in enumerate(turns):
-        link = links[index]
         try:
-            result = _converted(job, link, typing, earlier, partial(progress, starts[index]), remember=remember)
+            results[index] = result = _typed(job, links[index], typing, earlier, remember)
         except AmbiguousError:
             if len(links) - 1 <= turn:
                 raise
             turns.append(index)
             continue
-        results[index] = result
-        earlier = {**earlier, **choices_in(_typed_link(link, result).columns, result.details, link.types)}
+        earlier = {**earlier, **choices_in(result.rows.columns, result.details, result.rows.types)}
     return [results[index] for index in range(len(links))]
 
 
-def _converted(
-    job: RunningJob, link: StoredRows, typing: Typing, earlier: Mapping[str, str], progress: Progress, *, remember: bool
-) -> Converted:
-    names = list(link.types)
-    types = typing.types if isinstance(typing.types, str) else for_columns(typing.types, names)
-    typing = replace(typing, types=types, defaults=for_columns(typing.defaults, names))
-    if not typing.filter_bad:
-        # No row moves, so the other columns are neither read nor written.
-        wanted = typing.targets(names, link.origin.owner).keys() | typing.defaults.keys()
-        link = StoredRows.over(link.store, [it for it in link.columns if it.name in wanted], link.origin)
-    earlier = {name: earlier[name] for name in link.types if name in earlier}
-    convert = partial(convert_rows, link, typing, job.write_part, earlier=earlier, progress=progress, lend=True)
-    if not (remember and link.columns):
-        return convert()
-    content: list[Any] = [pack_columns(link.columns), asdict(typing)]
-    if typing.filter_bad:
-        content.append([link.origin.filename, [list(run) for run in link.origin.lines]])
-    return Converted.unpacked(remembered(job.memoise, content, earlier, lambda: convert().packed()))
+def _typed(job: RunningJob, link: StoredRows, typing: Typing, earlier: Mapping[str, str], remember: Remember) -> _Typed:
+    typing = typing.within(list(link.types))
+    typing.check(list(link.types), link.origin.owner)
+    # Unless rows go, the other columns are neither read nor written.
+    given = link if typing.filter_bad else link.select(typing.targets(list(link.types), link.origin.owner))
+    if not given.columns:
+        return _Typed(link, {}, [])
+
+    def unit(content: Any, start: int, stop: int) -> Unit:
+        opened = partial(given.within, [(start, stop)])
+        return Unit(content=[content, *given.types], open=opened, origin=lambda _: link.origin, first_row=start)
+
+    units = [unit(piece.content, *piece.span) for piece in given.pieces()] or [unit([*given.types.values()], 0, 0)]
+    results = convert_units(units, typing, job.write_part, remember=remember, earlier=lambda _: earlier, lend=True)
+    count = sum(result.rows for result in results)
+    changed = set(results[0].changed if count == link.count else given.types)
+    new = {it.name: it for it in _end_to_end([result.columns for result in results]) if it.name in changed}
+    typed = replace(link, columns=[new.get(it.name, it) for it in link.columns], count=count)
+    if count < link.count:
+        placed = zip(units, results, strict=True)
+        spans = ((it.first_row + start, it.first_row + stop) for it, result in placed for start, stop in result.spans)
+        typed = replace(typed, origin=link.origin.keeping(islice(spans, MOST_RUNS), count))
+    if link.hashlabel in changed:
+        typed = replace(typed, hashlabel=None, slice_rows=None)
+    return _Typed(typed, results[0].details, _end_to_end([result.bad for result in results]))
+
+
+def _end_to_end(shares: Sequence[Columns]) -> list[Column]:
+    return [replace(it, none_support=any(run.nulls for run in it.runs)) for it in stacked(shares, shares[0])]
 
 
 def _renamed_link(link: StoredRows, olds: Mapping[str, str], spelled: Sequence[str]) -> StoredRows:
@@ -147,11 +152,3 @@ def _renamed_link(link: StoredRows, olds: Mapping[str, str], spelled: Sequence[s
     columns = [replace(it, name=new) for new, it in zip(olds, link.select(olds.values()).columns, strict=True)]
     hashlabel = next((new for new, old in reversed(olds.items()) if old == link.hashlabel), None)
     return replace(link, columns=columns, hashlabel=hashlabel)
-
-
-def _typed_link(link: StoredRows, converted: Converted) -> StoredRows:
-    new = {it.name: it for it in converted.columns if converted.bad_rows or it.name in converted.changed}
-    link = replace(link, columns=[new.get(it.name, it) for it in link.columns])
-    if converted.bad_rows:
-        link = replace(link, count=converted.rows, origin=replace(link.origin, lines=converted.lines))
-    return replace(link, hashlabel=None, slice_rows=None) if link.hashlabel in new else link

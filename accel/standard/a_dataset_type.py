@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from accel.convert.accelerator_names import AcceleratorTyping
+from accel.convert.targets import for_columns
 from accel.methods.option_types import OptionDefault, RequiredOption
 from accel.ops.chains import new_links
-from accel.ops.normalizing import add_typed, check_names, for_columns, renamed
+from accel.ops.normalizing import add_typed, check_names, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {

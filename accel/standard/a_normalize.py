@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from accel.convert.targets import Typing
+from accel.convert.targets import Typing, for_columns
 from accel.methods.option_types import OptionDefault
 from accel.ops.chains import new_links
-from accel.ops.normalizing import add_typed, check_names, for_columns, renamed
+from accel.ops.normalizing import add_typed, check_names, renamed
 from accel.runtime.running_job import RunningJob
 
 options: Any = {

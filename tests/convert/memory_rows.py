@@ -34,5 +34,7 @@ class Parts(dict):
         for column in columns:
             for run in column.runs:
                 stored = pq.ParquetFile(self[run.part]).read()[run.field] if run.part else pa.nulls(run.rows)
+                if stored.type == pa.int64() and column.type.startswith("decimal"):
+                    stored = stored.cast(pa.decimal128(38, 0))
                 found[column.name] += stored.cast(arrow_type(column.type), safe=False).to_pylist()
         return found
