@@ -86,14 +86,18 @@ class Planner:
         *,
         started: Encoded,
         ancestors: Collection[str],
+        inherited: Collection[str] = (),
     ) -> Plan:
-        """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs."""
+        """`ancestors` are the running jobs above a subjob: the only unfinished jobs that can be its inputs.
+
+        `inherited` are their secrets.
+        """
         for reference in references(arguments):
             if reference.job not in ancestors and not self.store.has_job(reference.job):
                 raise self.store.no_such_job(reference.job)
         if snapshot := declared.snapshot:
             arguments = self._repeated(arguments, snapshot, code.module) or _timed(arguments, snapshot, started)
-        shown, secrets = without_secrets(declared, arguments)
+        shown, secrets = without_secrets(declared, arguments, inherited)
         named_files, signatures = {}, {}
         for path in (*self._files_named_by(shown), *declared.depend_extra):
             digest, signatures[path] = digest_file(path, self.caches)

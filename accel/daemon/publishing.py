@@ -12,7 +12,7 @@ from accel.cache.planning import Plan, Planner
 from accel.daemon.session import Session
 from accel.identity.clock import time_zone
 from accel.identity.code import Code
-from accel.identity.credentials import hide_within
+from accel.identity.credentials import has_secret, hide_within
 from accel.identity.files import changed_while_read, signature_of
 from accel.identity.hashing import Digest, hash_bytes
 from accel.identity.installation import PYTHON, Versions, has_native_code, indirect_versions, is_installed, is_standard
@@ -118,13 +118,18 @@ def make_record(
     options = setup.arguments["options"]
     if passed_on:
         options = {name: hide_within(value, passed_on) for name, value in options.items()}
+    reads = [] if plan.always_run else _reads(planner, plan, setup, events, is_blind=is_blind)
+    secrets = {*plan.secrets, *passed_on}
+    storable = [read for read in reads if not has_secret(read[1], secrets)]
+    # A path that holds a secret cannot be recorded, so it is read anew on every build.
+    asked |= storable != reads
     ended = time.time()
     return Record(
         **plain_fields(replace(setup, arguments={**setup.arguments, "options": options})),
         ended=ended,
         exectime=outcome["exectime"] | {"total": ended - setup.started},
         settings={name: planner.store.setting(name) for name in sorted(settings)},
-        reads=[] if plan.always_run else _reads(planner, plan, setup, events, is_blind=is_blind),
+        reads=storable,
         looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
         subjobs=dict(subjobs),
         memos=dict(memos),
@@ -132,7 +137,7 @@ def make_record(
         registered=outcome["registered"],
         datasets=outcome["datasets"],
         always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
-        has_secrets=bool(plan.secrets) or options != setup.arguments["options"],
+        has_secrets={**setup.arguments, "options": options} != plan.real_arguments,
         variables=variable_states(variables, session.environment),
         set_variables=sorted(session.set_variables),
         indirect_packages=_indirect_packages(

@@ -155,3 +155,18 @@ def test_the_filter_of_each_machine_stops_the_calls_on_paths(machine, architectu
 
     assert is_stopped(openat) and is_stopped(fstatat) and is_stopped(read, architecture=0x40000003)
     assert (is_stopped(read), is_stopped(fstatat, flags=0x1000)) == (False, False)
+
+
+def test_a_path_that_holds_a_secret_is_not_stored_and_is_read_anew(module_project):
+    source = """
+        options = {'token': str}
+        secret_options = ('token',)
+        def synthesis(job): return open(f'{job.input_directory}/{options.token}.txt').read()
+    """
+    module_project.method("secret_path", source)
+    for age in ("old", "new"):
+        module_project.write("input/hunter2-Zq81.txt", age)
+        job = module_project.urd.build("secret_path", token="hunter2-Zq81")
+        assert job.load() == age
+    stored = (path.read_bytes() for path in (module_project.root / "workdirs").rglob("*") if path.is_file())
+    assert not any(b"hunter2-Zq81" in content for content in stored)
