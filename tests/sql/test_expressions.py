@@ -34,6 +34,6 @@ def test_an_error_keeps_its_place_apart_from_its_cause():
 
 
 def test_running_out_of_memory_is_told_apart_and_blamed_on_no_row():
-    with Connection(threads=1, memory_mb=20) as connection, pytest.raises(ShortageError, match="(?i)memory|allocate"):
+    with Connection(threads=1, memory_mb=20) as connection, pytest.raises(ShortageError, match=r"(?i)memory|allocate"):
         expression = compile_expression(connection, "it", "(SELECT len(list(x)) FROM range(a) t(x))", {"a": "int64"})
         expression.evaluate(connection, {"a": pa.chunked_array([[1, 10**8]])}, 2)
