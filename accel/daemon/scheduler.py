@@ -72,7 +72,10 @@ class Scheduler:
         # Two standard methods have a `caption`. As in the Accelerator, that keyword is still the job's.
         arguments = bind_call(method, declared, request["call"], () if is_standard(code.module) else request["kept"])
         ancestors = [run.setup.id for run in lineage if run.setup]
-        return self.planner.plan(method, code, declared, arguments, started=session.started, ancestors=ancestors)
+        inherited = {secret for run in lineage for secret in (*run.plan.secrets, *run.passed_on)}
+        return self.planner.plan(
+            method, code, declared, arguments, started=session.started, ancestors=ancestors, inherited=inherited
+        )
 
     def declarations(self, method: str, code: Code, session: Session, caller: Channel) -> Declarations:
         known = self._declarations if is_standard(code.module) else session.declarations

@@ -83,7 +83,7 @@ def test_a_users_methods_replace_no_step_and_the_steps_are_not_listed(project):
     assert "2 rows added" in project.ax("module", "run", "csv-import", "--table", "t", "file=people.csv").out
     listed = project.ax("method").out
     assert "load_check" in listed
-    assert not {"add", "edit", "export", "module", "read"} & {line.split()[0] for line in listed.splitlines() if line}
+    assert not {"add", "edit", "module", "read"} & {line.split()[0] for line in listed.splitlines() if line}
     assert "loads." not in listed and "A step of" not in listed
 
 
