@@ -15,6 +15,7 @@ from accel.identity.files import absolute_path
 from accel.identity.values import Encoded, encode
 from accel.jobs.job import JobWithFile
 from accel.methods.option_types import OptionDefault, OptionEnum, OptionFiles, OptionString, RequiredOption, Snapshot
+from accel.methods.piece_steps import piece_step
 
 STAGES = ("prepare", "analysis", "synthesis")
 
@@ -93,6 +94,7 @@ class Declarations(NamedTuple):
 
 def describe_method(module: ModuleType, start_variables: Mapping[str, str | None]) -> Declarations:
     stages = [stage for name in STAGES if callable(stage := getattr(module, name, None))]
+    stages += [step.function] if (step := piece_step(module)) else []
     if not stages:
         raise BuildError(f"{module.__file__} defines none of prepare, analysis and synthesis.")
     options = getattr(module, "options", {})
