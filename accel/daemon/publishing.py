@@ -13,7 +13,7 @@ from accel.daemon.session import Session
 from accel.identity.clock import time_zone
 from accel.identity.code import Code
 from accel.identity.credentials import has_secret, hide_within
-from accel.identity.files import changed_while_read, signature_of
+from accel.identity.files import ABSENT, changed_while_read, signature_of
 from accel.identity.hashing import Digest, hash_bytes
 from accel.identity.installation import PYTHON, Versions, has_native_code, indirect_versions, is_installed, is_standard
 from accel.identity.reads import ENTRY, FILE, PYTHON_ONLY, TREE, settle_reads, variable_states
@@ -180,13 +180,17 @@ def _reads(planner: Planner, plan: Plan, setup: Setup, events: list[list[str]], 
         reads[TREE, folder] = tree_state(folder, project, planner.caches, steady_since_ns=started_ns)
     # A file's content says all that its size would. Tracebacks look at the sources, which the key has.
     reads = {
-        (kind, path): state
+        # Programs try many places for what they need. Those are no files that the job read.
+        (ENTRY if kind == FILE and state == ABSENT else kind, path): state
         for (kind, path), state in reads.items()
         if not (kind in (FILE, ENTRY) and path in plan.signatures)
         and not (kind == ENTRY and ((FILE, path) in reads or path in plan.code.consulted))
     }
     if not reads:
         return []
+    # Where the input folder is a link, its target would go by the link's name.
+    if (target := os.path.realpath(project.input)) != project.input:
+        reads.pop((ENTRY, target), None)
     places = planner.places
     # Code that spells out the project's path goes on reading there after the project is copied.
     spelled_out = places.spelled_out_in(

@@ -61,7 +61,7 @@ class Journal:
         self.descriptor = descriptor
         self.scope = scope
         self._workdirs = tuple(f"{path}/" for path in scope.workdirs)
-        self._ours = (f"{scope.root}/", f"{scope.input}/")
+        self._ours = (f"{scope.root}/", f"{scope.input}/", f"{os.path.realpath(scope.input)}/")
         self._seen: set[tuple[str, Any]] = set()
         self._links: tuple[str, ...] = ()
 

@@ -154,7 +154,7 @@ class _Hearing:
         self._searches.pop(thread, None)
         if call.flags & (os.O_DIRECTORY | os.O_PATH):
             if IMPORTING in probes:
-                self._searches[thread] = os.path.realpath(path), None
+                self._searches[thread] = os.path.realpath(path), MODULES if self._is_program(thread) else None
             elif probes.get(path) == _IMPORTERS_PROBES and self._is_importing(thread, path):
                 self._searches[thread] = os.path.realpath(path), MODULES
             journal.note(ENTRY, path)

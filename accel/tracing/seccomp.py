@@ -32,6 +32,7 @@ class Act(Enum):
     SYMLINK = auto()
     # Files are opened without a further call, or the call is of another architecture.
     HIDE = auto()
+    HANDLE_SIGNAL = auto()
 
 
 class _Syscall(NamedTuple):
@@ -78,6 +79,7 @@ _SYSCALLS = {
     "symlink": _Syscall(Act.SYMLINK, "pp", 88),
     "symlinkat": _Syscall(Act.SYMLINK, "pdp", 266, 36),
     "io_uring_setup": _Syscall(Act.HIDE, "", 425, 425),
+    "rt_sigaction": _Syscall(Act.HANDLE_SIGNAL, "", 13, 134),
 }
 # For each machine, its name in a filter and the number of seccomp().
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
@@ -97,6 +99,7 @@ _CONTINUE = _SYNC_WAKE_UP = 1
 _NOTIFICATION, _RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
 _AT_FDCWD, _AT_EMPTY_PATH = -100, 0x1000
 _LONGEST_PATH = 4096
+_SIGCHLD, _SA_RESTART, _SIG_IGN = 17, 0x10000000, 1
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 
 
@@ -110,6 +113,8 @@ def filter_program(machine: str) -> bytes:
             # This is how the C library spells fstat.
             flags = 16 + 8 * call.shape.index("f")
             verdict = [(_LOAD, flags, 0, 0), (_JUMP_IF_ANY, _AT_EMPTY_PATH, 0, 1), allow, notify]
+        elif call.act is Act.HANDLE_SIGNAL:
+            verdict = [(_LOAD, 16, 0, 0), (_JUMP_IF_EQUAL, _SIGCHLD, 1, 0), allow, notify]
         steps += [(_JUMP_IF_EQUAL, number, 0, len(verdict)), *verdict]
     return b"".join(struct.pack("=HBBI", code, yes, no, operand) for code, operand, yes, no in [*steps, allow])
 
@@ -168,7 +173,10 @@ def listen(listener: int, hear: Callable[[Call], None]) -> None:
             fcntl.ioctl(listener, _RECEIVE, received := bytearray(_NOTIFICATION.size))
             ticket, thread, _, number, architecture, _, *arguments = _NOTIFICATION.unpack(received)
             try:
-                if call := _decoded(thread, syscalls[number] if architecture == _ARCHITECTURE else None, arguments):
+                syscall = syscalls[number] if architecture == _ARCHITECTURE else None
+                if syscall and syscall.act is Act.HANDLE_SIGNAL:
+                    _let_calls_restart(thread, arguments[1])
+                elif call := _decoded(thread, syscall, arguments):
                     hear(call)
             finally:
                 fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, 0, _CONTINUE))
@@ -180,6 +188,18 @@ def can_read_memory(process: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def _let_calls_restart(thread: int, address: int) -> None:
+    """Add SA_RESTART to the handler for SIGCHLD that the thread is about to set.
+
+    A signal can interrupt a call that waits for the listener, which no program expects of `stat`. In dash, a
+    background command that ended at that moment would make `test -e` say no.
+    """
+    with suppress(OSError, OverflowError, struct.error), open(f"/proc/{thread}/mem", "r+b", buffering=0) as memory:
+        handler, flags = struct.unpack("=QQ", os.pread(memory.fileno(), 16, address))
+        if handler > _SIG_IGN and not flags & _SA_RESTART:
+            os.pwrite(memory.fileno(), struct.pack("=Q", flags | _SA_RESTART), address + 8)
 
 
 def _decoded(thread: int, syscall: _Syscall | None, arguments: list[int]) -> Call | None:

@@ -206,7 +206,7 @@ class Watcher(Observer):
             return
         if event not in ("open", "os.remove", *_LISTINGS) or not self._is_own(arguments[0]):
             self._hand_over()
-        if event in _LISTINGS and any(caller.package in _IMPORTERS for caller in islice(callers(), 1)):
+        if _is_importers_listing(event):
             if self._is_handed_over:
                 signature_of(IMPORTING)
         elif event not in _OUTSETS:
@@ -288,7 +288,10 @@ class Watcher(Observer):
                 self._hand_over()
                 with self._noting() as journal:
                     journal.note(ENTRY, _path(path, keywords.get("dir_fd")))
-            return function(path, *arguments, **keywords)
+            while True:
+                # The wait for the listener can be cut short by a signal, and os.path.exists would take that for a no.
+                with suppress(InterruptedError):
+                    return function(path, *arguments, **keywords)
 
         return probe
 
@@ -314,12 +317,22 @@ class DistantWatcher(Observer):
     def __init__(self) -> None:
         self._tell = cache(tell)
         glances.watch_variables(partial(self._tell, VARIABLE))
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if _is_importers_listing(event):
+            signature_of(IMPORTING)
 
     def looked(self, job: str, facet: str) -> None:
         self._tell(LOOKED, job, facet)
 
     def used_setting(self, name: str) -> None:
         self._tell(SETTING, name)
+
+
+def _is_importers_listing(event: str) -> bool:
+    """Ask it in an audit hook."""
+    return event in _LISTINGS and any(caller.package in _IMPORTERS for caller in islice(callers(), 1, 2))
 
 
 def _changed_paths(event: str, arguments: tuple[Any, ...]) -> list[str]:

@@ -91,8 +91,8 @@ def test_a_job_that_changes_a_database_which_it_read_runs_again(warm_project, tm
 
 def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
     source = """
-        import multiprocessing, os
-        def age(): return os.environ['AGE']
+        import importlib.metadata, multiprocessing, os
+        def age(): return importlib.metadata.version('click') and os.environ['AGE']
         def synthesis():
             with multiprocessing.get_context('spawn').Pool(1) as pool: return pool.apply(age)
     """
@@ -100,6 +100,9 @@ def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
     monkeypatch.setenv("AGE", "old")
     job = module_project.urd.build("spawned_variable")
     assert (job.load(), [*module_project.store.record(job).variables]) == ("old", ["AGE"])
+    # Looking for a package lists the project's folder.
+    module_project.write("beside_the_modules.txt", "")
+    assert module_project.urd.build("spawned_variable") == job
 
 
 def test_a_process_that_a_job_leaves_behind_goes_on_and_holds_up_nothing(project, tmp_path, wait_until):
@@ -170,3 +173,24 @@ def test_a_path_that_holds_a_secret_is_not_stored_and_is_read_anew(module_projec
         assert job.load() == age
     stored = (path.read_bytes() for path in (module_project.root / "workdirs").rglob("*") if path.is_file())
     assert not any(b"hunter2-Zq81" in content for content in stored)
+
+
+def test_signals_do_not_make_files_seem_missing(warm_project):
+    source = """
+        import os, signal, subprocess
+        def synthesis():
+            missed = subprocess.getoutput('for i in $(seq 300); do true & test -d /usr || echo missed; done')
+            signal.signal(signal.SIGALRM, lambda *_: None)
+            signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+            found = all(os.path.exists('/usr') for _ in range(5000))
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            return missed, found
+    """
+    warm_project.method("signalled", source)
+    assert warm_project.urd.build("signalled").load() == ("", True)
+
+
+def test_the_input_folder_may_be_a_link(project, tmp_path):
+    (project.root / "input").rename(tmp_path / "elsewhere")
+    (project.root / "input").symlink_to(tmp_path / "elsewhere")
+    check_ways(project, "kernel", ["sqlite", "pipeline"])
