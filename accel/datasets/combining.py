@@ -145,6 +145,9 @@ def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) ->
 def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Column]) -> Column:
     # A link that holds only nulls says nothing about the type.
     filled = {index: column for index, column in present.items() if has_values(column)}
+    if any(column.type not in ("unicode", "ascii") for column in filled.values()):
+        # Nor does one of empty texts, which then are nulls.
+        filled = {index: column for index, column in filled.items() if not is_blank(column)}
     kind = next(iter(filled.values()), present[max(present)]).type
     for index, column in filled.items():
         if column.type == kind:
@@ -171,7 +174,12 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
 
 
 def has_values(column: Column) -> bool:
-    return not column.is_blank
+    return not column.is_all_null
+
+
+def is_blank(column: Column) -> bool:
+    """Whether it has only nulls and empty texts. Importers give runs of those their bounds."""
+    return all(run.nulls == run.rows or run.high == "" for run in column.runs)
 
 
 def has_inexact_integers(column: Column) -> bool:

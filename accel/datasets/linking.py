@@ -24,6 +24,8 @@ class Host(Protocol):
 
     def write_parts(self, tables: Iterable[pa.Table]) -> list[Part]: ...
 
+    def scratch_folder(self) -> str: ...
+
     def report_reading(self, text: str | None) -> None:
         """What an iteration has come to, for the progress display. None when it is over."""
 

@@ -118,7 +118,7 @@ class Column:
         return sum((self.exact(run) if run.nulls == SOME_NULLS else run).nulls for run in self.runs)
 
     @property
-    def is_blank(self) -> bool:
+    def is_all_null(self) -> bool:
         """Whether `nulls` equals `rows`. It reads no more than it takes to find one value."""
         for run in self.runs:  # any() takes three times as long, for each column of each link.
             if 0 <= run.nulls < run.rows:

@@ -40,7 +40,6 @@ _VERSIONING = {
 # Without `previous`, these take the whole chain of their source.
 _WHOLE_CHAIN = {"control", "dataset_concat", "dataset_hashpart", "dataset_sort", "dataset_type", "map", "normalize"}
 _MOST_STEPS = 12
-_COMPARED_ROWS = 1000
 _START_AGAIN = "Build without previous, here and in the steps that follow."
 _ONLY_NEW = "chain(stop_ds={datasets.previous: 'source'})"
 
@@ -133,23 +132,16 @@ def _has_rows(chain: Dataset, rows: int) -> bool:
 
 
 def _shares_rows(link: Dataset, before: Dataset) -> bool:
-    """Whether half of the first rows of `before` are in `link`. Two summaries may well agree in a row or a few."""
-    import pyarrow.compute as pc
+    """Whether half of the shorter one's rows are in the other. Two summaries may well agree in a row or a few."""
+    from accel.datasets.overlapping import shared_rows
+    from accel.datasets.rows import StoredRows
 
-    compared = before.blocks()[0].read().slice(0, _COMPARED_ROWS)
-    known = set(map(repr, compared.to_pylist()))
-    unseen = set(known)
-    for block in link.blocks():
-        rows = block.read()
-        if rows.schema != compared.schema:
-            return False
-        for index, values in enumerate(compared.columns):
-            rows = rows.filter(pc.is_in(rows[index], values)) if len(rows) else rows
-        for batch in rows.to_batches(_COMPARED_ROWS):
-            unseen.difference_update(map(repr, batch.to_pylist()))
-            if 2 * len(unseen) <= len(known):
-                return True
-    return False
+    try:
+        both = StoredRows.of([before, link])
+    except DatasetUsageError:  # Types that conflict.
+        return False
+    assert link.host, "Only a running job makes links."
+    return 2 * shared_rows(both, link.host.scratch_folder) >= min(link.manifest.rows, before.manifest.rows)
 
 
 @dataclass(frozen=True)

@@ -222,6 +222,18 @@ class Piece:
         """Determines the needed columns' names, types and values, without reading them."""
         return self.needed.content
 
+    @property
+    def whole_content(self) -> list[Digest]:
+        """The same for all its columns."""
+        return [self.needed.content, self.others.content]
+
+    def select(self, names: Collection[str]) -> Self:
+        needed, others = (
+            block.select(place for place, name in enumerate(block.names) if name in names)
+            for block in (self.needed, self.others)
+        )
+        return replace(self, types={name: self.types[name] for name in names}, needed=needed, others=others)
+
     @unlocked_cached_property
     def coded(self) -> dict[str, pa.ChunkedArray]:
         """The needed columns, with repetitive text still dictionary encoded."""

@@ -3,14 +3,15 @@
 A selection is a part with one field of booleans. accel.datasets.reading applies it, below every way of reading.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from accel.datasets.manifest import SOME_NULLS, Run, null_run
-from accel.datasets.origins import Span
+from accel.datasets.origins import MOST_RUNS, Lines, Origin, Span, joined_lines
 from accel.datasets.reading import KEPT, selection_mask
 from accel.identity.hashing import Digest
 from accel.store.store import Store
@@ -73,6 +74,27 @@ def selected(store: Store, runs: Mapping[str, Run], mask: pa.Array, write_part: 
         elif run.rows == len(mask) and (selection := after(run.selection)):
             found[name] = _narrowed(run, rows, selection)
     return found
+
+
+def lines_left(store: Store, origin: Origin, pieces: Iterable[Span], selections: Iterable[Selection]) -> Lines:
+    """For the rows that are left of these pieces. Each keeps its file, but after many gaps no longer its line."""
+    found: list[tuple[Lines, int]] = []
+    room = MOST_RUNS
+    for (start, stop), selection in zip(pieces, selections, strict=True):
+        own, length = origin.part(start, stop), stop - start
+        if not selection.mask:
+            found.append((own.lines, selection.rows))
+            continue
+        spans = selection.spans or spans_in(selection.read(store, length), room) if room > 0 else []
+        known, end = sum(last - first for first, last in spans), spans[-1][1] if spans else 0
+        found.append((own.keeping(spans, known).lines, known))
+        room -= len(spans)
+        if known < selection.rows:
+            files = [next(runs) for _, runs in groupby(own.part(end, length).lines, lambda run: [*run[3:]])]
+            mask = selection.read(store, length)[end:] if len(files) > 1 else pa.array([], pa.bool_())
+            rest = [(mask[:row].true_count, 0, 0, *file) for row, _, _, *file in files]
+            found.append((rest, selection.rows - known))
+    return joined_lines(found)
 
 
 def spans_in(mask: pa.Array, most: int) -> list[Span]:

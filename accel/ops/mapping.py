@@ -1,18 +1,18 @@
 """Adding and replacing columns by SQL expressions, and filtering rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import astuple, dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.names import find_column
-from accel.datasets.manifest import null_run, pack_columns
-from accel.datasets.origins import Span
-from accel.datasets.parts import Part, columns_over
+from accel.datasets.manifest import null_run
+from accel.datasets.parts import Part
 from accel.datasets.rows import Piece, StoredRows
-from accel.ops.workbench import Share, Workbench, rows_from
+from accel.datasets.selections import Selection
+from accel.identity.hashing import hash_record
+from accel.ops.workbench import Pieces, Workbench, unpacked_part
 from accel.sql import results
 from accel.sql.connection import SqlError
 from accel.sql.expressions import Expression, RowFailure
@@ -42,6 +42,15 @@ class MapPlan:
     def expressions(self) -> list[Expression]:
         values = [*(step.value for step in self.steps), self.where]
         return [value for value in values if isinstance(value, Expression)]
+
+    @property
+    def reads(self) -> set[str]:
+        """The columns that the expressions read, also by way of a copy."""
+        found = {name for expression in self.expressions for name in expression.reads}
+        for step in reversed(self.steps):
+            if isinstance(step.value, str) and step.column in found:
+                found.add(step.value)
+        return found
 
 
 def plan_map(bench: Workbench, source: Mapping[str, str], columns: Mapping[str, str], where: str | None) -> MapPlan:
@@ -73,43 +82,31 @@ def plan_map(bench: Workbench, source: Mapping[str, str], columns: Mapping[str, 
 
 
 def map_rows(bench: Workbench, rows: StoredRows, columns: Mapping[str, str], where: str | None) -> StoredRows:
-    """Each link is memoised on its own content."""
-    plan = cache(lambda: plan_map(bench, rows.types, columns, where))
-
-    def share_of(link: StoredRows) -> Share:
-        content = [pack_columns(link.columns), list(columns.items()), where]
-        return Share.unpacked(bench.job.memoise("map", content, lambda: _mapped(bench, plan(), link).packed()))
-
-    changed = {find_column(name, rows.types) for name in columns}
-    return rows_from(rows, list(map(share_of, rows.links)), changed=changed)
+    """Each piece is memoised on the columns that the expressions read."""
+    return run_map(bench, plan_map(bench, rows.types, columns, where), rows, remember=True)
 
 
-def run_map(bench: Workbench, plan: MapPlan, rows: StoredRows) -> StoredRows:
-    """Nothing is memoised."""
-    return rows_from(rows, [_mapped(bench, plan, rows)], changed={step.column for step in plan.steps})
-
-
-def _mapped(bench: Workbench, plan: MapPlan, rows: StoredRows) -> Share:
-    needed = {name for expression in plan.expressions for name in expression.reads}
-    for step in reversed(plan.steps):
-        if isinstance(step.value, str) and step.column in needed:
-            needed.add(step.value)
+def run_map(bench: Workbench, plan: MapPlan, rows: StoredRows, *, remember: bool = False) -> StoredRows:
     computed = {name: kind for name, kind in plan.types.items() if name not in plan.lent}
-    if plan.where:
-        rows = rows.select([name for name in rows.types if name in needed or name in plan.lent.values()])
+    pieces, write_part = Pieces(bench.job, rows, plan.reads, remember=remember), bench.job.write_part
+    recipe = hash_record(
+        "map",
+        [list(map(astuple, plan.steps)), plan.where and astuple(plan.where), plan.steps_before_where, list(computed)],
+    )
 
-    def work(piece: Piece) -> tuple[Part, Part, list[Span]]:
+    def work(_: int, piece: Piece) -> tuple[Part, Selection | None]:
         values, mask = _computed(bench, plan, piece)
         table = pa.table({name: results.narrowed(values[name], kind) for name, kind in computed.items()})
-        new = bench.job.write_part(table) if table.num_rows else dict.fromkeys(computed, null_run(0))
-        return (new, {}, []) if mask is None else (new, piece.kept(mask, bench.job.write_part), piece.spans(mask))
+        new = write_part(table) if table.num_rows else dict.fromkeys(computed, null_run(0))
+        return new, None if mask is None else Selection.of(mask, write_part)
 
-    done = bench.map(work, rows, needed) if plan.expressions else []
-    kept = columns_over([old for _, old, _ in done], rows.types) if plan.where else rows.columns
-    spans = [span for _, _, own in done for span in own] if plan.where else [(0, rows.count)]
+    done = pieces.each("map", lambda place: recipe + pieces.all[place].content, work) if plan.expressions else []
+    selections = [Selection(*kept) for _, kept in done] if plan.where else None
+    kept = rows.columns if selections is None else pieces.kept(selections, dict.fromkeys(plan.lent.values()))
     old = {column.name: column for column in kept}
-    new = {column.name: column for column in results.result_columns([new for new, _, _ in done], computed.items())}
-    return Share([new[name] if name in new else replace(old[plan.lent[name]], name=name) for name in plan.types], spans)
+    new = {it.name: it for it in results.result_columns([unpacked_part(part) for part, _ in done], computed.items())}
+    columns = [new[name] if name in new else replace(old[plan.lent[name]], name=name) for name in plan.types]
+    return pieces.result(columns, selections, changed={step.column for step in plan.steps})
 
 
 def _computed(bench: Workbench, plan: MapPlan, piece: Piece) -> tuple[dict[str, pa.ChunkedArray], pa.Array | None]:

@@ -90,7 +90,7 @@ def merge_by_key(
     feed_keys = key_columns(feed, keys)
     keys = list(feed_keys.types)
     for column in table.select(keys).columns:
-        if column.rows and column.is_blank:
+        if column.rows and column.is_all_null:
             raise DatasetUsageError(f"{table.origin.owner} has no values in {column.name!r}, so it cannot be a key.")
     eligible = policy.eligible if policy.guards else None
     matches = matching_rows(feed_keys, table.select([*keys, *policy.guards]), job.scratch_folder(), eligible)

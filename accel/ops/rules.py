@@ -23,6 +23,7 @@ from accel.datasets.combining import names_in
 from accel.datasets.dataset import Dataset
 from accel.datasets.rows import Piece, StoredRows
 from accel.datasets.types import arrow_type
+from accel.identity.hashing import hash_bytes, hash_record
 from accel.ops.workbench import Workbench
 from accel.query.comparing import compared_as
 from accel.sql.connection import Connection
@@ -203,28 +204,29 @@ def _threshold(given: Any) -> str | None:
 
 @dataclass(frozen=True)
 class Check:
-    """`offenders` gives a mask for a piece of the link that starts at that row of the new links."""
+    """`offenders` gives a mask for a piece. `context` is what decides that, besides the rule and the piece's values."""
 
     rule: Rule
     reads: Sequence[str]
     reason: str
-    offenders: Callable[[Piece, int], pa.Array]
+    offenders: Callable[[Piece], pa.Array]
+    context: Callable[[Piece], str] = lambda _: ""
 
 
 def make_check(bench: Workbench, rule: Rule, rows: StoredRows, previous: Dataset | None) -> Check:
     if rule.kind == "check":
         return _condition(bench, rule, rows.types)
     if rule.kind == "unique":
-        return _listed(rule, "repeats an earlier row", _repeats(bench, rule, rows, previous))
+        return _listed(rule, _repeats(bench, rule, rows, previous))
     if rule.kind == "values_from":
-        return _listed(rule, f"is not in the other dataset's {rule.argument.column}", _strangers(bench, rule, rows))
+        return _strangers(bench, rule, rows)
     if rule.kind == "required":
-        return Check(rule, rule.columns, "is empty", lambda piece, _: _any_blank(piece, rule.columns))
+        return Check(rule, rule.columns, "is empty", lambda piece: _any_blank(piece, rule.columns))
     with _in_rule(rule.name):
         try_rule(rule, rows.types)
     reason, accepts = _acceptance(rule, rows.types[rule.columns[0]])
 
-    def offenders(piece: Piece, _: int) -> pa.Array:
+    def offenders(piece: Piece) -> pa.Array:
         values = piece.values[rule.columns[0]]
         if values.type == pa.string():
             values = pc.if_else(pc.equal(values, ""), None, values)
@@ -245,7 +247,7 @@ def try_rule(rule: Rule, types: Mapping[str, str]) -> None:
 def _condition(bench: Workbench, rule: Rule, types: dict[str, str]) -> Check:
     expression = bench.expression(f"rule {rule.name!r}", rule.argument, types, condition=True)
 
-    def offenders(piece: Piece, _: int) -> pa.Array:
+    def offenders(piece: Piece) -> pa.Array:
         return pc.invert(bench.evaluate(expression, piece)).combine_chunks()
 
     return Check(rule, [*dict.fromkeys([*rule.columns, *expression.reads])], f"fails {rule.argument}", offenders)
@@ -303,15 +305,21 @@ def _readable_as(kind: str, pattern: str, column_type: str) -> _Accepts:
     return lambda values: pc.invert(convert_values(readable(values), spec, timezone="UTC").bad)
 
 
-def _listed(rule: Rule, reason: str, rows: pa.Array) -> Check:
-    """`rows` are the offenders' numbers, in order."""
+def _listed(rule: Rule, rows: pa.Array) -> Check:
+    """`rows` are the numbers of the repeats, in order."""
 
-    def offenders(piece: Piece, link_start: int) -> pa.Array:
-        start = link_start + piece.first_row
-        first, last = (bisect_left(rows, edge, key=lambda row: row.as_py()) for edge in (start, start + piece.rows))
-        return pc.is_in(pa.arange(start, start + piece.rows), rows[first:last])
+    def within(piece: Piece) -> pa.Array:
+        first, last = (bisect_left(rows, edge, key=lambda row: row.as_py()) for edge in piece.span)
+        return pc.subtract(rows[first:last], piece.first_row)
 
-    return Check(rule, rule.columns, reason, offenders)
+    def offenders(piece: Piece) -> pa.Array:
+        return pc.is_in(pa.arange(0, piece.rows), within(piece))
+
+    def context(piece: Piece) -> str:
+        own = within(piece)
+        return hash_bytes(own.buffers()[1].to_pybytes()[: 8 * len(own)]) if len(own) else ""
+
+    return Check(rule, rule.columns, "repeats an earlier row", offenders, context)
 
 
 def _repeats(bench: Workbench, rule: Rule, rows: StoredRows, previous: Dataset | None) -> pa.Array:
@@ -330,15 +338,24 @@ def _repeats(bench: Workbench, rule: Rule, rows: StoredRows, previous: Dataset |
         return connection.table(f"SELECT n - {skipped} {repeats} ORDER BY 1").column(0).combine_chunks()
 
 
-def _strangers(bench: Workbench, rule: Rule, rows: StoredRows) -> pa.Array:
+def _strangers(bench: Workbench, rule: Rule, rows: StoredRows) -> Check:
     keyed = rows.select(rule.columns)
     other = StoredRows.of(rule.argument.dataset.chain(), [rule.argument.column])
     kind = compared_as(keyed.columns[0], other.columns[0])
-    with Connection(spill=bench.job.scratch_folder()) as connection:
-        add_view(connection, "numbered", keyed, ["c0"], row_number="n")
-        add_view(connection, "other", other, ["allowed"])
-        strangers = f"FROM numbered ANTI JOIN other ON c0::{kind} = allowed::{kind} WHERE {_filled(keyed)}"
-        return connection.table(f"SELECT n {strangers} ORDER BY 1").column(0).combine_chunks()
+    name = hash_record("allowed", [rule.argument.dataset.digest, rule.argument.column, kind])
+    if name not in bench.tables:
+        add_view(bench.connection, f"all {name}", other, ["allowed"], lazy=True)
+        bench.connection.keep(name, f'SELECT DISTINCT allowed::{kind} AS allowed FROM "all {name}"')
+        bench.tables.add(name)
+    strangers = f'SELECT n FROM numbered ANTI JOIN "{name}" ON c0::{kind} = allowed WHERE {_filled(keyed)}'
+
+    def offenders(piece: Piece) -> pa.Array:
+        numbers = pa.arange(0, piece.rows)
+        with bench.connection.twin() as connection:
+            connection.add_table("numbered", pa.table({"c0": piece.values[rule.columns[0]], "n": numbers}))
+            return pc.is_in(numbers, connection.table(strangers).column(0).combine_chunks())
+
+    return Check(rule, rule.columns, f"is not in the other dataset's {rule.argument.column}", offenders, lambda _: kind)
 
 
 def _filled(keyed: StoredRows) -> str:

@@ -130,7 +130,7 @@ def _unshared(before: StoredRows, after: StoredRows) -> list[list[tuple[int, int
 
 def compared_as(first: Column, second: Column) -> str:
     """The SQL type in which two columns' values can be compared without loss: failing all else, text."""
-    filled = [column for column in (first, second) if not column.is_blank] or [first]
+    filled = [column for column in (first, second) if not column.is_all_null] or [first]
     kind = common_type(filled[0].type, filled[-1].type)
     if kind == "float64" and any(c.type == "int64" and max(-c.min, c.max) > LARGEST_EXACT_FLOAT for c in filled):
         kind = None

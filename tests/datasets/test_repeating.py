@@ -1,5 +1,7 @@
 """A table that was rewritten is not taken for new rows by a job with `previous`."""
 
+import random
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +12,9 @@ from method_runs import dataset
 
 from accel.base.errors import DatasetUsageError, JobError
 from accel.datasets.dataset import Dataset
+from accel.datasets.overlapping import shared_rows
 from accel.datasets.repeating import check_first_link
+from accel.datasets.rows import StoredRows
 
 _REWRITES = {
     "an edit": lambda table: table.run("edit-text", column="name", operation="upper"),
@@ -135,6 +139,35 @@ def test_queries_and_own_methods_are_refused_where_rows_would_come_twice(table):
             else:
                 with pytest.raises(JobError, match="would come twice"):
                     take(table.project, source, previous)
+
+
+def test_repeats_are_found_wherever_they_lie(table):
+    take = query("SELECT n FROM t WHERE n % 2 = 0 OR n < 1000")
+    table.csv("n\n" + "".join(f"{n}\n" for n in range(10_000)))
+    previous = take(table.project, table.dataset)
+    table.run("delete-rows", where="n < 600", updateLimit=600)
+    with pytest.raises(JobError, match="would come twice"):
+        take(table.project, table.dataset, previous)
+
+
+@pytest.mark.parametrize("part_rows", [1000, 20])
+def test_shared_rows_are_counted_exactly(warm_project, tmp_path, part_rows):
+    dice = random.Random(part_rows)
+    sides = [[(dice.choice([None, 1, 2, 3]), dice.choice([None, "", *"abcdefg"])) for _ in range(n)] for n in (90, 200)]
+    source = """
+        import pyarrow as pa
+        from accel.datasets.parts import columns_over
+        from accel.datasets.rows import StoredRows
+        def synthesis(job):
+            for name, rows in zip('ab', %r):
+                table = pa.table(list(map(list, zip(*rows))), names=['n', 't'])
+                parts = [job.write_part(table[at : at + %d]) for at in range(0, len(table), %d)]
+                columns = columns_over(parts, {'n': 'int64', 't': 'unicode'})
+                job.add_dataset(StoredRows.over(job.store, columns).manifest(), name)
+    """
+    job = method(warm_project, source % (sides, part_rows, part_rows))
+    both = StoredRows.of([job.dataset("a"), job.dataset("b")])
+    assert shared_rows(both, lambda: str(tmp_path)) == (Counter(sides[0]) & Counter(sides[1])).total()
 
 
 def test_a_file_that_comes_again_in_a_corrected_chain_is_refused_by_own_methods(table):
