@@ -24,8 +24,10 @@ from accel.cache.reasons import (
 from accel.cache.stand_ins import StandIns
 from accel.identity.clock import Day, time_zone
 from accel.identity.code import Code
+from accel.identity.files import ABSENT
 from accel.identity.hashing import Digest
 from accel.identity.installation import is_installed, is_standard, version_of
+from accel.identity.patterns import PATTERN, matching_files
 from accel.identity.reads import EVERY_VARIABLE, FILE, TREE, current_state, variable_states
 from accel.identity.trees import tree_state
 from accel.identity.values import GROUPS, Encoded, Reference, by_content, decode
@@ -104,9 +106,12 @@ class Freshness:
             before, after = old.arguments[group], new.arguments[group]
             for name in self.changed_arguments(before, after):
                 yield Reason(kind, name, _shown(before.get(name)), _shown(after.get(name)))
-        for place in sorted(old.named_files.keys() & new.named_files.keys()):
-            if old.named_files[place] != new.named_files[place]:
-                yield Reason(Kind.FILE, self.planner.places.path(place))
+        # Other options name other files, but under one pattern files come and go.
+        same_pattern = any(state == PATTERN == new.named_files.get(place) for place, state in old.named_files.items())
+        for place in changed_names(old.named_files, new.named_files):
+            was, now = old.named_files.get(place, ABSENT), new.named_files.get(place, ABSENT)
+            if PATTERN not in (was, now) and (same_pattern or ABSENT not in (was, now)):
+                yield from read_changes(FILE, self.planner.places.path(place), was, now)
 
     def changed_arguments(self, old: Mapping[str, Encoded], new: Mapping[str, Encoded]) -> list[str]:
         """The names whose values would count differently in a key."""
@@ -132,7 +137,11 @@ class Freshness:
         if code.digest != record.code:
             yield from module_changes(record.modules, code.modules)
             yield from package_changes(record.packages, code.packages)
-        yield from self._changed_reads([FILE, place, state] for place, state in record.named_files.items())
+        named, places = record.named_files, self.planner.places
+        yield from self._changed_reads([FILE, place, state] for place, state in named.items() if state != PATTERN)
+        for pattern in (places.path(place) for place, state in named.items() if state == PATTERN):
+            new = (path for path in matching_files(pattern) if named.get(places.place(path), PATTERN) == PATTERN)
+            yield from (Reason(Kind.FILE_ADDED, path) for path in new)
 
     def _changes_in_environment(self, record: Record, given: set[str]) -> Iterator[Reason]:
         """The `given` variables are part of the call, as options are."""

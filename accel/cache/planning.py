@@ -9,6 +9,7 @@ from accel.datasets.manifest import LATE_SNAPSHOT, load_manifest, no_such_datase
 from accel.identity.code import Code, CodeReader
 from accel.identity.files import Signature, absolute_path, digest_file, signature_of
 from accel.identity.hashing import Digest
+from accel.identity.patterns import PATTERN, files_and_patterns
 from accel.identity.reads import Places
 from accel.identity.values import (
     GROUPS,
@@ -17,6 +18,7 @@ from accel.identity.values import (
     Reference,
     by_content,
     decode,
+    encode,
     job_key,
     possible_filenames,
     references,
@@ -98,10 +100,23 @@ class Planner:
         if snapshot := declared.snapshot:
             arguments = self._repeated(arguments, snapshot, code.module) or _timed(arguments, snapshot, started)
         shown, secrets = without_secrets(declared, arguments, inherited)
-        named_files, signatures = {}, {}
+        named_files, signatures, real_options = {}, {}, dict(arguments["options"])
+
+        def count(path: str) -> str:
+            place = self.places.place(path)
+            named_files[place], signatures[path] = digest_file(path, self.caches)
+            return place
+
         for path in (*self._files_named_by(shown), *declared.depend_extra):
-            digest, signatures[path] = digest_file(path, self.caches)
-            named_files[self.places.place(path)] = digest
+            count(path)
+        for option in declared.file_options:
+            given = decode(real_options[option])
+            names = sorted(given, key=str) if isinstance(given, set) else given if isinstance(given, list) else [given]
+            if all(name and isinstance(name, str | os.PathLike) and "\0" not in str(name) for name in names):
+                files, patterns = files_and_patterns(self.store.project.input, names)
+                if patterns or names != [given]:
+                    real_options[option] = encode({"places": list(map(count, files))})
+                    named_files |= dict.fromkeys(map(self.places.place, patterns), PATTERN)
         key = job_key(code.digest, shown, named_files, self.content_of)
         return Plan(
             method=method,
@@ -113,7 +128,7 @@ class Planner:
             signatures=signatures,
             # A method that asks anew on every build finds out for itself whether its secrets matter.
             key=key if declared.always_run else with_secrets(key, shown, arguments),
-            real_arguments=arguments,
+            real_arguments={**arguments, "options": real_options},
             secrets=secrets,
         )
 
