@@ -45,6 +45,7 @@ class Plan:
     named_files: dict[str, Digest]
     signatures: dict[str, Signature | None]
     key: Digest
+    hides_secrets: bool
     real_arguments: Arguments = field(repr=False)
     secrets: set[str] = field(repr=False)
 
@@ -128,6 +129,7 @@ class Planner:
             signatures=signatures,
             # A method that asks anew on every build finds out for itself whether its secrets matter.
             key=key if declared.always_run else with_secrets(key, shown, arguments),
+            hides_secrets=shown != arguments,
             real_arguments={**arguments, "options": real_options},
             secrets=secrets,
         )

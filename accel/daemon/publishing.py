@@ -137,7 +137,7 @@ def make_record(
         registered=outcome["registered"],
         datasets=outcome["datasets"],
         always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
-        has_secrets={**setup.arguments, "options": options} != plan.real_arguments,
+        has_secrets=plan.hides_secrets or options != setup.arguments["options"],
         variables=variable_states(variables, session.environment),
         set_variables=sorted(session.set_variables),
         indirect_packages=_indirect_packages(
