@@ -154,7 +154,7 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
             continue
         if not (wider := common_type(kind, column.type)):
             raise DatasetUsageError(
-                f"Column {name!r} is {column.type} in {_origin(links[index])}, but {kind} before that in the chain. "
+                f"Column {name!r} is {column.type} in {_origin(links[index])}, but {kind} before that. "
                 "Give it one type throughout."
             )
         kind = wider
@@ -164,7 +164,7 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
             if kind == "float64" and has_inexact_integers(own):
                 raise DatasetUsageError(
                     f"Column {name!r} has integers in {_origin(link)} that would lose digits as {kind}, "
-                    "which it is elsewhere in the chain. Give it one type throughout."
+                    "which it is elsewhere. Give it one type throughout."
                 )
             runs += own.runs if own.type == kind else [_widened(run, kind) for run in own.runs]
         elif link.rows:

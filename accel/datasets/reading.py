@@ -201,4 +201,18 @@ def _decode(
         table = parts.decode(path, fields, keep_dictionaries=keep_dictionaries)
     except (OSError, pa.ArrowInvalid) as error:
         raise StoreError(f"The part {path} is damaged: {error}") from None
-    return table.filter(selection_mask(store, selection)) if selection else table
+    if not selection:
+        return table
+    left = table.filter(selection_mask(store, selection)).columns
+    return pa.Table.from_arrays(list(map(_without_unused, left)), names=list(fields))
+
+
+def _without_unused(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Readers take a dictionary for the column's values, as when they choose its type."""
+    if not pa.types.is_dictionary(values.type):
+        return values
+    coded = contiguous(values)
+    used = coded.indices.dictionary_encode()
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(used.indices, coded.dictionary.take(used.dictionary), safe=False)]
+    )
