@@ -173,7 +173,7 @@ class Connection(contextlib.ExitStack):
     def add_view(self, name: str, select: str) -> None:
         """`select` must be our own SQL, never a user's."""
         with self._our_errors():
-            self._duck.execute(f"CREATE TEMP VIEW {quoted(name)} AS {select}").fetchall()
+            self._duck.execute(f"CREATE OR REPLACE TEMP VIEW {quoted(name)} AS {select}").fetchall()
 
     def keep(self, name: str, select: str) -> None:
         """Run a query once, and keep its rows under `name` for later queries."""
@@ -197,11 +197,12 @@ class Connection(contextlib.ExitStack):
             document = json.dumps({"error": False, "statements": [tree]})
             return str(self._duck.execute("SELECT json_deserialize_sql(?)", [document]).fetchall()[0][0])
 
-    def describe(self, select: str) -> list[tuple[str, str]]:
-        """The name and the SQL type of each column that a query would give."""
+    def describe(self, select: str, *, marked: bool = False) -> list[tuple[str, str]]:
+        """The name and the SQL type of each column that a query would give. `marked` names are as SQL spells them."""
         with self._our_errors():
             relation = self._relation(select)
-            return list(zip(map(unmarked, relation.columns), map(str, relation.types), strict=True))
+            names = relation.columns if marked else map(unmarked, relation.columns)
+            return list(zip(names, map(str, relation.types), strict=True))
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
         """A small result as Python values."""

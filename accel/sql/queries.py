@@ -1,9 +1,10 @@
 """A user's SELECT over named datasets: for printing, or for making a dataset."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -17,8 +18,8 @@ from accel.jobs.job import Job
 from accel.sql import syntax
 from accel.sql.casts import checked_text_cast, has_checked_casts
 from accel.sql.connection import READING_REMEDY, Connection, SqlError
-from accel.sql.results import printed_as, stored, stored_as, with_infinities_spelled
-from accel.sql.spelling import Spelling, mentioned, unmarked
+from accel.sql.results import printed_as, result_columns, stored_as, stored_parts, with_infinities_spelled
+from accel.sql.spelling import Spelling, caseless, mentioned, unmarked
 from accel.sql.syntax import Rewriter
 from accel.sql.views import add_view
 
@@ -26,13 +27,24 @@ from accel.sql.views import add_view
 Resolve = Callable[[str], Sequence[Dataset]]
 
 
+Batches = Iterable[pa.RecordBatch]
+
+
+class Table(NamedTuple):
+    """The columns of an input that a query may read, and their names in SQL."""
+
+    rows: StoredRows
+    fields: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Query:
-    """Checked, and bound to its tables. `columns` has each result's name and SQL type."""
+    """Checked, and bound to its `tables`, whose names are `caseless`. `columns` has each result's name and SQL type."""
 
     connection: Connection
     select: str
     columns: Sequence[tuple[str, str]]
+    tables: Mapping[str, Table] = field(default_factory=dict)
 
     @property
     def printed_types(self) -> dict[str, str]:
@@ -51,20 +63,29 @@ class Query:
         for batch in chain([first], batches):
             yield pa.Table.from_arrays(list(map(with_infinities_spelled, batch.columns)), names=names)
 
-    def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
-        """Write the rows as parts."""
+    @property
+    def stored_types(self) -> dict[str, str]:
         types: dict[str, str] = {}
-        outputs = []
-        for place, (name, sql_type) in enumerate(self.columns, 1):
+        for name, sql_type in self.columns:
             if name in types:
                 raise SqlError(f"The result has two columns named {name!r}. Rename one with AS, or leave it out.")
-            types[name], output = stored_as(f"Column {name!r}", sql_type, f"#{place}")
-            outputs.append(output)
-        return stored(self.connection.batches(self.select, outputs=outputs), types, write_part)
+            types[name] = stored_as(f"Column {name!r}", sql_type, "")[0]
+        return types
+
+    def parts(self, write_part: Callable[[pa.Table], Part], watch: Callable[[Batches], Batches] = iter) -> list[Part]:
+        """Write the rows, which pass through `watch` first."""
+        types = self.stored_types
+        outputs = [stored_as("", kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
+        return stored_parts(watch(self.connection.batches(self.select, outputs=outputs)), types, write_part)
+
+    def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
+        return result_columns(self.parts(write_part), self.stored_types.items())
 
 
-def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repeatable: bool) -> Query:
-    """The connection must be new. With `repeatable`, the clock and chance are refused."""
+def prepare_query(
+    connection: Connection, query: str, resolve: Resolve, *, repeatable: bool, lazy: bool = False
+) -> Query:
+    """The connection must be new. With `repeatable`, the clock and chance are refused. `lazy` is for `add_view`."""
     tree = connection.syntax(Spelling().respelled(query))
     tables = {name: resolve(unmarked(name)) for name in syntax.table_names(tree)}
     names = {table: names_in(links) for table, links in tables.items()}
@@ -74,11 +95,13 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
     spelling = Spelling(*names.values())
     everything = syntax.takes_unnamed_columns(tree, tables)
     viewed: dict[str, Sequence[Dataset]] = {}
+    views = {}
     for table, links in tables.items():
         if (earlier := viewed.setdefault(table.lower(), links)) is links:
             wanted = names[table] if everything else mentioned(query, names[table])
             rows, fields = StoredRows.of(links, wanted), list(map(spelling.of, wanted))
-            add_view(connection, spelling.name(table), rows, fields, lazy=syntax.may_stop_early(tree))
+            add_view(connection, spelling.name(table), rows, fields, lazy=lazy or syntax.may_stop_early(tree))
+            views[caseless(spelling.name(table))] = Table(rows, fields)
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
     select = spelling.respelled(query)
@@ -89,7 +112,7 @@ def prepare_query(connection: Connection, query: str, resolve: Resolve, *, repea
             checked = Rewriter(connection, checked_text_cast).text_of(connection.syntax(select))
             if checked and [kind for _, kind in connection.describe(checked)] == [kind for _, kind in columns]:
                 select = checked
-    return Query(connection, select, columns)
+    return Query(connection, select, columns, views)
 
 
 def given_dataset(label: str, value: object) -> Dataset:

@@ -76,15 +76,15 @@ def _is_nested(sql_type: str) -> bool:
     return sql_type.endswith("]") or sql_type.startswith(_NESTED)
 
 
-def stored(
+def stored_parts(
     batches: Iterable[pa.RecordBatch], types: Mapping[str, str], write_part: Callable[[pa.Table], Part]
-) -> list[Column]:
+) -> list[Part]:
     def write(table: pa.Table) -> Part:
         for name, values in zip(types, table.columns, strict=True):
             refuse_infinities(f"Column {name!r}", values)
         return write_part(pa.Table.from_arrays(list(map(narrowed, table.columns, types.values())), names=list(types)))
 
-    return result_columns(list(ordered_map(write, recut(batches))), types.items())
+    return list(ordered_map(write, recut(batches)))
 
 
 def refuse_infinities(subject: str, values: pa.Array | pa.ChunkedArray) -> None:

@@ -7,11 +7,13 @@ and the user's SQL is respelled to match. The marks are taken off whatever comes
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from string import ascii_lowercase, ascii_uppercase
 
 from accel.base.names import folded
 
 _MARK = "\u2063"
 _MARKED = re.compile(f"{_MARK}[0-9a-f]*{_MARK}")
+_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 _TOKEN = re.compile(
     r"""--[^\n\r]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | (?P<tag>\$\w*\$).*?(?P=tag) | [0-9]\w*
     | "(?P<quoted>(?:[^"]|"")*)" | (?P<word>(?:\w|[^\0-\x7f])(?:[\w$]|[^\0-\x7f])*)(?P<call>\s*\()? | [();]""",
@@ -29,6 +31,11 @@ def literal(text: str) -> str:
 
 def unmarked(text: str) -> str:
     return _MARKED.sub("", text)
+
+
+def caseless(name: str) -> str:
+    """As DuckDB compares names: only ASCII letters have a case."""
+    return name.translate(_LOWER)
 
 
 def names_in(sql: str) -> Iterator[str]:
@@ -67,14 +74,14 @@ class Spelling:
 
     def __init__(self, *tables: Collection[str]) -> None:
         self._columns = {name for names in tables for name in names}
-        self._clashing = {low for names in tables for low, count in Counter(map(_lower, names)).items() if count > 1}
+        self._clashing = {low for names in tables for low, count in Counter(map(caseless, names)).items() if count > 1}
         self._by_loose: dict[str, list[str]] = {}
         for name in self._columns:
             self._by_loose.setdefault(folded(name), []).append(name)
 
     def of(self, name: str) -> str:
         """Not yet quoted."""
-        if not name or _lower(name) in self._clashing:
+        if not name or caseless(name) in self._clashing:
             return f"{name}{_MARK}{name.encode().hex()}{_MARK}"
         return name
 
@@ -83,7 +90,7 @@ class Spelling:
         if written in self._columns:
             return self.of(written)
         fitting = self._by_loose.get(folded(written), [])
-        if len(fitting) == 1 and _lower(fitting[0]) != _lower(written):
+        if len(fitting) == 1 and caseless(fitting[0]) != caseless(written):
             return self.of(fitting[0])
         return written or self.of(written)
 
@@ -99,8 +106,3 @@ class Spelling:
 
 def _name(token: re.Match[str]) -> str | None:
     return token["word"] if token["quoted"] is None else token["quoted"].replace('""', '"')
-
-
-def _lower(name: str) -> bytes:
-    """As DuckDB compares names: only ASCII letters have a case."""
-    return name.encode("utf-8", "surrogatepass").lower()

@@ -138,6 +138,34 @@ def bracketed(expression: str) -> str:
     return f"({expression}\n)"
 
 
+def filled(connection: Connection, template: str, arguments: Sequence[Node]) -> Node:
+    """An expression in which _0 stands for the first argument, and so on."""
+
+    def fill(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(fill, item))
+        if not isinstance(item, dict):
+            return item
+        if found := re.fullmatch(r"_(\d)", item.get("column_names", [""])[0]):
+            return arguments[int(found[1])]
+        return {key: fill(child) for key, child in item.items() if not key.startswith("query_location")}
+
+    node: Node = fill(connection.syntax(f"SELECT {template}")["node"]["select_list"][0])
+    if next(islice(nodes(node), _MOST_NODES, None), None) is not None:
+        raise SqlError(TOO_DEEP)
+    return node
+
+
+def has_layered_modifiers(query: Node) -> bool:
+    return bool(_last_layer(query.get("modifiers", [])))
+
+
+def _last_layer(modifiers: Sequence[Node]) -> int:
+    """Where those outside the last brackets start."""
+    ranks = [_MODIFIERS.get(modifier["type"], len(_MODIFIERS)) for modifier in modifiers]
+    return max((place for place in range(1, len(ranks)) if ranks[place] <= ranks[place - 1]), default=0)
+
+
 @dataclass(frozen=True)
 class Rewriter:
     connection: Connection
@@ -152,20 +180,7 @@ class Rewriter:
             raise SqlError(TOO_DEEP) from None
 
     def filled(self, template: str, arguments: Sequence[Node], replaced: Node) -> Node:
-        """An expression in which _0 stands for the first argument, and so on."""
-
-        def fill(item: Any) -> Any:
-            if isinstance(item, list):
-                return list(map(fill, item))
-            if not isinstance(item, dict):
-                return item
-            if found := re.fullmatch(r"_(\d)", item.get("column_names", [""])[0]):
-                return arguments[int(found[1])]
-            return {key: fill(child) for key, child in item.items()}
-
-        node: Node = fill(self.connection.syntax(f"SELECT {template}")["node"]["select_list"][0])
-        if next(islice(nodes(node), _MOST_NODES, None), None) is not None:
-            raise SqlError(TOO_DEEP)
+        node = filled(self.connection, template, arguments)
         return node | ({"alias": replaced["alias"]} if "alias" in replaced else {})
 
     def _rewritten(self, item: Any, within: frozenset[str]) -> Any:
@@ -180,8 +195,7 @@ class Rewriter:
     def _nested(self, query: Node) -> Node:
         """DuckDB would write `(... LIMIT 2) OFFSET 1` without its brackets, so they become a subquery."""
         modifiers = query["modifiers"]
-        ranks = [_MODIFIERS.get(modifier["type"], len(_MODIFIERS)) for modifier in modifiers]
-        cut = max((place for place in range(1, len(ranks)) if ranks[place] <= ranks[place - 1]), default=0)
+        cut = _last_layer(modifiers)
         if not cut:
             return query
         outer: Node = self.connection.syntax("SELECT * FROM (SELECT 1)")["node"]

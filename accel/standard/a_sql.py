@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from accel.datasets.dataset import Dataset
-from accel.datasets.manifest import pack_columns, unpack_columns
 from accel.datasets.repeating import check_result
 from accel.datasets.rows import StoredRows
 from accel.methods.option_types import OptionString
 from accel.runtime.running_job import RunningJob
-from accel.sql.connection import MEMORY_MB, Connection
-from accel.sql.queries import among, given_dataset, prepare_query
+from accel.sql.connection import MEMORY_MB
+from accel.sql.incremental import answer
+from accel.sql.queries import given_dataset
 
 options: Any = {
     "query": OptionString,
@@ -21,16 +20,6 @@ datasets: Any = ("previous",)
 
 def synthesis(job: RunningJob) -> None:
     inputs = {name: given_dataset(f"inputs[{name!r}]", value) for name, value in options.inputs.items()}
-    content = [options.query, {name: dataset.digest for name, dataset in inputs.items()}, options.memory_mb]
-    columns = unpack_columns(job.memoise("query", content, lambda: _run(job, inputs)))
-    result = job.add_dataset(StoredRows.over(job.store, columns).manifest(), previous=datasets.previous)
-    check_result(result, of_whole_chains=True)
-
-
-def _run(job: RunningJob, inputs: dict[str, Dataset]) -> dict[str, Any]:
-    # One thread, because with more the order of groups and the sums of floats differ from run to run.
-    with Connection(
-        spill=job.scratch_folder(), threads=1, memory_mb=options.memory_mb, takes_setting=True
-    ) as connection:
-        query = prepare_query(connection, options.query, among(inputs), repeatable=True)
-        return pack_columns(query.stored(job.write_part))
+    columns, way = answer(job, options.query, inputs, options.memory_mb)
+    manifest = StoredRows.over(job.store, columns).manifest(details={"query ran": way})
+    check_result(job.add_dataset(manifest, previous=datasets.previous), of_whole_chains=True)
