@@ -92,7 +92,9 @@ def some_query(dice):
     is_ordered = False
     if chance(0.25):
         items = [f"{own} AS c{at}" for at, own in enumerate(dice.sample(keys + values, 2))]
-        order = pick(["", "", "ORDER BY ALL", "ORDER BY c0 DESC NULLS FIRST, -id, 2 LIMIT 7 OFFSET 2", "ORDER BY id, 1, 2"])
+        order = pick(
+            ["", "", "ORDER BY ALL", "ORDER BY c0 DESC NULLS FIRST, -id, 2 LIMIT 7 OFFSET 2", "ORDER BY id, 1, 2"]
+        )
         distinct = "DISTINCT" if "id" not in order and chance(0.3) else ""
         text, is_ordered = f"SELECT {distinct} {', '.join(items)} FROM {origin} {order}", bool(order)
     else:

@@ -298,7 +298,7 @@ class Connection(contextlib.ExitStack):
         if text.startswith("Permission"):
             return SqlError(f"{text.partition(' - ')[0].removeprefix('Permission Error: ')}.", remedy=READING_REMEDY)
         if text.startswith("Out of Memory"):
-            more = ["Allow more with ", Setting("memory_mb", 2 * self._memory_mb), "."]
+            more: Remedy = ["Allow more with ", Setting("memory_mb", 2 * self._memory_mb), "."]
             return ShortageError(text.splitlines()[0], remedy=more if self._takes_setting else ())
         # DuckDB numbers the lines of a statement that it has put around the query.
         unnumbered = re.sub(r"(?m)^LINE \d+:", lambda label: " " * len(label[0]), text)

@@ -231,7 +231,7 @@ def number_in(expression: Node) -> int | None:
 
 def bare_name(expression: Node) -> str | None:
     """If it is a column's name without a table's."""
-    path = expression.get("column_names", ()) if expression.get("class") == "COLUMN_REF" else ()
+    path = expression.get("column_names", [])
     return caseless(path[0]) if len(path) == 1 else None
 
 

@@ -72,7 +72,7 @@ class _Splitter:
         for entry in tree.get("cte_map", {}).get("map", ()):
             entries.append(self.visited(entry, inner))
             inner = extended(inner, entries[-1])
-        node = {key: {} if key == "cte_map" else self.visited(child, inner) for key, child in tree.items()}
+        node: Node = {key: {} if key == "cte_map" else self.visited(child, inner) for key, child in tree.items()}
         if node.get("type") == "SELECT_NODE" and self._planner.reads_large(flat := inlined(node, inner)):
             try:
                 if split := self._split(flat):

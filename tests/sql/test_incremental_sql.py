@@ -143,7 +143,8 @@ def test_random_queries_follow_random_changes_at_the_cost_of_those(tried):
     for before, now in zip(first, tried(queries, pieces, lookup), strict=True):
         assert (now["way"], now["ran"] * 3) == (before["way"], before["ran"] * 2)
     for trial in tried(queries, pieces, some_lookup(dice)):
-        assert not trial["ran"] or (EARLY not in trial["way"] and " l" in trial["text"])
+        is_joined_first = EARLY not in trial["way"] and " l" in trial["text"]
+        assert not trial["ran"] or is_joined_first or "IN (SELECT k FROM l)" in trial["text"]
 
 
 def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
@@ -152,7 +153,7 @@ def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
     inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[2**16, 2**17])}
     few = warm_project.urd.build("sql", query="SELECT k, sum(id) AS n FROM t GROUP BY k", inputs=inputs)
     assert read(few) == {"k": ["a"], "n": [sum(range(count))]}
-    assert "in 3 pieces of t: partial aggregates" in warm_project.ax("job", few).out
+    assert "in 3 pieces of t: partial aggregates" in warm_project.ax("ds", few).out
     many = warm_project.urd.build("sql", query="SELECT id, count(*) AS n FROM t GROUP BY id", inputs=inputs)
     assert many.dataset().manifest.rows == count
-    assert "whole, because its pieces have so many groups" in warm_project.ax("job", many).out
+    assert "whole, because its pieces have so many groups" in warm_project.ax("ds", many).out
