@@ -38,7 +38,7 @@ from accel.convert.verdicts import (
     merged,
 )
 from accel.datasets.manifest import READ_AS, Column, Run, null_run, pack_columns, unpack_columns
-from accel.datasets.origins import MOST_RUNS, Origin, Span
+from accel.datasets.origins import MOST_RUNS, Origin, Span, runs_within
 from accel.datasets.parts import Part
 from accel.datasets.rows import Batch, Progress, Rows, StoredRows, no_progress
 from accel.datasets.types import arrow_type
@@ -232,7 +232,9 @@ class _Drafted:
 
     def bad_inputs(self) -> list[Any]:
         origin, types = self.origin, [[name, column.type] for name, column in self.columns.items()]
-        return [self.outlines, types, self.unit.first_row, origin.filename, [list(run) for run in origin.lines]]
+        first = self.unit.first_row
+        lines = [list(run) for run in runs_within(origin.lines, first, first + self.starts[-1])]
+        return [self.outlines, types, first, origin.filename, lines]
 
     def rejects(self, write_part: Callable[[pa.Table], Part]) -> Rejects:
         return Rejects(write_part, PLACE_TYPES | CAUSE_TYPES, {name: it.type for name, it in self.columns.items()})

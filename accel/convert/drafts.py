@@ -28,6 +28,7 @@ from accel.convert.verdicts import Fit, Survey, Verdict, decide_together
 from accel.datasets.manifest import Run, null_run
 from accel.datasets.parts import Part
 from accel.datasets.rows import Batch, Piece
+from accel.datasets.selections import selected
 from accel.datasets.types import arrow_type, is_text, storable_type, type_name, value_type, without_dictionary
 
 # On the short columns of a wide file, kernels end so soon that threads would mostly be handing the GIL to each other.
@@ -172,11 +173,12 @@ class Drafter:
             draft, outcomes = self._converted(Draft(rows=rows, types=types), table, targets, verdicts or {})
         if outcomes is None:
             return draft
-        if failing := {name: outcome for name, outcome in outcomes.items() if outcome and outcome.bad.true_count}:
-            # Rows move, so nothing can be lent.
-            table, lent = batch.table if lent else table, {}
-            draft = replace(draft, rejected=self._rejected(table, types, failing))
         lent = {name: run for name, run in lent.items() if name not in outcomes}
+        if failing := {name: outcome for name, outcome in outcomes.items() if outcome and outcome.bad.true_count}:
+            table = batch.table if self._lend else table
+            draft = replace(draft, rejected=self._rejected(table, types, failing))
+            if isinstance(batch, Piece):
+                lent = selected(batch.store, lent, pc.invert(removed_by(draft.rejected)), self._write_part)
         return replace(draft, part=lent | self._written(draft, table, outcomes, lent))
 
     def no_rows(self, *, is_stored: bool) -> Draft:

@@ -9,13 +9,13 @@ is on other threads or in other processes, `write` there and `keep` the parts he
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.datasets.manifest import Column, Manifest, null_run
+from accel.datasets.origins import runs_within
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.types import arrow_type
 
@@ -84,15 +84,22 @@ class Rejects:
         return Manifest(columns=self.columns(), rows=self.count, filename=filename)
 
 
-def places(filename: str | None, lines: Sequence[Sequence[int]], rows: pa.Array) -> pa.Table:
+def places(filename: str | None, lines: Sequence[Sequence[Any]], rows: pa.Array) -> pa.Table:
     """The columns in PLACE_TYPES. `lines` are an origin's, and `rows` count from 0 and ascend."""
-    rows, numbers = rows.cast(pa.int64()), pa.nulls(len(rows), pa.int64())
+    rows = rows.cast(pa.int64())
     first, last = (rows[0].as_py(), rows[-1].as_py()) if len(rows) else (0, -1)
-    for (start, line, step), (stop, *_) in pairwise([*lines, (last + 1, 0, 0)]):
-        if line and start <= last and first < stop:
-            inside = pc.and_(pc.greater_equal(rows, start), pc.less(rows, stop))
-            numbers = pc.if_else(inside, pc.add(pc.multiply(rows, step), line - start * step), numbers)
-    return pa.table([_array(filename, "unicode", len(rows)), numbers, pc.add(rows, 1)], names=list(PLACE_TYPES))
+    # Of the rows before the first run, nothing is known.
+    runs = [(0, 0, 0), *runs_within(lines, first, last + 1)]
+    starts = pa.array([run[0] for run in runs], pa.int64())
+    within = pc.subtract(pc.search_sorted(starts, rows, side="right").cast(pa.int64()), 1)
+
+    def of_run(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+        return pa.array(values, kind).take(within)
+
+    at_zero = of_run([line - start * step if line else None for start, line, step, *_ in runs], pa.int64())
+    numbers = pc.add(pc.multiply(rows, of_run([run[2] for run in runs], pa.int64())), at_zero)
+    files = of_run([run[3] if len(run) > 3 and run[3] else filename for run in runs], pa.string())
+    return pa.table([files, numbers, pc.add(rows, 1)], names=list(PLACE_TYPES))
 
 
 def names_in_bad(names: Sequence[str], also_taken: Collection[str] = ()) -> list[str]:
