@@ -7,6 +7,7 @@ can study each shape while Arrow handles the rows.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +21,8 @@ _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _BLANKS = b" \t\n\r\v\f"
 _REPEAT_SAMPLE = 512
 _SAMPLE = 48
+# Sets of no more cells and bytes than this come again, in piece after piece and in column after column.
+_FEW_CELLS, _FEW_BYTES = 32, 1024
 # With more shapes than this, RE2 sifts them before Python sees any.
 _FEW_SHAPES = 64
 # No number or date is longer.
@@ -92,7 +95,8 @@ class Text:
 
     def data(self) -> bytes:
         """A copy. It is not kept: memory that has just been used is several times faster to fill than fresh pages."""
-        return bytes(concatenated(self.values).to_pybytes())
+        data: bytes = concatenated(self.values).to_pybytes()
+        return data
 
     @unlocked_cached_property
     def width(self) -> int | None:
@@ -169,24 +173,46 @@ class Cells:
 def cells_of(values: pa.Array | pa.ChunkedArray, *, verbatim: bool = False) -> Cells:
     """Blank cells count as empty and the others are trimmed, unless `verbatim`. Typed values are spelled out."""
     text, codes = contiguous(values), None
-    if len(text) > _REPEAT_SAMPLE and is_text(text.type) and _repeats(text):
+    if len(text) > _REPEAT_SAMPLE and text.type in (pa.string(), pa.binary()) and _repeats(text):
         text = text.dictionary_encode()
     if pa.types.is_dictionary(text.type):
         text, codes = text.dictionary, text.indices
     if text.type != pa.string():
         text = (text.cast(pa.binary()) if is_text(text.type) else text.cast(pa.string())).view(pa.string())
+    if codes is not None and len(text) <= _FEW_CELLS and not text.null_count and text.nbytes <= _FEW_BYTES:
+        found = text.view(pa.binary()).to_pylist()
+        in_order = tuple(sorted(found))
+        cells = _known(in_order, verbatim)
+        codes = pc.take(pa.array(map(in_order.index, found), pa.int32()), codes, boundscheck=False)
+    else:
+        cells = _filled(text, verbatim)
+    if codes is None:
+        return cells
+    is_filled = None if cells.is_filled is None else pc.take(cells.is_filled, codes, boundscheck=False)
+    return Cells(cells.text, codes, cells.places, is_filled)
+
+
+def _filled(text: pa.Array, verbatim: bool) -> Cells:
     cells = Text(text)
     if not verbatim and _may_need_trimming(cells):
         cells = Text(pc.ascii_trim_whitespace(text))
     if not text.null_count and (verbatim or cells.length_range[0] != 0):
-        return Cells(cells, codes)
+        return Cells(cells)
     filled = text.is_valid() if verbatim else pc.greater(cells.lengths, _ZERO).fill_null(_NO)
     places = pc.max_element_wise(pc.cumulative_sum(filled.cast(pa.int32()), start=_MINUS_ONE), _ZERO)
-    return Cells(Text(cells.values.filter(filled)), codes, places, filled if codes is None else filled.take(codes))
+    return Cells(Text(cells.values.filter(filled)), None, places, filled)
+
+
+@lru_cache(maxsize=256)
+def _known(cells: tuple[bytes, ...], verbatim: bool) -> Cells:
+    """Its Text keeps what each reading has made of it."""
+    return _filled(Text.of(cells).values, verbatim)
 
 
 def _repeats(text: pa.Array) -> bool:
-    return len(text.slice(0, _REPEAT_SAMPLE).unique()) * 2 < _REPEAT_SAMPLE
+    # A short column gains only from a dictionary that is very short.
+    sample = text.slice(0, min(max(len(text) // 128, 64), _REPEAT_SAMPLE))
+    return len(set(sample.view(pa.binary()).to_pylist())) * 2 < len(sample)
 
 
 def _may_need_trimming(text: Text) -> bool:

@@ -35,6 +35,7 @@ from accel.datasets.types import arrow_type, is_text, storable_type, type_name, 
 # So one thread converts, while the others parse and write.
 _SHORT_COLUMNS = threading.Lock()
 _FEW_ROWS = 16_384
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Account:
             [index, survey.filled - it.rows, sorted(it.traits.marks), it.traits.whole, it.traits.scale, *it.results]
             for index, it in survey.fits.items()
         ]
-        return json.dumps([bool(survey.filled), misses, verdict.packed(), has_bad, is_settled], separators=(",", ":"))
+        return _as_json([bool(survey.filled), misses, verdict.packed(), has_bad, is_settled])
 
     @classmethod
     def read(cls, written: str) -> Self:

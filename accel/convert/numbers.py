@@ -28,6 +28,7 @@ _DIGITS = b"0123456789"
 _PHONE_DIGITS = 7
 _MONEY_DIGITS = 18
 _FIRST_TRY = 16
+_ZERO = pa.scalar(0, pa.int32())
 _PLAIN = re.compile(rb"(?:-?[0-9.]+ )*")
 CURRENCY = "currency "
 # A float64 holds any number of this many digits.
@@ -112,7 +113,9 @@ class NumberReading(Reading):
                 self.typed(parsed, "int64").null_count > parsed.values.null_count
             ):
                 marks.add("broken")
-        return replace(parsed, traits=replace(parsed.traits, marks=frozenset(marks)))
+        return (
+            parsed if marks == parsed.traits.marks else replace(parsed, traits=parsed.traits | Traits(frozenset(marks)))
+        )
 
     def units(self, traits: Traits, earlier: str) -> list[str]:
         if self.given and "¤" in self.given.source:
@@ -322,7 +325,7 @@ def _fractions(text: Text) -> tuple[set[str], int, int]:
     marks, (first, widest) = {"digits", "fraction"}, extremes(points)
     if first < 0:
         marks.add("integer")
-        is_integer = pc.less(points, pa.scalar(0, pa.int32()))
+        is_integer = pc.less(points, _ZERO)
         widest = max(widest, extremes(tails.filter(is_integer))[1] - 1)
         tails = tails.filter(pc.invert(is_integer))
     least, most = (tail - 1 for tail in extremes(tails))
@@ -397,7 +400,7 @@ def _has_letters(numerals: pa.Array) -> pa.Array:
 def _digit_counts(numerals: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Before and after the point."""
     lengths, points = pc.binary_length(numerals), pc.find_substring(numerals, ".")
-    points = pc.if_else(pc.less(points, pa.scalar(0, pa.int32())), lengths, points)
+    points = pc.if_else(pc.less(points, _ZERO), lengths, points)
     before = pc.subtract(points, pc.starts_with(numerals, "-").cast(pa.int32()))
     one = pa.scalar(1, pa.int32())
     return before, pc.subtract(pc.max_element_wise(pc.subtract(lengths, points), one), one)

@@ -37,6 +37,8 @@ def test_cells_spread_back_to_their_rows(verbatim):
     rng = random.Random(3)
     for _ in range(300):
         pool = rng.sample([None, "", " ", "1", " 1", "22 ", "333"], rng.randint(1, 4))
+        # Few distinct cells are remembered, and many are not.
+        pool += map(str, range(rng.choice([0, 0, 35])))
         rows = rng.choices(pool, k=rng.choice([9, 20, 600]))
         values, start = pa.array(rows, pa.string()), rng.choice([0, 3, 8])
         cells = cells_of((values.dictionary_encode() if rng.random() < 0.3 else values)[start:], verbatim=verbatim)
