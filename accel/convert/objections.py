@@ -7,7 +7,7 @@ from accel.base.errors import InputError, Remedy, Setting
 from accel.convert.columns import ambiguity
 from accel.convert.targets import AUTO, OTHERS, Target
 from accel.convert.verdicts import Choice, Verdict
-from accel.datasets.combining import common_type, has_values
+from accel.datasets.combining import common_type, has_values, is_blank
 from accel.datasets.manifest import Column
 
 
@@ -57,7 +57,7 @@ class Objections:
 
     def check_type(self, name: str, column: Column) -> None:
         before = self.earlier[name].kind
-        if before and has_values(column) and not common_type(before, column.type):
+        if before and has_values(column) and not is_blank(column) and not common_type(before, column.type):
             raise InputError(
                 f"It is {column.type}, but {before} earlier in the chain.",
                 place=self._place(name),

@@ -13,7 +13,7 @@ from accel.base.names import matched
 from accel.convert.patterns import EPOCHS, field_order, number_pattern
 from accel.convert.readings import Reading, Traits, Unfit
 from accel.convert.targets import AUTO, DATE_TYPES, TEXT_TYPES, Target, is_number
-from accel.datasets.combining import common_type
+from accel.datasets.combining import common_type, is_blank
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import READ_AS, Column
 
@@ -77,7 +77,7 @@ def earlier_choices(previous: Dataset | None, names: Iterable[str]) -> dict[str,
 
 def handed_on(columns: Iterable[Column], earlier: Mapping[str, str]) -> dict[str, str]:
     """Details for a link that continues a chain. They spare the next a search through it for each empty column."""
-    return {_EMPTY + it.name: earlier.get(it.name, _NO_VALUES) for it in columns if it.nulls == it.rows}
+    return {_EMPTY + it.name: earlier.get(it.name, _NO_VALUES) for it in columns if is_blank(it)}
 
 
 def choices_in(columns: Iterable[Column], details: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
@@ -85,7 +85,7 @@ def choices_in(columns: Iterable[Column], details: Mapping[str, str], names: Ite
     by_name, choices = {column.name: column for column in columns}, {}
     for name, spelled in matched(list(names), by_name).items():
         column = by_name[spelled]
-        if column.nulls < column.rows:
+        if not (is_blank(column) or column.is_all_null):
             choices[name] = str(choice_from(details.get(READ_AS + column.name, ""))._replace(kind=column.type))
     return choices
 
