@@ -23,6 +23,8 @@ Owner = TypeVar("Owner")
 
 _WIDE = pa.decimal128(38, 0)
 _TINY_ROWS = 100
+# As a rule, so many rows have every value of a short dictionary.
+_FIRST_LOOK = 2048
 # Blocks with fewer rows are gathered, up to so many of them or so many bytes.
 _FEW_ROWS, _MOST_BLOCKS, _MOST_BYTES = 500, 128, 1 << 20
 # Hashing this much takes no longer than reading a verdict.
@@ -212,6 +214,8 @@ def _without_unused(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pa.types.is_dictionary(values.type):
         return values
     coded = contiguous(values)
+    if len(coded.indices[:_FIRST_LOOK].drop_null().unique()) == len(coded.dictionary):
+        return values
     used = coded.indices.dictionary_encode()
     return pa.chunked_array(
         [pa.DictionaryArray.from_arrays(used.indices, coded.dictionary.take(used.dictionary), safe=False)]

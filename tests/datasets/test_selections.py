@@ -19,7 +19,7 @@ from accel.datasets.dataset import Dataset
 _ROWS, _PART_ROWS = 3000, 600
 # Of the five parts, this leaves all, most, none, a few, and every other row. Each column loses its extremes.
 _WHERE = "id < 600 OR (id < 1200 AND id % 7 > 0) OR id BETWEEN 1800 AND 1810 OR (id >= 2400 AND id % 2 = 0)"
-_AGAIN = "id % 5 <> 0"
+_AGAIN = "id % 5 <> 0 OR id NOT BETWEEN 600 AND 1999"
 
 
 def _is_kept(row):
@@ -45,17 +45,15 @@ def _table():
     return pa.Table.from_pylist(list(map(row, range(_ROWS))))
 
 
-@pytest.fixture(scope="module", params=["once", "twice"])
-def pair(request, module_project):
-    """`selected` has columns in several parts. Filtered twice, they have different selections too."""
+@pytest.fixture(scope="module")
+def pair(module_project):
+    """`selected` has columns in several parts. Where it is filtered twice, they have different selections too."""
     make, table = Maker(module_project), _table()
     table = table.append_column("twice", pa.array([2 * number for number in range(_ROWS)]))
     source = make(table.drop_columns("twice"), part_rows=_PART_ROWS)
     selected = make.build("map", source=source, columns={"twice": "2 * id"}, where=_WHERE)
-    kept = list(map(_is_kept, range(_ROWS)))
-    if request.param == "twice":
-        selected = make.build("control", source=selected, rules=[{"check": _AGAIN, "action": "exclude"}])
-        kept = [is_kept and number % 5 != 0 for number, is_kept in enumerate(kept)]
+    selected = make.build("control", source=selected, rules=[{"check": _AGAIN, "action": "exclude"}])
+    kept = [_is_kept(number) and (number % 5 != 0 or not 600 <= number < 2000) for number in range(_ROWS)]
     plain = make(table.filter(pa.array(kept)), part_rows=_PART_ROWS)
     return SimpleNamespace(project=module_project, make=make, source=source, selected=selected, plain=plain)
 

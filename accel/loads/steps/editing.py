@@ -1,4 +1,4 @@
-"""Applying an edit module to a table. Only the parts of the columns that change are written."""
+"""Applying an edit module to a table. Only the parts of the columns that change are written, and none to delete."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -39,10 +39,12 @@ class Edit:
     def __init__(self, bench: Workbench, module: EditModule, source: StoredRows) -> None:
         self._bench, self._module, self._source, self._job = bench, module, source, module.job
         self._types = source.types
-        self._reads = [self._name(name) for name in module.columns(dict(self._types))] or list(self._types)[:1]
+        asked = [self._name(name) for name in module.columns(dict(self._types))]
         self._where = None
         if (where := module.options.where) is not None:
             self._where = bench.expression("where", where, self._types, condition=True)
+        # A batch needs a column to have a length.
+        self._reads = asked or [*(self._where.reads if self._where else ()), *self._types][:1]
         self._deletes = overrides(type(module), EditModule, "delete")
         self._validates = overrides(type(module), EditModule, "validate")
         self._errors = Errors(self._job)
@@ -111,7 +113,7 @@ class Edit:
             if chosen.type != pa.bool_():
                 raise UserError(f"delete must give True or False for each row, not {chosen.type}.")
             chosen = chosen.fill_null(False)
-            going = pc.replace_with_mask(picked, picked, chosen)
+            going = picked if chosen.true_count == len(batch) else pc.replace_with_mask(picked, picked, chosen)
             rows = _rows(piece, going)
             if self._validates and len(rows):
                 gone = batch.filter(chosen)

@@ -71,8 +71,9 @@ def samples(
 ) -> list[dict[str, Any]]:
     """The first rows that a load changes, as text. Values that stay the same are left out."""
     found = []
+    sides = [_first_texts(table) if table is not None and where else {} for table in (before, after)]
     for index, place in enumerate(where[:SAMPLE_ROWS]):
-        old, new = (_row_texts(table, index) if table is not None else {} for table in (before, after))
+        old, new = ({name: texts[index] for name, texts in side.items()} for side in sides)
         same = {name for name in old.keys() & new.keys() if old[name] == new[name]}
         old, new = ({name: text for name, text in it.items() if name not in same} for it in (old, new))
         found.append({"action": action, "place": place, "before": old, "after": new})
@@ -84,8 +85,8 @@ def row_places(rows: pa.Array) -> list[str]:
     return [f"row {row + 1:,}" for row in rows[:SAMPLE_ROWS].to_pylist()]
 
 
-def _row_texts(table: pa.Table, index: int) -> dict[str, str | None]:
-    return {name: _texts(table[name][index : index + 1])[0] for name in table.column_names}
+def _first_texts(table: pa.Table) -> dict[str, list[str | None]]:
+    return {name: _texts(table[name][:SAMPLE_ROWS]) for name in table.column_names}
 
 
 def _texts(values: pa.Array | pa.ChunkedArray) -> list[str | None]:
