@@ -3,9 +3,11 @@
 The way that is taken follows from the query and its inputs alone, so a clean build gives the very same result.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ from accel.base.parallel import core_count
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, pack_columns, unpack_columns
 from accel.datasets.parts import Part
-from accel.datasets.rows import Piece, StoredRows
+from accel.datasets.rows import Piece, StoredRows, plain
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_record
 from accel.sql.connection import Connection, ShortageError, SqlError
@@ -28,8 +30,11 @@ from accel.sql.views import add_view, sql_type
 if TYPE_CHECKING:
     from accel.runtime.running_job import RunningJob
 
-# Pieces with fewer rows are computed together, since each run of a query has its cost.
-BATCH_ROWS = 1 << 16
+# If no input has more rows, the whole query is as quick as a piece of it.
+TRIFLING_ROWS = 1 << 16
+# Stored pieces are computed in batches of about so many values, since each run of a query takes some milliseconds.
+BATCH_VALUES = 1 << 20
+_MOST_PIECES = 32
 # An input with more is not read again for each piece.
 SMALL_ROWS = 1 << 18
 # A piece's result is never too long if it has no more rows than this.
@@ -55,7 +60,7 @@ def answer(job: "RunningJob", text: str, inputs: Mapping[str, Dataset], memory_m
     # One thread for each query, because with more the order of groups and the sums of floats differ from run to run.
     connect = partial(Connection, spill=job.scratch_folder(), threads=1, memory_mb=memory_mb, takes_setting=True)
     try:
-        if all(sum(link.manifest.rows for link in dataset.chain()) <= BATCH_ROWS for dataset in inputs.values()):
+        if all(sum(link.manifest.rows for link in dataset.chain()) <= TRIFLING_ROWS for dataset in inputs.values()):
             raise Whole("its inputs are small")
         with connect() as connection:
             return _Split(job, prepared(connection, lazy=True), memory_mb).answer()
@@ -71,7 +76,7 @@ class _Split:
         if not tables:
             raise Whole("it reads no input")
         self._large = min(tables, key=lambda name: (-tables[name].rows.count, name))
-        self._batches = list(_batches(tables[self._large].rows.pieces()))
+        self._batches = list(_batches(list(tables[self._large].rows.pieces())))
         if len(self._batches) < 2:
             raise Whole(f"what it reads of {unmarked(self._large)} is a single piece")
 
@@ -144,18 +149,21 @@ class _Split:
         return result_columns(parts, types.items())
 
 
-def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Whether a batch ends after a piece follows from that piece, so a change in one moves few other ends."""
-    batch: list[Piece] = []
-    rows = 0
-    for piece in pieces:
-        batch.append(piece)
-        rows += piece.rows
-        if int(piece.content[-8:], 16) % BATCH_ROWS < piece.rows or rows >= 4 * BATCH_ROWS:
-            yield batch
-            batch, rows = [], 0
-    if batch:
-        yield batch
+def _batches(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    """A batch ends with each piece that ranks before all others near it, so a change moves only the ends around it.
+
+    A piece that is much shorter than the one before ranks first, since it is likely the last of its file.
+    """
+    before = [0, *(piece.rows for piece in pieces)]
+    ranks = [(piece.rows > 0.9 * rows, piece.content) for piece, rows in zip(pieces, before, strict=False)]
+    # Few rows may still be many bytes, and a batch is held in memory.
+    sizes = (max(piece.rows * max(len(piece.types), 2), BATCH_VALUES // _MOST_PIECES) for piece in pieces)
+    ends, start = list(accumulate(sizes)), 0
+    for at, end in enumerate(ends):
+        near = ranks[bisect_left(ends, end - BATCH_VALUES // 2) : bisect_right(ends, end + BATCH_VALUES // 2)]
+        if ranks[at] == min(near) or at == len(pieces) - 1:
+            yield pieces[start : at + 1]
+            start = at + 1
 
 
 def _content(pieces: Sequence[Piece]) -> list[str]:
@@ -168,7 +176,9 @@ def _add_pieces(connection: Connection, name: str, table: Table, pieces: Sequenc
     if not columns:
         connection.add_view(name, f'SELECT NULL AS " " FROM range({sum(piece.rows for piece in pieces)})')
         return
-    blocks = [piece.needed.read(keep_dictionaries=len(pieces) == 1) for piece in pieces]
+    blocks = [piece.needed.read(keep_dictionaries=True) for piece in pieces]
+    if len({block.schema for block in blocks}) > 1:
+        blocks = [pa.Table.from_arrays(list(map(plain, block.columns)), block.column_names) for block in blocks]
     schema = pa.schema((column.name, arrow_type(column.type)) for column in columns)
     rows = pa.concat_tables(blocks) if blocks else schema.empty_table()
     connection.add_table(f"accel rows of {name}", rows.rename_columns([f"c{place}" for place in range(len(columns))]))

@@ -25,7 +25,7 @@ METHOD = """
     datasets = ('t', 'l')
 
     def synthesis(job):
-        incremental.SMALL_ROWS = 10
+        incremental.SMALL_ROWS, incremental.BATCH_VALUES = 10, 1
         return [trial(job, *query) for query in options.queries]
 
     def trial(job, text, is_ordered):
@@ -37,8 +37,8 @@ METHOD = """
         def afresh(step, inputs, compute, threads):
             return list(map(compute, range(len(inputs))))
 
-        def run(batch_rows, memoise_each):
-            incremental.BATCH_ROWS = batch_rows
+        def run(trifling_rows, memoise_each):
+            incremental.TRIFLING_ROWS = trifling_rows
             lent = {name: getattr(job, name) for name in ('store', 'write_part', 'scratch_folder')}
             own = SimpleNamespace(memoise_each=memoise_each, memoise=lambda *given: given[-1](), **lent)
             try:
@@ -148,9 +148,9 @@ def test_random_queries_follow_random_changes_at_the_cost_of_those(tried):
 
 
 def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
-    count = 3 * 2**16
+    count = 3 * 2**19
     numbers = pa.arange(0, count)
-    inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[2**16, 2**17])}
+    inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[2**19, 2**20])}
     few = warm_project.urd.build("sql", query="SELECT k, sum(id) AS n FROM t GROUP BY k", inputs=inputs)
     assert read(few) == {"k": ["a"], "n": [sum(range(count))]}
     assert "in 3 pieces of t: partial aggregates" in warm_project.ax("ds", few).out
