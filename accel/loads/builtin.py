@@ -117,7 +117,7 @@ class DeleteRows(EditModule):
     parallel = True
 
     def columns(self, types: Mapping[str, str]) -> Sequence[str]:
-        return list(types)[:1]
+        return []
 
     def delete(self, batch: pa.RecordBatch) -> Any:
         import pyarrow as pa
