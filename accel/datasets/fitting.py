@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-import pyarrow.compute as pc
-
 from accel.base.errors import InputError, Setting
 from accel.base.names import folded, matched
-from accel.datasets.combining import common_type, has_inexact_integers, has_values
+from accel.datasets.combining import common_type, has_inexact_integers, has_values, is_blank
 from accel.datasets.manifest import Column, null_run
 from accel.datasets.rows import StoredRows
 
@@ -49,10 +47,10 @@ def _settled(file: StoredRows, own: Column, earlier: StoredRows, theirs: Column)
     """The file's column, if `theirs` shows that it fits all before. They have passed the same test themselves."""
     if not has_values(own):
         return _emptied(own, theirs.type) if own.type == "unicode" != theirs.type else own
-    if not has_values(theirs):
+    if not has_values(theirs) or (is_blank(theirs) and not is_blank(own)):
         return None
     kind = common_type(own.type, theirs.type)
-    if not kind and _is_blank(file, own):
+    if not kind and is_blank(own):
         return _emptied(own, theirs.type)
     if not kind or (kind == "float64" and (has_inexact_integers(own) or has_inexact_integers(theirs))):
         digits = ", and the integers would lose digits as floats" if kind else ""
@@ -72,11 +70,6 @@ def _either(own: Column, theirs: Column) -> str:
 
 def _emptied(column: Column, kind: str) -> Column:
     return replace(column, type=kind, runs=[null_run(run.rows) for run in column.runs], none_support=True)
-
-
-def _is_blank(file: StoredRows, column: Column) -> bool:
-    tables = file.select([column.name]).tables()
-    return column.type == "unicode" and not any(pc.any(pc.not_equal(table[0], "")).as_py() for table in tables)
 
 
 def _other_columns(file: StoredRows, gone: list[str], new: list[str], allowed: Collection[str]) -> InputError:

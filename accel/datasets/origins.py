@@ -53,9 +53,10 @@ class Origin:
     def place(self, row: int) -> str:
         """'a.csv, line 7', or 'dev-2/default, row 6'. `row` counts from 0."""
         line = line_in(self.lines, row)
-        if file := file_in(self.lines, row):
-            return f"{file}, line {line}" if line else f"{file}, row {row + 1} of {self.name}"
-        return f"{self.name}, line {line}" if line else f"{self.name}, row {row + 1}"
+        file = file_in(self.lines, row)
+        if file and not line:
+            row -= next(run[0] for run in self.lines if file in run[3:])
+        return f"{file or self.name}, line {line}" if line else f"{file or self.name}, row {row + 1}"
 
     def full_place(self, row: int) -> str:
         """All that is known: 'a.csv, line 7, row 6 of dev-2'."""

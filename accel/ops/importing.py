@@ -1,34 +1,35 @@
-"""From a file to datasets: finding it, the memo, choosing and typing columns, and the side datasets.
+"""From readers to datasets: choosing and typing columns, joining what several readers gave, and the side datasets.
 
-`import_file` is all that an importing method does. `store_file` is the part that is done once for each content, and
-`store_reader` does the same for any reader's rows.
+`store_units` does the part that is done once for each content. `store_reader` and `store_file` call it for one
+reader. The importing methods start in `importing_folders`.
 """
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet  # Writing a part needs it. From here, it is loaded once for all jobs.
 
 from accel.base.errors import InputError, Setting, UserError
-from accel.base.names import match_column, matched, suggestion
-from accel.convert.converter import Converted, convert_rows, remembered
+from accel.base.names import find_column, folded, match_column, matched, suggestion
+from accel.convert.converter import Converted, Unit, convert_units
 from accel.convert.rejects import Rejects, names_in_bad
-from accel.convert.targets import Typing
+from accel.convert.targets import OTHERS, Typing
 from accel.convert.verdicts import earlier_choices, handed_on
 from accel.datasets.dataset import Dataset
 from accel.datasets.fitting import fitted
 from accel.datasets.manifest import DEFAULT, Column, Manifest, pack_columns, unpack_columns
-from accel.datasets.origins import MOST_RUNS, LineRun, Origin, extend_runs
+from accel.datasets.origins import MOST_RUNS, LineRun, Lines, Origin, extend_runs
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Batch, Progress, Result, StoredRows, no_progress
 from accel.dotdict import DotDict
-from accel.methods.option_types import OptionString
+from accel.methods.option_types import OptionFiles
 from accel.ops.spread_chunks import map_batches
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
@@ -47,7 +48,7 @@ SHAPING_OPTIONS: Options = {
 # Accepted for the Accelerator's scripts. Parts are always zstd.
 IGNORED_CSV_OPTIONS = {"compression": 6}
 ASIDES = ("skipped", "bad")
-_ASIDE_TYPES = {"lineno": "int64", "data": "unicode", "reason": "unicode"}
+ASIDE_TYPES = {"lineno": "int64", "data": "unicode", "reason": "unicode"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ class Shaping:
     rename: Mapping[str, str | None] = field(default_factory=dict)
     discard: Collection[str] = ()
     lineno_label: str = ""
+    filename_label: str = ""
     types: str | Mapping[str, str] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
     filter_bad: bool = False
@@ -69,35 +71,57 @@ class Shaping:
                 remedy="For malformed rows, see 'allow_bad'.",
             )
 
+    @property
+    def added(self) -> dict[str, str]:
+        """The columns that say where a row was, and their types."""
+        labels = [(self.lineno_label, "int64"), (self.filename_label, "unicode")]
+        return {name: kind for name, kind in labels if name}
+
+    def typing(self) -> Typing:
+        types = {OTHERS: self.types} if self.types and isinstance(self.types, str) else self.types or {}
+        if self.filename_label and isinstance(types, Mapping) and OTHERS in types:
+            types = {self.filename_label: "text", **types}
+        return Typing(types=types, defaults=self.defaults, filter_bad=self.filter_bad, timezone=self.timezone)
+
 
 @dataclass(frozen=True)
 class Imported:
-    """A file's rows, stored as parts."""
+    """Rows of one file or more, stored as parts. `offered` are the names that `discard` could choose from."""
 
     columns: Sequence[Column]
     asides: Mapping[str, Sequence[Column]]
-    lines: Sequence[Sequence[int]]
+    lines: Lines
     details: Mapping[str, str]
+    offered: Sequence[str] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.columns[0].rows
 
     def manifest(self, filename: str) -> Manifest:
-        rows = self.columns[0].rows
-        return Manifest(columns=self.columns, rows=rows, filename=filename, details=self.details, lines=self.lines)
+        return Manifest(columns=self.columns, rows=self.rows, filename=filename, details=self.details, lines=self.lines)
+
+    def packed(self) -> dict[str, Any]:
+        asides = {aside: pack_columns(columns) for aside, columns in self.asides.items()}
+        return {**vars(self), "columns": pack_columns(self.columns), "asides": asides}
+
+    @classmethod
+    def unpacked(cls, packed: Mapping[str, Any]) -> Self:
+        asides = {aside: unpack_columns(columns) for aside, columns in packed["asides"].items()}
+        return cls(**{**packed, "columns": unpack_columns(packed["columns"]), "asides": asides})
 
 
-def importer_options(kind: Format) -> dict[str, Any]:
-    """As a method declares them."""
+def reading_options(kind: Format) -> dict[str, Any]:
+    """Those that say how to read and shape a file, as a method declares them."""
     own = {
         name: it.kind if it.default is None and not isinstance(it.kind, tuple) else it.default
         for name, it in kind.options.items()
     }
-    return {"filename": OptionString, **SHAPING_OPTIONS, **({"lineno_label": ""} if kind.has_lines else {}), **own}
+    return {**SHAPING_OPTIONS, **({"lineno_label": ""} if kind.has_lines else {}), **own}
 
 
-def import_file(job: RunningJob, kind: Format, options: Options, previous: Any) -> DotDict:
-    path, filename = find_file(job, options["filename"])
-    with advising_importers():
-        imported = store_file(job, kind, InputFile.at(path), job.file_digest(path), options, previous)
-    return add_datasets(job, imported, filename, previous, options["allow_missing"])
+def importer_options(kind: Format) -> dict[str, Any]:
+    return {"filename": OptionFiles, "filename_label": "", **reading_options(kind)}
 
 
 @contextmanager
@@ -140,34 +164,128 @@ def store_file(
     options: Options,
     previous: Any = None,
     encodings: Sequence[str] | None = None,
+    *,
+    label: str = "",
 ) -> Imported:
     """The file is opened only if no job has read the bytes that `digest` stands for with these options."""
     own = kind.own(options)
     encodings = encodings or encodings_for(job, own)
-    content = [digest, kind.name, own, encodings]
-    return store_reader(job, lambda: kind.open(file, own, encodings), content, from_options(Shaping, options), previous)
+    content, shaping = [digest, kind.name, own, encodings], from_options(Shaping, options)
+    opened = partial(kind.open, file, own, encodings)
+    return store_reader(job, opened, content, shaping, previous, name=file.name, label=label)
 
 
 def store_reader(
-    job: RunningJob, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, previous: Any = None
+    job: RunningJob,
+    open_reader: Callable[[], Reader],
+    content: Any,
+    shaping: Shaping,
+    previous: Any = None,
+    *,
+    name: str = "",
+    label: str = "",
 ) -> Imported:
     """`content` is JSON-like data that determines the reader's rows, such as a file's digest and the options."""
-    rows, inputs = cache(lambda: _Shaped(open_reader(), shaping)), [content, asdict(shaping)]
-    earlier = {}
-    if shaping.types:
-        earlier = earlier_choices(previous, job.memoise("names", inputs, lambda: [*rows().names.values()]))
-    stored = remembered(job.memoise, inputs, earlier, lambda: _Import(job, rows()).store(earlier))
-    asides = {aside: unpack_columns(stored[aside]) for aside in ASIDES}
-    columns = unpack_columns(stored["columns"])
-    details = stored["details"] | (handed_on(columns, earlier) if previous and shaping.types else {})
-    return Imported(columns, asides, stored["lines"], details)
+    unit = reader_unit(job, open_reader, content, shaping, name, label)
+    (imported,) = store_units(job, [unit], shaping, previous)
+    check_discarded(name, [imported], shaping)
+    return handing_on(imported, shaping, previous)
+
+
+def reader_unit(
+    job: RunningJob, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, name: str, label: str = ""
+) -> Unit:
+    """`name` is what messages call the rows, and `label` what `filename_label` does."""
+    label = label if shaping.filename_label else ""
+
+    def again() -> _Shaped:
+        return _Shaped(open_reader(), shaping, label)
+
+    return Unit(
+        content=[content, shaping_content(shaping), label],
+        open=lambda: _Noted(job, again()),
+        again=again,
+        notes=lambda rows: rows.notes().packed(),
+        origin=lambda notes: Origin(name or open_reader().origin.filename, notes["lines"]),
+    )
+
+
+def shaping_content(shaping: Shaping) -> list[Any]:
+    """What decides the columns before they are typed."""
+    return [sorted(shaping.rename.items()), sorted(shaping.discard), shaping.lineno_label, shaping.filename_label]
+
+
+def store_units(
+    job: RunningJob, units: Sequence[Unit], shaping: Shaping, previous: Any, threads: int | None = None
+) -> list[Imported]:
+    """The notes of each are a packed `Imported`. They are typed as if they were one file."""
+    results = convert_units(
+        units,
+        shaping.typing(),
+        partial(write_part, job),
+        remember=job.memoise_each,
+        earlier=partial(earlier_choices, previous),
+        threads=threads,
+        progress=job.progress if len(units) == 1 else no_progress,
+    )
+    return [_typed(job, result) for result in results]
+
+
+def _typed(job: RunningJob, converted: Converted) -> Imported:
+    read, width = Imported.unpacked(converted.notes), len(converted.columns)
+    asides, lines = read.asides, read.lines
+    if converted.bad:
+        causes, cells = converted.bad[:-width], converted.bad[-width:]
+        names = names_in_bad([column.name for column in converted.columns], [*ASIDE_TYPES])
+        # A group of files has their names, and its rows' numbers say nothing. One file's name is a path, not content.
+        left_out = "row" if any(run[3:] for run in lines) else "filename"
+        rejected = [column for column in causes if column.name != left_out]
+        rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=True)]
+        asides = {**asides, "bad": stacked_asides(job, [asides["bad"], rejected])}
+    if converted.bad_rows:
+        lines = Origin(lines=lines).keeping(converted.spans, converted.rows).lines
+    return Imported(converted.columns, asides, lines, {**read.details, **converted.details}, read.offered)
+
+
+def stacked_asides(job: RunningJob, shares: Sequence[Sequence[Column]]) -> list[Column]:
+    rows = Rejects(job.write_part, {})
+    for share in shares:
+        rows.keep_stored(share)
+    return rows.columns()
+
+
+def with_filename(job: RunningJob, aside: Sequence[Column], name: str) -> list[Column]:
+    labels = [job.write_part(pa.table({"filename": pa.repeat(name, run.rows)})) for run in aside[0].runs]
+    return [*columns_over(labels, {"filename": "unicode"}), *aside]
+
+
+def write_part(job: RunningJob, table: pa.Table) -> Part:
+    """Runs of nothing but empty text get their bounds, by which later files and links see that they decide no type."""
+    part = job.write_part(table)
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        may_be_empty = values.type == pa.string() and values.null_count < len(values) and not values[0].as_py()
+        if may_be_empty and not pc.max(pc.binary_length(values)).as_py():
+            part[name] = part[name]._replace(low="", high="")
+    return part
+
+
+def handing_on(imported: Imported, shaping: Shaping, previous: Any) -> Imported:
+    if not (previous and shaping.types):
+        return imported
+    earlier = earlier_choices(previous, [column.name for column in imported.columns])
+    return replace(imported, details={**imported.details, **handed_on(imported.columns, earlier)})
+
+
+def allowed_missing(given: Any) -> bool | Collection[str]:
+    allowed = [given] if isinstance(given, str) else given or []
+    if not (allowed is True or (isinstance(allowed, list | set) and all(isinstance(it, str) for it in allowed))):
+        raise UserError(f"'allow_missing' must be True or a list of column names, not {given!r}.")
+    return allowed
 
 
 def next_link(imported: Imported, filename: str, previous: Any, allow_missing: Any) -> Manifest:
     """The manifest for continuing the chain `previous`, if the file fits that."""
-    allowed = [allow_missing] if isinstance(allow_missing, str) else allow_missing or []
-    if not (allowed is True or (isinstance(allowed, list | set) and all(isinstance(it, str) for it in allowed))):
-        raise UserError(f"'allow_missing' must be True or a list of column names, not {allow_missing!r}.")
+    allowed = allowed_missing(allow_missing)
     if previous:
         file = StoredRows.over(previous.store, imported.columns, Origin(filename))
         imported = replace(imported, columns=fitted(file, map(StoredRows.of_link, previous.backwards()), allowed))
@@ -188,7 +306,7 @@ def aside_before(previous: Any, aside: str) -> Dataset | None:
     if not previous or previous.name != DEFAULT:
         return None
     found = (dataset for dataset in previous.job.datasets if dataset.name == aside)
-    return next((dataset for dataset in found if _ASIDE_TYPES.keys() <= dataset.manifest.by_name.keys()), None)
+    return next((dataset for dataset in found if ASIDE_TYPES.keys() <= dataset.manifest.by_name.keys()), None)
 
 
 def counts(files: Sequence[Imported]) -> DotDict:
@@ -199,101 +317,105 @@ def counts(files: Sequence[Imported]) -> DotDict:
 
 def final_names(source: str, names: Sequence[str], shaping: Shaping) -> dict[str, str]:
     """For each column that is kept, its name in the dataset. `rename` may name columns that are not there."""
-    rename = {found: shaping.rename[old] for old, found in matched(shaping.rename, names).items()}
-    renamed = {old: new for old in names if (new := rename.get(old, old)) is not None}
-    discard = {match_column(name, renamed.values(), source) for name in shaping.discard}
-    kept = {old: new for old, new in renamed.items() if new not in discard}
-    final = [*kept.values(), *filter(None, [shaping.lineno_label])]
-    if not final:
-        raise UserError(f"No column of {source} would be left.", remedy="Check 'discard' and 'rename'.")
-    if len(set(final)) < len(final):
-        repeated = next(name for name in final if final.count(name) > 1)
-        raise UserError(
-            f"Two columns of {source} would be named {repeated!r}.", remedy="Check 'rename' and 'lineno_label'."
-        )
-    return kept
+    columns = ColumnChoice.of(source, names, shaping)
+    for name in shaping.discard:
+        match_column(name, columns.offered, source)
+    return columns.kept
+
+
+def check_discarded(source: str, files: Sequence[Imported], shaping: Shaping) -> None:
+    """Some file must have each of them."""
+    offered = dict.fromkeys(chain.from_iterable(file.offered for file in files))
+    for name in shaping.discard:
+        if folded(name) not in map(folded, offered):
+            match_column(name, offered, source or "The source")
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """Of a file's columns. `kept` has their names in the dataset, and `offered` those before any was discarded."""
+
+    shaping: Shaping
+    kept: dict[str, str]
+    offered: Sequence[str]
+
+    @classmethod
+    def of(cls, source: str, names: Sequence[str], shaping: Shaping) -> Self:
+        rename = {found: shaping.rename[old] for old, found in matched(shaping.rename, names).items()}
+        renamed = {old: new for old in names if (new := rename.get(old, old)) is not None}
+        discard = {find_column(name, renamed.values()) for name in shaping.discard}
+        kept = {old: new for old, new in renamed.items() if new not in discard}
+        final = [*kept.values(), *filter(None, [shaping.lineno_label, shaping.filename_label])]
+        if not final:
+            raise UserError(f"No column of {source} would be left.", remedy="Check 'discard' and 'rename'.")
+        if len(set(final)) < len(final):
+            repeated = next(name for name in final if final.count(name) > 1)
+            raise UserError(
+                f"Two columns of {source} would be named {repeated!r}.",
+                remedy="Check 'rename', 'lineno_label' and 'filename_label'.",
+            )
+        return cls(shaping, kept, list(renamed.values()))
+
+    def types(self, found: Mapping[str, str]) -> dict[str, str]:
+        return {new: found[old] for old, new in self.kept.items()} | self.shaping.added
+
+    def table(self, batch: FileBatch, labels: Callable[[], pa.Array]) -> pa.Table:
+        columns = [batch.table[name] for name in self.kept]
+        if self.shaping.lineno_label:
+            if batch.lines is None:
+                raise UserError("A Parquet file has no lines.", remedy="Leave out 'lineno_label'.")
+            columns.append(batch.lines)
+        if self.shaping.filename_label:
+            columns.append(labels())
+        return pa.table(columns, names=[*self.kept.values(), *self.shaping.added])
 
 
 class _Shaped:
     """A reader's rows, with the dataset's columns."""
 
-    def __init__(self, reader: Reader, shaping: Shaping) -> None:
-        self.reader, self.shaping, self.origin = reader, shaping, reader.origin
+    def __init__(self, reader: Reader, shaping: Shaping, label: str) -> None:
+        self.reader, self.origin, self._label = reader, reader.origin, label
         found = reader.types
-        self.names = final_names(self.origin.name, list(found), shaping)
-        self.types = {new: found[old] for old, new in self.names.items()}
-        if shaping.lineno_label:
-            self.types[shaping.lineno_label] = "int64"
+        self.choice = ColumnChoice.of(self.origin.name, list(found), shaping)
+        self.types = self.choice.types(found)
 
     def shaped(self, batch: FileBatch) -> FileBatch:
-        if self.shaping.lineno_label and batch.lines is None:
-            raise UserError(f"{self.origin.name} has no lines.", remedy="Leave out 'lineno_label'.")
-        columns = [batch.table[name] for name in self.names] + [batch.lines] * bool(self.shaping.lineno_label)
-        return replace(batch, table=pa.table(columns, names=list(self.types)))
+        return replace(batch, table=self.choice.table(batch, lambda: pa.repeat(self._label, batch.table.num_rows)))
 
     def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         return self.reader.map(lambda batch: consume(self.shaped(batch)), progress)
 
 
-class _Import:
+class _Noted:
     """The same rows, read once to be stored. Their lines and the side datasets are noted on the way."""
 
     def __init__(self, job: RunningJob, rows: _Shaped) -> None:
         self._job, self._rows = job, rows
         self._lines: list[LineRun] = []
-        self._skipped, self._bad = (Rejects(job.write_part, _ASIDE_TYPES) for _ in ASIDES)
+        self._skipped, self._bad = (Rejects(job.write_part, ASIDE_TYPES) for _ in ASIDES)
         self.types, self.origin = rows.types, replace(rows.origin, lines=self._lines)
 
     def map(self, consume: Callable[[Batch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         def work(batch: FileBatch) -> tuple[Result, Part, Part, int, list[LineRun]]:
             asides = self._skipped.write(batch.skipped), self._bad.write(batch.bad)
-            return consume(self._rows.shaped(batch)), *asides, batch.table.num_rows, _line_runs(batch.lines)
+            return consume(self._rows.shaped(batch)), *asides, batch.table.num_rows, line_runs(batch.lines)
 
         done = 0
-        for result, skipped, bad, rows, runs in map_batches(self._job, self._rows.reader, work):
+        for result, skipped, bad, rows, runs in map_batches(self._job, self._rows.reader, work, progress):
             self._skipped.keep(skipped)
             self._bad.keep(bad)
             extend_runs(self._lines, (run._replace(row=run.row + done) for run in runs))
             done += rows
             yield result
 
-    def store(self, earlier: Mapping[str, str]) -> dict[str, Any]:
-        if self._rows.shaping.types:
-            typed = self._typed(earlier)
-            columns, lines, details, stands_alone = typed.columns, typed.lines, typed.details, typed.stands_alone
-        else:
-            parts = list(self.map(lambda batch: self._job.write_part(batch.table) if batch.table.num_rows else {}))
-            columns, lines, details, stands_alone = columns_over(filter(None, parts), self.types), self._lines, {}, True
-        return {
-            "columns": pack_columns(columns),
-            "skipped": pack_columns(self._skipped.columns()),
-            "bad": pack_columns(self._bad.columns()),
-            "rows": columns[0].rows,
-            "lines": lines,
-            "details": {**self._rows.reader.details, **details},
-            "stands_alone": stands_alone,
-        }
-
-    def _typed(self, earlier: Mapping[str, str]) -> Converted:
-        shaping, types = self._rows.shaping, self._rows.shaping.types
-        types = {"*": types} if isinstance(types, str) else types
-        if isinstance(types, Mapping):
-            # To the converter, json is only text.
-            types = {**{name: kind for name, kind in self.types.items() if kind == "json"}, **types}
-        typing = Typing(
-            types=types or {}, defaults=shaping.defaults, filter_bad=shaping.filter_bad, timezone=shaping.timezone
-        )
-        converted = convert_rows(self, typing, self._job.write_part, earlier=earlier, again=self._rows)
-        # The file's name is the dataset's own, and would differ between jobs that share this result.
-        causes, cells = converted.bad[: -len(self.types)], converted.bad[-len(self.types) :]
-        names = names_in_bad([*self.types], [*_ASIDE_TYPES])
-        rejected = [column for column in causes if column.name != "filename"]
-        rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=False)]
-        self._bad.keep_stored(rejected)
-        return converted
+    def notes(self) -> Imported:
+        """All but the columns."""
+        asides = {"skipped": self._skipped.columns(), "bad": self._bad.columns()}
+        offered = self._rows.choice.offered if self._rows.choice.shaping.discard else ()
+        return Imported([], asides, self._lines, dict(self._rows.reader.details), offered)
 
 
-def _line_runs(lines: pa.Array | None) -> list[LineRun]:
+def line_runs(lines: pa.Array | None) -> list[LineRun]:
     if not lines:
         return []
     if len(lines) == 1:

@@ -1,45 +1,46 @@
 """Importing the files in a zip archive, each as a dataset of its own."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
-
-import pyarrow as pa
 
 from accel.base.errors import InputError, Setting, UserError
 from accel.base.names import suggestion
-from accel.convert.rejects import Rejects
 from accel.datasets.fitting import OtherColumnsError
-from accel.datasets.manifest import DEFAULT
-from accel.datasets.parts import columns_over
+from accel.datasets.manifest import DEFAULT, Manifest
 from accel.dotdict import DotDict
+from accel.identity.hashing import hash_record
 from accel.ops.importing import (
     ASIDES,
     Imported,
     advising_importers,
     aside_before,
     counts,
-    find_file,
     next_link,
+    stacked_asides,
     store_file,
+    with_filename,
 )
-from accel.readers.files import InputFile, open_zip
+from accel.ops.importing_folders import Found, find_sources, import_found
+from accel.ops.importing_groups import Source
+from accel.readers.files import open_zip, reopened
 from accel.readers.formats import Format
 from accel.runtime.running_job import RunningJob
 
-_FILENAME = {"filename": "unicode"}
-
 
 def import_zip(job: RunningJob, kind: Format, options: DotDict, previous: Any) -> DotDict:
-    path, filename = find_file(job, options.filename)
+    found = find_sources(job, options.filename)
     kind.check(options)
-    digest, before = job.file_digest(path), previous
+    if not found.is_one_file:
+        return import_found(job, kind, _members_of(found, options), options, previous)
+    filename, digest, archive, _ = found.sources[0]
+    path, before = archive.name, previous
     files: dict[str, Imported] = {}
-    with advising_importers(), open_zip(InputFile.at(path)) as members:
+    with advising_importers(), open_zip(archive) as members:
         names = _dataset_names(path, list(members), options)
         for member, name in names.items():
             label = f"{filename}/{member}"
-            files[label] = store_file(job, kind, members[member], [digest, member], options, before)
+            files[label] = store_file(job, kind, members[member], [digest, member], options, before, label=label)
             try:
                 manifest = next_link(files[label], label, before, options.allow_missing)
             except OtherColumnsError as error:
@@ -52,10 +53,27 @@ def import_zip(job: RunningJob, kind: Format, options: DotDict, previous: Any) -
                 job.add_dataset(manifest, previous=before)
             before = before if options.chaining == "off" else dataset
     for aside in ASIDES:
-        rows, earlier = _joined(job, aside, files), aside_before(previous, aside)
-        if rows.count or earlier or (aside == "bad" and options.allow_bad):
-            job.add_dataset(rows.manifest(filename), aside, previous=earlier)
+        rows = stacked_asides(job, [with_filename(job, file.asides[aside], label) for label, file in files.items()])
+        earlier = aside_before(previous, aside)
+        if rows[0].rows or earlier or (aside == "bad" and options.allow_bad):
+            job.add_dataset(Manifest(columns=rows, rows=rows[0].rows, filename=filename), aside, previous=earlier)
     return counts(list(files.values()))
+
+
+def _members_of(archives: Found, options: DotDict) -> Found:
+    """The chosen members of several archives, which are then like the files of a folder."""
+    if options.inside_filenames or options.chaining != "on":
+        raise UserError("Several archives give one dataset, so 'inside_filenames' and 'chaining' do not apply.")
+    sources = []
+    for archive in archives.sources:
+        with open_zip(archive.file) as members:
+            for name in _matching(archive.file.name, members, options):
+                digest, member = (
+                    hash_record("member", [archive.digest, name]),
+                    reopened(archive.file, name, members[name]),
+                )
+                sources.append(Source(f"{archive.name}/{name}", digest, member))
+    return archives._replace(sources=sources)
 
 
 def _dataset_names(path: str, members: list[str], options: DotDict) -> dict[str, str]:
@@ -101,13 +119,3 @@ def _matching(path: str, members: Iterable[str], options: DotDict) -> dict[str, 
     if not names:
         raise InputError(f"{path} has no member to import.", remedy="Check the archive, 'include_re' and 'exclude_re'.")
     return names
-
-
-def _joined(job: RunningJob, aside: str, files: Mapping[str, Imported]) -> Rejects:
-    """One side dataset for all the members."""
-    rows = Rejects(job.write_part, _FILENAME)
-    for label, file in files.items():
-        columns = file.asides[aside]
-        labels = [job.write_part(pa.table({"filename": pa.repeat(label, run.rows)})) for run in columns[0].runs]
-        rows.keep_stored([*columns_over(labels, _FILENAME), *columns])
-    return rows

@@ -18,8 +18,8 @@ from accel.ops.importing import (
     Shaping,
     add_datasets,
     counts,
-    importer_options,
     next_link,
+    reading_options,
     store_file,
     store_reader,
 )
@@ -31,8 +31,8 @@ from accel.sources.postgresql import open_postgresql
 from accel.sources.sqlite import open_sqlite
 from accel.sources.web import Request, doubt_about, download, format_of, stated_charset
 
-FILE_FORMATS = {name: importer_options(kind) for name, kind in FORMATS.items() if kind.importer}
-IMPORT_OPTIONS = {name: it for options in FILE_FORMATS.values() for name, it in options.items() if name != "filename"}
+FILE_FORMATS = {name: reading_options(kind) for name, kind in FORMATS.items() if kind.importer}
+IMPORT_OPTIONS = {name: it for options in FILE_FORMATS.values() for name, it in options.items()}
 
 _BY_TABLE = ("types", "defaults", "rename")
 
@@ -179,4 +179,4 @@ def _shaping_of(table: str, tables: list[str], database: str, options: Options) 
 
 def _store(job: RunningJob, name: str, copy: Copy, shaping: Shaping, previous: Any) -> Imported:
     content = [hash_file(copy.path), list(copy.types.items()), copy.details, bool(copy.sort_folder)]
-    return store_reader(job, lambda: copy.reader(name), content, shaping, previous)
+    return store_reader(job, lambda: copy.reader(name), content, shaping, previous, name=name)

@@ -12,7 +12,7 @@ from itertools import chain, groupby
 from typing import IO, Any, NamedTuple
 
 from accel.base.errors import AccelError, InputError
-from accel.datasets.rows import Result
+from accel.datasets.rows import Progress, Result
 from accel.identity.files import changed_while_read
 from accel.identity.hashing import Digest, hash_bytes
 from accel.readers.batches import FileBatch, Reader
@@ -31,14 +31,16 @@ class _Place(NamedTuple):
     lines_before: int
 
 
-def map_batches(job: RunningJob, reader: Reader, consume: Callable[[FileBatch], Result]) -> Iterator[Result]:
+def map_batches(
+    job: RunningJob, reader: Reader, consume: Callable[[FileBatch], Result], progress: Progress
+) -> Iterator[Result]:
     """What `reader.map` gives. Besides its value, `consume` may only write parts."""
     if job.spread_calls and isinstance(reader, CsvFile) and reader.top.source.size >= _LEAST_BYTES:
         with reader.top.source.open() as file:
             is_plain = isinstance(getattr(file, "raw", None), io.FileIO) and isinstance(file.name, str)
             if is_plain and (results := _spread(job, reader, file, consume)) is not None:
                 return iter(results)
-    return reader.map(consume, job.progress)
+    return reader.map(consume, progress)
 
 
 def _spread(

@@ -11,9 +11,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from typing import Any
 
 import pyarrow as pa
@@ -44,9 +44,13 @@ class InputFile:
     is_member: bool = False
 
     @classmethod
-    def at(cls, path: str, name: str | None = None) -> "InputFile":
+    def at(cls, path: str, name: str | None = None, *, size: int | None = None) -> "InputFile":
         # Python's own `open`, because that is how a job's reads are seen.
-        return cls(name or path, os.path.getsize(path), lambda: open(path, "rb"))
+        return cls(name or path, os.path.getsize(path) if size is None else size, lambda: open(path, "rb"))
+
+    @classmethod
+    def holding(cls, data: bytes, name: str) -> "InputFile":
+        return cls(name, len(data), lambda: BufferedReader(BytesIO(data)))
 
     @contextmanager
     def content(self) -> Iterator["Content"]:
@@ -72,6 +76,10 @@ class Content:
         self._path = path
         self._file = file
         self._stream = _decompressed(file, self._codec)
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(self._codec)
 
     @property
     def file_position(self) -> int:
@@ -165,13 +173,18 @@ def zip_member(source: InputFile, wanted: str | None) -> InputFile:
         name = next(iter(members)) if wanted is None else wanted
         if name not in members:
             raise InputError(f"{source.name} has no member {name!r}.{suggestion(name, members)}")
+    return reopened(source, name, members[name])
+
+
+def reopened(source: InputFile, name: str, member: InputFile) -> InputFile:
+    """A member that can be read after its archive has been closed."""
 
     @contextmanager
     def open_member() -> Iterator[BufferedReader]:
         with open_zip(source) as again, again[name].open() as file:
             yield file
 
-    return InputFile(members[name].name, members[name].size, open_member, True)
+    return replace(member, open=open_member)
 
 
 @contextmanager

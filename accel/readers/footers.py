@@ -195,10 +195,10 @@ class Trimmer:
     read: Callable[[Callable[[FileBatch], Any]], Iterator[Any]]
     separator: str
 
-    def trimmed(self, batch: FileBatch) -> FileBatch:
+    def trimmed(self, batch: FileBatch, *, may_be_last: bool = True) -> FileBatch:
         found = [(row, "header") for row in self._repeated_headers(batch)]
         # A batch does not know whether it is the last. So if one ends as a footer might, the file is read again.
-        if any(map(self._rules.may_end_with, _last_rows(batch, 1))):
+        if may_be_last and any(map(self.rules.may_end_with, _last_rows(batch, 1))):
             found += [(row, self._footer[row.line]) for row in _last_rows(batch, MOST_ROWS) if row.line in self._footer]
         if not found:
             return batch
@@ -214,11 +214,11 @@ class Trimmer:
         alike = pc.equal(table.column(1), pa.scalar(names[1].encode(errors="surrogateescape")))
         if not pc.any(alike).as_py():
             return []
-        rows = _rows(table.filter(alike), pc.filter(batch.lines, alike))
+        rows = rows_of(table.filter(alike), pc.filter(batch.lines, alike))
         return [row for row in rows if [row.cells[0].removeprefix("\ufeff"), *row.cells[1:]] == names]
 
     @property
-    def _rules(self) -> FooterRules:
+    def rules(self) -> FooterRules:
         return FooterRules(self.source, self.heading.body, self.options.totals)
 
     @cached_property
@@ -226,7 +226,7 @@ class Trimmer:
         last: list[Row] = []
         for rows in self.read(partial(_last_rows, count=MOST_ROWS)):
             last = [*last, *rows][-MOST_ROWS:]
-        return self._rules.footer(last, lambda places: self.read(partial(_texts, places=places)))
+        return self.rules.footer(last, lambda places: self.read(partial(_texts, places=places)))
 
 
 def _texts(batch: FileBatch, places: Sequence[int]) -> list[pa.ChunkedArray]:
@@ -241,10 +241,10 @@ def _texts(batch: FileBatch, places: Sequence[int]) -> list[pa.ChunkedArray]:
 def _last_rows(batch: FileBatch, count: int) -> list[Row]:
     assert batch.lines is not None
     start = max(len(batch.lines) - count, 0)
-    return _rows(batch.table[start:], batch.lines[start:])
+    return rows_of(batch.table[start:], batch.lines[start:])
 
 
-def _rows(table: pa.Table, lines: pa.Array) -> list[Row]:
+def rows_of(table: pa.Table, lines: pa.Array) -> list[Row]:
     columns = (
         [cell if isinstance(cell, str) else readable(cell) for cell in column.to_pylist()] for column in table.columns
     )

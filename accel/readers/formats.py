@@ -59,13 +59,17 @@ class Format:
         return {name: it.default if options.get(name) is None else options[name] for name, it in self.options.items()}
 
     def check(self, options: Options) -> Opener:
-        return self.opener(self.own(options))
+        """The function that opens a file with these options."""
+        opener = self.opener(self.own(options))
+
+        def open_text(file: InputFile, encodings: Sequence[str]) -> Reader:
+            _refuse_all_but_text(file)
+            return opener(file, encodings)
+
+        return open_text if self.is_plain_text else opener
 
     def open(self, file: InputFile, options: Options, encodings: Sequence[str]) -> Reader:
-        opener = self.check(options)
-        if self.is_plain_text:
-            _refuse_all_but_text(file)
-        return opener(file, encodings)
+        return self.check(options)(file, encodings)
 
     def recognises(self, head: bytes) -> bool:
         return bool(self.signature and self.signature.match(head))

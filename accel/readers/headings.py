@@ -46,6 +46,10 @@ class BadOption(UserError):
         self.option = option
 
 
+class EmptyError(InputError):
+    """A file or a sheet has neither names nor rows."""
+
+
 def kind_of(cell: str) -> str:
     """year, moment, number, address, missing or word."""
     found = _KINDS.fullmatch(cell.strip()) if len(cell) < 200 else None
@@ -122,7 +126,8 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
     """From the first rows of a table, not counting those that `skip_lines` covers."""
     if not rows and not options.labels:
         below = f" below line {options.skip_lines}" if options.skip_lines else ""
-        raise InputError(f"{source} is empty{below}.", remedy="It needs at least a line of column names.")
+        kind = InputError if options.skip_lines else EmptyError
+        raise kind(f"{source} is empty{below}.", remedy="It needs at least a line of column names.")
     if (widest := max((len(row.cells) for row in rows), default=0)) > MOST_COLUMNS:
         raise InputError(
             f"{source} has {widest:,} columns. The limit is {MOST_COLUMNS:,}.", remedy="Check its line ends."

@@ -3,7 +3,8 @@
 from typing import Any
 
 from accel.dotdict import DotDict
-from accel.ops.importing import import_file, importer_options
+from accel.ops.importing import importer_options
+from accel.ops.importing_folders import import_files
 from accel.readers.formats import FORMATS
 from accel.runtime.running_job import RunningJob
 
@@ -12,4 +13,4 @@ datasets: Any = ("previous",)
 
 
 def synthesis(job: RunningJob) -> DotDict:
-    return import_file(job, FORMATS["fixed"], options, datasets.previous)
+    return import_files(job, FORMATS["fixed"], options, datasets.previous)

@@ -116,7 +116,7 @@ def test_a_failed_import_says_why_and_leaves_nothing(project):
         ("filename='2024/sales.csv'", ["2024/sales.csv, line 4: the row has 3 fields", "3,Lee,Jr"]),
         ("filename='2024/sale.csv'", ["There is no file", "Did you mean 'sales.csv'?"]),
         ("filename='224/sales.csv'", ["Did you mean '2024'?"]),
-        ("filename='2024'", ["is not a plain file"]),
+        ("filename='2024'", ["2024/sales.csv, line 4"]),
         ("filename='2024/sales.csv', separator='tab'", ["The separator cannot be 'tab'"]),
         ("", ["filename"]),
     ]:

@@ -99,14 +99,18 @@ class CsvFile:
         progress: Progress = no_progress,
         *,
         is_top: bool,
+        is_end: bool = True,
     ) -> Iterator[Result]:
-        """`map` for consecutive chunks below `line`. Those at the top take along what was skipped above them."""
+        """`map` for consecutive chunks below `line`.
+
+        Those at the top take along what was skipped above them, and those at the end lose the footer.
+        """
         trimmer = self._trimmer
         return map_chunks(
             self.top.source,
             chunks,
             partial(_parse, layout=self.layout),
-            lambda batch: consume(self._restored(trimmer.trimmed(batch))),
+            lambda batch: consume(self._restored(trimmer.trimmed(batch, may_be_last=is_end))),
             lines_before=line,
             skipped=self.top.skipped(self.heading) if is_top else NOTHING_ASIDE,
             progress=progress,

@@ -1,0 +1,227 @@
+"""Importing a file, or many files as one dataset, so that a rerun reads only what has changed.
+
+The files are divided into units whose ends follow from the files alone, and each unit is remembered by its content:
+a section of a large CSV file, any other large file, or a group of small ones.
+"""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import chain
+from typing import Any, NamedTuple, cast
+
+from accel.base.errors import InputError, UserError
+from accel.base.parallel import piece_threads
+from accel.convert.converter import Unit
+from accel.datasets.combining import Link, joined_columns
+from accel.datasets.fitting import fitted
+from accel.datasets.manifest import pack_columns
+from accel.datasets.origins import LineRun, Origin, joined_lines
+from accel.datasets.rows import StoredRows
+from accel.dotdict import DotDict
+from accel.identity.files import changed_while_read, signature_of
+from accel.identity.hashing import hash_record
+from accel.identity.patterns import PATTERN
+from accel.identity.reads import Places
+from accel.identity.values import decode, encode
+from accel.ops.importing import (
+    ASIDES,
+    Imported,
+    Shaping,
+    add_datasets,
+    advising_importers,
+    allowed_missing,
+    check_discarded,
+    encodings_for,
+    find_file,
+    handing_on,
+    reader_unit,
+    shaping_content,
+    stacked_asides,
+    store_units,
+    with_filename,
+)
+from accel.ops.importing_groups import Source, grouped, store_group
+from accel.readers.batches import Reader
+from accel.readers.chunks import CHUNK_BYTES
+from accel.readers.csv.reader import CsvFile
+from accel.readers.csv.regrouping import Section, sections_of
+from accel.readers.files import InputFile
+from accel.readers.formats import Format, Options, from_options
+from accel.runtime.running_job import RunningJob
+
+_MOST_NAMED = 3
+
+
+class Found(NamedTuple):
+    """`name` is the dataset's filename. It `is_one_file` if the call named just that, and not a folder that has one."""
+
+    name: str
+    sources: Sequence[Source]
+    is_one_file: bool
+
+
+class _Share(NamedTuple):
+    """Some of the rows, and their first file. Those of small files are stored already, though not yet typed."""
+
+    source: Source
+    rows: Unit | Imported
+
+
+def import_files(job: RunningJob, kind: Format, options: Options, previous: Any) -> DotDict:
+    return import_found(job, kind, find_sources(job, options["filename"]), options, previous)
+
+
+def import_found(job: RunningJob, kind: Format, found: Found, options: Options, previous: Any) -> DotDict:
+    with advising_importers():
+        imported = _Import(job, kind, found, options).run(previous)
+    return add_datasets(job, imported, found.name, previous, options["allow_missing"])
+
+
+def find_sources(job: RunningJob, given: Any) -> Found:
+    """`given` is the value of an `OptionFiles`."""
+    if given and isinstance(given, str | os.PathLike):
+        path, name = find_file(job, os.fspath(given))
+        return Found(name, [Source(name, job.file_digest(path), InputFile.at(path))], True)
+    setup, places, folder = job.store.setup(job), Places(job.store.project), os.path.join(job.input_directory, "")
+    if not (isinstance(given, dict) and given.get("places")):
+        raise UserError("'filename' must be a file, a folder, a pattern such as 'trips/*.csv', or a list of them.")
+    sources = []
+    for place in given["places"]:
+        path, digest = places.path(place), setup.named_files[place]
+        if digest == PATTERN or not (signature := signature_of(path)) or not stat.S_ISREG(signature.mode):
+            raise _no_file(job, path)
+        sources.append(Source(path.removeprefix(folder), digest, InputFile.at(path, size=signature.size), path))
+    called = decode(setup.arguments["options"]["filename"])
+    names = [*map(str, called)] if isinstance(called, list | set) else [str(called)]
+    return Found(_listed([name.removeprefix(folder) for name in sorted(names)], ", "), sources, False)
+
+
+def _no_file(job: RunningJob, path: str) -> InputError:
+    if os.path.isdir(path):
+        return InputError(f"The folder {path} has no file to import.", remedy="Check the 'filename' option.")
+    if set(path) & set("*?["):
+        return InputError(f"No file matches {path}.", remedy="Check the 'filename' option.")
+    find_file(job, path)
+    return InputError(changed_while_read(path))
+
+
+class _Import:
+    def __init__(self, job: RunningJob, kind: Format, found: Found, options: Options) -> None:
+        self._job, self._kind, self._found = job, kind, found
+        own = kind.own(options)
+        encodings = encodings_for(job, own)
+        opener = kind.check(own)
+        self._open = lambda file: opener(file, encodings)
+        self._how = hash_record("reading", encode([kind.name, own, encodings]))
+        self._shaping = from_options(Shaping, options)
+        self._allowed = allowed_missing(options["allow_missing"])
+        # A file's sections come one after the other.
+        self._reader_of = lru_cache(2 * piece_threads())(self._open)
+
+    def run(self, previous: Any) -> Imported:
+        found, shaping = self._found, self._shaping
+        # Without lines, only its number in the file leads to a row in `bad`.
+        apart = found.is_one_file or (shaping.filter_bad and not self._kind.has_lines)
+        groups = list(found.sources) if apart else grouped(found.sources)
+        large = [group for group in groups if isinstance(group, Source)]
+        sections = self._sections(large)
+        if not (shares := list(self._shares(groups, sections))):
+            raise InputError(f"Every file of {found.name} is empty.", remedy="One needs at least its column names.")
+        units = {at: unit for at, share in enumerate(shares) if (unit := self._unit(share))}
+        # A long file that is read whole has threads of its own.
+        has_long = any(source.file.size > CHUNK_BYTES and not sections.get(source.name) for source in large)
+        stored = store_units(self._job, [*units.values()], shaping, previous, 2 if has_long else None) if units else []
+        results = dict(zip(units, stored, strict=True))
+        files = [results.get(at) or cast(Imported, share.rows) for at, share in enumerate(shares)]
+        check_discarded(found.name, files, shaping)
+        if not found.is_one_file:
+            files = list(map(self._named, shares, files))
+        return handing_on(self._joined([share.source.name for share in shares], files), shaping, previous)
+
+    def _sections(self, large: Sequence[Source]) -> dict[str, Any]:
+        # The rows in `bad` have their numbers in the file, which a section cannot know.
+        may_cut = self._kind.name == "csv" and not self._shaping.filter_bad and not self._job.spread_calls
+        cut = [source for source in large if may_cut and source.file.size > CHUNK_BYTES]
+        inputs = [[self._how, source.digest] for source in cut]
+        found = self._job.memoise_each("sections", inputs, lambda at: sections_of(self._csv(cut[at])))
+        return {source.name: sections for source, sections in zip(cut, found, strict=True)}
+
+    def _csv(self, source: Source) -> CsvFile:
+        return cast(CsvFile, self._reader_of(source.file))
+
+    def _shares(self, groups: Sequence[Source | list[Source]], sections: Mapping[str, Any]) -> Iterator[_Share]:
+        small = [group for group in groups if isinstance(group, list)]
+        how = [self._how, shaping_content(self._shaping)]
+        inputs = [[how, "\0".join(f"{it.name}\0{it.digest}" for it in group)] for group in small]
+        store = partial(store_group, self._job, self._open, self._shaping)
+        stored = iter(self._job.memoise_each("group", inputs, lambda at: store(small[at]), threads=piece_threads()))
+        for group in groups:
+            if isinstance(group, list):
+                yield from (_Share(group[first], Imported.unpacked(packed)) for first, packed in next(stored))
+            else:
+                yield from (_Share(group, unit) for unit in self._units(group, sections.get(group.name)))
+
+    def _units(self, source: Source, sections: Sequence[Any] | None) -> list[Unit]:
+        unit = partial(reader_unit, self._job, shaping=self._shaping, name=source.file.name, label=source.name)
+        if not sections:
+            return [unit(partial(self._open, source.file), [self._how, source.digest])]
+
+        def opened(section: Any) -> Reader:
+            return Section(self._csv(source), section)
+
+        return [unit(partial(opened, it), [self._how, it, it is sections[-1] and source.digest]) for it in sections]
+
+    def _unit(self, share: _Share) -> Unit | None:
+        """None for rows that are stored already and need no types."""
+        if isinstance(text := share.rows, Unit):
+            return text
+        if not self._shaping.types:
+            return None
+        packed, origin = text.packed(), Origin(share.source.name, text.lines)
+        return Unit(
+            content=packed,
+            open=lambda: StoredRows.over(self._job.store, text.columns, origin),
+            notes=lambda _: {**packed, "columns": pack_columns([])},
+            origin=lambda _: origin,
+        )
+
+    def _named(self, share: _Share, file: Imported) -> Imported:
+        """A large file's unit is remembered without the file's name."""
+        if isinstance(share.rows, Imported):
+            return file
+        name = share.source.name
+        asides = {aside: with_filename(self._job, columns, name) for aside, columns in file.asides.items()}
+        return replace(file, lines=[(*run, name) for run in file.lines or [LineRun(0, 0, 0)]], asides=asides)
+
+    def _joined(self, names: Sequence[str], files: Sequence[Imported]) -> Imported:
+        if len(files) == 1:
+            return files[0]
+        links = [Link(Origin(name), file.columns, file.rows) for name, file in zip(names, files, strict=True)]
+        if len({frozenset((column.name, column.type) for column in file.columns) for file in files}) > 1:
+            links = self._fitted(links)
+        asides = {aside: stacked_asides(self._job, [file.asides[aside] for file in files]) for aside in ASIDES}
+        lines = joined_lines((file.lines, file.rows) for file in files)
+        return Imported(joined_columns(links), asides, lines, _merged(file.details for file in files))
+
+    def _fitted(self, links: Sequence[Link]) -> list[Link]:
+        """Each is held to those before it, as in a chain."""
+        done: list[StoredRows] = []
+        for link in links:
+            rows = StoredRows.over(self._job.store, link.columns, link.origin)
+            done.append(replace(rows, columns=fitted(rows, reversed(done), self._allowed)))
+        return [Link(rows.origin, rows.columns, rows.count) for rows in done]
+
+
+def _merged(details: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    found: dict[str, dict[str, None]] = {}
+    for key, value in chain.from_iterable(each.items() for each in details):
+        found.setdefault(key, {})[value] = None
+    return {key: _listed([*values], " or ") for key, values in found.items()}
+
+
+def _listed(texts: Sequence[str], between: str) -> str:
+    more = f"{between}{len(texts) - _MOST_NAMED:,} more" if len(texts) > _MOST_NAMED else ""
+    return between.join(texts[:_MOST_NAMED]) + more
