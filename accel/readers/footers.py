@@ -67,9 +67,12 @@ class FooterRules:
         return notes | ({rows[-1].line: "totals"} if has_totals else {})
 
     def _above(self, row: Row) -> list[Row]:
+        return list(self._each_above(row))
+
+    def _each_above(self, row: Row) -> Iterator[Row]:
         """The sample's rows, less any of the footer itself."""
         rows = (other for other in self.sample if other.line < row.line)
-        return [other for other in rows if other.filled > 1 and _label_place(other) is None]
+        return (other for other in rows if other.filled > 1 and _label_place(other) is None)
 
     def _is_among_values(self, row: Row, place: int) -> bool:
         kinds = kinds_below(place, self._above(row))
@@ -102,10 +105,12 @@ class FooterRules:
     def _lacks_text(self, row: Row) -> bool:
         """Whether a cell is empty in a column that always has a word or a date."""
         empty = [place for place, cell in enumerate(row.cells[:100]) if not cell.strip()]
-        above = self._above(row) if empty else []
-        return bool(above) and any(
-            all(other.kinds[place : place + 1] in (["word"], ["moment"]) for other in above) for place in empty
-        )
+
+        def is_always_text(place: int) -> bool:
+            cells = (other.cells[place : place + 1] for other in self._each_above(row))
+            return all(cell and kind_of(cell[0]) in ("word", "moment") for cell in cells)
+
+        return any(map(is_always_text, empty)) and any(self._each_above(row))
 
     def _is_totals(self, row: Row, columns: Columns) -> bool:
         if not (figures := self._figures(row)):

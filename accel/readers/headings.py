@@ -7,14 +7,16 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 from accel.base.errors import InputError, Setting, UserError
+from accel.base.parallel import unlocked_cached_property
 
 MOST_COLUMNS = 20_000
 SAMPLE_ROWS = 200
 
 _ROWS_COMPARED = 30
+_CELLS_COMPARED = 100
 _MOST_FULL_TITLES = 10
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _KINDS = re.compile(
@@ -52,13 +54,21 @@ class EmptyError(InputError):
 
 def kind_of(cell: str) -> str:
     """year, moment, number, address, missing or word."""
-    found = _KINDS.fullmatch(cell.strip()) if len(cell) < 200 else None
+    return _kind_of_short(cell) if len(cell) < 200 else "word"
+
+
+@lru_cache(maxsize=1024)
+def _kind_of_short(cell: str) -> str:
+    found = _KINDS.fullmatch(cell.strip())
     return (found and found.lastgroup) or "word"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Row:
-    """A row that is not empty, from line `line` to line `last_line`."""
+    """A row that is not empty, from line `line` to line `last_line`.
+
+    A folder may have thousands of small files, so the rules look at no more cells than they must.
+    """
 
     cells: Sequence[str]
     line: int
@@ -68,18 +78,22 @@ class Row:
     def lines(self) -> range:
         return range(self.line, self.last_line + 1)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        # The number of cells, less the empty ones at the end.
+        self.extent = len(self.cells)
+        while self.extent and not self.cells[self.extent - 1].strip():
+            self.extent -= 1
+
+    @unlocked_cached_property
     def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
+        return sum(map(bool, map(str.strip, self.cells)))
 
-    @cached_property
-    def extent(self) -> int:
-        """The number of cells, less the empty ones at the end."""
-        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1].strip()), 0)
-
-    @cached_property
+    @unlocked_cached_property
     def kinds(self) -> list[str]:
-        return [kind_of(cell) for cell in self.cells[:100]]
+        return list(map(kind_of, self.cells[:_CELLS_COMPARED]))
+
+    def has_only(self, *kinds: str) -> bool:
+        return all(map(kinds.__contains__, map(kind_of, self.cells[:_CELLS_COMPARED])))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +171,8 @@ def read_heading(source: str, rows: Sequence[Row], options: HeadingOptions) -> H
 def unique_names(labels: Sequence[str]) -> list[str]:
     """An empty name becomes `column_3`, by its place, and the second `x` becomes `x_2`."""
     taken = set(labels)
+    if len(taken) == len(labels) and "" not in taken:
+        return list(labels)
     uses: Counter[str] = Counter()
     names = []
     for place, label in enumerate(labels, 1):
@@ -174,7 +190,7 @@ def unique_names(labels: Sequence[str]) -> list[str]:
 
 def usual(counts: Sequence[int]) -> int:
     """The commonest, or of several the first."""
-    return Counter(counts).most_common(1)[0][0]
+    return counts[0] if 2 * counts.count(counts[0]) >= len(counts) else Counter(counts).most_common(1)[0][0]
 
 
 def _lines(rows: Sequence[Row]) -> str:
@@ -206,6 +222,8 @@ def _count_titles(rows: Sequence[Row], *, has_header: bool) -> int:
         above, row, below = rows[at - 1], rows[at], rows[at + 1 :]
         if not above.cells[0].startswith("# "):
             fullest = max(fullest, above.filled)
+        if fullest >= width:
+            break
         if row.filled <= max(fullest, 1) or row.extent > width or len(row.cells) < extent or _is_data(row, below):
             continue
         after_gap = row.line > above.last_line + 1
@@ -223,7 +241,7 @@ def _count_full_titles(source: str, rows: Sequence[Row]) -> int:
     """Titles that are as full as the header, which shows by its names right above columns of numbers or dates."""
     for at in range(min(len(rows) - 2, _MOST_FULL_TITLES), 0, -1):
         row, below = rows[at], rows[at + 1 :]
-        are_names = set(row.kinds) == {"word"} and len(set(row.cells)) == len(row.cells) == len(below[0].cells)
+        are_names = row.has_only("word") and len(set(row.cells)) == len(row.cells) == len(below[0].cells)
         if not (are_names and (places := _value_places(below))) or _has_units(row, places):
             continue
         signs = _signs_of_titles(rows[:at], row, below, places)
@@ -285,7 +303,7 @@ def _has_units(row: Row, places: Sequence[int]) -> bool:
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
-    return set(row.kinds) <= {"word", "missing"} and _has_units(row, _value_places(below))
+    return row.has_only("word", "missing") and _has_units(row, _value_places(below))
 
 
 def _is_remark(row: Row, width: int) -> bool:

@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from accel.base.errors import InputError, Setting
+from accel.base.parallel import unlocked_cached_property
 from accel.readers.chunks import Chunk, Fault, Top, refusal, undecodable
 from accel.readers.csv.dialect import UNIT_SEPARATOR, CsvOptions, Dialect, Layout, split_row
 from accel.readers.decoding import MOST_RECORD_BYTES, RAW, codec_name
@@ -27,7 +27,7 @@ class Trial:
     rows: Sequence[Row]
     broken: Sequence[int]
 
-    @cached_property
+    @unlocked_cached_property
     def table(self) -> list[Row]:
         """The rows that have the usual number of fields, apart from empty ones at the end."""
         split = [row for row in self.rows if len(row.cells) > 1]
@@ -162,7 +162,7 @@ def _try(dialect: Dialect, lines: Sequence[str], first_line: int, complete: bool
             yield "\n" if is_comment else _with_doubled_quotes(line, dialect)
 
     reader = csv.reader(
-        uncommented(),
+        uncommented() if dialect.comment or dialect.escape else lines,
         delimiter=dialect.separator,
         quotechar=dialect.quotes or None,
         quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
@@ -256,13 +256,16 @@ def _fitted(heading: Heading, options: CsvOptions) -> tuple[Sequence[str], int]:
 
 
 def _decoded(names: Sequence[str], options: CsvOptions) -> Sequence[str]:
-    if options.heading.labels:
+    stand_ins = options.stand_ins()
+    if options.heading.labels or (
+        options.encoding != RAW and "".join(names).isascii() and not stand_ins and options.quotes is not True
+    ):
         return names
     codec = codec_name(options.label_encoding) if options.encoding == RAW else "utf-8"
     decoded = []
     for name in names:
         data = name.encode(errors="surrogateescape")
-        for original, stand_in in reversed(options.stand_ins()):
+        for original, stand_in in reversed(stand_ins):
             data = data.replace(stand_in, original)
         try:
             decoded.append(data.decode(codec))
