@@ -6,6 +6,7 @@ from accel import dataset as dataset
 from accel import error as error
 from accel import extras as extras
 from accel import job as job
+from accel import piecewise as piecewise
 from accel import subjobs as subjobs
 from accel.base.errors import (
     AcceleratorError,

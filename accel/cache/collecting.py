@@ -1,7 +1,6 @@
 """What a job needs in order to stay whole, and `ax gc`, which removes the jobs and objects that nothing needs."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,12 +10,11 @@ from accel.base.wording import counted
 from accel.datasets.manifest import load_manifest, split_dataset_id
 from accel.identity.hashing import Digest
 from accel.store import durable, soundness, staging
-from accel.store.record import MEMOS_NAME, Record
+from accel.store.pieces import PIECES_NAME, objects_named_in, unfinished_files
+from accel.store.record import Record
 from accel.store.store import JOB_ID, Store, split_id, stored_objects
 from accel.urd import index
 from accel.urd.database import Database
-
-_DIGEST = re.compile(r'"([0-9a-f]{64})"')
 
 
 def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
@@ -29,8 +27,7 @@ def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
         jobs.update(split_dataset_id(other)[0] for other in (manifest.previous, *manifest.parents) if other)
         objects |= manifest.parts
     if record.memos:
-        with open(f"{store.job_path(record.id)}/{MEMOS_NAME}") as file:
-            objects.update(_DIGEST.findall(file.read()))
+        objects.update(map(soundness.digest_in, objects_named_in(f"{store.job_path(record.id)}/{PIECES_NAME}")))
     return jobs - {record.id}, objects
 
 
@@ -67,9 +64,12 @@ def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *,
             index.end_doubt(transaction)
             for record in doomed:
                 index.remove_job(transaction, record)
+            if any(record.memos for record in doomed):
+                for record in sorted(_readable(store, kept), key=lambda job: -job.ended):
+                    index.add_pieces(transaction, record)
             transaction.log_deferred()
     database.sync()
-    paths = list(_unreached_objects(workdirs.values(), objects | held))
+    paths = [*unfinished_files(workdirs.values()), *_unreached_objects(workdirs.values(), objects | held)]
     sized = [(record.id, record.method, _size(store.job_path(record.id))) for record in reversed(doomed)]
     garbage = Garbage(sized, len(paths), sum(map(os.path.getsize, paths)))
     if delete:

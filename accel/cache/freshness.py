@@ -97,6 +97,23 @@ class Freshness:
                 self._reasons[job] = (Reason(Kind.UNREADABLE, str(error)),)
         return self._reasons[job]
 
+    def changes_in(
+        self,
+        settings: Mapping[str, Any],
+        variables: Mapping[str, Digest],
+        packages: Mapping[str, str | None],
+        reads: Iterable[Sequence[str]],
+    ) -> Iterator[Reason]:
+        """In what a job or a piece turned out to use."""
+        yield from setting_changes(settings, {name: self.store.setting(name) for name in settings})
+        yield from variable_changes(variables, variable_states(variables, self._environment))
+        for name, version in packages.items():
+            if version is not None:
+                yield from package_changes({name: version}, {name: version_of(name)})
+            elif is_installed(name):
+                yield Reason(Kind.PACKAGE_ADDED, name)
+        yield from self._changed_reads(reads)
+
     def differences_in_key(self, old: Record, new: Plan | Record) -> Iterator[Reason]:
         code = new.code if isinstance(new, Plan) else new
         yield from module_changes(old.modules, code.modules)
@@ -153,15 +170,9 @@ class Freshness:
     def _changes_outside_key(self, record: Record) -> Iterator[Reason]:
         for path in changed_files(self.store, record, self.planner.caches):
             yield Reason(Kind.ALTERED, path)
-        yield from setting_changes(record.settings, {name: self.store.setting(name) for name in record.settings})
         if record.day and not (day := Day(*record.day)).start <= time.time() < day.end:
             yield Reason(Kind.DATE, before=day.date)
-        for name, version in record.indirect_packages.items():
-            if version is not None:
-                yield from package_changes({name: version}, {name: version_of(name)})
-            elif is_installed(name):
-                yield Reason(Kind.PACKAGE_ADDED, name)
-        yield from self._changed_reads(record.reads)
+        yield from self.changes_in(record.settings, {}, record.indirect_packages, record.reads)
         for subjob in record.subjobs:
             if self.store.is_reusable(subjob):
                 reasons = (reason for reason in self.reasons_of(subjob) if reason.kind not in _INHERITED)

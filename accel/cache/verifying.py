@@ -107,7 +107,5 @@ def _faults_of(store: Store, record: Record, problems: dict[Digest, str]) -> Ite
             yield f"{job}, which comes before it in the chain, is missing"
         elif manifest.sealed(store.record(job).datasets[link] if job else None).digest != digest:
             yield f"the manifest of its dataset {name} has changed"
-    if record.memos:
-        store.memos(record.id)
     needed |= reached_by(store, record)[1] & problems.keys()
     yield from filter(None, (problems.get(digest, f"the object {digest} is missing") for digest in sorted(needed)))

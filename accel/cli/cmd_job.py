@@ -15,6 +15,7 @@ from accel.store.store import SOURCE_SUFFIX, Store
 from accel.urd import index
 from accel.urd.database import Database
 
+_QUERY_RAN = "query ran"
 _MOST_LISTED = 12
 
 
@@ -85,6 +86,7 @@ def _description(job: Job, *, verbose: bool) -> Iterator[str]:
     yield from block("files", ([job.filename(name)] for name in record.registered))
     yield from block("used by", ([consumer] for consumer in reversed(index.consumers_of(database, job))))
     yield from _steps(record)
+    yield from (f"{_QUERY_RAN} {way}" for dataset in job.datasets if (way := dataset.manifest.details.get(_QUERY_RAN)))
     if record.always_run:
         yield "Each build asks its outside source, and links this job if the content is the same."
     if verbose:
@@ -103,6 +105,6 @@ def _inputs(inputs: dict[str, str | list[str]]) -> Iterator[list[str]]:
 
 
 def _steps(record: Record) -> Iterator[str]:
-    if record.memos:
-        ran = sum(record.memos.values())
-        yield f"heavy steps: {ran} ran, {len(record.memos) - ran} reused from other jobs"
+    ran, reused = record.pieces
+    if ran or reused:
+        yield f"pieces: {ran:,} ran, {reused:,} reused"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import accel.colour
 from accel.base.channel import Message
+from accel.base.wording import counted
 from accel.jobs.job import Job
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ class BuildDisplay:
     def finished(self, name: str, job: Job, *, made: bool, seconds: float) -> None:
         verdict, style = ("MAKE", "green") if made else ("link", "faint")
         where = job.path if self._full_path else job
-        self._line(name, verdict, f"  {where:<12} {seconds:7.1f} seconds", style)
+        ran, reused = job.store.record(job).pieces if made and not self._quiet else (0, 0)
+        pieces = f", {reused:,} of {counted(ran + reused, 'piece')} reused" if reused else ""
+        self._line(name, verdict, f"  {where:<12} {seconds:7.1f} seconds{pieces}", style)
 
     def failed(self, name: str) -> None:
         self._line(name, "FAIL", "", "red")

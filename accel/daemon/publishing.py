@@ -3,8 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from accel.base.channel import Message
 from accel.base.errors import InputError
@@ -94,15 +95,56 @@ def make_record(
     *,
     subjobs: Mapping[str, bool],
     memos: Mapping[Digest, bool],
+    inherited: Iterable[Mapping[str, Any]],
     passed_on: Collection[str],
     asked: bool,
     session: Session,
 ) -> Record:
-    """Raises InputError if a file changed under the job. `passed_on` are the secrets that its subjobs were given."""
+    """Raises InputError if a file changed under the job.
+
+    `passed_on` are the secrets that its subjobs were given, and `inherited` is what its reused pieces once used.
+    """
     for path, signature in plan.signatures.items():
         if signature_of(path) != signature:
             raise InputError(changed_while_read(path))
-    events = outcome["events"]
+    used = _with_inherited(what_was_used(planner, plan, setup, outcome, subjobs, session), inherited)
+    options = setup.arguments["options"]
+    if passed_on:
+        options = {name: hide_within(value, passed_on) for name, value in options.items()}
+    secrets = {*plan.secrets, *passed_on}
+    storable = [read for read in used["reads"] if not has_secret(read[1], secrets)]
+    # A path that holds a secret cannot be recorded, so it is read anew on every build.
+    asked |= storable != used["reads"]
+    ended = time.time()
+    return Record(
+        **plain_fields(replace(setup, arguments={**setup.arguments, "options": options})),
+        ended=ended,
+        exectime=outcome["exectime"] | {"total": ended - setup.started},
+        settings=used["settings"],
+        reads=storable,
+        looks=used["looks"],
+        subjobs=dict(subjobs),
+        memos=dict(memos),
+        pieces=outcome["pieces"],
+        files=outcome["files"],
+        registered=outcome["registered"],
+        datasets=outcome["datasets"],
+        always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
+        has_secrets=plan.hides_secrets or options != setup.arguments["options"],
+        variables=used["variables"],
+        set_variables=sorted(session.set_variables),
+        indirect_packages=used["packages"],
+        tracing=outcome["tracing"],
+        time_zone=None if plan.always_run or is_standard(plan.code.module) else time_zone(session.environment),
+        day=None if plan.always_run else outcome["day"],
+    )
+
+
+def what_was_used(
+    planner: Planner, plan: Plan, setup: Setup, findings: Message, subjobs: Collection[str], session: Session
+) -> dict[str, Any]:
+    """What a watcher's `findings` come to, as a record has it."""
+    events = findings["events"]
     looks = {(job, facet) for what, job, facet in events if what == LOOKED}
     # A subjob's inputs came through this job, so what it saw of them counts here too.
     looks.update((job, facet) for subjob in subjobs for job, facet in planner.store.record(subjob).looks)
@@ -113,43 +155,26 @@ def make_record(
     variables = {name for what, name, _ in events if what == VARIABLE} | session.subjobs_variables
     imported = {name for what, name, _ in events if what == IMPORTED}
     is_blind = any(what == UNSEEN for what, _, _ in events) or (
-        outcome["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, outcome["preloaded"])
+        findings["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, findings["preloaded"])
     )
-    options = setup.arguments["options"]
-    if passed_on:
-        options = {name: hide_within(value, passed_on) for name, value in options.items()}
-    reads = [] if plan.always_run else _reads(planner, plan, setup, events, is_blind=is_blind)
-    secrets = {*plan.secrets, *passed_on}
-    storable = [read for read in reads if not has_secret(read[1], secrets)]
-    # A path that holds a secret cannot be recorded, so it is read anew on every build.
-    asked |= storable != reads
-    ended = time.time()
-    return Record(
-        **plain_fields(replace(setup, arguments={**setup.arguments, "options": options})),
-        ended=ended,
-        exectime=outcome["exectime"] | {"total": ended - setup.started},
-        settings={name: planner.store.setting(name) for name in sorted(settings)},
-        reads=storable,
-        looks=sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
-        subjobs=dict(subjobs),
-        memos=dict(memos),
-        files=outcome["files"],
-        registered=outcome["registered"],
-        datasets=outcome["datasets"],
-        always_run=asked or any(planner.store.record(subjob).always_run for subjob in subjobs),
-        has_secrets=plan.hides_secrets or options != setup.arguments["options"],
-        variables=variable_states(variables, session.environment),
-        set_variables=sorted(session.set_variables),
-        indirect_packages=_indirect_packages(
-            plan.code,
-            imported,
-            outcome["preloaded"],
-            may_hold_tables=bool(plan.inputs or subjobs or any(job != setup.id for job, _ in looks)),
-        ),
-        tracing=outcome["tracing"],
-        time_zone=None if plan.always_run or is_standard(plan.code.module) else time_zone(session.environment),
-        day=None if plan.always_run else outcome["day"],
-    )
+    may_hold_tables = bool(plan.inputs or subjobs or any(job != setup.id for job, _ in looks))
+    return {
+        "settings": {name: planner.store.setting(name) for name in sorted(settings)},
+        "reads": [] if plan.always_run else _reads(planner, plan, setup, events, is_blind=is_blind),
+        "looks": sorted([job, facet] for job, facet in looks if job != setup.id and job not in subjobs),
+        "variables": variable_states(variables, session.environment),
+        "packages": _indirect_packages(plan.code, imported, findings["preloaded"], may_hold_tables=may_hold_tables),
+    }
+
+
+def _with_inherited(used: dict[str, Any], inherited: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """A file that has changed since its pieces were reused is there in both states, so the job is never reused."""
+    for basis in inherited:
+        for name in "settings", "variables", "packages":
+            used[name] = basis[name] | used[name]
+        for name in "reads", "looks":
+            used[name] += basis[name]
+    return used | {name: [*map(list, dict.fromkeys(map(tuple, used[name])))] for name in ("reads", "looks")}
 
 
 def _uses_native_code(code: Code, imported: set[str], preloaded: list[str]) -> bool:

@@ -126,15 +126,14 @@ class RemoteRun(Run):
                     if (message := channel.buffered()) is None:
                         if channel.wait(POLL_SECONDS):
                             channel.fill()
-                    elif message["op"] == "activity":
-                        with self._worker_lock:
-                            self._note_activity(message)
                     else:
-                        outcome = message
+                        with self._worker_lock:
+                            outcome = None if self._took_note(message) else message
         finally:
             code = process.end(wait=True)
         if outcome is None or process.is_lost:
-            return {"op": "failed", "stage": f"analysis({share.get('slice')})", "text": describe_exit(code)}
+            stage = f"analysis({share['slice']})" if "slice" in share else "analysis"
+            return {"op": "failed", "stage": stage, "text": describe_exit(code)}
         return outcome
 
 

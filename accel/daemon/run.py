@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import threading
 import time
 import traceback
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from accel.base.channel import Hangup, Message
@@ -14,15 +12,16 @@ from accel.base.errors import AccelError, BuildError, JobError, ServerError, Sto
 from accel.cache.collecting import reached_by
 from accel.cache.intact import require_intact
 from accel.cache.planning import Plan
+from accel.daemon.piece_bases import PieceBases
+from accel.daemon.pieces import Pieces
 from accel.daemon.publishing import make_record
 from accel.daemon.session import Session
 from accel.identity.files import digest_file
-from accel.identity.hashing import Digest, hash_bytes
+from accel.identity.hashing import hash_bytes
 from accel.runtime.failure import describe_exit
 from accel.runtime.workers import Process
 from accel.store.record import Record, Setup, plain_fields
 from accel.store.staging import Attempt, promote_objects, seal_files
-from accel.urd import index
 from accel.urd.caches import read_note, write_note
 
 if TYPE_CHECKING:
@@ -31,6 +30,9 @@ if TYPE_CHECKING:
 
 class Run:
     """Has a thread of its own, because it outlives the build that started it if another one is waiting."""
+
+    # Those of the present attempt.
+    _pieces: Pieces
 
     def __init__(
         self, scheduler: Scheduler, plan: Plan, request: Message, session: Session, parent: Run | None
@@ -56,9 +58,6 @@ class Run:
         self.error: AccelError | None = None
         self.subjobs: dict[str, bool] = {}
         self.awaited_subjob: Run | None = None
-        self._memos: dict[Digest, bool] = {}
-        # All the memos of each job that has supplied one: a job that needs one of them tends to need many.
-        self._memos_of_job = cache(self._store.memos)
         # Each slice has a line. The main process has one, under None, whatever its stage.
         self._activity: dict[int | None, Message] = {}
         self._worker: Process | None = None
@@ -92,10 +91,13 @@ class Run:
         publisher = self._scheduler.publisher
         try:
             attempt = publisher.begin(self._request["workdir"] or self._store.project.target_workdir)
+            reuse = not self._request["force_build"]
+            self._pieces = Pieces(self._scheduler, self.plan, self.session, attempt, reuse=reuse)
             try:
                 self._make(attempt)
             finally:
                 self._store.running.pop(attempt.job, None)
+                self._pieces.end(is_needed_again=not (self.record or self.is_trial))
                 publisher.end(attempt)
         except AccelError as error:
             self.error = error
@@ -136,7 +138,8 @@ class Run:
                 self.setup,
                 outcome,
                 subjobs=self.subjobs,
-                memos={key: self._memos[key] for key in outcome["memos"]},
+                memos=self._pieces.ran,
+                inherited=self._pieces.inherited(),
                 passed_on=self.passed_on,
                 asked=self.asked,
                 session=self.session,
@@ -157,7 +160,9 @@ class Run:
             record, self.confirmed = twin, True
         else:
             self._hold_all_it_needs(record)
+            self._pieces.put_in_job()
             scheduler.publisher.publish(attempt, record)
+            self._pieces.drop_unfinished()
         if record.always_run:
             write_note(scheduler.database, record.key, record.id)
         return record
@@ -209,23 +214,28 @@ class Run:
         channel = worker.channel
         channel.send(self._task(attempt))
         while (message := channel.receive())["op"] not in ("done", "failed"):
-            if message["op"] == "activity":
-                self._note_activity(message)
-            else:
+            if not self._took_note(message):
                 channel.answer(lambda: self._answer(message, worker, attempt))
         return message
 
-    def _note_activity(self, message: Message) -> None:
-        activity = self._activity | {message["slice"]: message}
-        self._activity = {key: value for key, value in activity.items() if not value.get("ended")}
+    def _took_note(self, message: Message) -> bool:
+        """Whether it is one of the messages that get no answer."""
+        if message["op"] == "activity":
+            activity = self._activity | {message["slice"]: message}
+            self._activity = {key: value for key, value in activity.items() if not value.get("ended")}
+        elif message["op"] == "piece":
+            self._pieces.add(message["key"], message["value"], message["events"])
+        return message["op"] in ("activity", "piece")
 
     def _answer(self, message: Message, worker: Process, attempt: Attempt) -> Any:
         if message["op"] == "digest":
-            return digest_file(message["path"], self._scheduler.planner.caches)[0]
-        if message["op"] == "memo":
-            value = self._find_memo(message["key"])
-            self._memos[message["key"]] = value is None
-            return value
+            digest, signature = digest_file(message["path"], self._scheduler.planner.caches)
+            self._pieces.signatures.setdefault(message["path"], signature)
+            return digest
+        if message["op"] == "recall":
+            return self._pieces.recall(message["keys"])
+        if message["op"] == "piecewise":
+            return self._begin_piecewise(message)
         if message["op"] == "note":
             if "value" in message:
                 write_note(self._scheduler.database, message["key"], message["value"])
@@ -238,11 +248,15 @@ class Run:
         self.subjobs.setdefault(answer["job"], answer["made"])
         return answer
 
-    def _find_memo(self, key: Digest) -> str | None:
-        if self._request["force_build"]:
-            return None
-        for job in index.jobs_with_memo(self._scheduler.database, key):
-            self._scheduler.hold(self.session, [job])
-            if self._store.is_reusable(job) and key in (memos := self._memos_of_job(job)):
-                return json.dumps(memos[key])
-        return None
+    def _begin_piecewise(self, findings: Message) -> str:
+        assert self.setup
+        self._pieces.bases = PieceBases(
+            self._scheduler.freshness(self.session),
+            self.plan,
+            self.setup,
+            findings,
+            subjobs=self.subjobs,
+            secrets={*self.plan.secrets, *self.passed_on},
+            session=self.session,
+        )
+        return self._pieces.bases.common_key()

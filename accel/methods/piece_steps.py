@@ -25,7 +25,7 @@ def mark(step: PieceStep) -> None:
 
 def piece_step(method: ModuleType) -> PieceStep | None:
     functions = {value: name for name, value in vars(method).items() if isinstance(value, FunctionType)}
-    steps = {
+    steps: dict[str, PieceStep] = {
         name: step._replace(function=it) for it, name in functions.items() if (step := vars(it).get("__piecewise__"))
     }
     if not steps:

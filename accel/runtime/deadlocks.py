@@ -7,6 +7,7 @@ own, none is left to release them. Any other wait, and any wait elsewhere, shows
 import ctypes
 import os
 import re
+import sys
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _LOOKS_UNTIL_SUSPECT = 20
 # Over those looks. A loop that polls for the missing threads uses less.
 _IDLE_CPU_SECONDS = 0.2
 _OMP_PAUSE_SOFT = 1
+_POLARS_THREAD = re.compile(r"polars-\d|tokio-|async-executor")
 
 DEADLOCK = (
     "The slice waits for a lock that none of its threads can release. Threads do not carry over into the slices, "
@@ -40,6 +42,17 @@ class _Thread(NamedTuple):
 def has_threads() -> bool:
     """Whether this process may have more than one, native ones included."""
     return len(_thread_ids(os.getpid())) != 1
+
+
+def has_polars_threads(*, in_doubt: bool) -> bool:
+    """Whether Polars has computed anything here. `in_doubt` is the answer where threads cannot be listed."""
+    if "polars" not in sys.modules:
+        return False
+    names = []
+    for thread in _thread_ids(os.getpid()):
+        with suppress(OSError), open(f"/proc/self/task/{thread}/comm", errors="replace") as file:
+            names.append(file.read())
+    return any(map(_POLARS_THREAD.match, names)) if names else in_doubt
 
 
 def end_openmp_threads() -> None:

@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from accel.base.channel import Channel, Hangup
 
@@ -52,7 +52,11 @@ def fork(run: Callable[[Channel], None], *, own_group: bool = False) -> tuple[in
 
 def flush_open_files() -> None:
     """Write out what unclosed files still buffer: os._exit would drop it, and a fork would write it twice."""
-    for file in (sys.stdout, sys.stderr, *living(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+    flush_streams(*living(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom))
+
+
+def flush_streams(*others: IO[Any]) -> None:
+    for file in (sys.stdout, sys.stderr, *others):
         with suppress(ValueError):
             file.flush()
     _flush_c_files(None)

@@ -1,8 +1,7 @@
 """`analysis_res`: the slices' results, and merging them."""
 
-import pickle
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
@@ -10,16 +9,15 @@ from accel.base.errors import UserError
 
 
 class AnalysisResults(Iterator[Any]):
-    """Each slice's result in slice order, loaded one at a time. It can be read once."""
+    """Each slice's or piece's result in order, loaded one at a time. It can be read once."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = iter(paths)
+    def __init__(self, results: Iterator[Any]) -> None:
+        self._results = results
         self._started = False
 
     def __next__(self) -> Any:
         self._started = True
-        with open(next(self._paths), "rb") as file:
-            return pickle.load(file)
+        return next(self._results)
 
     def merge_auto(self, allow_overwrite: bool | None = None) -> Any:
         """Sum numbers, join lists, unite sets, add Counters and merge dicts. Tuples merge by position.
@@ -29,7 +27,7 @@ class AnalysisResults(Iterator[Any]):
         """
         if self._started:
             raise UserError("merge_auto cannot be used once analysis_res has been read from.")
-        merged = next(self)
+        merged = next(self, None)
         if not isinstance(merged, tuple):
             return _merge_all(merged, self, allow_overwrite)
         results = [merged, *self]

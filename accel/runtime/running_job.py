@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from accel.base.channel import Channel
@@ -18,10 +19,9 @@ from accel.datasets.dataset import Dataset, DatasetList
 from accel.datasets.manifest import DEFAULT, Manifest, dump_manifest, manifest_path
 from accel.identity.files import absolute_path
 from accel.identity.hashing import Digest, hash_record
-from accel.identity.values import encode
 from accel.jobs.job import RESULT, Job, JobList, SavedFile, open_to_read
-from accel.runtime.calls import build_request
-from accel.runtime.remembering import memoise_each
+from accel.runtime.calls import ask, build_request
+from accel.runtime.remembering import Memory
 from accel.runtime.reporting import Activity
 from accel.runtime.surroundings import Allowance, changes_since, current_umask
 from accel.store.record import RESERVED_PREFIX
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from accel.datasets.parts import Part
     from accel.runtime.sinks import PartPool
     from accel.runtime.writer import DatasetWriter
+
+_PIECES_IN_A_SHARE = 3
 
 
 class FinishedEarly(BaseException):
@@ -50,7 +52,7 @@ class RunningJob(Job):
     activity: Activity
     own_files: JobFiles
     finished_datasets: dict[str, Digest]
-    memos: dict[Digest, Any]
+    memory: Memory
     subjobs: JobList
     writers: OpenWriters
     _first_environment: dict[str, str]
@@ -65,7 +67,8 @@ class RunningJob(Job):
         job.attempt, job.daemon = attempt, daemon
         job.activity = Activity(daemon.send, "import")
         job.own_files = JobFiles(attempt.path)
-        job.finished_datasets, job.memos, job.subjobs = {}, {}, JobList()
+        job.finished_datasets, job.subjobs = {}, JobList()
+        job.memory = Memory(daemon, store.setup(job).code)
         job.writers = OpenWriters(job)
         job._first_environment = dict(os.environ)
         follow_umask(attempt, current_umask())
@@ -159,7 +162,7 @@ class RunningJob(Job):
     def build_subjob(self, method: str, given: Mapping[str, Any]) -> Job:
         self.refuse_in_analysis("subjobs.build")
         surroundings = {"variables": changes_since(self._first_environment), "allowance": Allowance.present()}
-        answer = self.daemon.call(build_request(method, given) | surroundings)
+        answer = ask(self.daemon, build_request(method, given) | surroundings)
         self.store.stand_ins[answer["job"]] = answer["moved"]
         self.subjobs.append(Job(answer["job"], given.get("name") or method, store=self.store))
         return self.subjobs[-1]  # type: ignore[no-any-return]
@@ -170,24 +173,48 @@ class RunningJob(Job):
         with open(path, "rb"):
             return str(self.daemon.call({"op": "digest", "path": absolute_path(path)}))
 
-    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any]) -> Any:
-        """What `compute` gave in any job with this method's code and equal `inputs`, or else its value now.
-
-        `inputs` must determine the value, by content and never by id. The value is JSON-like data. The parts
-        that it names must end up in this job's datasets, which is what keeps them from being collected.
-        """
-        self.refuse_in_analysis("job.memoise")
-        key = hash_record("memo", [self.store.setup(self).code, step, encode(inputs)])
-        if key not in self.memos:
-            found = self.daemon.call({"op": "memo", "key": key})
-            self.memos[key] = json.loads(found or json.dumps(compute()))
-        return self.memos[key]
+    def memoise(self, step: str, inputs: Any, compute: Callable[[], Any], *, counted: bool = True) -> Any:
+        """`memoise_each` for work that is one piece."""
+        return self.memoise_each(step, [inputs], lambda index: compute(), counted=counted)[0]
 
     def memoise_each(
-        self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None
+        self,
+        step: str,
+        inputs: Sequence[Any],
+        compute: Callable[[int], Any],
+        *,
+        threads: int | None = None,
+        counted: bool = True,
+        spread: bool = False,
     ) -> list[Any]:
-        """`memoise` for many pieces at once. `compute` gets a piece's index, and runs on every core."""
-        return memoise_each(self, step, inputs, compute, threads)
+        """For each piece, what `compute` gave in any job with this method's code and equal inputs, or else now.
+
+        A piece's `inputs` must determine its value, by content and never by id. `compute` gets the piece's index, runs
+        on every core, and gives JSON-like data. The parts that this names are kept for as long as the job is.
+        A further step over the same pieces should not be `counted` for the run's line and the progress bar.
+        With `spread`, `compute` may be pickled and run on a cluster's other machines, where it may only write parts.
+        """
+        self.refuse_in_analysis("job.memoise")
+        keys = self.memory.keys(step, inputs)
+        left = missing = self.memory.recall(keys)
+
+        def do(index: int) -> None:
+            self.memory.keep(keys[index], compute(index))
+
+        if spread and self.spread_calls and len(missing) >= 2 * _PIECES_IN_A_SHARE:
+            shares = [
+                missing[start : start + _PIECES_IN_A_SHARE] for start in range(0, len(missing), _PIECES_IN_A_SHARE)
+            ]
+            report = partial(self.progress, total=len(shares), unit="shares")
+            self.spread_calls(lambda share: list(ordered_map(do, share, threads=threads)), shares, report)
+            # After a failure, doing the rest here in order raises the first piece's error.
+            left = self.memory.recall(keys)
+        for done, _ in enumerate(ordered_map(do, left, threads=threads), len(keys) - len(left) + 1):
+            if counted and len(keys) > 1:
+                self.progress(done, len(keys), "pieces")
+        if counted:
+            self.memory.count(keys, missing)
+        return [self.memory.values[key] for key in keys]
 
     def note(self, subject: str) -> Any:
         """What a run of this method last kept under `subject`, or None. It may save work, never change a result."""

@@ -1,6 +1,6 @@
 """Giving shares of a job's work to processes on other Dask workers, and doing such a share.
 
-A share is a slice, or a call. Its data goes through the job's scratch folder.
+A share is a slice, some pieces of a piecewise method, or a call. Its data goes through the job's scratch folder.
 
 A forked slice inherits all that `prepare` left, and one elsewhere has only imported the method. It is sent
 `prepare_res` and the writers, and declines unless the project's variables are the same there. What `prepare` has done
@@ -25,6 +25,8 @@ from accel.identity.hashing import hash_bytes
 from accel.identity.installation import is_users_file
 from accel.identity.reads import CHANGES
 from accel.jobs.job import Job, NoDataset, NoJob
+from accel.methods.piece_steps import piece_step
+from accel.runtime.piece_runs import PieceKeys, PieceRun
 from accel.runtime.reporting import captured
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import StageFailed, Stages
@@ -32,6 +34,8 @@ from accel.store.store import Store
 from accel.tracing.watcher import Watcher
 
 _NOT_SPREAD = "The work could not be spread, so this worker does it all:"
+# Each takes a process that loads the method.
+_MOST_SHARES_OF_PIECES = 32
 _DECLINED = {"op": "done", "declined": True}
 # Its place among the objects that both sides have.
 _THE_JOB = -1
@@ -43,8 +47,29 @@ class Spreader:
 
     def slices(self, method: ModuleType, prepare_res: Any, concurrency: int | None) -> dict[int, Message]:
         """The closing messages of the slices that ran elsewhere. The others are left to be forked here."""
+        shares = [{"slice": sliceno} for sliceno in range(self._job.store.slices)]
+        done = self._after_prepare(method, prepare_res, shares, concurrency)
+        return {sliceno: answer["outcome"] for sliceno, answer in done.items()}
+
+    def pieces(self, method: ModuleType, prepare_res: Any, concurrency: int | None, keys: PieceKeys) -> None:
+        """Each share tells the daemon of the pieces that it has done. The others are left to be forked here."""
+        count = min(len(keys), _MOST_SHARES_OF_PIECES)
+        shares = [{"pieces": keys[start::count]} for start in range(count)]
+        self._after_prepare(
+            method, prepare_res, shares, concurrency, lambda it: self._job.progress(it["finished"], count, "shares")
+        )
+
+    def _after_prepare(
+        self,
+        method: ModuleType,
+        prepare_res: Any,
+        shares: list[Message],
+        concurrency: int | None,
+        report: Report | None = None,
+    ) -> dict[int, Message]:
+        """The answers of the shares that were done, by their number."""
         job = self._job
-        if job.store.slices == 1 or not getattr(method, "spread_slices", not hasattr(method, "prepare")):
+        if len(shares) == 1 or not getattr(method, "spread_slices", not hasattr(method, "prepare")):
             return {}
         has_written = any(writer._pending.has_begun for writer in job.writers.by_name.values())
         if has_written or self._watcher.has_seen_links or self._left_outside():
@@ -60,18 +85,18 @@ class Spreader:
             "variables": variables.digest,
             "stand_ins": job.store.stand_ins,
         }
-        answers = self._ask([common | {"slice": sliceno} for sliceno in range(job.store.slices)], concurrency)
+        answers = self._ask([common | share for share in shares], concurrency, report)
         for answer in filter(None, answers):
             if answer["op"] == "failed":
                 raise StageFailed(answer["stage"], answer["text"])
-        done = {sliceno: answer for sliceno, answer in enumerate(answers) if "declined" not in answer}
-        for sliceno, answer in done.items():
+        done = {number: answer for number, answer in enumerate(answers) if "declined" not in answer}
+        for number, answer in done.items():
             self._watcher.take_over(answer["events"])
             for path, inode in answer["left"].items() if hasattr(method, "synthesis") else ():
                 if not (found := signature_of(path)) or found.inode != inode:
                     problem = f"It wrote {path}, which is not shared with synthesis. Write in the job's own folder."
-                    raise StageFailed(f"analysis({sliceno})", problem)
-        return {sliceno: answer["outcome"] for sliceno, answer in done.items()}
+                    raise StageFailed(f"analysis({number})", problem)
+        return done
 
     def calls(self, function: Callable[[Any], Any], items: Sequence[Any], finished: Callable[[int], None]) -> Any:
         """The function's value for each item. It may only write parts.
@@ -102,6 +127,7 @@ class Spreader:
         try:
             with captured(folder, "import"):
                 method = load()
+                pieces = PieceRun(job, self._watcher, step) if (step := piece_step(method)) else None
             variables = _Variables()
             if variables.digest != share["variables"] or os.getcwd() != folder:
                 return _DECLINED
@@ -112,7 +138,11 @@ class Spreader:
         except Exception:
             return _DECLINED
         os.chdir(job.attempt.folder)
-        outcome = Stages(job, None).run_slice(method, prepare_res, share["slice"])
+        stages = Stages(job, self._watcher, None)
+        if pieces:
+            outcome = stages.run_pieces(pieces, method, prepare_res, share["pieces"])
+        else:
+            outcome = stages.run_slice(method, prepare_res, share["slice"])
         return {"op": "done", "outcome": outcome, "events": self._watcher.events(), "left": self._left_outside()}
 
     def _ask(self, shares: list[Message], at_once: int | None, report: Report | None = None) -> list[Message]:

@@ -9,22 +9,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from accel.base.channel import Channel, Hangup, Message
 from accel.datasets import pickles
 from accel.jobs.job import RESULT
 from accel.methods.catalogue import call_with
+from accel.methods.piece_steps import piece_step
 from accel.runtime.deadlocks import DEADLOCK, LOOK_SECONDS, SUSPICION, Watch, end_openmp_threads, has_threads
 from accel.runtime.ending import Ending, await_background
 from accel.runtime.failure import describe_exit, describe_failure
 from accel.runtime.forking import fork
+from accel.runtime.piece_runs import PieceKeys, PieceRun
 from accel.runtime.reporting import Activity, Output, search_output
 from accel.runtime.results import AnalysisResults
 from accel.runtime.running_job import FinishedEarly, RunningJob
+from accel.tracing.watcher import Watcher
 
-# Takes the method, prepare_res and the concurrency, and gives the closing message of each slice that it ran.
-SpreadSlices = Callable[[ModuleType, Any, int | None], dict[int, Message]]
+
+class Spread(Protocol):
+    """Has other machines do what they can of the work."""
+
+    def slices(self, method: ModuleType, prepare_res: Any, concurrency: int | None) -> dict[int, Message]: ...
+
+    def pieces(self, method: ModuleType, prepare_res: Any, concurrency: int | None, keys: PieceKeys) -> None: ...
 
 
 class StageFailed(Exception):
@@ -32,8 +40,11 @@ class StageFailed(Exception):
 
 
 class Stages:
-    def __init__(self, job: RunningJob, concurrency: int | None, spread: SpreadSlices | None = None) -> None:
+    def __init__(
+        self, job: RunningJob, watcher: Watcher, concurrency: int | None, spread: Spread | None = None
+    ) -> None:
         self._job = job
+        self._watcher = watcher
         self._spread = spread
         self._concurrency = concurrency
         self._ending = Ending(job.store.project.root)
@@ -70,15 +81,21 @@ class Stages:
     def _run_first_stages(self, load: Callable[[], ModuleType]) -> ModuleType:
         with self._stage("import", output="prepare"):
             method = load()
+            pieces = PieceRun(self._job, self._watcher, step) if (step := piece_step(method)) else None
         prepare_res = None
         if hasattr(method, "prepare"):
             with self._stage("prepare"):
                 prepare_res = call_with(method.prepare, self._arguments)
-                if hasattr(method, "analysis") or hasattr(method, "synthesis"):
+                if pieces or hasattr(method, "analysis") or hasattr(method, "synthesis"):
                     self._job.writers.after_prepare()
         self._arguments["prepare_res"] = lambda: prepare_res
         if hasattr(method, "analysis"):
             self._analyse(method, prepare_res)
+        elif pieces:
+            with self._stage("analysis", output=0):
+                spread = partial(self._spread.pieces, method, prepare_res, self._concurrency) if self._spread else None
+                if results := pieces.run(method, prepare_res, self._concurrency, spread):
+                    self._arguments["analysis_res"] = lambda: results
         return method
 
     def _end(self) -> None:
@@ -101,6 +118,12 @@ class Stages:
         self._arguments["prepare_res"] = lambda: prepare_res
         return self._fork_slices(method, [sliceno])[sliceno]
 
+    def run_pieces(self, pieces: PieceRun, method: ModuleType, prepare_res: Any, keys: PieceKeys) -> Message:
+        """Some pieces of a job whose other stages run elsewhere. They have one core."""
+        with self._stage("analysis", output=0):
+            pieces.compute(method, prepare_res, 1, keys)
+        return {}
+
     def _fork_slices(self, method: ModuleType, slicenos: Iterable[int]) -> dict[int, Message]:
         def run(sliceno: int) -> Any:
             return call_with(method.analysis, self._arguments | {"sliceno": lambda: sliceno})
@@ -116,7 +139,7 @@ class Stages:
         started = time.monotonic()
         self._job.activity.enter("analysis")
         slicenos = range(self._job.store.slices)
-        done = self._spread(method, prepare_res, self._concurrency) if self._spread else {}
+        done = self._spread.slices(method, prepare_res, self._concurrency) if self._spread else {}
         done |= self._fork_slices(method, (sliceno for sliceno in slicenos if sliceno not in done))
         outcomes = [done[sliceno] for sliceno in slicenos]
         self.exectime["analysis"] = time.monotonic() - started
@@ -128,12 +151,12 @@ class Stages:
             raise FinishedEarly(None)
         if any(outcome["early"] for outcome in outcomes):
             raise StageFailed("analysis", "Only some slices called finish_early. All must, or none.")
-        results = AnalysisResults([_result_path(self._job, sliceno) for sliceno in range(len(outcomes))])
+        results = AnalysisResults(_result_of(self._job, sliceno) for sliceno in slicenos)
         self._arguments["analysis_res"] = lambda: results
 
     @contextmanager
-    def _stage(self, stage: str, output: str | None = None) -> Iterator[None]:
-        started, label = time.monotonic(), output or stage
+    def _stage(self, stage: str, output: str | int | None = None) -> Iterator[None]:
+        started, label = time.monotonic(), stage if output is None else output
         self._job.activity.enter(stage)
         printed = Output(self._job.attempt.folder, label)
         try:
@@ -144,7 +167,7 @@ class Stages:
         except BaseException as error:
             raise StageFailed(stage, printed.last() + describe_failure(error)) from None
         finally:
-            self.exectime[label] += time.monotonic() - started
+            self.exectime[label if isinstance(label, str) else stage] += time.monotonic() - started
 
 
 @dataclass(frozen=True)
@@ -158,6 +181,11 @@ class _Slice:
 
 def _result_path(job: RunningJob, sliceno: int) -> str:
     return f"{job.scratch_folder()}/analysis-{sliceno}.pickle"
+
+
+def _result_of(job: RunningJob, sliceno: int) -> Any:
+    with open(_result_path(job, sliceno), "rb") as file:
+        return pickles.load(file)
 
 
 def _run_slices(

@@ -19,7 +19,7 @@ from accel.runtime.loading import describe, load_method
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import StageFailed, Stages
 from accel.runtime.surroundings import Allowance, adopt_environment
-from accel.store.record import MEMOS_NAME, Setup, dump_document
+from accel.store.record import Setup
 from accel.store.staging import Attempt, seal_files
 from accel.store.store import Store
 from accel.tracing.listener import Listener
@@ -91,33 +91,29 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
         job.spread_calls = spreader.calls
     os.chdir(attempt.folder)
     day = day_at(time.time(), task["dates"]) if task["dates"] else None
-    watcher.start(store.project, is_standard=is_standard(task["module"]), imports_packages=task["imports_packages"])
+    watcher.start(
+        store.project, is_standard=is_standard(task["module"]), imports_packages=task["imports_packages"], day=day
+    )
     for name in possible_filenames(arguments):
         if "/" in name:
             watcher.named(os.path.join(store.project.input, name))
     load = partial(load_method, task, store)
     if spreader and "share" in task:
         return spreader.serve(task["share"], load)
-    stages = Stages(job, task["concurrency"], spreader.slices if spreader else None)
+    stages = Stages(job, watcher, task["concurrency"], spreader)
     stages.run(load)
     job.writers.finish_all()
-    events = watcher.stop()
+    findings = watcher.stop()
     job.own_files.remove_temporary()
-    if job.memos:
-        with open(f"{attempt.folder}/{MEMOS_NAME}", "wb") as file:
-            file.write(dump_document({"memos": job.memos}))
     alone = is_alone()
     files = seal_files(attempt.folder)
     return {
         "op": "done",
-        "events": events,
-        "preloaded": watcher.preloaded,
-        "tracing": watcher.way,
+        **findings,
         "alone": alone,
-        "day": day,
         "exectime": stages.exectime,
         "files": files,
         "registered": job.own_files.final_names(files, RESULT),
         "datasets": job.finished_datasets,
-        "memos": list(job.memos),
+        "pieces": job.memory.counts,
     }

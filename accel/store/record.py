@@ -1,7 +1,7 @@
 """The record that makes a job directory describe itself. docs/storage.md gives the format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,6 @@ STORE_FORMAT = 2
 # Accel's own files in a job directory all start like this. The rest is the method's.
 RESERVED_PREFIX = ".accel-"
 RECORD_NAME = f"{RESERVED_PREFIX}job.json"
-MEMOS_NAME = f"{RESERVED_PREFIX}memos.json"
 RETIRED_NAME = f"{RESERVED_PREFIX}retired"
 MOVED_NAME = f"{RESERVED_PREFIX}moved.json"
 OUTPUT_PREFIX = f"{RESERVED_PREFIX}output-"
@@ -53,13 +52,14 @@ class Setup:
 class Record(Setup):
     """A finished job.
 
-    `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it
-    saw of other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs`, `memos`:
-    true for those that ran, false for those that were reused. `always_run`: it or a subjob asks an outside source.
-    `has_secrets`: its arguments are not quite those that it ran with. `variables` are those of the environment that
-    it read. `indirect_packages` are the ones that it used besides `packages`. `tracing` is the way in which its reads
-    were seen, and is empty in format 1. A user's method has a `time_zone` and, if it asks for the date, a `day`: that
-    date, and the moments when it starts and ends. `set_variables` are those that its caller had set or removed.
+    `reads` are [kind, place, state] for what it read outside the store. `looks` are [job, facet] for what it saw of
+    other jobs. `settings` are the keys of accel.toml that the result depends on. `subjobs` and `memos`, its pieces by
+    key, are true for those that ran, false for those that were reused. `always_run`: it or a subjob asks an outside
+    source. `has_secrets`: its arguments are not quite those that it ran with. `variables` are those of the environment
+    that it read. `indirect_packages` are the ones that it used besides `packages`. `tracing` is the way in which its
+    reads were seen, and is empty in format 1. A user's method has a `time_zone` and, if it asks for the date, a `day`:
+    that date, and the moments when it starts and ends. `set_variables` are those that its caller had set or removed.
+    `pieces` says how many of those that users are told of ran, and how many were reused.
     """
 
     ended: float
@@ -72,6 +72,7 @@ class Record(Setup):
     files: dict[str, Digest]
     registered: list[str]
     datasets: dict[str, Digest]
+    pieces: Sequence[int] = (0, 0)
     always_run: bool = False
     has_secrets: bool = False
     variables: dict[str, Digest] = field(default_factory=dict)

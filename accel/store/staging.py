@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from accel.base.errors import StoreError
 from accel.identity.hashing import Digest, hash_bytes, hash_file
 from accel.store import durable
+from accel.store.pieces import PIECES_SUFFIX, UNFINISHED, objects_named_in
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
 from accel.store.store import FORMAT_NAME, OBJECTS, STAGING_PREFIX, Store
 
@@ -45,6 +46,10 @@ class Attempt:
     def scratch(self) -> str:
         return f"{self.folder}.scratch"
 
+    def pieces(self, code: Digest) -> str:
+        """The file of the pieces that it has computed so far."""
+        return f"{self.folder}.{code}{PIECES_SUFFIX}"
+
 
 def open_workdir(path: str) -> int:
     """Make a workdir ready for writing and clear what a killed daemon left. Returns its lock."""
@@ -57,12 +62,16 @@ def open_workdir(path: str) -> int:
         raise StoreError(f"Another project is writing to the workdir {path}. Give each its own.") from None
     check_workdir_format(path)
     durable.place_file(f"{path}/{FORMAT_NAME}", dump_document({}))
-    with os.scandir(path) as entries:
-        for entry in list(entries):
-            if entry.name.startswith(STAGING_PREFIX):
-                remove_tree(entry.path)
-            elif entry.is_symlink() and os.readlink(entry.path).startswith(STAGING_PREFIX):
-                os.unlink(entry.path)
+    with os.scandir(path) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.name.startswith(STAGING_PREFIX) and entry.name.endswith(PIECES_SUFFIX):
+            save_pieces(entry.path)
+    for entry in entries:
+        if entry.name.startswith(STAGING_PREFIX):
+            remove_tree(entry.path)
+        elif entry.is_symlink() and os.readlink(entry.path).startswith(STAGING_PREFIX):
+            os.unlink(entry.path)
     return lock
 
 
@@ -161,6 +170,22 @@ def publish(attempt: Attempt, record: Record) -> None:
     durable.sync(attempt.folder)
     durable.rename(attempt.folder, attempt.path)
     durable.sync(attempt.workdir)
+
+
+def save_pieces(path: str) -> None:
+    """Keep those of an attempt that will not be published, with their objects, for the next try."""
+    workdir, name = os.path.split(path)
+    staged = f"{workdir}/{name.rsplit('.', 2)[0]}.{OBJECTS}"
+    # As on a full disk, where the job's own error must be the one that is shown.
+    with suppress(OSError):
+        for own in objects_named_in(path):
+            with suppress(FileNotFoundError):
+                durable.rename(f"{staged}/{own}", f"{workdir}/{OBJECTS}/{own}")
+        durable.sync(f"{workdir}/{OBJECTS}")
+        durable.make_folder(f"{workdir}/{UNFINISHED}")
+        durable.rename(path, f"{workdir}/{UNFINISHED}/{name.removeprefix(STAGING_PREFIX)}")
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def clear(attempt: Attempt) -> None:

@@ -14,7 +14,6 @@ from accel.identity.hashing import Digest, hash_file, hash_record
 from accel.identity.values import Reference, decode
 from accel.store import durable, soundness
 from accel.store.record import (
-    MEMOS_NAME,
     MOVED_NAME,
     RECORD_NAME,
     RETIRED_NAME,
@@ -55,6 +54,9 @@ class Observer:
 
     def looked(self, job: str, facet: str) -> None:
         """`facet` is 'content', 'identity', its datasets' 'details' or a field of the job's params."""
+
+    def reached(self, job: str) -> None:
+        """Something in the job's folder is about to be read."""
 
     def used_setting(self, name: str) -> None:
         pass
@@ -104,6 +106,7 @@ class Store:
         return self.project.workdirs[name]
 
     def job_path(self, job: str) -> str:
+        self.observer.reached(job)
         return f"{self.workdir_path(split_id(job)[0])}/{job}"
 
     def has_job(self, job: str) -> bool:
@@ -132,9 +135,6 @@ class Store:
     def setup(self, job: str) -> Setup:
         """The part of the record that a running job has too."""
         return self.running.get(job) or self.record(job)
-
-    def memos(self, job: str) -> Mapping[Digest, Any]:
-        return dict(load_document(f"{self.job_path(job)}/{MEMOS_NAME}")["memos"])
 
     def require_intact(self, job: str, path: str) -> None:
         """Refuse one of a finished job's files if it is not what the job wrote. A link leads to someone else's."""
@@ -209,10 +209,13 @@ class Store:
             raise UnreadableError.of(self.workdir_path(workdir)) from None
         return sorted(int(found[2]) for name in names if (found := JOB_ID.fullmatch(name)) and found[1] == workdir)
 
+    @property
+    def object_folders(self) -> list[str]:
+        return [f"{workdir}/{OBJECTS}" for workdir in self.project.workdirs.values()]
+
     def find_object(self, digest: Digest, suffix: str) -> str | None:
-        folders = [f"{workdir}/{OBJECTS}" for workdir in self.project.workdirs.values()]
-        if self.staged_objects:
-            folders.append(self.staged_objects)
+        # A running job's own come first: it may have written anew what is damaged in the store.
+        folders = [self.staged_objects, *self.object_folders] if self.staged_objects else self.object_folders
         paths = (f"{folder}/{digest}{suffix}" for folder in folders)
         return next((path for path in paths if _is_there(path)), None)
 

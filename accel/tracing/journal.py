@@ -1,7 +1,7 @@
 """A running job's events, and which paths are worth one. Every way of watching a job writes here.
 
 An event is [what, path or name, what was there just before]. They go to an append-only file, which the job's processes
-and the listener share.
+and the listener share. There, an event of a piecewise method's piece has that piece's number as a fourth item.
 """
 
 import json
@@ -24,6 +24,8 @@ SETTING = "setting"
 VARIABLE = "variable"
 IMPORTED = "imported"
 LINKED = "linked"
+# A piecewise method has opened the source, or something else in its job.
+REACHED = "reached"
 # The job has done something whose reading cannot be followed.
 UNSEEN = "unseen"
 
@@ -57,21 +59,32 @@ class Scope(NamedTuple):
 
 
 class Journal:
-    def __init__(self, descriptor: int, scope: Scope) -> None:
+    def __init__(self, descriptor: int, scope: Scope, piece: int | None = None) -> None:
         self.descriptor = descriptor
+        self._piece = [] if piece is None else [piece]
         self.scope = scope
         self._workdirs = tuple(f"{path}/" for path in scope.workdirs)
         self._ours = (f"{scope.root}/", f"{scope.input}/", f"{os.path.realpath(scope.input)}/")
         self._seen: set[tuple[str, Any]] = set()
         self._links: tuple[str, ...] = ()
 
+    def for_piece(self, piece: int) -> "Journal":
+        """It notes what the piece reads, also if the job or another piece has read that before."""
+        journal = Journal(self.descriptor, self.scope, piece)
+        journal._links = self._links
+        return journal
+
     def events(self) -> list[list[Any]]:
-        """From every process. One that is still running may be in the middle of a line."""
-        lines = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0).split(b"\n")
-        return [json.loads(line) for line in lines[:-1]]
+        """From every process."""
+        return [event[:3] for event in self.since(0)[0]]
+
+    def since(self, offset: int) -> tuple[list[list[Any]], int]:
+        """The events from there on, and where they end. A process may be in the middle of the next line."""
+        data = os.pread(self.descriptor, os.fstat(self.descriptor).st_size - offset, offset)
+        return list(map(json.loads, data.split(b"\n")[:-1])), offset + data.rfind(b"\n") + 1
 
     def append(self, *event: Any) -> None:
-        line = json.dumps(event).encode() + b"\n"
+        line = json.dumps([*event, *self._piece]).encode() + b"\n"
         while line:
             line = line[os.write(self.descriptor, line) :]
 

@@ -6,6 +6,7 @@ would not do: native code opens files while it holds Python's lock.
 
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -29,6 +30,8 @@ IMPORTING = "/dev/null/importing"
 _IMPORTERS_PROBES = 3
 # A worker of spawn or joblib has no journal. It probes this, followed by an event as JSON.
 _TELLING = "/dev/null/event "
+# The process of a piecewise method's piece probes this, followed by the piece's number, and by nothing at its end.
+PIECE = "/dev/null/piece "
 _LONGEST_MESSAGE = 1 << 16
 
 
@@ -109,15 +112,22 @@ class _Hearing:
     """`command` is the command line of a worker and its forks. A process with another is a program that was started."""
 
     def __init__(self, journal: Journal, command: bytes) -> None:
-        self._journal = journal
+        self._jobs_journal = self._journal = journal
         self._command = command
+        # By process.
+        self._pieces_journals: dict[int, Journal] = {}
         # For each thread: the path that it has just probed and how often, and how the folder that it has opened counts.
         self._probes: dict[int, dict[str, int]] = {}
         self._searches: dict[int, tuple[str, str | None]] = {}
 
     def hear(self, call: Call) -> None:
-        journal, probes = self._journal, self._probes.pop(call.thread, {})
+        journal = self._journal = self._journal_of(call.thread)
+        probes = self._probes.pop(call.thread, {})
         match call.act, call.paths:
+            case Act.PROBE, [path] if path == PIECE:
+                self._pieces_journals.pop(call.thread, None)
+            case Act.PROBE, [path] if path.startswith(PIECE):
+                self._pieces_journals[call.thread] = self._jobs_journal.for_piece(int(path.removeprefix(PIECE)))
             case Act.PROBE, [path] if path.startswith(_TELLING):
                 journal.once(*json.loads(path.removeprefix(_TELLING)))
             case Act.PROBE, [path]:
@@ -143,6 +153,15 @@ class _Hearing:
                 journal.links(target, link, symbolic=call.act is Act.SYMLINK)
             case _:
                 journal.once(UNSEEN, "")
+
+    def _journal_of(self, thread: int) -> Journal:
+        """A piece's also has what its threads and descendants read. What is in the job's counts for every piece."""
+        with suppress(OSError, ValueError):
+            while self._pieces_journals and thread not in (0, os.getpid(), *self._pieces_journals):
+                with open(f"/proc/{thread}/status", "rb", buffering=0) as file:
+                    process, parent = map(int, re.findall(rb"\n(?:Tgid|PPid):\s*(\d+)", file.read()))
+                thread = parent if process == thread else process
+        return self._pieces_journals.get(thread, self._jobs_journal)
 
     def _probed(self, thread: int, path: str) -> None:
         # The importer tries each suffix of a package's first module. The one that it finds is read, or in the key.

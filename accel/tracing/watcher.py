@@ -17,8 +17,10 @@ from itertools import islice
 from typing import Any
 
 from accel.base.callers import callers
+from accel.base.channel import Message
 from accel.base.errors import ServerError, UserError
 from accel.base.project import LOCAL, Project
+from accel.identity.clock import Day
 from accel.identity.files import signature_of
 from accel.identity.installation import is_users_file
 from accel.identity.reads import (
@@ -35,8 +37,8 @@ from accel.identity.reads import (
 from accel.store.record import RECORD_NAME
 from accel.store.store import JOB_ID, Observer
 from accel.tracing import glances
-from accel.tracing.journal import IMPORTED, LINKED, LOOKED, SETTING, UNSEEN, VARIABLE, Journal, Scope
-from accel.tracing.listener import IMPORTING, Listener, tell
+from accel.tracing.journal import IMPORTED, LINKED, LOOKED, REACHED, SETTING, UNSEEN, VARIABLE, Journal, Scope
+from accel.tracing.listener import IMPORTING, PIECE, Listener, tell
 from accel.tracing.location import spelled_settings
 
 # For each audit event that changes paths: where among its arguments each one is, and its folder's descriptor.
@@ -88,6 +90,8 @@ class Watcher(Observer):
         self._active = self._has_links = self._runs_users_code = self._is_handed_over = False
         # The inodes of finished jobs' files that the method has linked to.
         self._borrowed: set[int] = set()
+        self._watched_jobs: set[str] = set()
+        self._offset = 0
         sys.addaudithook(self._audit)
         for name in _PROBES:
             self._replace(name, self._probing)
@@ -99,10 +103,11 @@ class Watcher(Observer):
         glances.watch_imports(partial(self._once, IMPORTED))
         glances.watch_stat_fields(partial(self._once, GLANCED))
 
-    def start(self, project: Project, *, is_standard: bool, imports_packages: bool) -> None:
+    def start(self, project: Project, *, is_standard: bool, imports_packages: bool, day: Day | None) -> None:
         """Call it in the job's folder."""
         # Native code that is loaded already gives no sign before it reads.
         self._has_native_code = imports_packages or "pyarrow" in self.preloaded
+        self._day = day
         self._project, self._folder, self._is_standard = project, os.getcwd(), is_standard
         if (wanted := os.environ.get(TRACING_VARIABLE) or KERNEL) not in (KERNEL, PYTHON_ONLY):
             raise UserError(f"{TRACING_VARIABLE} must be {KERNEL!r} or {PYTHON_ONLY!r}, not {wanted!r}.")
@@ -115,12 +120,41 @@ class Watcher(Observer):
         glances.watch_variables(partial(self._once, VARIABLE))
         self._active = True
 
-    def stop(self) -> list[list[Any]]:
-        """Returns every event. A standard method never writes the project's path."""
+    def stop(self) -> Message:
+        """Returns the findings. A standard method never writes the project's path."""
         for name in () if self._is_standard else spelled_settings(self._folder, self._project):
             self.used_setting(name)
         self._active = False
-        return self.events()
+        return self.findings()
+
+    def findings(self) -> Message:
+        """What the daemon works out the job's inputs from."""
+        return {"events": self.events(), "preloaded": self.preloaded, "tracing": self.way, "day": self._day}
+
+    def new_events(self) -> list[tuple[int | None, list[Any]]]:
+        """Those since the last call, each with the piece that it belongs to."""
+        self.check_listener()
+        events, self._offset = self._journal.since(self._offset)
+        return [(event[3] if event[3:] else None, event[:3]) for event in events]
+
+    @contextmanager
+    def apart(self, piece: int) -> Iterator[None]:
+        """What this process reads meanwhile, or has others read, is noted as that piece's."""
+        journal, self._journal = self._journal, self._journal.for_piece(piece)
+        signature_of(f"{PIECE}{piece}")
+        try:
+            yield
+        finally:
+            signature_of(PIECE)
+            self._journal = journal
+
+    def watch_jobs(self, jobs: set[str]) -> None:
+        """From now on it is an event if anything in their folders is read."""
+        self._watched_jobs = jobs
+
+    def reached(self, job: str) -> None:
+        if job in self._watched_jobs:
+            self._once(REACHED, "")
 
     def events(self) -> list[list[Any]]:
         self.check_listener()

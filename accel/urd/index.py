@@ -33,8 +33,17 @@ def add_job(transaction: Transaction, record: Record) -> None:
     transaction.put("jobs", name_key(record.id), [record.id, sequence])
     for table, key in _entries(record, sequence):
         transaction.put(table, key, record.id)
+    add_pieces(transaction, record, replace=True)
     transaction.put("latest", name_key(record.method), [record.method, record.id])
     retire_number(transaction, record.id)
+
+
+def add_pieces(transaction: Transaction, record: Record, *, replace: bool = False) -> None:
+    """A piece has one row, however many jobs reuse it. With `replace`, a job that has computed it again takes that."""
+    if record.memos and (known := transaction.get("jobs", name_key(record.id))):
+        for key, ran in zip(map(bytes.fromhex, record.memos), record.memos.values(), strict=True):
+            if (ran and replace) or transaction.get("memos", key) is None:
+                transaction.put("memos", key, known)
 
 
 def remove_job(transaction: Transaction, record: Record) -> None:
@@ -42,6 +51,9 @@ def remove_job(transaction: Transaction, record: Record) -> None:
         transaction.delete("jobs", name_key(record.id))
         for table, key in _entries(record, known[1]):
             transaction.delete(table, key)
+        for key in map(bytes.fromhex, record.memos):
+            if transaction.get("memos", key) == known:
+                transaction.delete("memos", key)
     method = name_key(record.method)
     if transaction.get("latest", method) == [record.method, record.id]:
         transaction.delete("latest", method)
@@ -54,8 +66,6 @@ def _entries(record: Record, sequence: int) -> Iterator[tuple[str, bytes]]:
     yield "keys", bytes.fromhex(record.key) + order
     yield "methods", name_key(record.method) + order
     yield "calls", _call_key(record.method, record.arguments) + order
-    for memo in record.memos:
-        yield "memos", bytes.fromhex(memo) + order
     for used in {reference.job for reference in record.inputs} | record.subjobs.keys():
         yield "consumers", name_key(used) + order
 
@@ -80,9 +90,14 @@ def jobs_with_key(database: Transactions, key: Digest) -> list[str]:
     return _newest_first(database, "keys", bytes.fromhex(key))
 
 
-def jobs_with_memo(database: Transactions, memo: Digest) -> Iterator[str]:
+def jobs_with_pieces(database: Transactions, keys: Iterable[Digest]) -> list[tuple[str, list[Digest]]]:
+    """Newest first, each with the keys that it is known for. It may have others of them too."""
+    found: dict[tuple[int, str], list[Digest]] = {}
     with database.reading() as transaction:
-        yield from (job for _, job in transaction.scan("memos", bytes.fromhex(memo), reverse=True))
+        for key in keys:
+            if known := transaction.get("memos", bytes.fromhex(key)):
+                found.setdefault((known[1], known[0]), []).append(key)
+    return [(job, own) for (_, job), own in sorted(found.items(), reverse=True)]
 
 
 def jobs_of_method(database: Transactions, method: str) -> list[str]:

@@ -353,21 +353,3 @@ def test_a_module_that_is_loaded_by_path_counts_though_it_has_a_pyc(project):
     assert project.build("print(urd.build('load').load())").printed == ["1"]
     plugin.write_text("VALUE = 2\n")
     assert project.build().printed == ["2"]
-
-
-def test_an_earlier_jobs_memos_are_read_once_however_many_are_needed(warm_project):
-    warm_project.method(
-        "memos",
-        """
-        import subprocess
-        options = {'remove': ''}
-        def synthesis(job):
-            values = [job.memoise('step', 0, lambda: options.remove)]
-            subprocess.run(['mv', options.remove + '/.accel-memos.json', 'taken'])
-            return values + [job.memoise('step', n, lambda: options.remove) for n in (1, 2)]
-        """,
-    )
-    first = warm_project.urd.build("memos", remove="nothing")
-    second = warm_project.urd.build("memos", remove=first.path)
-    shutil.copy(second.filename("taken"), f"{first.path}/.accel-memos.json")
-    assert second.load() == ["nothing"] * 3
