@@ -21,6 +21,7 @@ from accel.sql.separable import (
     Whole,
     bare_name,
     column,
+    field_at,
     has,
     number,
     number_in,
@@ -98,7 +99,7 @@ def split_aggregates(planner: Planner, query: Node, *, early: bool) -> Node:
     """The query to put in its place. With `early`, a piece's rows are summed up before they are joined."""
     _refuse_strangers(query)
     leaf = planner.leaf(query)
-    names = _Names(planner, query)
+    outputs, names = planner.names(query), _Names(planner, query)
     grouping = _Grouping(query, names)
     finishing = grouping.finishing()
     if not (grouping.keys or grouping.calls):
@@ -106,11 +107,10 @@ def split_aggregates(planner: Planner, query: Node, *, early: bool) -> Node:
     cut = _EarlyCut(planner, query, names, leaf) if early else _Cut(planner, query, names)
     origin = {"type": "SUBQUERY", "alias": _COMBINED, "subquery": {"node": cut.combining(grouping)}}
     finishing["from_table"] = origin
-    planner.checks.append(planner.ungrouped({key: child for key, child in finishing.items() if key != "modifiers"}))
-    for order in _orders(finishing):
-        if has(order["expression"], "FUNCTION", "SUBQUERY"):
-            planner.checks.append(planner.ungrouped(_select([order["expression"]], origin)))
-    items = zip(finishing["select_list"], planner.names(query), strict=True)
+    ordering = [order["expression"] for order in _orders(finishing) if order["expression"]["class"] != "STAR"]
+    windows = [finishing["qualify"]] if "qualify" in finishing else []
+    planner.require_no_aggregate(_select([*finishing["select_list"], *ordering, *windows], origin))
+    items = zip(finishing["select_list"], outputs, strict=True)
     return finishing | {"select_list": [item | {"alias": name} for item, name in items]}
 
 
@@ -288,7 +288,7 @@ class _Cut:
 
     def _lifted(self, expression: Node) -> Node:
         """The same value, from the stage's keys."""
-        return column(f"accel p{place_of(expression, self._keys)}")
+        return column(field_at(place_of(expression, self._keys)))
 
     def _summed(self, call: Node) -> None:
         """Told of each call that is to be computed for each piece."""
@@ -315,7 +315,7 @@ class _Cut:
             at = [len(self._keys) + place for place in places]
             decimals = re.fullmatch(r"DECIMAL\(\d+,(\d+)\)", stage.types[at[0]])
             unit = 10 ** int(decimals[1] if decimals else 0)
-            return filled(connection, recipe.combined.format(*(f'"accel p{own}"' for own in at), unit=unit), [])
+            return filled(connection, recipe.combined.format(*map(quoted, map(field_at, at)), unit=unit), [])
 
         return combined
 

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from accel.base import errors
 from accel.convert.texts import as_texts, python_strings
 from accel.datasets.rows import StoredRows, plain
-from accel.datasets.types import arrow_type, contiguous
+from accel.datasets.types import contiguous
 from accel.sql import results, syntax
 from accel.sql.casts import checked_cast, has_checked_casts
 from accel.sql.connection import Connection, CrossRowError, ShortageError, SqlError
-from accel.sql.results import WIDE_INTEGER, stored_as
+from accel.sql.results import stored_as, travel_type
 from accel.sql.spelling import Spelling, mentioned, quoted
 from accel.sql.syntax import Rewriter, bracketed
 
@@ -136,7 +136,7 @@ def _compiled(connection: Connection, label: str, sql: str, types: Mapping[str, 
         raise SqlError("Name each column: *, COLUMNS and #1 are not available here.")
     reads = mentioned(sql, types)
     fields = list(map(spelling.of, reads)) or [" "]
-    kinds = [_arrow_type(types[name]) for name in reads] or [pa.bool_()]
+    kinds = [travel_type(types[name]) for name in reads] or [pa.bool_()]
     connection.known_columns = list(types)
     connection.add_table(_ROWS, pa.schema(zip(fields, kinds, strict=True)).empty_table())
     # WHERE allows no aggregate, window or unnest, not even inside a macro.
@@ -170,7 +170,3 @@ def readable(values: pa.ChunkedArray) -> pa.Array:
     if values.type == pa.binary():
         texts = pa.array([text.encode(errors="backslashreplace") for text in python_strings(texts)], pa.string())
     return pc.if_else(values.is_valid().combine_chunks(), texts, None)
-
-
-def _arrow_type(column_type: str) -> pa.DataType:
-    return pa.decimal128(38, 0) if column_type == WIDE_INTEGER else arrow_type(column_type)

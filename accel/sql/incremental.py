@@ -3,29 +3,31 @@
 The way that is taken follows from the query and its inputs alone, so a clean build gives the very same result.
 """
 
+from base64 import b64decode, b64encode
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
 from accel.base.parallel import core_count
+from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, pack_columns, unpack_columns
-from accel.datasets.parts import Part
+from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Piece, StoredRows, plain
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_record
 from accel.sql.connection import Connection, ShortageError, SqlError
 from accel.sql.queries import Query, Table, among, prepare_query
-from accel.sql.results import result_columns
-from accel.sql.separable import Planner, Stage, Whole
+from accel.sql.results import WIDE_INTEGER, WIDE_SQL, result_columns, travel_type
+from accel.sql.separable import Planner, Stage, Whole, field_at
 from accel.sql.spelling import quoted, unmarked
 from accel.sql.splitting import Plan, plan_query
-from accel.sql.views import add_view, sql_type
+from accel.sql.views import sql_type
 
 if TYPE_CHECKING:
     from accel.runtime.running_job import RunningJob
@@ -39,6 +41,8 @@ _MOST_PIECES = 32
 SMALL_ROWS = 1 << 18
 # A piece's result is never too long if it has no more rows than this.
 FEW_ROWS = 1 << 11
+# A result of no more bytes is remembered as it is, since reading a part would take longer than combining it.
+SHORT_BYTES = 1 << 14
 _MB_PER_PIECE = 128
 
 
@@ -86,67 +90,114 @@ class _Split:
         return self._attempt(early=False)
 
     def _attempt(self, *, early: bool) -> Answer:
-        small = [name for name, table in self._query.tables.items() if table.rows.count <= SMALL_ROWS]
-        try:
-            plan = plan_query(Planner(self._connection, self._large, small), self._query.select, early=early)
-            columns = self._run(plan)
-        except ShortageError:
-            raise
-        except SqlError as error:
-            # The whole query may never come to that value, as when a join drops its row. If it does, it says so.
-            raise Whole(f"it failed in pieces: {error.cause.splitlines()[0]}") from None
-        except RecursionError:
-            raise Whole("it is nested too deeply") from None
+        query, plan = self._query, self._plan(early)
+        if plan.final:
+            for stage in plan.stages:
+                self._add_results(stage)
+            with _or_whole():
+                columns = Query(self._connection, plan.final, query.columns).stored(self._job.write_part)
+        else:
+            found = self._each(plan.stages[0], query.columns, lambda own, _: _packed(own.parts(self._job.write_part)))
+            columns = result_columns([part for own in found for part in _unpacked(own)], query.stored_types.items())
         ways = " and ".join(dict.fromkeys(stage.way for stage in plan.stages))
         return Answer(columns, f"in {len(self._batches)} pieces of {unmarked(self._large)}: {ways}")
 
-    def _run(self, plan: Plan) -> list[Column]:
-        query, connection = self._query, self._connection
-        if not plan.final:
-            self._require_types(plan.stages[0].types)
-            return self._stage(plan.stages[0], query.columns)
-        for stage in plan.stages:
-            fields = [(f"accel p{place}", kind) for place, kind in enumerate(stage.types)]
-            rows = StoredRows.over(self._job.store, self._stage(stage, fields))
-            add_view(connection, f"{stage.name} stored", rows, list(rows.types), lazy=True)
-            casts = ", ".join(f"CAST({quoted(name)} AS {kind}) AS {quoted(name)}" for name, kind in fields)
-            connection.add_view(stage.name, f"SELECT {casts} FROM {quoted(f'{stage.name} stored')}")
-        for check in plan.checks:
+    def _plan(self, early: bool) -> Plan:
+        """Remembered, since it takes longer than a piece does."""
+        select, tables = self._query.select, self._query.tables
+        small = sorted(name for name, table in tables.items() if table.rows.count <= SMALL_ROWS)
+
+        def plan() -> Plan | str:
             try:
-                connection.describe(check)
-            except SqlError:
-                raise Whole("it has an aggregate that cannot be combined from pieces") from None
-        self._require_types([kind for _, kind in connection.describe(plan.final)])
-        return Query(connection, plan.final, query.columns).stored(self._job.write_part)
+                with _or_whole():
+                    return plan_query(Planner(self._connection, self._large, small), select, early=early)
+            except Whole as reason:
+                return str(reason)
 
-    def _require_types(self, types: Sequence[str]) -> None:
-        if list(types) != [kind for _, kind in self._query.columns]:
-            raise Whole("its columns would have other types in pieces")
+        found = self._job.memoise("plan", [select, _layouts(tables), self._large, small, early], plan)
+        if isinstance(found, str):
+            raise Whole(found)
+        return Plan([Stage(*stage) for stage in found[0]], found[1])
 
-    def _stage(self, stage: Stage, columns: Sequence[tuple[str, str]]) -> list[Column]:
+    def _add_results(self, stage: Stage) -> None:
+        """Make the table that the final query reads. A piece's result is text if it is short, and otherwise parts."""
+        columns = [(field_at(place), kind) for place, kind in enumerate(stage.types)]
+        types = Query(self._connection, stage.select, columns).stored_types
+        schema = pa.schema((name, travel_type(kind)) for name, kind in types.items())
+
+        def compute(query: Query, rows: int) -> Any:
+            batches = _limited(query.batches(), max(rows // stage.shrinkage, FEW_ROWS))
+            table = pa.Table.from_batches([batch.rename_columns(schema.names).cast(schema) for batch in batches], schema)
+            if table.nbytes > SHORT_BYTES or not table.num_rows:
+                return _packed(map(self._job.write_part, recut([table])))
+            return b64encode(table.combine_chunks().to_batches()[0].serialize()).decode()
+
+        def tables() -> Iterator[pa.Table]:
+            for is_text, values in groupby(found, lambda value: isinstance(value, str)):
+                if is_text:
+                    batches = [pa.ipc.read_record_batch(b64decode(value), schema) for value in values]
+                    yield pa.Table.from_batches(batches).combine_chunks()
+                else:
+                    parts = [part for value in values for part in _unpacked(value)]
+                    kinds = {name: WIDE_SQL.lower() if kind == WIDE_INTEGER else kind for name, kind in types.items()}
+                    yield from StoredRows.over(self._job.store, columns_over(parts, kinds)).tables()
+
+        found = self._each(stage, columns, compute)
+        stage.add_view(self._connection, self._connection.add_stream(schema, tables), map(quoted, types))
+
+    def _each(self, stage: Stage, columns: Sequence[tuple[str, str]], keep: Callable[[Query, int], Any]) -> list[Any]:
+        """What `keep` makes of the stage's query over each batch, given its number of rows."""
         tables = {name: self._query.tables[name] for name in stage.tables}
         others = {name: list(table.rows.pieces()) for name, table in tables.items() if name != self._large}
-        shared = [
-            [stage.select, stage.shrinkage, [name for name, _ in columns], self._memory_mb],
-            {name: [list(table.fields), list(table.rows.types.values())] for name, table in tables.items()},
-            {name: _content(pieces) for name, pieces in others.items()},
-        ]
+        shared = [stage.select, stage.shrinkage, columns, self._memory_mb, _layouts(tables)]
+        step = hash_record("sql stage", [shared, {name: _content(pieces) for name, pieces in others.items()}])
+        contents, failures = list(map(_content, self._batches)), []
 
-        def compute(index: int) -> list[list[Run]]:
+        def compute(index: int) -> Any:
             batch = self._batches[index]
-            with self._connection.twin() as own:
-                for name, pieces in (others | {self._large: batch}).items():
-                    _add_pieces(own, name, tables[name], pieces)
-                most = max(sum(piece.rows for piece in batch) // stage.shrinkage, FEW_ROWS) if stage.shrinkage else None
-                parts = Query(own, stage.select, columns).parts(self._job.write_part, partial(_limited, most=most))
-                return [list(part.values()) for part in parts]
+            try:
+                with _or_whole(), self._connection.twin() as own:
+                    for name, pieces in (others | {self._large: batch}).items():
+                        _add_pieces(own, name, tables[name], pieces)
+                    return keep(Query(own, stage.select, columns), sum(piece.rows for piece in batch))
+            except Whole as reason:
+                failures.append([contents[index], str(reason)])
+                raise
 
-        step = hash_record("sql stage", shared)
+        # A batch that made an earlier job give up would do so again.
+        if (failure := self._job.note(step)) and failure[0] in contents:
+            raise Whole(failure[1])
         threads = max(min(core_count(), self._memory_mb // _MB_PER_PIECE), 1)
-        found = self._job.memoise_each(step, list(map(_content, self._batches)), compute, threads=threads)
-        types = Query(self._connection, stage.select, columns).stored_types
-        parts: list[Part] = [{run[1]: Run(*run) for run in part} for value in found for part in value]
-        return result_columns(parts, types.items())
+        try:
+            return self._job.memoise_each(step, contents, compute, threads=threads)
+        except Whole:
+            self._job.keep_note(step, failures[0])
+            raise
+
+
+@contextmanager
+def _or_whole() -> Iterator[None]:
+    """The whole query may never come to a value that fails, as when a join drops its row. If it does, it says so."""
+    try:
+        yield
+    except ShortageError:
+        raise
+    except SqlError as error:
+        raise Whole(f"it failed in pieces: {error.cause.splitlines()[0]}") from None
+    except RecursionError:
+        raise Whole("it is nested too deeply") from None
+
+
+def _layouts(tables: Mapping[str, Table]) -> dict[str, Any]:
+    return {name: [list(table.fields), list(table.rows.types.values())] for name, table in tables.items()}
+
+
+def _packed(parts: Iterable[Part]) -> list[list[Run]]:
+    return [list(part.values()) for part in parts]
+
+
+def _unpacked(parts: Iterable[Iterable[Sequence[Any]]]) -> list[Part]:
+    return [{run.field: run for run in starmap(Run, part)} for part in parts]
 
 
 def _batches(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
@@ -189,10 +240,10 @@ def _add_pieces(connection: Connection, name: str, table: Table, pieces: Sequenc
     connection.add_view(name, f"SELECT {', '.join(casts)} FROM {quoted(f'accel rows of {name}')}")
 
 
-def _limited(batches: Iterable[pa.RecordBatch], most: int | None) -> Iterator[pa.RecordBatch]:
+def _limited(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
     rows = 0
     for batch in batches:
         rows += batch.num_rows
-        if most is not None and rows > most:
+        if rows > most:
             raise Whole("its pieces have so many groups, or rows to sort, that keeping them would gain little")
         yield batch

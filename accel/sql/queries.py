@@ -1,6 +1,6 @@
 """A user's SELECT over named datasets: for printing, or for making a dataset."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -27,7 +27,6 @@ from accel.sql.views import add_view
 Resolve = Callable[[str], Sequence[Dataset]]
 
 
-Batches = Iterable[pa.RecordBatch]
 
 
 class Table(NamedTuple):
@@ -72,11 +71,14 @@ class Query:
             types[name] = stored_as(f"Column {name!r}", sql_type, "")[0]
         return types
 
-    def parts(self, write_part: Callable[[pa.Table], Part], watch: Callable[[Batches], Batches] = iter) -> list[Part]:
-        """Write the rows, which pass through `watch` first."""
-        types = self.stored_types
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows as they come, in `stored_types`."""
         outputs = [stored_as("", kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
-        return stored_parts(watch(self.connection.batches(self.select, outputs=outputs)), types, write_part)
+        return self.connection.batches(self.select, outputs=outputs)
+
+    def parts(self, write_part: Callable[[pa.Table], Part]) -> list[Part]:
+        types = self.stored_types
+        return stored_parts(self.batches(), types, write_part)
 
     def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
         return result_columns(self.parts(write_part), self.stored_types.items())

@@ -10,6 +10,7 @@ from accel.convert.texts import as_texts, constant
 from accel.datasets.cutting import recut
 from accel.datasets.manifest import Column
 from accel.datasets.parts import Part, columns_over
+from accel.datasets.types import arrow_type
 from accel.sql.connection import SqlError
 
 # Sums of integers have 128 bits. They travel as decimals, and a column of them is int64 if its values fit.
@@ -53,6 +54,11 @@ def stored_as(subject: str, sql_type: str, expression: str) -> tuple[str, str]:
     elif sql_type == "INTERVAL":
         remedy = "Use epoch(...) for seconds, date_diff('day', a, b) for days, or ::text."
     raise SqlError(f"{subject} would be {sql_type}, which a dataset cannot hold.", remedy=remedy)
+
+
+def travel_type(column_type: str) -> pa.DataType:
+    """The Arrow type in which DuckDB gives what `stored_as` calls so."""
+    return pa.decimal128(38, 0) if column_type == WIDE_INTEGER else arrow_type(column_type)
 
 
 def printed_as(sql_type: str, expression: str) -> tuple[str, str]:

@@ -3,14 +3,15 @@
 Only what is listed here passes. Anything else raises `Whole`, and the query then runs over all rows at once.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel.sql.connection import Connection, SqlError
 from accel.sql.results import stored_as
-from accel.sql.spelling import caseless, unmarked
+from accel.sql.spelling import caseless, quoted, unmarked
 from accel.sql.syntax import Node, nodes
 
 # The WITH clauses in force, by name. Their queries are `inlined`.
@@ -40,11 +41,10 @@ class Whole(Exception):
     """The query cannot be split. The text goes after "because"."""
 
 
-@dataclass(frozen=True)
-class Stage:
-    """A SELECT to run for each piece. The results, end to end, are the table `name` with the columns p0, p1 and so on.
+class Stage(NamedTuple):
+    """A SELECT to run for each piece. Its results, end to end, are the table `name`, with columns named by `field_at`.
 
-    It is given up if a piece yields more than one row for each `shrinkage` that it has.
+    It is given up if a piece yields more than one row for each `shrinkage` that it has. 0 sets no limit.
     """
 
     name: str
@@ -54,19 +54,23 @@ class Stage:
     shrinkage: int
     way: str
 
+    def add_view(self, connection: Connection, origin: str, values: Iterable[str]) -> None:
+        casts = (f"CAST({own} AS {self.types[at]}) AS {quoted(field_at(at))}" for at, own in enumerate(values))
+        connection.add_view(self.name, f"SELECT {', '.join(casts)} FROM {origin}")
+
+
+def field_at(place: int) -> str:
+    return f"accel p{place}"
+
 
 @dataclass
 class Planner:
-    """`large` is the table to split, and `small` those that may be read again for each piece. Both are `caseless`.
-
-    `checks` are queries over the stages' results. Unless they can be bound, the plan is wrong.
-    """
+    """`large` is the table to split, and `small` those that may be read again for each piece. Both are `caseless`."""
 
     connection: Connection
     large: str
     small: Collection[str]
     stages: list[Stage] = field(default_factory=list)
-    checks: list[Node] = field(default_factory=list)
 
     def text(self, query: Node) -> str:
         return self.connection.text_of({"node": query})
@@ -90,6 +94,7 @@ class Planner:
             except SqlError:
                 raise Whole(f"a piece's result would be {kind}, which cannot be stored") from None
         stage = Stage(f"accel stage {len(self.stages)}", select, types, sorted(set(tables_in(query))), shrinkage, way)
+        stage.add_view(self.connection, "range(0)", ["NULL"] * len(types))
         self.stages.append(stage)
         return stage
 
@@ -134,21 +139,17 @@ class Planner:
         if unknown := sorted(query.keys() - SELECT_KEYS):
             raise Whole(f"its {_CLAUSES.get(unknown[0], unknown[0].upper())} needs all rows at once")
         self.leaf(query)
-        if query["aggregate_handling"] != "STANDARD_HANDLING" or not self.binds(self.ungrouped(query)):
-            raise Whole("it has an aggregate that cannot be combined from pieces")
+        self.require_no_aggregate(query)
 
-    def ungrouped(self, query: Node) -> Node:
-        """A query that can be bound only if `query` has no aggregate, not even in a macro or a subquery."""
+    def require_no_aggregate(self, query: Node) -> None:
+        """DuckDB refuses a column that is in no group beside any aggregate, even one in a macro or a subquery."""
         probe = self.parsed(f'SELECT "{_PROBE}" FROM own CROSS JOIN (SELECT 1 AS "{_PROBE}") AS "{_PROBE} table"')
         origin = probe["from_table"] | {"left": query["from_table"]}
-        return query | {"select_list": [*query["select_list"], *probe["select_list"]], "from_table": origin}
-
-    def binds(self, query: Node) -> bool:
-        try:
-            self.names(query)
-        except Whole:
-            return False
-        return True
+        probed = query | {"select_list": [*query["select_list"], *probe["select_list"]], "from_table": origin}
+        with suppress(SqlError):
+            if query["aggregate_handling"] == "STANDARD_HANDLING" and self.connection.describe(self.text(probed)):
+                return
+        raise Whole("it has an aggregate that cannot be combined from pieces")
 
 
 def tidied(tree: Any) -> Any:

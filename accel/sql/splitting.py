@@ -1,8 +1,7 @@
 """Planning a query as stages that run for each piece of its large input, and a query over their results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel.sql.aggregating import is_aggregating, is_plainly_distinct, split_aggregates
 from accel.sql.separable import (
@@ -13,6 +12,7 @@ from accel.sql.separable import (
     bare_name,
     column,
     extended,
+    field_at,
     has,
     inlined,
     number,
@@ -26,13 +26,11 @@ from accel.sql.syntax import Node, has_layered_modifiers, nodes
 _SORTED_SHRINKAGE = 4
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Without `final`, the only stage's rows are the answer. `checks` are those of `Planner`."""
+class Plan(NamedTuple):
+    """Without `final`, the only stage's rows are the answer."""
 
     stages: Sequence[Stage]
     final: str = ""
-    checks: Sequence[str] = ()
 
 
 def plan_query(planner: Planner, select: str, *, early: bool) -> Plan:
@@ -43,17 +41,20 @@ def plan_query(planner: Planner, select: str, *, early: bool) -> Plan:
     splitter = _Splitter(planner, early)
     final = splitter.visited(tree, {})
     flat = inlined(final, {})
-    if planner.reads_large(flat):
-        if splitter.reasons or early:
-            raise Whole(*splitter.reasons[:1])
+    if not planner.reads_large(flat):
+        used = set(tables_in(flat))
+        plan = Plan([stage for stage in planner.stages if stage.name in used], planner.text(final))
+    elif splitter.reasons or early:
+        raise Whole(splitter.reasons[0] if splitter.reasons else "it has no aggregate")
+    else:
         planner.require_row_by_row(flat)
-        return Plan([planner.add_stage(flat, 0, "row by row")])
-    used = set(tables_in(flat))
-    stages = [stage for stage in planner.stages if stage.name in used]
-    if not stages:
+        plan = Plan([planner.add_stage(flat, 0, "row by row")])
+    if not plan.stages:
         raise Whole("it does not use its largest input")
-    checks = [planner.text(check) for check in planner.checks if used.issuperset(tables_in(check))]
-    return Plan(stages, planner.text(final), checks)
+    before, after = (planner.connection.describe(text) for text in (select, plan.final or plan.stages[0].select))
+    if [kind for _, kind in before] != [kind for _, kind in after]:
+        raise Whole("its columns would have other types in pieces")
+    return plan
 
 
 class _Splitter:
@@ -115,16 +116,17 @@ def _split_sorted(planner: Planner, query: Node) -> Node:
         orders.append(order | {"expression": number(place or len(names) + len(extras))})
     piece["select_list"] = [*query["select_list"], *extras]
     planner.require_row_by_row(piece)
-    ordering = ordering | {"orders": orders}
     if kept := _rows_needed(limits):
-        piece["modifiers"] = [ordering, {"type": "LIMIT_MODIFIER", "limit_type": "ROW_COUNT", "limit": number(kept)}]
+        limit = {"type": "LIMIT_MODIFIER", "limit_type": "ROW_COUNT", "limit": number(kept)}
+        piece["modifiers"] = [ordering | {"orders": orders}, limit]
     stage = planner.add_stage(piece, _SORTED_SHRINKAGE, f"its first {kept} rows" if kept else "its rows, to be sorted")
-    outputs = ", ".join(f'"accel p{place}" AS {quoted(name)}' for place, name in enumerate(names))
+    outputs = ", ".join(f"{quoted(field_at(place))} AS {quoted(name)}" for place, name in enumerate(names))
+    by_field = [
+        order | {"expression": column(field_at(place - 1))} if (place := number_in(order["expression"])) else order
+        for order in orders
+    ]
     final = planner.parsed(f"SELECT {outputs} FROM {quoted(stage.name)}")
-    for index, order in enumerate(orders):
-        if (place := number_in(order["expression"]) or 0) > len(names):
-            orders[index] = order | {"expression": column(stage.name, f"accel p{place - 1}")}
-    return final | {"modifiers": [ordering, *limits]}
+    return final | {"modifiers": [ordering | {"orders": by_field}, *limits]}
 
 
 def _rows_needed(limits: Sequence[Node]) -> int | None:

@@ -25,7 +25,7 @@ METHOD = """
     datasets = ('t', 'l')
 
     def synthesis(job):
-        incremental.SMALL_ROWS, incremental.BATCH_VALUES = 10, 1
+        incremental.SMALL_ROWS, incremental.BATCH_VALUES, incremental.SHORT_BYTES = 10, 1, 100
         return [trial(job, *query) for query in options.queries]
 
     def trial(job, text, is_ordered):
@@ -39,8 +39,12 @@ METHOD = """
 
         def run(trifling_rows, memoise_each):
             incremental.TRIFLING_ROWS = trifling_rows
-            lent = {name: getattr(job, name) for name in ('store', 'write_part', 'scratch_folder')}
-            own = SimpleNamespace(memoise_each=memoise_each, memoise=lambda *given: given[-1](), **lent)
+            lent = {name: getattr(job, name) for name in ('store', 'write_part', 'scratch_folder', 'keep_note')}
+            if memoise_each is counting:
+                lent |= {'memoise': job.memoise, 'note': job.note}
+            else:
+                lent |= {'memoise': lambda step, inputs, compute, **_: compute(), 'note': lambda subject: None}
+            own = SimpleNamespace(memoise_each=memoise_each, **lent)
             try:
                 return incremental.answer(own, text, {'t': datasets.t, 'l': datasets.l}, 1024)
             except SqlError as error:
