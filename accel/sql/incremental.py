@@ -114,7 +114,7 @@ class _Split:
             except Whole as reason:
                 return str(reason)
 
-        found = self._job.memoise("plan", [select, _layouts(tables), self._large, small, early], plan)
+        found = self._job.memoise("plan", [select, _layouts(tables), self._large, small, early], plan, counted=False)
         if isinstance(found, str):
             raise Whole(found)
         return Plan([Stage(*stage) for stage in found[0]], found[1])
@@ -127,7 +127,9 @@ class _Split:
 
         def compute(query: Query, rows: int) -> Any:
             batches = _limited(query.batches(), max(rows // stage.shrinkage, FEW_ROWS))
-            table = pa.Table.from_batches([batch.rename_columns(schema.names).cast(schema) for batch in batches], schema)
+            table = pa.Table.from_batches(
+                [batch.rename_columns(schema.names).cast(schema) for batch in batches], schema
+            )
             if table.nbytes > SHORT_BYTES or not table.num_rows:
                 return _packed(map(self._job.write_part, recut([table])))
             return b64encode(table.combine_chunks().to_batches()[0].serialize()).decode()

@@ -27,8 +27,6 @@ from accel.sql.views import add_view
 Resolve = Callable[[str], Sequence[Dataset]]
 
 
-
-
 class Table(NamedTuple):
     """The columns of an input that a query may read, and their names in SQL."""
 

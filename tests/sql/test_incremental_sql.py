@@ -157,7 +157,7 @@ def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
     inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[2**19, 2**20])}
     few = warm_project.urd.build("sql", query="SELECT k, sum(id) AS n FROM t GROUP BY k", inputs=inputs)
     assert read(few) == {"k": ["a"], "n": [sum(range(count))]}
-    assert "in 3 pieces of t: partial aggregates" in warm_project.ax("ds", few).out
+    assert "in 3 pieces of t: partial aggregates" in warm_project.ax("job", few).out
     many = warm_project.urd.build("sql", query="SELECT id, count(*) AS n FROM t GROUP BY id", inputs=inputs)
     assert many.dataset().manifest.rows == count
-    assert "whole, because its pieces have so many groups" in warm_project.ax("ds", many).out
+    assert "whole, because its pieces have so many groups" in warm_project.ax("job", many).out
