@@ -16,9 +16,9 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map, unlocked_cached_property
 from accel.datasets.combining import Columns, Link, common_hashlabel, joined_columns, rows_in, split, stacked
 from accel.datasets.manifest import Manifest, Run
-from accel.datasets.origins import MOST_RUNS, Origin, Span
+from accel.datasets.origins import Origin, Span
 from accel.datasets.reading import Block, Gathered, blocks, gathered, read_all
-from accel.datasets.selections import WritePart, selected, spans_in
+from accel.datasets.selections import WritePart, selected
 from accel.datasets.types import without_dictionary
 from accel.identity.hashing import Digest
 from accel.store.store import Store
@@ -260,10 +260,6 @@ class Piece:
         """The columns whose rows here are all of a run, so that a result can use them as they are."""
         return {name: run for name, run in self.runs.items() if run.rows == self.rows}
 
-    def spans(self, mask: pa.Array) -> list[Span]:
-        """The first stretches of rows that `mask` picks, counted like `first_row`."""
-        return [(self.first_row + start, self.first_row + stop) for start, stop in spans_in(mask, MOST_RUNS)]
-
     def kept(self, mask: pa.Array, write_part: WritePart) -> dict[str, Run]:
         """The rows that `mask` picks. As a rule only a selection is written, and no column is read."""
         runs = self.runs
@@ -271,6 +267,23 @@ class Piece:
         if len(found) < len(runs):
             found |= write_part(self.table.select([name for name in self.types if name not in found]).filter(mask))
         return found
+
+
+def batches(pieces: Iterable[Piece], rows: int) -> Iterator[list[Piece]]:
+    """Neighbours with about so many rows together.
+
+    Whether a batch ends after a piece follows from that piece, so a change in one moves few other ends.
+    """
+    batch: list[Piece] = []
+    held = 0
+    for piece in pieces:
+        batch.append(piece)
+        held += piece.rows
+        if int(piece.content[-8:], 16) % rows < piece.rows or held >= 4 * rows:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
 
 def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,7 +1,6 @@
 """What the methods that move rows share: reading with progress, and dealing rows out to slices or by value."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,11 +10,11 @@ from accel.base.errors import DatasetUsageError
 from accel.base.names import find_column
 from accel.base.parallel import ordered_map
 from accel.datasets.combining import Columns, rows_in, split, stacked
-from accel.datasets.cutting import PART_BYTES, gathered, grouped, recut, scale_for, split_by
+from accel.datasets.cutting import PART_BYTES, gathered, recut, scale_for, split_by
 from accel.datasets.manifest import DEFAULT, Manifest, pack_columns, unpack_columns
 from accel.datasets.origins import Origin
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.rows import StoredRows
+from accel.datasets.rows import Piece, StoredRows, batches
 from accel.datasets.slicing import slice_of
 from accel.ops.chains import RowCounter
 from accel.runtime.running_job import RunningJob
@@ -24,8 +23,6 @@ Split = Callable[[pa.Table], Iterable[tuple[Any, pa.Table]]]
 
 # The bytes that one thread partitions at a time.
 _MOST_HASHED = 64 << 20
-# Links with fewer rows are partitioned together. Apart, each would leave a crumb of a part in every slice.
-_FEW_ROWS = 1 << 12
 
 
 def comparable(rows: StoredRows, typed: str, purpose: str) -> str:
@@ -64,18 +61,17 @@ class Rewriter(RowCounter):
 
     def deal(self, tables: Iterable[pa.Table], split: Split) -> dict[Any, list[Part]]:
         """For each label that `split` gives to rows, parts with those rows in their order."""
-
-        def write(table: pa.Table) -> list[tuple[Any, Part]]:
-            return [(label, self.job.write_part(part)) for label, rows in split(table) for part in _as_parts(rows)]
-
         dealt: dict[Any, list[Part]] = {}
-        for written in ordered_map(write, tables):
+        for written in ordered_map(lambda table: self._written(table, split), tables):
             for label, part in written:
                 dealt.setdefault(label, []).append(part)
         return dealt
 
+    def _written(self, table: pa.Table, split: Split) -> list[tuple[Any, Part]]:
+        return [(label, self.job.write_part(part)) for label, rows in split(table) for part in _as_parts(rows)]
+
     def partition(self, rows: StoredRows, hashlabel: str, *, memoise: bool = True) -> list[Columns]:
-        """A share for each slice. Links that are partitioned so already are not read.
+        """A share for each slice. Links that are partitioned so already are not read, and the others go by piece.
 
         Pass `memoise=False` if the shares will not end up in a dataset.
         """
@@ -85,29 +81,35 @@ class Rewriter(RowCounter):
             sizes = link.slice_rows or ()
             return split(link.columns, sizes) if link.hashlabel == hashlabel and len(sizes) == slices else None
 
-        def hashed(shares: Sequence[Columns]) -> list[Columns]:
-            columns = stacked(shares, like)
-            compute = partial(self._hashed, columns, hashlabel, slices)
-            content = [pack_columns(columns), hashlabel, slices]
-            return self.memoise("partition", content, compute) if memoise else compute()
-
-        done: list[list[Columns]] = []
-        links = ((link.columns, as_it_is(link)) for link in rows.links)
-        for is_small, run in groupby(links, lambda link: not link[1] and rows_in(link[0]) < _FEW_ROWS):
-            if is_small:
-                done += map(hashed, grouped((columns for columns, _ in run), rows_in, 16 * _FEW_ROWS))
-            else:
-                done += (placed or hashed([columns]) for columns, placed in run)
-        return [stacked([shares[sliceno] for shares in done], like) for sliceno in range(slices)]
-
-    def _hashed(self, share: Columns, hashlabel: str, slices: int) -> list[Columns]:
         def by_slice(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
             return ((sliceno.as_py(), rows) for sliceno, rows in split_by(table, slice_of(table[hashlabel], slices)))
 
         # Enough for most of a part in each slice.
-        size = min(slices * PART_BYTES * scale_for(len(share)) * 2 // 3, _MOST_HASHED)
-        dealt = self.deal(gathered(self.read(share), size), by_slice)
-        return [columns_of(dealt.get(sliceno, []), share) for sliceno in range(slices)]
+        size = min(slices * PART_BYTES * scale_for(len(like)) * 2 // 3, _MOST_HASHED)
+        done: list[list[Columns] | None] = []
+        work: list[list[Piece]] = []
+        for is_placed, run in groupby(((link, as_it_is(link)) for link in rows.links), lambda link: bool(link[1])):
+            if is_placed:
+                done += (shares for _, shares in run)
+            else:
+                found = list(batches((piece for link, _ in run for piece in link.pieces()), size // (8 * len(like))))
+                done += [None] * len(found)
+                work += found
+
+        def hashed(index: int) -> list[Any]:
+            dealt: list[list[Part]] = [[] for _ in range(slices)]
+            for table in gathered((piece.needed.read() for piece in work[index]), size):
+                for sliceno, part in self._written(table, by_slice):
+                    dealt[sliceno].append(part)
+            return [pack_columns(columns_of(parts, like)) for parts in dealt]
+
+        contents = [[hashlabel, slices, *(piece.content for piece in batch)] for batch in work]
+        if memoise and work:
+            computed = iter(self.job.memoise_each("partition", contents, hashed))
+        else:
+            computed = ordered_map(hashed, range(len(work)))
+        whole = [shares or list(map(unpack_columns, next(computed))) for shares in done]
+        return [stacked([shares[sliceno] for shares in whole], like) for sliceno in range(slices)]
 
 
 def add_partitioned(
