@@ -4,10 +4,12 @@ rows = StoredRows.of(dataset.chain(), ["fare"])
 total = sum(rows.map(lambda piece: pc.sum(piece.table["fare"]).as_py()))
 """
 
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 # Told how much is done, of how much, and in what unit.
 Progress = Callable[[int, int, str], object]
+
+# About so many make a batch at most.
+_MOST_PIECES = 32
 
 
 def no_progress(done: int, total: int, unit: str) -> None:
@@ -269,21 +274,22 @@ class Piece:
         return found
 
 
-def batches(pieces: Iterable[Piece], rows: int) -> Iterator[list[Piece]]:
-    """Neighbours with about so many rows together.
+def batches(pieces: Sequence[Piece], values: int) -> Iterator[Sequence[Piece]]:
+    """Neighbours with about so many values together.
 
-    Whether a batch ends after a piece follows from that piece, so a change in one moves few other ends.
+    A batch ends with each piece that ranks before all others near it, so a change moves only the ends around it.
+    A piece that is much shorter than the one before ranks first, since it is likely the last of its file.
     """
-    batch: list[Piece] = []
-    held = 0
-    for piece in pieces:
-        batch.append(piece)
-        held += piece.rows
-        if int(piece.content[-8:], 16) % rows < piece.rows or held >= 4 * rows:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
+    before = [0, *(piece.rows for piece in pieces)]
+    ranks = [(piece.rows > 0.9 * rows, piece.content) for piece, rows in zip(pieces, before, strict=False)]
+    # Few rows may still be many bytes, and a batch is held in memory.
+    sizes = (max(piece.rows * max(len(piece.types), 2), values // _MOST_PIECES) for piece in pieces)
+    ends, start = list(accumulate(sizes)), 0
+    for at, end in enumerate(ends):
+        near = ranks[bisect_left(ends, end - values // 2) : bisect_right(ends, end + values // 2)]
+        if ranks[at] == min(near) or at == len(pieces) - 1:
+            yield pieces[start : at + 1]
+            start = at + 1
 
 
 def plain(values: pa.ChunkedArray) -> pa.ChunkedArray:

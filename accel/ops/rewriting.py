@@ -87,12 +87,12 @@ class Rewriter(RowCounter):
         # Enough for most of a part in each slice.
         size = min(slices * PART_BYTES * scale_for(len(like)) * 2 // 3, _MOST_HASHED)
         done: list[list[Columns] | None] = []
-        work: list[list[Piece]] = []
+        work: list[Sequence[Piece]] = []
         for is_placed, run in groupby(((link, as_it_is(link)) for link in rows.links), lambda link: bool(link[1])):
             if is_placed:
                 done += (shares for _, shares in run)
             else:
-                found = list(batches((piece for link, _ in run for piece in link.pieces()), size // (8 * len(like))))
+                found = list(batches([piece for link, _ in run for piece in link.pieces()], size // 8))
                 done += [None] * len(found)
                 work += found
 

@@ -26,7 +26,9 @@ class Host(Protocol):
     def write_part(self, table: pa.Table) -> Part: ...
     def progress(self, done: float, total: float) -> None: ...
     def scratch_folder(self) -> str: ...
-    def memoise_each(self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any]) -> list[Any]: ...
+    def memoise_each(
+        self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, counted: bool
+    ) -> list[Any]: ...
 
 
 class Workbench(contextlib.ExitStack):
@@ -89,7 +91,7 @@ class Pieces:
                 raise failure.among(self._rows, piece.first_row) from None
 
         if self._remember and places:
-            return self._job.memoise_each(step, list(map(content, places)), compute)
+            return self._job.memoise_each(step, list(map(content, places)), compute, counted=among is None)
         done = []
         for result in ordered_map(compute, range(len(places))):
             done.append(result)

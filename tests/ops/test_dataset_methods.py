@@ -49,10 +49,13 @@ def test_hashpart_makes_one_dataset_of_a_chain(make, chain):
     job = make.build("dataset_hashpart", source=chain[1], hashlabel=" key", options={"caption": "by key"})
     assert by_slice(job) == dealt(ALL_ROWS)
     assert all(by_slice(job))
-    assert len(parts(job)) == 2, "small links share their parts"
     assert (job.dataset().hashlabel, job.dataset().caption, len(job.datasets)) == ("Key", "by key", 1)
     newest = make.build("dataset_hashpart", source=chain[1], hashlabel="Key", length=1)
     assert sorted(values(newest)["n"]) == [6, 7.5]
+
+
+def test_hashpart_joins_small_pieces(make):
+    assert len(parts(make.build("dataset_hashpart", source=make({"n": range(150)}, part_rows=10), hashlabel="n"))) <= 4
 
 
 def test_hashpart_can_chain_its_slices(make, chain):

@@ -32,7 +32,7 @@ def _ran(job):
 
 
 def test_random_changes(make_project):
-    dice, make = random.Random(1), Maker(make_project("kept"))
+    dice, make = random.Random(1), Maker(make_project("kept").furnish())
     pieces = [_piece(dice) for _ in range(5)]
     assert list(map(_ran, _pipeline(make, pieces)[:3])) == [5, 5, 5]
     for change in "replace", "insert", "remove", "replace":
@@ -41,7 +41,7 @@ def test_random_changes(make_project):
         jobs = _pipeline(make, pieces)
         assert list(map(_ran, jobs[:2])) == [int(change != "remove")] * 2
         assert _ran(jobs[2]) <= len(pieces) - place
-    clean = _pipeline(Maker(make_project("clean")), pieces)
+    clean = _pipeline(Maker(make_project("clean").furnish()), pieces)
     assert [[it.digest for it in job.datasets] for job in jobs] == [[it.digest for it in job.datasets] for job in clean]
     numbers = [row["n"] for piece in pieces for row in piece if row["n"] > 0]
     assert values(jobs[1])["n"] == [n for n in numbers if n < 28]
