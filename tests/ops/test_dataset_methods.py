@@ -85,7 +85,7 @@ def test_only_links_that_previous_has_not_seen_are_processed(make, chain, method
     ],
 )
 def test_rechaining_reads_no_rows(make, method, options):
-    rows = {"a": [2, 1, 2], "b": [method, "x", "y"]}
+    rows = {"a": [4, 1, 4], "b": [method, "x", "y"]}
     source = make(rows)
     make.build(method, source=source, **options)
     start = make({"a": [0], "b": ["earlier"]})
