@@ -103,10 +103,11 @@ class Planner:
         shown, secrets = without_secrets(declared, arguments, inherited)
         named_files, signatures, real_options = {}, {}, dict(arguments["options"])
 
-        def count(path: str) -> str:
+        def count(path: str) -> tuple[str, int | None]:
             place = self.places.place(path)
-            named_files[place], signatures[path] = digest_file(path, self.caches)
-            return place
+            named_files[place], found = digest_file(path, self.caches)
+            signatures[path] = found
+            return place, found.size if found and stat.S_ISREG(found.mode) else None
 
         for path in (*self._files_named_by(shown), *declared.depend_extra):
             count(path)
@@ -116,7 +117,8 @@ class Planner:
             if all(name and isinstance(name, str | os.PathLike) and "\0" not in str(name) for name in names):
                 files, patterns = files_and_patterns(self.store.project.input, names)
                 if patterns or names != [given]:
-                    real_options[option] = encode({"places": list(map(count, files))})
+                    sizes = dict(map(count, files))
+                    real_options[option] = encode({"places": "\0".join(sizes), "sizes": [*sizes.values()]})
                     named_files |= dict.fromkeys(map(self.places.place, patterns), PATTERN)
         key = job_key(code.digest, shown, named_files, self.content_of)
         return Plan(

@@ -60,7 +60,8 @@ class _OptionString:
 OptionString = _OptionString()
 
 # For standard methods: a file, a folder, a pattern, or a list of them. The files are found when the call is planned,
-# and count in its key. Unless it names one file, the job gets {'places': [...]}, which are keys of its `named_files`.
+# and count in its key. Unless it names one file, the job gets their `sizes` and their `places`, which are keys
+# of its `named_files`, joined by NUL. What is not a plain file has no size.
 OptionFiles = RequiredOption(None)
 
 

@@ -30,7 +30,6 @@ from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Batch, Progress, Result, StoredRows, no_progress
 from accel.dotdict import DotDict
 from accel.methods.option_types import OptionFiles
-from accel.ops.spread_chunks import map_batches
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.files import InputFile
 from accel.readers.formats import FORMATS, Format, Options, from_options
@@ -223,7 +222,7 @@ def store_units(
         units,
         shaping.typing(),
         partial(write_part, job),
-        remember=job.memoise_each,
+        remember=partial(job.memoise_each, spread=True),
         earlier=partial(earlier_choices, previous),
         threads=threads,
         progress=job.progress if len(units) == 1 else no_progress,
@@ -401,7 +400,7 @@ class _Noted:
             return consume(self._rows.shaped(batch)), *asides, batch.table.num_rows, line_runs(batch.lines)
 
         done = 0
-        for result, skipped, bad, rows, runs in map_batches(self._job, self._rows.reader, work, progress):
+        for result, skipped, bad, rows, runs in self._rows.reader.map(work, progress):
             self._skipped.keep(skipped)
             self._bad.keep(bad)
             extend_runs(self._lines, (run._replace(row=run.row + done) for run in runs))

@@ -5,25 +5,28 @@ a section of a large CSV file, any other large file, or a group of small ones.
 """
 
 import os
-import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from accel.base.errors import InputError, UserError
 from accel.base.parallel import piece_threads
 from accel.convert.converter import Unit
-from accel.datasets.combining import Link, joined_columns
+from accel.datasets.combining import Link, has_values, joined_columns, stacked
 from accel.datasets.fitting import fitted
-from accel.datasets.manifest import pack_columns
+from accel.datasets.manifest import Column, pack_columns, unpack_columns
 from accel.datasets.origins import LineRun, Origin, joined_lines
+from accel.datasets.parts import columns_over
 from accel.datasets.rows import StoredRows
 from accel.dotdict import DotDict
-from accel.identity.files import changed_while_read, signature_of
+from accel.identity.files import changed_while_read
 from accel.identity.hashing import hash_record
-from accel.identity.patterns import PATTERN
 from accel.identity.reads import Places
 from accel.identity.values import decode, encode
 from accel.ops.importing import (
@@ -47,7 +50,7 @@ from accel.ops.importing_groups import Source, grouped, store_group
 from accel.readers.batches import Reader
 from accel.readers.chunks import CHUNK_BYTES
 from accel.readers.csv.reader import CsvFile
-from accel.readers.csv.regrouping import Section, sections_of
+from accel.readers.csv.regrouping import Section, line_above, sections_of
 from accel.readers.files import InputFile
 from accel.readers.formats import Format, Options, from_options
 from accel.runtime.running_job import RunningJob
@@ -89,11 +92,11 @@ def find_sources(job: RunningJob, given: Any) -> Found:
     if not (isinstance(given, dict) and given.get("places")):
         raise UserError("'filename' must be a file, a folder, a pattern such as 'trips/*.csv', or a list of them.")
     sources = []
-    for place in given["places"]:
-        path, digest = places.path(place), setup.named_files[place]
-        if digest == PATTERN or not (signature := signature_of(path)) or not stat.S_ISREG(signature.mode):
+    for place, size in zip(given["places"].split("\0"), given["sizes"], strict=True):
+        path = places.path(place)
+        if size is None:
             raise _no_file(job, path)
-        sources.append(Source(path.removeprefix(folder), digest, InputFile.at(path, size=signature.size), path))
+        sources.append(Source(path.removeprefix(folder), setup.named_files[place], InputFile.at(path, size=size), path))
     called = decode(setup.arguments["options"]["filename"])
     names = [*map(str, called)] if isinstance(called, list | set) else [str(called)]
     return Found(_listed([name.removeprefix(folder) for name in sorted(names)], ", "), sources, False)
@@ -114,12 +117,11 @@ class _Import:
         own = kind.own(options)
         encodings = encodings_for(job, own)
         opener = kind.check(own)
-        self._open = lambda file: opener(file, encodings)
+        self._open: Callable[[InputFile], Reader] = lambda file: opener(file, encodings)
         self._how = hash_record("reading", encode([kind.name, own, encodings]))
         self._shaping = from_options(Shaping, options)
         self._allowed = allowed_missing(options["allow_missing"])
-        # A file's sections come one after the other.
-        self._reader_of = lru_cache(2 * piece_threads())(self._open)
+        self._latest: CsvFile | None = None
 
     def run(self, previous: Any) -> Imported:
         found, shaping = self._found, self._shaping
@@ -137,27 +139,33 @@ class _Import:
         results = dict(zip(units, stored, strict=True))
         files = [results.get(at) or cast(Imported, share.rows) for at, share in enumerate(shares)]
         check_discarded(found.name, files, shaping)
+        if shaping.filter_bad:
+            files = self._renumbered(shares, files)
         if not found.is_one_file:
             files = list(map(self._named, shares, files))
         return handing_on(self._joined([share.source.name for share in shares], files), shaping, previous)
 
     def _sections(self, large: Sequence[Source]) -> dict[str, Any]:
-        # The rows in `bad` have their numbers in the file, which a section cannot know.
-        may_cut = self._kind.name == "csv" and not self._shaping.filter_bad and not self._job.spread_calls
-        cut = [source for source in large if may_cut and source.file.size > CHUNK_BYTES]
+        cut = [source for source in large if self._kind.name == "csv" and source.file.size > CHUNK_BYTES]
         inputs = [[self._how, source.digest] for source in cut]
-        found = self._job.memoise_each("sections", inputs, lambda at: sections_of(self._csv(cut[at])))
+        found = self._job.memoise_each("sections", inputs, lambda at: sections_of(self._csv(cut[at])), counted=False)
         return {source.name: sections for source, sections in zip(cut, found, strict=True)}
 
     def _csv(self, source: Source) -> CsvFile:
-        return cast(CsvFile, self._reader_of(source.file))
+        """A file's sections come one after the other, and share what was learnt from its top."""
+        reader = self._latest
+        if not (reader and reader.top.source is source.file):
+            reader = self._latest = cast(CsvFile, self._open(source.file))
+        return reader
 
     def _shares(self, groups: Sequence[Source | list[Source]], sections: Mapping[str, Any]) -> Iterator[_Share]:
         small = [group for group in groups if isinstance(group, list)]
         how = [self._how, shaping_content(self._shaping)]
         inputs = [[how, "\0".join(f"{it.name}\0{it.digest}" for it in group)] for group in small]
         store = partial(store_group, self._job, self._open, self._shaping)
-        stored = iter(self._job.memoise_each("group", inputs, lambda at: store(small[at]), threads=piece_threads()))
+        # With types, they are counted when they are typed.
+        each = partial(self._job.memoise_each, threads=piece_threads(), counted=not self._shaping.types, spread=True)
+        stored = iter(each("group", inputs, lambda at: store(small[at])))
         for group in groups:
             if isinstance(group, list):
                 yield from (_Share(group[first], Imported.unpacked(packed)) for first, packed in next(stored))
@@ -172,7 +180,17 @@ class _Import:
         def opened(section: Any) -> Reader:
             return Section(self._csv(source), section)
 
-        return [unit(partial(opened, it), [self._how, it, it is sections[-1] and source.digest]) for it in sections]
+        def origin(section: Any, notes: Any) -> Origin:
+            """Where a row's line is not recorded, its number counts from the section's start."""
+            name, lines = source.file.name, notes["lines"]
+            below = name if section["is_top"] else f"{name} below line {line_above(section)}"
+            return Origin(below, [(*run, name) if run[1] else run for run in lines])
+
+        contents = ([self._how, it, it is sections[-1] and source.digest] for it in sections)
+        return [
+            replace(unit(partial(opened, it), content), origin=partial(origin, it))
+            for it, content in zip(sections, contents, strict=True)
+        ]
 
     def _unit(self, share: _Share) -> Unit | None:
         """None for rows that are stored already and need no types."""
@@ -182,11 +200,32 @@ class _Import:
             return None
         packed, origin = text.packed(), Origin(share.source.name, text.lines)
         return Unit(
-            content=packed,
+            content=hash_record("text", packed),
             open=lambda: StoredRows.over(self._job.store, text.columns, origin),
             notes=lambda _: {**packed, "columns": pack_columns([])},
             origin=lambda _: origin,
         )
+
+    def _renumbered(self, shares: Sequence[_Share], files: Sequence[Imported]) -> list[Imported]:
+        """A section counts the rows in its `bad` from its own start, since it cannot know how many come before."""
+        job, files, moves, before = self._job, list(files), list[tuple[int, Column, int]](), Counter[str]()
+        for at, (share, file) in enumerate(zip(shares, files, strict=True)):
+            for numbers in (it for it in file.asides["bad"] if it.name == "row"):
+                if before[share.source.name] and has_values(numbers):
+                    moves.append((at, numbers, before[share.source.name]))
+                before[share.source.name] += file.rows + numbers.rows - numbers.nulls
+
+        def moved(index: int) -> dict[str, Any]:
+            _, numbers, rows = moves[index]
+            pieces = StoredRows.over(job.store, [numbers]).pieces()
+            parts = [job.write_part(pa.table({"row": pc.add(piece.table["row"], rows)})) for piece in pieces]
+            return pack_columns(columns_over(parts, {"row": "int64"}))
+
+        inputs = [[pack_columns([numbers]), rows] for _, numbers, rows in moves]
+        for (at, numbers, _), packed in zip(moves, job.memoise_each("rows", inputs, moved, counted=False), strict=True):
+            bad = [unpack_columns(packed)[0] if it is numbers else it for it in files[at].asides["bad"]]
+            files[at] = replace(files[at], asides={**files[at].asides, "bad": bad})
+        return files
 
     def _named(self, share: _Share, file: Imported) -> Imported:
         """A large file's unit is remembered without the file's name."""
@@ -199,18 +238,21 @@ class _Import:
     def _joined(self, names: Sequence[str], files: Sequence[Imported]) -> Imported:
         if len(files) == 1:
             return files[0]
-        links = [Link(Origin(name), file.columns, file.rows) for name, file in zip(names, files, strict=True)]
-        if len({frozenset((column.name, column.type) for column in file.columns) for file in files}) > 1:
-            links = self._fitted(links)
+        if len({tuple((column.name, column.type) for column in file.columns) for file in files}) > 1:
+            columns = joined_columns(self._fitted(names, files))
+        else:
+            alike = zip(*(file.columns for file in files), strict=True)
+            like = [replace(each[0], none_support=any(column.none_support for column in each)) for each in alike]
+            columns = list(stacked([file.columns for file in files], like))
         asides = {aside: stacked_asides(self._job, [file.asides[aside] for file in files]) for aside in ASIDES}
         lines = joined_lines((file.lines, file.rows) for file in files)
-        return Imported(joined_columns(links), asides, lines, _merged(file.details for file in files))
+        return Imported(columns, asides, lines, _merged(file.details for file in files))
 
-    def _fitted(self, links: Sequence[Link]) -> list[Link]:
+    def _fitted(self, names: Sequence[str], files: Sequence[Imported]) -> list[Link]:
         """Each is held to those before it, as in a chain."""
         done: list[StoredRows] = []
-        for link in links:
-            rows = StoredRows.over(self._job.store, link.columns, link.origin)
+        for name, file in zip(names, files, strict=True):
+            rows = StoredRows.over(self._job.store, file.columns, Origin(name))
             done.append(replace(rows, columns=fitted(rows, reversed(done), self._allowed)))
         return [Link(rows.origin, rows.columns, rows.count) for rows in done]
 

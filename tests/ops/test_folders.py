@@ -48,7 +48,7 @@ def folder(warm_project):
 
 def computed(job):
     """How many pieces the job made itself."""
-    return sum(job.store.record(job).memos.values())
+    return job.store.record(job).pieces[0]
 
 
 def test_a_pattern_a_folder_and_a_list(folder):
@@ -194,14 +194,20 @@ def test_a_file_that_grew_is_read_from_its_last_section(folder):
     text = "\ufeffSales\n\nn,text\r\n" + f'10,"é\n{FILLER}"\r\n' * rows
     files = folder({"a.csv": text})
     options = {"types": "auto", "lineno_label": "line"}
-    assert computed(files.build("a.csv", **options)) == 4
+    assert computed(files.build("a.csv", **options)) == 3
     files.write({"a.csv": f"{text}5,a\nTotal,5\n"})
     grown = files.build("a.csv", **options)
-    assert computed(grown) == 2
-    whole = files.build("a.csv", **options, filter_bad=True)
+    assert computed(grown) == 1
+    files.write({"a.gz": gzip.compress((files.path / "a.csv").read_bytes(), 1)})
+    whole = files.build("a.gz", **options)
     assert grown.load() == whole.load() == {"num_lines": rows + 1, "num_skipped_lines": 3, "num_broken_lines": 0}
-    assert grown.dataset().digest == whole.dataset().digest
+    assert grown.dataset().manifest.columns == whole.dataset().manifest.columns
     assert grown.dataset().manifest.lines == whole.dataset().manifest.lines
+    files.write({"a.csv": f"{text}1,a,b\nx,a\n5,a\n"})
+    with pytest.raises(JobError, match=rf"a\.csv, line {2 * rows + 5}, column 'n'"):
+        files.build("a.csv", types={"n": "int64"}, allow_bad=True)
+    bad = files.values("*.csv", types={"n": "int64"}, allow_bad=True, filter_bad=True, dataset="bad")
+    assert (bad["lineno"], bad["row"]) == ([2 * rows + 4, 2 * rows + 5], [None, rows + 1])
 
 
 @pytest.mark.parametrize("seed", SEEDS[:1])
@@ -224,6 +230,6 @@ def test_incremental_equals_clean(folder, seed):
         else:
             path.unlink() if step < 3 else shutil.move(path, f"{path}.moved")
         job = files.build(types="auto")
-        # At most two groups end elsewhere, and each is read and then typed.
-        assert computed(job) <= 6
+        # At most two groups end elsewhere.
+        assert computed(job) <= 3
     assert job.dataset().digest == files.build(types="auto", force_build=True).dataset().digest

@@ -78,6 +78,10 @@ def sections_of(file: CsvFile) -> list[dict[str, Any]]:
     return sections
 
 
+def line_above(section: Mapping[str, Any]) -> int:
+    return _Place._make(section["places"][0]).line
+
+
 @dataclass(frozen=True)
 class Section:
     """The Reader for one of `sections_of(file)`. Only the last has the file's details."""
