@@ -246,8 +246,8 @@ def test_a_large_import_is_spread_and_equals_the_local_one(remote, local, cluste
         assert (job.load().num_lines, job.load().num_broken_lines) == (102_001 + ("types" in options), 1)
         found.append(facts(project, job))
         assert not job.output()
-    # The job and two shares.
-    assert len(cluster.tasks - earlier) == 3
+    # The job, and three shares for the seven sections.
+    assert len(cluster.tasks - earlier) == 4
     assert found[0] == found[1]
 
 
