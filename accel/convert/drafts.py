@@ -8,9 +8,9 @@ import base64
 import json
 import threading
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -35,7 +35,6 @@ from accel.datasets.types import arrow_type, is_text, storable_type, type_name, 
 # So one thread converts, while the others parse and write.
 _SHORT_COLUMNS = threading.Lock()
 _FEW_ROWS = 16_384
-_as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -53,16 +52,16 @@ class Account:
     is_settled: bool
 
     @staticmethod
-    def written(survey: Survey, verdict: Verdict, *, has_bad: bool, is_settled: bool) -> str:
+    def packed(survey: Survey, verdict: Verdict, *, has_bad: bool, is_settled: bool) -> list[Any]:
         misses = [
             [index, survey.filled - it.rows, sorted(it.traits.marks), it.traits.whole, it.traits.scale, *it.results]
             for index, it in survey.fits.items()
         ]
-        return _as_json([bool(survey.filled), misses, verdict.packed(), has_bad, is_settled])
+        return [bool(survey.filled), misses, verdict.packed(), has_bad, is_settled]
 
     @classmethod
-    def read(cls, written: str) -> Self:
-        is_filled, misses, verdict, has_bad, is_settled = json.loads(written)
+    def unpacked(cls, packed: Sequence[Any]) -> Self:
+        is_filled, misses, verdict, has_bad, is_settled = packed
         fits = {
             index: Fit(rows, Traits(frozenset(marks), whole, scale), (twin,))
             for index, rows, marks, whole, scale, twin in misses
@@ -103,22 +102,37 @@ class Draft:
     rows: int
     types: Mapping[str, str] = field(default_factory=dict)
     surveys: Mapping[str, Survey] = field(default_factory=dict)
-    accounts: Mapping[str, str] = field(default_factory=dict)
+    accounts: Mapping[str, Any] = field(default_factory=dict)
     failures: Mapping[str, Failure] = field(default_factory=dict)
     part: Part | None = None
     rejected: Sequence[tuple[Part, pa.Array]] = ()
 
-    def outline(self) -> dict[str, Any]:
-        """What there is to remember beside its part and its accounts."""
-        rejected = [[part, _mask_as_text(mask)] for part, mask in self.rejected]
-        failures = {name: list(vars(failure).values()) for name, failure in self.failures.items()}
-        return {"rows": self.rows, "is_written": self.part is not None, "failures": failures, "rejected": rejected}
+    def packed(self) -> dict[str, Any]:
+        """The `profile` has each column's name, type and account. As text, it is quick to load and to compare.
+
+        `filled` counts the cells of each column, and `runs` has its run, if any were written.
+        """
+        profile = [[name, kind, self.accounts.get(name)] for name, kind in self.types.items()]
+        return {
+            "rows": self.rows,
+            "profile": json.dumps(profile, separators=(",", ":")),
+            "filled": [self.surveys[name].filled if name in self.surveys else 0 for name in self.types],
+            "examples": {name: it.example for name, it in self.surveys.items() if it.example},
+            **self.packed_outcome(self.types),
+        }
+
+    def packed_outcome(self, names: Iterable[str]) -> dict[str, Any]:
+        return {
+            "runs": None if self.part is None else [self.part[name] for name in names],
+            "failures": {name: astuple(failure) for name, failure in self.failures.items()},
+            "rejected": [[part, _mask_as_text(mask)] for part, mask in self.rejected],
+        }
 
 
-def rejected_in(outline: Mapping[str, Any]) -> list[tuple[Part, pa.Array]]:
+def rejected_in(draft: Mapping[str, Any]) -> list[tuple[Part, pa.Array]]:
     return [
-        ({name: Run(*run) for name, run in part.items()}, _mask_from_text(mask, outline["rows"]))
-        for part, mask in outline["rejected"]
+        ({name: Run(*run) for name, run in part.items()}, _mask_from_text(mask, draft["rows"]))
+        for part, mask in draft["rejected"]
     ]
 
 
@@ -226,7 +240,7 @@ class Drafter:
                     first, is_written = first_true(outcome.bad), False
                     failures[name] = Failure(first, shown(given[name], first), outcome.bad.true_count)
                 outcomes[name] = outcome
-            accounts[name] = Account.written(surveys[name], verdict, has_bad=has_bad, is_settled=is_settled)
+            accounts[name] = Account.packed(surveys[name], verdict, has_bad=has_bad, is_settled=is_settled)
         return replace(draft, surveys=surveys, accounts=accounts, failures=failures), outcomes if is_written else None
 
     def _rejected(

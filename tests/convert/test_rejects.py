@@ -14,6 +14,10 @@ from accel.datasets.origins import MOST_RUNS, line_in
 PIECES = [pa.table({"n": ["1", "x"], "row": ["y", "z"]}), pa.table({"n": ["3", "w"], "row": ["5", "6"]})]
 
 
+def lines_left(converted):
+    return stream(PIECES).origin.keeping(converted.spans, converted.rows).lines
+
+
 def test_an_error_keeps_its_advice_apart_from_its_cause():
     with pytest.raises(BadCellsError) as bad:
         convert_rows(stream(PIECES), Typing(types="int"), Parts().write)
@@ -43,7 +47,7 @@ def test_bad_has_each_row_or_each_cell(every_bad_cell, expected):
     assert sorted(zip(bad["lineno"], bad["column"], bad["value"], strict=True)) == expected
     assert set(bad["row_"]) == {"y", "z", "6"}
     assert (parts.read(converted.columns), converted.bad_rows) == ({"n": [3], "row": [5]}, 3)
-    assert line_in(converted.lines, 0) == 4
+    assert line_in(lines_left(converted), 0) == 4
 
 
 @pytest.mark.parametrize("gap", [2, 5])
@@ -52,7 +56,8 @@ def test_a_kept_row_has_its_own_line_or_none(gap):
     parts, pieces = Parts(), [pa.table({"n": cells[start : start + 700]}) for start in range(0, len(cells), 700)]
     converted = convert_rows(stream(pieces), Typing(types="int", filter_bad=True), parts.write)
     true = parts.read(converted.columns)["n"]
-    found = [line_in(converted.lines, row) for row in range(converted.rows)]
+    lines = lines_left(converted)
+    found = [line_in(lines, row) for row in range(converted.rows)]
     known = len(found) - found.count(None)
     assert found[:known] == true[:known]
     assert known >= (len(true) if gap == 5 else MOST_RUNS - 1)

@@ -88,7 +88,7 @@ def _load_file(job: RunningJob, file: File, rules: Mapping[str, Any], encodings:
         # One ruleset serves many files, and one of them may have been saved again by a spreadsheet.
         with source.open() as raw:
             rules = {**rules, "encoding": _MARKS.get(head := raw.read(3)) or _MARKS.get(head[:2], rules["encoding"])}
-    imported = store_reader(job, open_reader, [file["digest"], rules, encodings], Shaping())
+    imported = store_reader(job, open_reader, [file["digest"], rules, encodings], Shaping(), name=source.name)
     own = {column.name: column for column in imported.columns}
     sizes = [run.rows for run in imported.columns[0].runs]
     counter, *columns = numbered(job, sizes, {name: file[key] for name, key in _CONSTANTS.items()})
