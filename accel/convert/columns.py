@@ -54,7 +54,7 @@ class ColumnPiece:
             is_outdone = misses[index] > min(misses.values()) and any(
                 (cells.filled - fit.rows) * len(sample) < cells.filled for fit in fits.values()
             )
-            if is_outdone or misses[index] == len(sample):
+            if (is_outdone and len(sample) < len(cells.text)) or misses[index] == len(sample):
                 continue
             values = self._read(index).values
             twin = next((other for other in fits if self._read(other).values.equals(values)), index)

@@ -219,3 +219,28 @@ def test_real_files(shared_data, warm_project, normalize):
 def test_a_date_that_cannot_be_misread_settles_no_order(load, first, then):
     with pytest.raises(JobError, match="ambiguous"):
         load(f"d\n{then}\n", load(f"d\n{first}\n", types="auto"), types="auto")
+
+
+def test_only_changed_pieces_are_converted_and_filter_bad_writes_no_other_column(load, normalize, warm_project):
+    def typed(*firsts):
+        links = None
+        for first in firsts:
+            links = load(f"n,note\n{first},piece {first}\nbad,b\n7,c\n", links, name=f"piece{first}.csv")
+        source = warm_project.urd.build("dataset_concat", source=links)
+        job = normalize(source, types={"n": "number"}, filter_bad=True)
+        assert values(job) == {
+            "n": [value for first in firsts for value in (first, 7)],
+            "note": [note for first in firsts for note in (f"piece {first}", "c")],
+        }
+        assert values(job, "bad")["row"] == [2, 5, 8][: len(firsts)]
+        assert [run.part for run in job.dataset().columns["note"].runs] == [
+            run.part for run in source.dataset().columns["note"].runs
+        ]
+        return types(job)["n"], sum(warm_project.store.record(job).memos.values())
+
+    # Each piece is converted, and has its bad rows placed.
+    assert typed(101, 102) == ("int64", 4)
+    # The others name the column's new type as what their bad cell should be, and so are converted again.
+    assert typed(101, 102, 1.5) == ("float64", 6)
+    assert typed(101, 103) == ("int64", 2)
+    assert typed(102) == ("int64", 1)
