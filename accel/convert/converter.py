@@ -14,7 +14,7 @@ from datetime import datetime, time
 from decimal import Decimal
 from functools import cache, partial
 from itertools import accumulate, chain, islice, pairwise, starmap
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -45,15 +45,11 @@ from accel.identity.hashing import hash_record
 from accel.identity.values import Encoded, decode, encode
 
 
-class Remember(Protocol):
-    """As `job.memoise_each`."""
-
-    def __call__(
-        self, step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None
-    ) -> list[Any]: ...
+# As `job.memoise_each`.
+Remember = Callable[..., list[Any]]
 
 
-def forget(step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int | None = None) -> list[Any]:
+def forget(step: str, inputs: Sequence[Any], compute: Callable[[int], Any], *, threads: int, **_: Any) -> list[Any]:
     return list(ordered_map(compute, range(len(inputs)), threads=threads))
 
 
@@ -139,7 +135,7 @@ def convert_units(
     whole.check_cells()
     if rejecting := [unit for unit in drafted if unit.has_rejects]:
         inputs = [unit.bad_inputs() for unit in rejecting]
-        found = remember("bad rows", inputs, lambda index: rejecting[index].packed_bad(write_part))
+        found = remember("bad rows", inputs, lambda index: rejecting[index].packed_bad(write_part), counted=False)
         for unit, packed in zip(rejecting, found, strict=True):
             unit.bad = packed
     return [whole.result(unit, write_part) for unit in drafted]

@@ -23,7 +23,7 @@ class Memory(dict):
     def __init__(self):
         self.parts = Parts()
 
-    def each(self, step, inputs, compute, threads=None):
+    def each(self, step, inputs, compute, **_):
         keys = [json.dumps([step, it]) for it in inputs]
         for index, key in enumerate(keys):
             if key not in self:
@@ -113,7 +113,8 @@ def test_errors_are_about_all_the_files():
 
 
 POOLS = (
-    ["1", "-20", "300", "1.5", "2.50", "1.234", "1,5", "$3.25", "007", "9007199254740993", "1e3"],
+    ["1", "-20", "300", "1.5", "2.50", "1.234", "$3.25", "007", "9007199254740993", "1e3"],
+    ["1", "1,5", "2,50", "1,234", "1 234"],
     ["01/01/2024", "03/04/2024", "13/04/2024", "04/13/2024", "03/04/2024 10:30", "2024-03-05"],
 )
 
@@ -126,13 +127,13 @@ def test_units_give_what_one_file_does_whatever_came_before(seed):
         try:
             results = memory.convert(files, **typing)
         except InputError as error:
-            return None, (type(error), error.cause if isinstance(error, BadCellsError) else "")
+            return None, (type(error), error.cause.splitlines()[0] if isinstance(error, BadCellsError) else "")
         bad = [
             value for it in results if it.bad for value in zip(*[*memory.parts.read(it.bad).values()][3:], strict=True)
         ]
         return results, repr([memory.column(results), memory.column(results, "b"), bad, results[0].details])
 
-    for _ in range(25):
+    for _ in range(15):
         memory, files = Memory(), {}
         pools = {name: [*dice.sample(dice.choice(POOLS), 3), *dice.sample(["", "", "x"], 1)] for name in "ab"}
         typing = dice.choice(

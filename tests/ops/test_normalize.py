@@ -236,11 +236,10 @@ def test_only_changed_pieces_are_converted_and_filter_bad_writes_no_other_column
         assert [run.part for run in job.dataset().columns["note"].runs] == [
             run.part for run in source.dataset().columns["note"].runs
         ]
-        return types(job)["n"], sum(warm_project.store.record(job).memos.values())
+        return types(job)["n"], warm_project.store.record(job).pieces[0]
 
-    # Each piece is converted, and has its bad rows placed.
-    assert typed(101, 102) == ("int64", 4)
-    # The others name the column's new type as what their bad cell should be, and so are converted again.
-    assert typed(101, 102, 1.5) == ("float64", 6)
-    assert typed(101, 103) == ("int64", 2)
-    assert typed(102) == ("int64", 1)
+    assert typed(101, 102) == ("int64", 2)
+    # The others' rows in `bad` name the column's type, so they are converted again.
+    assert typed(101, 102, 1.5) == ("float64", 3)
+    assert typed(101, 103) == ("int64", 1)
+    assert typed(102) == ("int64", 0)
