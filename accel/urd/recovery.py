@@ -192,22 +192,29 @@ def _has_lost_lines(path: str, contents: Contents, remains: Remains, *, is_origi
 
 
 def _as_far_as_copied(project: Project, contents: Contents) -> Contents:
-    """A copy may have taken the log later than the jobs. This ends it before it names any that are newer than all."""
+    """A copy may have taken the log later than the jobs. This ends it before it names any that are newer than all.
+
+    The newest job may also have been removed by hand, long ago. So the log stays whole if anything sound would go.
+    """
     newest = dict(map(split_id, Store(project).all_jobs()))
 
     def late_jobs(changes: list[Change]) -> set[str]:
-        # What a script last used does no harm by being missing.
-        rows = [
-            (table, row) for table, _, *kept in changes for row in kept if table in index.JOBS_IN.keys() - {"scripts"}
-        ]
-        named = (job for table, row in rows if row.get("path") != index.AUTOMATIC for job in index.JOBS_IN[table](row))
+        rows = [(table, row) for table, _, *kept in _lasting(changes) for row in kept if table in index.JOBS_IN]
+        named = (job for table, row in rows for job in index.JOBS_IN[table](row))
         return {job for job in named for workdir, number in [split_id(job)] if number > newest.get(workdir, number)}
 
     late = late_jobs(contents.rows)
     for count, (end, changes) in enumerate(contents.lines if late else ()):
         if late & late_jobs(changes):
-            return contents if end.size <= end.base else replace(contents, lines=contents.lines[:count])
+            is_tail = all(late_jobs(later) or not _lasting(later) for _, later in contents.lines[count:])
+            return replace(contents, lines=contents.lines[:count]) if is_tail and end.size > end.base else contents
     return contents
+
+
+def _lasting(changes: list[Change]) -> list[Change]:
+    """Without those that only say what a script last used."""
+    automatic = name_key(index.AUTOMATIC).hex()
+    return [it for it in changes if it[0] not in ("scripts", *DEFERRED) and not it[1].startswith(automatic)]
 
 
 def _knows_more(remains: Remains, contents: Contents) -> bool:

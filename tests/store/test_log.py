@@ -168,6 +168,14 @@ def test_a_copy_that_took_the_log_after_the_jobs_is_as_it_was_before_those_jobs(
     (aside,) = copy.log.parent.glob("newer-*")
     assert (str(aside) in capsys.readouterr().err, aside.read_bytes()) == (True, site.log.read_bytes())
 
+    # With something sound after it, the job was removed by hand, and nothing else goes with it.
+    with site.database.writing() as transaction:
+        tables.put(transaction, tables.require(transaction, "sales")._replace(number=4, dataset="dev-0/default"))
+    copy = site.copy("later")
+    shutil.rmtree(copy.root / "workdirs/dev/dev-13")
+    with copy.database.reading() as transaction:
+        assert tables.require(transaction, "sales").number == 4
+
 
 def test_the_log_is_found_whichever_workdir_is_first_and_another_projects_is_not(site):
     for number, workdirs in enumerate([("new", "dev"), ("dev", "new"), ("third",), ("dev", "third")]):
