@@ -61,6 +61,7 @@ class _Frame:
     results: list[Term] = field(default_factory=list)
     on_yield: Callable[[Term], None] | None = None
     global_names: set[str] = field(default_factory=set)
+    outer_names: set[str] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -92,6 +93,20 @@ def _spelled_out_rows(callee: Term, arguments: Sequence[Term]) -> list[tuple[Ter
     return []
 
 
+def _is_marked(member: Term, decorator: str) -> bool:
+    decorators = getattr(member.code and member.code.node, "decorator_list", ())
+    return any(isinstance(node, ast.Name) and node.id == decorator for node in decorators)
+
+
+def _bound(kind: Term, instance: Term) -> _Scope:
+    """A class's members, as this instance has them."""
+    members = dict(kind.members or {})
+    for name, member in members.items():
+        if (code := member.code) and not _is_marked(member, "staticmethod"):
+            members[name] = Term("function", code=_Function(code.node, code.outer, code.defaults, [instance]))
+    return members
+
+
 class Walk:
     """`source` gives the path and the text of one of the project's modules."""
 
@@ -105,6 +120,7 @@ class Walk:
         self._active: list[ast.AST] = []
         self._conditions: list[Term] = []
         self._mutated: dict[Term, Term] = {}
+        self._containers: dict[Term, Term] = {}
         self._variables: dict[object, Term] = {}
         self._builders: set[Term] = set()
         self._open: Passage | None = None
@@ -167,6 +183,8 @@ class Walk:
                     self._assign(target, Term("deleted"))
             case ast.Global(names=names):
                 frame.global_names.update(names)
+            case ast.Nonlocal(names=names):
+                frame.outer_names.update(names)
             case ast.Return(value=value):
                 self._give(self._value(value))
             case ast.Expr(value=value):
@@ -174,10 +192,7 @@ class Walk:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
                 frame.names[name] = self._function(node)
             case ast.ClassDef(name=name, bases=bases, body=body):
-                members = {key: term for base in bases for key, term in (self._value(base).members or {}).items()}
-                with self._inside(_Frame(frame.file, frame.package, members, frame)):
-                    self._run(body)
-                frame.names[name] = Term("class", list(members.values()), members=members)
+                frame.names[name] = self._class(bases, body)
             case ast.Import(names=aliases):
                 for alias in aliases:
                     module, top = self._module(alias.name), alias.name.partition(".")[0]
@@ -264,7 +279,8 @@ class Walk:
         match target:
             case ast.Name(id=name):
                 frame = self._frame
-                while name in self._frame.global_names and frame.outer:
+                is_global, is_outer = name in frame.global_names, name in frame.outer_names
+                while frame.outer and (is_global or (is_outer and name not in frame.names)):
                     frame = frame.outer
                 frame.names[name] = value
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
@@ -274,20 +290,24 @@ class Walk:
             case ast.Starred(value=rest):
                 self._assign(rest, value)
             case ast.Attribute(value=owner, attr=name):
-                if (term := self._value(owner)).members is None:
-                    self._mutate(term, Term(f".{name}", [value]))
-                else:
-                    term.members[name] = value
+                self._set_attribute(self._value(owner), name, value)
             case ast.Subscript(value=owner, slice=key):
                 self._mutate(self._value(owner), Term("sequence", [self._value(key), value]))
+
+    def _set_attribute(self, owner: Term, name: str, value: Term) -> None:
+        if owner.members is None:
+            self._mutate(owner, Term(f".{name}", [value]))
+        else:
+            owner.members[name] = value
 
     def _mutate(self, term: Term, change: Term) -> None:
         if term.kind == ".environ":
             self._variables[change.parts[0].constant or tuple(self._way)] = change
         elif term is not self._urd:
             self._mutated[term] = Term("changed", [term, change, *self._own_conditions()])
-            if term.kind == "Subscript":
-                self._mutate(self._present(term.parts[0]), self._mutated[term])
+            if container := self._containers.get(term):
+                self._containers[self._mutated[term]] = container
+                self._mutate(self._present(container), self._mutated[term])
 
     def _own_conditions(self) -> list[Term]:
         """Those that came about in this function, and since the entry was begun."""
@@ -314,8 +334,11 @@ class Walk:
                     frame = frame.outer
                 return self._present(frame.names[name]) if frame else Term(f".{name}")
             case ast.Attribute(value=owner, attr=name):
-                term = self._value(owner)
-                return self._present((term.members or {}).get(name) or Term(f".{name}", [term]))
+                return self._attribute(self._value(owner), name)
+            case ast.Subscript(value=owner, slice=key):
+                container, index = self._value(owner), self._value(key)
+                self._containers[term := Term("Subscript", [container, index])] = container
+                return self._look_up(container, index) or term
             case ast.Call():
                 return self._call(node)
             case ast.Lambda():
@@ -336,6 +359,24 @@ class Walk:
         plain = [value for _, value in ast.iter_fields(node) if isinstance(value, str | int)]
         children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)]
         return Term(type(node).__name__, [*map(self._value, children), *(Term(repr(value)) for value in plain)])
+
+    def _look_up(self, table: Term, key: Term) -> Term | None:
+        """In a dict that the script spells out, so that its other settings do not count."""
+        rows = [row.parts for row in table.parts] if table.kind == "Dict" and key.kind == "constant" else []
+        if all(own.constant is not None for own, _ in rows):
+            for value in (value for own, value in reversed(rows) if own.constant == key.constant):
+                self._containers[value := self._present(value)] = table
+                return value
+        return None
+
+    def _attribute(self, owner: Term, name: str) -> Term:
+        if name == "__dict__" and owner.members:
+            return self._all_members(owner)
+        return self._present((owner.members or {}).get(name) or Term(f".{name}", [owner]))
+
+    def _all_members(self, owner: Term) -> Term:
+        members = sorted((owner.members or {}).items())
+        return Term("members", [owner, *(Term(f"{name}=", [self._present(member)]) for name, member in members)])
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Term:
         outer, parts = self._frame, []
@@ -373,12 +414,27 @@ class Walk:
                 "function",
                 code=_Function(code.node, code.outer, code.defaults | keywords, [*code.bound, *arguments[1:]]),
             )
+        if callee.kind != "class" and (method := (callee.members or {}).get("__call__")):
+            return self._apply(method, arguments, keywords, on_yield)
+        match callee.kind, arguments:
+            case ".getattr", [holder, Term("constant", _, str(name))]:
+                return self._attribute(holder, name)
+            case ".getattr", [Term(members=dict()) as holder, *others]:
+                return Term("Subscript", [self._all_members(holder), *others])
+            case ".setattr", [holder, Term("constant", _, str(name)), value]:
+                self._set_attribute(holder, name, value)
+            case ".get", [key, *_] if callee.parts and (found := self._look_up(callee.parts[0], key)):
+                return found
+            case "bases", _:
+                instance = next(iter(self._frame.names.values()), callee)
+                return Term("super", members=_bound(callee, instance))
         if rows := _spelled_out_rows(callee, [*arguments, *keywords.values()]):
             return Term("sequence", [Term("sequence", row) for row in rows])
         verb, owner = callee.kind[1:], callee.parts[0] if callee.parts and callee.kind[0] == "." else None
         is_urd = owner is not None and (owner is self._urd or owner.kind == ".urd")
         if is_urd and verb in _BUILDS:
             keywords = {word: term for word, term in keywords.items() if word not in _NO_PART_OF_A_JOB}
+        built = self._open and len(self._open.calls)
         named = [Term(f"{word}=", [self._called(keywords[word])]) for word in sorted(keywords)]
         call = Term("Call", [self._called(callee), *map(self._called, arguments), *named])
         if callee.kind == "class":
@@ -389,6 +445,9 @@ class Walk:
             # Such as intake's Sandbox, which builds with the urd that it is given.
             self._builders.add(call)
             self._ask_urd("build", call, {})
+        elif built != (self._open and len(self._open.calls)):
+            # Such as `reduce`, which hands its other arguments to a function that builds.
+            self._ask_urd("build", call, {})
         elif owner and verb in _MUTATORS and owner not in self._modules.values():
             self._mutate(owner, call)
         return call
@@ -397,6 +456,8 @@ class Walk:
         """A function that is handed to code which is not followed counts as called there, with unknown arguments."""
         if term.code:
             return self._enter(term.code, [], {})
+        if term.members and term.kind != "class":
+            return self._all_members(term)
         if term.kind.startswith(("Subscript", "item", "part", "either")):
             functions = [
                 self._enter(part.code, [], {}) for part in term.within(lambda part: part.kind == "Call") if part.code
@@ -404,16 +465,24 @@ class Walk:
             return Term("functions", [term, *functions]) if functions else term
         return term
 
+    def _class(self, bases: Sequence[ast.expr], body: Sequence[ast.stmt]) -> Term:
+        outer = self._frame
+        members = {key: term for base in bases for key, term in (self._value(base).members or {}).items()}
+        outer = _Frame(outer.file, outer.package, {"super": Term("bases", members=dict(members))}, outer)
+        with self._inside(_Frame(outer.file, outer.package, members, outer)):
+            self._run(body)
+        made = Term("class", list(members.values()), members=members)
+        members |= {name: it for name, it in _bound(made, made).items() if _is_marked(it, "classmethod")}
+        return made
+
     def _instance(self, call: Term, arguments: list[Term], keywords: _Scope) -> Term:
-        call.members = {}
-        for name, member in (call.parts[0].members or {}).items():
-            if code := member.code:
-                is_static = any(
-                    self._value(d).kind == ".staticmethod" for d in getattr(code.node, "decorator_list", ())
-                )
-                member = Term("function", code=_Function(code.node, code.outer, code.defaults, [call][is_static:]))
-            call.members[name] = member
-        if start := call.members.get("__init__"):
+        members = call.members = _bound(call.parts[0], call)
+        if "__init__" not in members:
+            # As in a dataclass, where an argument takes the place of a field's default.
+            unnamed = [*arguments, *(term for word, term in keywords.items() if word.startswith("**"))]
+            members |= {name: Term("field", [it, *unnamed]) for name, it in members.items() if unnamed and not it.code}
+            members |= keywords
+        if start := members.get("__init__") or members.get("__post_init__"):
             self._apply(start, arguments, keywords)
         return call
 

@@ -108,8 +108,61 @@ PAIRED = """
             urd.build('csvimport', filename=name)
             urd.finish('sales')
 """
+BY_NAME = """
+    from shop import rules
+    class Steps:
+        def load(self, urd):
+            urd.begin('sales', '2024-03-04')
+            getattr(urd, 'build')('price', wanted=getattr(rules, 'WANTED'), vat=25)
+            urd.finish('sales')
+        def report(self, urd):
+            urd.build('report', top=5)
+    def main(urd):
+        for name in urd.flags:
+            getattr(Steps(), name)(urd)
+"""
+WHOLE_MODULE = BY_NAME.replace("getattr(rules, 'WANTED')", "vars(rules)")
+
+
+def with_setting(before, value):
+    call = f"urd.begin('sales', '2024-03-04'); urd.build('price', k={value}); urd.finish('sales')"
+    return f"{before}\ndef main(urd): {call}"
+
+
+FIELDS = "@dataclass\nclass C:\n    k: int = 1\n    title: str = 'Sales'\n    def get(self): return self.k"
+SETTINGS = "S = {'k': 111, 'more': [], 'title': 'Sales'}"
+WAYS_IN = [
+    (FIELDS, "C(111).get()"),
+    (FIELDS, "C(k=111).k"),
+    (FIELDS, "C(**{'k': 111}).k"),
+    (FIELDS + "\n    def __post_init__(self): self.k *= 111", "asdict(C())"),
+    ("class C:\n    K = 1\n    @classmethod\n    def get(cls): return cls.K\nclass D(C): K = 111", "D.get()"),
+    (
+        "class C:\n    def __init__(self): self.k = 111\nclass D(C):\n    def __init__(self): super().__init__()",
+        "D().k",
+    ),
+    ("class C:\n    def __call__(self): return 111", "C()()"),
+    (FIELDS + "\nsetattr(c := C(), 'k', 111)", "c.k"),
+    (
+        "def get():\n    k = 1\n    def change():\n        nonlocal k\n        k = 111\n    change()\n    return k",
+        "get()",
+    ),
+    ("", "1); reduce(lambda job, n: urd.build('add', n=n, previous=job), [111], None"),
+    (SETTINGS, "S['k']"),
+    ("S = {'more': []}\nmore = S['more']\nmore.append(1)\nmore.append(111)", "S"),
+    ("S = {'k': 1, **{'k': 111}}", "S['k']"),
+]
 
 CASES = [
+    *((with_setting(*way), True, "111", "222") for way in WAYS_IN),
+    (with_setting(SETTINGS, "[S['k'], S.get('more')]"), False, "Sales", "Takings"),
+    (with_setting(FIELDS, "C(k=2).k"), False, "Sales", "Takings"),
+    (BY_NAME, True, "vat=25", "vat=12"),
+    (BY_NAME, True, "WANTED = True", "WANTED = False"),
+    (BY_NAME, False, "UNUSED = 1", "UNUSED = 2"),
+    (BY_NAME, False, "top=5", "top=6"),
+    (WHOLE_MODULE, True, "UNUSED = 1", "UNUSED = 2"),
+    (WHOLE_MODULE.replace("vars(rules)", "rules.__dict__"), True, "WANTED = True", "WANTED = 2"),
     (PAIRED, True, "a.csv", "c.csv"),
     (PAIRED, False, "05'], ['a.csv', 'b.csv'", "05', '2024-03-06'], ['a.csv', 'c.csv', 'd.csv'"),
     (DAILY, True, "'qty': 'int64'", "'qty': 'float64'"),
@@ -180,7 +233,7 @@ def test_only_an_edit_that_reaches_the_calls_counts(tmp_path, script, counts, ol
 def test_a_script_that_cannot_be_followed_counts_whole(tmp_path, secret):
     (tmp_path / "accel.toml").touch()
     path, entry = tmp_path / "build.py", Entry("sales", Timestamp(1), [], "", {}, "build")
-    path.write_text(text := "def main(urd): getattr(urd, 'begin')('sales', 1); urd.build('value', n=1)")
+    path.write_text(text := "def main(urd): eval('urd').begin('sales', 1); urd.build('value', n=1)")
     project = load_project(str(tmp_path))
     kept = Scripts(project).calls("build", entry, [Caller("build", "main", str(path), 1)], secret=secret)
     for edited, counts in (text + "  # a comment", False), (text.replace("n=1", "n=2"), True):
