@@ -3,14 +3,17 @@
 A script that skips finished timestamps never asks for their jobs again, so nothing else would notice.
 """
 
+import glob
 import os
+import re
+from bisect import bisect
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from accel.base.errors import AccelError
+from accel.base.errors import AccelError, UrdError
 from accel.cache.freshness import Freshness, freshness_now
 from accel.cache.reasons import Kind, Reason
 from accel.cache.script_calls import Scripts
@@ -22,6 +25,7 @@ from accel.store.store import Store
 from accel.urd import index, lists, tables
 from accel.urd.database import Database
 from accel.urd.lists import Entry
+from accel.urd.timestamps import Timestamp
 
 # The reasons that are about a path, and what was read of it.
 _READS = {
@@ -90,10 +94,11 @@ class Judge:
         self.entries = cache(self._entries)
         self._positions = cache(lambda path: {str(e.timestamp): at for at, e in enumerate(self.entries(path))})
         self._record = cache(self._readable_record)
-        self._turns_over = cache(self._mostly_new)
+        self._turnover = cache(self._turnover_of)
         self._code_of = cache(freshness.planner.code_of)
         self._reasons = cache(self._reasons_of)
         self._untaken = cache(self._untaken_in)
+        self._late_files = cache(self._late_files_of)
         self._mark = cache(self._mark_of)
         self._histories: dict[str, dict[Reason, str]] = {}
 
@@ -147,7 +152,7 @@ class Judge:
             if record.always_run:
                 return f"{record.id} holds what an outside source gave at the time"
             for reason in self._freshness.reasons_of(record.id):
-                if any(self._is_snapshot(entry, record, reason, step) for step in (1, -1)):
+                if any(self._is_snapshot(entry, record, reason, step, may_be=True) for step in (1, -1)):
                     return f"it holds an earlier content of {reason.subject}"
         script = entry.basis.script or entry.script
         blocks = self._scripts.blocks(script, entry.path, entry.timestamp)
@@ -177,6 +182,7 @@ class Judge:
             *self._job_findings(entry, [*reasons, *self._input_reasons(entry, self._reasons)]),
             *(Finding(text, hash_record("lost input", text)) for text in self._makeup(entry).lost),
             *self._late_arrivals(entry),
+            *self._late_files(entry.path).get(entry.label, ()),
         ]
         marks = [finding.mark for finding in found]
         for ground in self._makeup(entry).grounds:
@@ -207,6 +213,27 @@ class Judge:
             for late in lying:
                 if str(late) not in known and (path == entry.path or not self._find(entry.path, late)):
                     yield Finding(f"{path}/{late} arrived after it was built", hash_record("late", [path, late]))
+
+    def _late_files_of(self, path: str) -> dict[str, list[Finding]]:
+        """Files that are named like the entries' own, and came when the list had passed them. By the entry after."""
+        entries, places = self.entries(path), self._freshness.planner.places
+        found: dict[str, list[Finding]] = {}
+        taken = cache(lambda: {place for entry in entries for place in self._own_files(entry)})
+        for place in self._own_files(entries[-1]) if entries else ():
+            for file, timestamp in _named_alike(places.path(place), entries[-1].timestamp):
+                if self._find(path, timestamp) or timestamp > entries[-1].timestamp or places.place(file) in taken():
+                    continue
+                after = entries[bisect(entries, timestamp.key, key=lambda entry: entry.timestamp.key)]
+                built = max((record.started for record in self._records(after)), default=0)
+                if os.lstat(file).st_ctime > built:
+                    mark = hash_record("late file", places.place(file))
+                    found.setdefault(after.label, []).append(Finding(f"{file} arrived after it was built", mark))
+        return found
+
+    def _own_files(self, entry: Entry) -> list[str]:
+        return sorted(
+            {place for record in filter(None, map(self._record, entry.jobs)) for place in self._files(record)}
+        )
 
     def _input_reasons(self, entry: Entry, ask: Callable[[str], Iterable[Reason]]) -> Iterator[tuple[str, Reason]]:
         makeup = self._makeup(entry)
@@ -356,18 +383,26 @@ class Judge:
         records = filter(None, map(self._record, live.jobs if live else ()))
         return record.id in self._fresh or any(other.content == record.content for other in records)
 
-    def _is_snapshot(self, entry: Entry, record: Record, reason: Reason, step: int = 1) -> bool:
+    def _is_snapshot(
+        self, entry: Entry, record: Record, reason: Reason, step: int = 1, *, may_be: bool = False
+    ) -> bool:
         """Whether a file has only moved on, in a list that keeps its earlier contents on purpose.
 
         The other case is a lookup table, which a clean build would give to every entry as it is now.
         """
-        other = self._neighbour(entry, step) if reason.kind in _READS else None
-        if not other or self._sources(entry) != self._sources(other):
+        if not (other := self._neighbour(entry, step) if reason.kind in _READS else None):
             return False
-        if self._settings(entry) == self._settings(other):
-            return True
-        is_kept = record.id in entry.jobs or any(source.id in self._published for source in self._makeup(entry).outside)
-        return is_kept and self._turns_over(entry.path, self._freshness.planner.places.place(reason.subject))
+        place, is_own = self._freshness.planner.places.place(reason.subject), record.id in entry.jobs
+        if self._sources(entry) == self._sources(other):
+            if self._settings(entry) == self._settings(other):
+                return True
+            is_kept = is_own or any(source.id in self._published for source in self._makeup(entry).outside)
+            return is_kept and self._turnover(entry.path, place) > 0
+        if not (is_own and any(self._sees_the_same(record, twin) for twin in self._records(other))):
+            return False
+        # A file that is combined with each entry's own data is taken for a lookup table until it has changed twice.
+        is_combined = any(record.id in self._inputs(user) for user in self._records(entry))
+        return self._turnover(entry.path, place) > (1 if is_combined and not may_be else 0)
 
     @cached_property
     def _published(self) -> set[str | None]:
@@ -375,13 +410,13 @@ class Judge:
             names = tables.latest_numbers(transaction)
             return {version.job for name in names for version in tables.history(transaction, name)}
 
-    def _mostly_new(self, path: str, place: str) -> bool:
-        """Whether half of a list's entries or more found new content at this place, up to the last that did."""
+    def _turnover_of(self, path: str, place: str) -> int:
+        """How many of a list's entries found new content here, or 0 if less than half up to the last that did."""
         states = [
             next(filter(None, (self._files(r).get(place) for r in self._records(e))), "") for e in self.entries(path)
         ]
         changes = [at for at, (before, after) in enumerate(pairwise(filter(None, states)), 1) if before != after]
-        return changes == [1] or (len(changes) > 1 and 2 * len(changes) >= changes[-1])
+        return len(changes) if changes == [1] or (len(changes) > 1 and 2 * len(changes) >= changes[-1]) else 0
 
     def _settings(self, entry: Entry) -> list[object]:
         """Its jobs' options. Those of an archive are left out, since they hold the time of the build."""
@@ -398,3 +433,17 @@ class Judge:
         for subjob in filter(None, map(self._record, record.subjobs)):
             files |= self._files(subjob)
         return files
+
+
+def _named_alike(path: str, timestamp: Timestamp) -> Iterator[tuple[str, Timestamp]]:
+    """If a file is named for this timestamp, those that are named in the same way, each with its own."""
+    spelled = r"\D?".join(re.findall(r"\d+", timestamp)) if timestamp.is_dated else rf"0*{re.escape(timestamp)}(?!.*/)"
+    if not (found := re.fullmatch(rf"(.*\D)({spelled})(\D.*|)", path)):
+        return
+    start, middle, end = found.groups()
+    shape = re.sub(r"\d", "{}", timestamp) if timestamp.is_dated else ""
+    for file in sorted(glob.glob(glob.escape(start) + re.sub(r"\d+", "[0-9]*", middle) + glob.escape(end))):
+        own = file[len(start) : len(file) - len(end)]
+        if re.fullmatch(re.sub(r"\d", r"\\d", re.escape(middle)) if shape else r"\d+", own):
+            with suppress(UrdError):
+                yield file, Timestamp(shape.format(*filter(str.isdigit, own)) or own)

@@ -3,6 +3,8 @@
 import shutil
 import time
 
+import pytest
+
 from accel.cache.entries import judge
 from accel.cache.freshness import freshness_now
 from accel.cache.reasons import Kind
@@ -109,6 +111,7 @@ def test_inputs_count_but_snapshots_are_history(project):
             'picked': lambda: urd.build('pick'),
             'asked': lambda: urd.build('ask'),
             'reported': lambda: urd.build('rows', day='day ' + day, source=urd.table('all')),
+            'both': lambda: (urd.build('read', filename=day), urd.build('read', filename='today')),
             'moved': lambda: (urd.build('read', filename='inbox' + day), os.remove('input/inbox' + day)),
             'peeked': lambda: urd.build('read', source=urd.peek('priced', day).joblist[0]),
         }
@@ -137,6 +140,26 @@ def test_inputs_count_but_snapshots_are_history(project):
     project.write("input/parts/1-late", "")
     shown = states(project)
     assert "is no longer in priced/3" in shown and "picked/1  (stale)" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "days"), [("late/{}/{}{}.txt", ["2024-01-08", "2024-01-09", "2024-01-10"]), ("no{}", ["8", "9", "10"])]
+)
+def test_a_file_that_arrives_behind_the_latest_entry_makes_the_next_one_stale(warm_project, name, days):
+    warm_project.method("read", READ)
+    urd, store, path = warm_project.urd, warm_project.store, f"late{days[0]}"
+    names = [name.format(*day.split("-")) for day in days]
+    for day, filename in zip(days[::2], names[::2], strict=True):
+        warm_project.write(f"input/{filename}", "1")
+        urd.begin(path, day)
+        urd.build("read", filename=filename)
+        urd.finish(path)
+    late = warm_project.write(f"input/{names[1]}", "1")
+    warm_project.write(f"input/{names[1]}.part", "1")
+    with Database.open(store.project).reading() as transaction:
+        entries = list(lists.entries(transaction, path))
+    found = [list(map(str, verdict.findings)) for verdict in judge(store, entries)]
+    assert found == [[], [f"{late} arrived after it was built"]]
 
 
 def test_entries_of_format_1_are_watched_from_their_next_run_on(project):
