@@ -44,7 +44,6 @@ from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_record
 from accel.identity.values import Encoded, decode, encode
 
-
 # As `job.memoise_each`.
 Remember = Callable[..., list[Any]]
 
