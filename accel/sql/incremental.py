@@ -4,11 +4,10 @@ The way that is taken follows from the query and its inputs alone, so a clean bu
 """
 
 from base64 import b64decode, b64encode
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import accumulate, groupby, starmap
+from itertools import groupby, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ from accel.datasets.cutting import recut
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import Column, Run, pack_columns, unpack_columns
 from accel.datasets.parts import Part, columns_over
-from accel.datasets.rows import Piece, StoredRows, plain
+from accel.datasets.rows import Piece, StoredRows, batches, plain
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_record
 from accel.sql.connection import Connection, ShortageError, SqlError
@@ -27,7 +26,7 @@ from accel.sql.results import WIDE_INTEGER, WIDE_SQL, result_columns, travel_typ
 from accel.sql.separable import Planner, Stage, Whole, field_at
 from accel.sql.spelling import quoted, unmarked
 from accel.sql.splitting import Plan, plan_query
-from accel.sql.views import sql_type
+from accel.sql.views import add_view, sql_type
 
 if TYPE_CHECKING:
     from accel.runtime.running_job import RunningJob
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
 TRIFLING_ROWS = 1 << 16
 # Stored pieces are computed in batches of about so many values, since each run of a query takes some milliseconds.
 BATCH_VALUES = 1 << 20
-_MOST_PIECES = 32
 # An input with more is not read again for each piece.
 SMALL_ROWS = 1 << 18
 # A piece's result is never too long if it has no more rows than this.
@@ -80,7 +78,7 @@ class _Split:
         if not tables:
             raise Whole("it reads no input")
         self._large = min(tables, key=lambda name: (-tables[name].rows.count, name))
-        self._batches = list(_batches(list(tables[self._large].rows.pieces())))
+        self._batches = list(batches(list(tables[self._large].rows.pieces()), BATCH_VALUES))
         if len(self._batches) < 2:
             raise Whole(f"what it reads of {unmarked(self._large)} is a single piece")
 
@@ -126,10 +124,10 @@ class _Split:
         schema = pa.schema((name, travel_type(kind)) for name, kind in types.items())
 
         def compute(query: Query, rows: int) -> Any:
-            batches = _limited(query.batches(), max(rows // stage.shrinkage, FEW_ROWS))
-            table = pa.Table.from_batches(
-                [batch.rename_columns(schema.names).cast(schema) for batch in batches], schema
-            )
+            most = max(rows // stage.shrinkage, FEW_ROWS)
+            table = query.head(most + 1).rename_columns(schema.names).cast(schema)
+            if table.num_rows > most:
+                raise Whole("its pieces have so many groups, or rows to sort, that keeping them would gain little")
             if table.nbytes > SHORT_BYTES or not table.num_rows:
                 return _packed(map(self._job.write_part, recut([table])))
             return b64encode(table.combine_chunks().to_batches()[0].serialize()).decode()
@@ -137,8 +135,8 @@ class _Split:
         def tables() -> Iterator[pa.Table]:
             for is_text, values in groupby(found, lambda value: isinstance(value, str)):
                 if is_text:
-                    batches = [pa.ipc.read_record_batch(b64decode(value), schema) for value in values]
-                    yield pa.Table.from_batches(batches).combine_chunks()
+                    short = [pa.ipc.read_record_batch(b64decode(value), schema) for value in values]
+                    yield pa.Table.from_batches(short).combine_chunks()
                 else:
                     parts = [part for value in values for part in _unpacked(value)]
                     kinds = {name: WIDE_SQL.lower() if kind == WIDE_INTEGER else kind for name, kind in types.items()}
@@ -202,32 +200,16 @@ def _unpacked(parts: Iterable[Iterable[Sequence[Any]]]) -> list[Part]:
     return [{run.field: run for run in starmap(Run, part)} for part in parts]
 
 
-def _batches(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
-    """A batch ends with each piece that ranks before all others near it, so a change moves only the ends around it.
-
-    A piece that is much shorter than the one before ranks first, since it is likely the last of its file.
-    """
-    before = [0, *(piece.rows for piece in pieces)]
-    ranks = [(piece.rows > 0.9 * rows, piece.content) for piece, rows in zip(pieces, before, strict=False)]
-    # Few rows may still be many bytes, and a batch is held in memory.
-    sizes = (max(piece.rows * max(len(piece.types), 2), BATCH_VALUES // _MOST_PIECES) for piece in pieces)
-    ends, start = list(accumulate(sizes)), 0
-    for at, end in enumerate(ends):
-        near = ranks[bisect_left(ends, end - BATCH_VALUES // 2) : bisect_right(ends, end + BATCH_VALUES // 2)]
-        if ranks[at] == min(near) or at == len(pieces) - 1:
-            yield pieces[start : at + 1]
-            start = at + 1
-
-
 def _content(pieces: Sequence[Piece]) -> list[str]:
     return [piece.content for piece in pieces]
 
 
 def _add_pieces(connection: Connection, name: str, table: Table, pieces: Sequence[Piece]) -> None:
-    """As a table in memory, whose length tells DuckDB which side of a join to go through."""
+    """From the parts or from a table in memory: DuckDB takes a stream for one row, and would build a join on it."""
     columns = table.rows.columns
-    if not columns:
-        connection.add_view(name, f'SELECT NULL AS " " FROM range({sum(piece.rows for piece in pieces)})')
+    sources = [{(run.part, run.selection) for run in piece.needed.runs if run.part} for piece in pieces]
+    if not columns or (pieces and all(len(own) <= 1 and not any(mask for _, mask in own) for own in sources)):
+        add_view(connection, name, table.rows.within([piece.span for piece in pieces]), table.fields)
         return
     blocks = [piece.needed.read(keep_dictionaries=True) for piece in pieces]
     if len({block.schema for block in blocks}) > 1:
@@ -240,12 +222,3 @@ def _add_pieces(connection: Connection, name: str, table: Table, pieces: Sequenc
         for place, (column, field) in enumerate(zip(columns, table.fields, strict=True))
     )
     connection.add_view(name, f"SELECT {', '.join(casts)} FROM {quoted(f'accel rows of {name}')}")
-
-
-def _limited(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
-    rows = 0
-    for batch in batches:
-        rows += batch.num_rows
-        if rows > most:
-            raise Whole("its pieces have so many groups, or rows to sort, that keeping them would gain little")
-        yield batch

@@ -20,8 +20,9 @@ from accel.sql.casts import checked_text_cast, has_checked_casts
 from accel.sql.connection import READING_REMEDY, Connection, SqlError
 from accel.sql.results import printed_as, result_columns, stored_as, stored_parts, with_infinities_spelled
 from accel.sql.spelling import Spelling, caseless, mentioned, unmarked
-from accel.sql.syntax import Rewriter
+from accel.sql.syntax import Rewriter, bracketed
 from accel.sql.views import add_view
+from accel.store.store import PART_SUFFIX
 
 # The links behind a table's name.
 Resolve = Callable[[str], Sequence[Dataset]]
@@ -69,14 +70,17 @@ class Query:
             types[name] = stored_as(f"Column {name!r}", sql_type, "")[0]
         return types
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The rows as they come, in `stored_types`."""
-        outputs = [stored_as("", kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
-        return self.connection.batches(self.select, outputs=outputs)
+    @property
+    def _outputs(self) -> list[str]:
+        return [stored_as("", kind, f"#{place}")[1] for place, (_, kind) in enumerate(self.columns, 1)]
+
+    def head(self, rows: int) -> pa.Table:
+        """The first rows, in `stored_types`."""
+        return self.connection.table(f"SELECT {', '.join(self._outputs)} FROM {bracketed(self.select)} LIMIT {rows}")
 
     def parts(self, write_part: Callable[[pa.Table], Part]) -> list[Part]:
         types = self.stored_types
-        return stored_parts(self.batches(), types, write_part)
+        return stored_parts(self.connection.batches(self.select, outputs=self._outputs), types, write_part)
 
     def stored(self, write_part: Callable[[pa.Table], Part]) -> list[Column]:
         return result_columns(self.parts(write_part), self.stored_types.items())
@@ -85,7 +89,10 @@ class Query:
 def prepare_query(
     connection: Connection, query: str, resolve: Resolve, *, repeatable: bool, lazy: bool = False
 ) -> Query:
-    """The connection must be new. With `repeatable`, the clock and chance are refused. `lazy` is for `add_view`."""
+    """The connection must be new. With `repeatable`, the clock and chance are refused.
+
+    With `lazy`, no part is checked before it is read, and the connection's twins may add views of some of the rows.
+    """
     tree = connection.syntax(Spelling().respelled(query))
     tables = {name: resolve(unmarked(name)) for name in syntax.table_names(tree)}
     names = {table: names_in(links) for table, links in tables.items()}
@@ -101,6 +108,9 @@ def prepare_query(
             wanted = names[table] if everything else mentioned(query, names[table])
             rows, fields = StoredRows.of(links, wanted), list(map(spelling.of, wanted))
             add_view(connection, spelling.name(table), rows, fields, lazy=lazy or syntax.may_stop_early(tree))
+            if lazy:
+                parts = {run.part for column in rows.columns for run in column.runs if run.part and not run.selection}
+                connection.allow_files(rows.store.object_path(part, PART_SUFFIX) for part in parts)
             views[caseless(spelling.name(table))] = Table(rows, fields)
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
