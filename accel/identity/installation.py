@@ -22,7 +22,11 @@ ACCEL_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STANDARD = "accel.standard"
 # Features' private methods are built as 'FEATURE.NAME', which no method of a project can be called.
 STEPS = {"intake": "accel.intake.steps", "loads": "accel.loads.steps"}
-_SITE_FOLDERS = (*site.getsitepackages(), site.getusersitepackages())
+# A .pth file or PYTHONPATH may add another environment's, as Nix and the modules of a computing centre do.
+_SITE_FOLDERS = sorted(
+    {*site.getsitepackages(), site.getusersitepackages()}
+    | {os.path.abspath(folder) for folder in sys.path if os.path.basename(folder) in ("site-packages", "dist-packages")}
+)
 _PYTHON_PREFIXES = tuple(
     {
         f"{form}/"

@@ -2,9 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 READERS = {
     "native_pattern": "return subprocess.getoutput('cat ' + job.input_filename('old', '*.txt'))",
@@ -100,9 +97,7 @@ def test_a_copy_of_the_environment_is_reused_from_another_terminal(project):
 
 
 def test_packages_count_however_they_are_imported(project, tmp_path):
-    project.environment["PYTHONUSERBASE"] = str(tmp_path / "user")
-    ask = [sys.executable, "-c", "import site; print(site.getusersitepackages())"]
-    site = Path(subprocess.check_output(ask, env=project.environment, text=True).strip())
+    site = tmp_path / "another_environment/site-packages"
     project.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
 
     def install(name, version, source="", requires="nothing"):
