@@ -40,6 +40,9 @@ def absolute_path(path: str) -> str:
 def signature_of(path: str) -> Signature | None:
     try:
         found = _stat(path)
+    except InterruptedError:
+        # In a job, a signal can cut short the wait for the listener.
+        return signature_of(path)
     except (OSError, ValueError):
         return None
     return Signature(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_mode)

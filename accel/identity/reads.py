@@ -44,6 +44,8 @@ EDITED = "edited"
 MADE_FOLDER = "made folder"
 # It made a file or a folder as mkstemp and mkdtemp do, under a name that no other run will use.
 TEMPORARY = "temporary"
+# It gave the file another name, as `git clone` does. That changes only its ctime.
+HARD_LINKED = "hard linked"
 CHANGES = (WROTE, EDITED, MADE_FOLDER, TEMPORARY)
 
 _KINDS = {FILE: FILE, NAMED: FILE, LISTING: LISTING, MODULES: MODULES, ENTRY: ENTRY, PROBED: MTIME}
@@ -121,14 +123,17 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
     ever_changed = {path for what, path, _ in events if what in CHANGES}
     edited = {path for what, path, _ in events if what == EDITED}
     opened = {path for what, path, _ in events if what in (FILE, NAMED)}
-    temporary = {path for what, path, _ in events if what == TEMPORARY}
+    linked = {path for what, path, _ in events if what == HARD_LINKED}
+    # `cp` and `gunzip` make their files in the same way. But nobody asks for a random name before it is made.
+    firsts = {path: what for what, path, _ in reversed(events)}
+    temporary = {path for path, what in firsts.items() if what == TEMPORARY}
     changed: set[str] = set()
     made_folders: set[str] = set()
     reads: dict[tuple[str, str], str] = {}
     for what, path, before in events:
         if what in CHANGES:
             changed.add(path)
-            made_folders.update([path] if what == MADE_FOLDER else [])
+            made_folders.update([path] if what in (MADE_FOLDER, TEMPORARY) else [])
         if not (kind := _KINDS.get(what)) or (what not in (FILE, LISTING) and path in ever_changed):
             continue
         if temporary and not temporary.isdisjoint([path, *_folders_above(path)]):
@@ -146,6 +151,8 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
             if signature_of(path) or (before is None and not is_own):
                 reads.setdefault((kind, path), current_state(kind, path, cache))
         elif kind == FILE:
+            if before and path in linked and (now := signature_of(path)):
+                before = before._replace(ctime_ns=now.ctime_ns)
             reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE and path not in edited)
         elif (kind, path) not in reads:
             reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY

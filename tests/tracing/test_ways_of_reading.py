@@ -89,6 +89,15 @@ def test_a_job_that_changes_a_database_which_it_read_runs_again(warm_project, tm
     assert [warm_project.urd.build("counting").load() for _ in range(2)] == [1, 2]
 
 
+def test_a_file_that_a_job_unpacks_elsewhere_for_later_runs_is_an_input(warm_project, tmp_path):
+    command = f"cd {tmp_path}; test -e unpacked || cp packed unpacked; cat unpacked"
+    warm_project.method("unpacks", f"import os\ndef synthesis(): return os.popen({command!r}).read()")
+    (tmp_path / "packed").write_text("old")
+    assert warm_project.urd.build("unpacks") == warm_project.urd.build("unpacks")
+    (tmp_path / "unpacked").write_text("new")
+    assert warm_project.urd.build("unpacks").load() == "new"
+
+
 def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
     source = """
         import importlib.metadata, multiprocessing, os
