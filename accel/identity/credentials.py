@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 from accel.identity.hashing import hash_bytes
 from accel.identity.values import Encoded, Reference, leaves
 
 HIDDEN = "***"
+Label = TypeVar("Label", str, str | None)
 
 # Each of these matches the end of a name, so `access_token` is a secret and `tokenizer` is not.
 _SECRET_NAME = r"(?i:token|passw(?:or)?d|passphrase|secret|api[-_]?key|authorization)"
@@ -130,6 +132,11 @@ def hide_in_text(text: str, secrets: Collection[str] = _known) -> str:
     if "://" in text:
         text = re.sub(r"""\b\w{1,20}://[^\s'"]*[^\s'".,:)]""", lambda url: hide_in_url(url[0]), text)
     return _without(secrets, text)
+
+
+def hide_known(label: Label) -> Label:
+    """For a caption or a name, in which nothing is hidden on a guess."""
+    return label and _without(_known, label)
 
 
 def has_secret(text: str, secrets: Collection[str]) -> bool:

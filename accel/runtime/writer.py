@@ -21,6 +21,7 @@ from accel.datasets.parts import columns_over
 from accel.datasets.repeating import check_result
 from accel.datasets.rows import StoredRows
 from accel.datasets.slicing import check_sliceno, slice_of, slice_of_value
+from accel.identity.credentials import hide_known
 from accel.runtime.current import current_job
 from accel.runtime.pending_rows import PendingRows
 
@@ -216,7 +217,7 @@ class DatasetWriter:
 
     def _manifest(self) -> Manifest:
         manifest = self._appended(self.parent) if self.parent else self._standalone()
-        return replace(manifest, filename=self.filename, caption=self.caption)
+        return replace(manifest, filename=hide_known(self.filename), caption=hide_known(self.caption))
 
     def _close(self, how: str) -> None:
         self._pending.end_preview()

@@ -8,6 +8,7 @@ from accel.base.callers import callers
 from accel.base.errors import UrdConflictError, UrdError
 from accel.datasets.dataset import Dataset, WholeChain
 from accel.dotdict import DotDict
+from accel.identity.credentials import hide_known
 from accel.jobs.job import JobList
 from accel.jobs.urd_specs import joblist_of
 from accel.store.store import Store
@@ -77,7 +78,7 @@ class UrdLists:
             path=opened.path,
             timestamp=lists.storable(opened.timestamp if timestamp is None else timestamp),
             joblist=named_ids(self.joblist),
-            caption=str((opened.caption if caption is None else caption) or ""),
+            caption=hide_known(str((opened.caption if caption is None else caption) or "")),
             deps=opened.deps,
             script=self._script,
         )

@@ -144,3 +144,20 @@ def test_credentials_follow_a_redirect_only_on_the_same_server(warm_project):
         warm_project.urd.build("replicate", url=url, token="t0ken", headers={"X-Key": "k3y!"})
     sent = [(it.headers["Authorization"], it.headers["X-Key"]) for it in web.requests + other.requests]
     assert sent == [("Bearer t0ken", "k3y!")] * 2 + [(None, None)]
+
+
+def test_captions_and_filenames_of_datasets_and_entries_hold_no_secret(module_project):
+    source = """
+        options = {'token': str}
+        secret_options = ('token',)
+        def synthesis(job):
+            labels = {'caption': f'by {options.token}', 'filename': f'db://bob:{options.token}@host'}
+            job.datasetwriter(columns={'a': 'int64'}, **labels).get_split_write()(1)
+    """
+    module_project.method("labelled", source)
+    urd, token = module_project.urd, uuid.uuid4().hex
+    urd.begin("labelled", 1, caption=f"with {token}")
+    dataset = urd.build("labelled", token=token).dataset()
+    urd.finish("labelled")
+    assert (dataset.caption, dataset.filename) == ("by ***", "db://bob:***@host")
+    assert urd.peek_latest("labelled").caption == "with ***"
