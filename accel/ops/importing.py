@@ -164,14 +164,14 @@ def store_file(
     previous: Any = None,
     encodings: Sequence[str] | None = None,
     *,
-    label: str = "",
+    name: str = "",
 ) -> Imported:
     """The file is opened only if no job has read the bytes that `digest` stands for with these options."""
     own = kind.own(options)
     encodings = encodings or encodings_for(job, own)
     content, shaping = [digest, kind.name, own, encodings], from_options(Shaping, options)
     opened = partial(kind.open, file, own, encodings)
-    return store_reader(job, opened, content, shaping, previous, name=file.name, label=label)
+    return store_reader(job, opened, content, shaping, previous, name=name or file.name)
 
 
 def store_reader(
@@ -182,20 +182,17 @@ def store_reader(
     previous: Any = None,
     *,
     name: str = "",
-    label: str = "",
 ) -> Imported:
     """`content` is JSON-like data that determines the reader's rows, such as a file's digest and the options."""
-    unit = reader_unit(job, open_reader, content, shaping, name, label)
+    unit = reader_unit(job, open_reader, content, shaping, name)
     (imported,) = store_units(job, [unit], shaping, previous)
     check_discarded(name, [imported], shaping)
     return handing_on(imported, shaping, previous)
 
 
-def reader_unit(
-    job: RunningJob, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, name: str, label: str = ""
-) -> Unit:
-    """`name` is what messages call the rows, and `label` what `filename_label` does."""
-    label = label if shaping.filename_label else ""
+def reader_unit(job: RunningJob, open_reader: Callable[[], Reader], content: Any, shaping: Shaping, name: str) -> Unit:
+    """`name` gets into results, so it must not have the project's path."""
+    label = name if shaping.filename_label else ""
 
     def again() -> _Shaped:
         return _Shaped(open_reader(), shaping, label)
@@ -236,7 +233,7 @@ def _typed(job: RunningJob, converted: Converted) -> Imported:
     if converted.bad:
         causes, cells = converted.bad[:-width], converted.bad[-width:]
         names = names_in_bad([column.name for column in converted.columns], [*ASIDE_TYPES])
-        # A group of files has their names, and its rows' numbers say nothing. One file's name is a path, not content.
+        # A group of files has their names, and its rows' numbers say nothing. One file's name is the dataset's own.
         left_out = "row" if any(run[3:] for run in lines) else "filename"
         rejected = [column for column in causes if column.name != left_out]
         rejected += [replace(column, name=name) for column, name in zip(cells, names, strict=True)]

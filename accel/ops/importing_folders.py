@@ -173,7 +173,7 @@ class _Import:
                 yield from (_Share(group, unit) for unit in self._units(group, sections.get(group.name)))
 
     def _units(self, source: Source, sections: Sequence[Any] | None) -> list[Unit]:
-        unit = partial(reader_unit, self._job, shaping=self._shaping, name=source.file.name, label=source.name)
+        unit = partial(reader_unit, self._job, shaping=self._shaping, name=source.name)
         if not sections:
             return [unit(partial(self._open, source.file), [self._how, source.digest])]
 
@@ -182,7 +182,7 @@ class _Import:
 
         def origin(section: Any, notes: Any) -> Origin:
             """Where a row's line is not recorded, its number counts from the section's start."""
-            name, lines = source.file.name, notes["lines"]
+            name, lines = source.name, notes["lines"]
             below = name if section["is_top"] else f"{name} below line {line_above(section)}"
             return Origin(below, [(*run, name) if run[1] else run for run in lines])
 

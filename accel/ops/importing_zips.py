@@ -40,7 +40,7 @@ def import_zip(job: RunningJob, kind: Format, options: DotDict, previous: Any) -
         names = _dataset_names(path, list(members), options)
         for member, name in names.items():
             label = f"{filename}/{member}"
-            files[label] = store_file(job, kind, members[member], [digest, member], options, before, label=label)
+            files[label] = store_file(job, kind, members[member], [digest, member], options, before, name=label)
             try:
                 manifest = next_link(files[label], label, before, options.allow_missing)
             except OtherColumnsError as error:
