@@ -142,6 +142,40 @@ def test_jobs_equal_the_local_ones(remote, local):
     assert [it for it in daemon_of(remote).memory_maps() if "tornado" in it.path]
 
 
+def test_pieces_are_spread_kept_after_a_failure_and_equal_the_local_ones(remote, local):
+    found = []
+    for project in (remote, local):
+        project.method(
+            "by_piece",
+            """
+            import os
+            from accel import piecewise
+            datasets = ("source",)
+
+            @piecewise.columns(reads=["n"])
+            def divided(rows, job):
+                print(os.getppid())
+                return {"m": [1 / int(job.open_input(f"by-{n}.txt").read()) for n in rows["n"].to_pylist()]}
+            """,
+        )
+        source = None
+        for n in range(3):
+            project.write(f"input/piece-{n}.csv", f"n\n{n}\n")
+            project.write(f"input/by-{n}.txt", str(2 - n))
+            source = project.urd.build("csvimport", filename=f"piece-{n}.csv", previous=source)
+        with pytest.raises(JobError, match=r"(?s)ZeroDivisionError.*piece-2.csv, line 2"):
+            project.urd.build("by_piece", source=source, concurrency=1)
+        project.write("input/by-2.txt", "4")
+        assert project.store.record(project.urd.build("by_piece", source=source)).pieces == [1, 2]
+        project.write("input/by-0.txt", "5")
+        project.write("input/by-1.txt", "5")
+        job = project.urd.build("by_piece", source=source)
+        assert len(set(job.output("analysis").split())) == (2 if project is remote else 1)
+        record = project.store.record(job)
+        found.append([record.pieces, record.datasets, sorted(record.reads)])
+    assert found[0] == found[1]
+
+
 # The method's top, its prepare, what a slice makes of `n`, and whether the slices can be spread.
 SLICED = {
     "plain": ("", "return None", "n", True),
