@@ -39,6 +39,8 @@ def _decorator(kind: str, reads: Any) -> Callable[[Any], Any]:
         raise UserError(f"piecewise.{kind}: reads must name at least one column, or be None for all, not {reads!r}.")
 
     def decorate(function: Any) -> Any:
+        if not isinstance(function, FunctionType):
+            raise UserError(f"piecewise.{kind} must decorate a plain function, not {type(function).__name__}.")
         mark(PieceStep(function, kind, names, _plan))
         return function
 

@@ -54,9 +54,9 @@ def own_executor(threads: int) -> "ThreadPoolExecutor":
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
+    function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None, ahead: int = 0
 ) -> Iterator[Result]:
-    """`map` on threads. At most one item more than there are threads is in flight at a time."""
+    """`map` on threads. At most one item more than there are threads is in flight at a time, and `ahead` more."""
     items = iter(items)
     first = list(islice(items, 2))
     if len(first) < 2:
@@ -70,7 +70,7 @@ def ordered_map(
         # Popped, so that the first items are freed like the others.
         for item in chain((first.pop(0) for _ in range(2)), items):
             pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+            if len(pending) > threads + ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -69,7 +69,8 @@ def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *,
                     index.add_pieces(transaction, record)
             transaction.log_deferred()
     database.sync()
-    paths = [*unfinished_files(workdirs.values()), *_unreached_objects(workdirs.values(), objects | held)]
+    paths = [path for workdir in workdirs.values() for path in unfinished_files(workdir)]
+    paths += _unreached_objects(workdirs.values(), objects | held)
     sized = [(record.id, record.method, _size(store.job_path(record.id))) for record in reversed(doomed)]
     garbage = Garbage(sized, len(paths), sum(map(os.path.getsize, paths)))
     if delete:

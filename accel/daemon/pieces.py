@@ -63,7 +63,7 @@ class Pieces:
     def _files_with(self, missing: set[Digest]) -> Iterator[str]:
         """For as long as they may have any of `missing`, which shrinks meanwhile."""
         if self._unfinished is None:
-            self._unfinished = list(unfinished_files(self._store.project.workdirs.values(), self._code))
+            self._unfinished = unfinished_files(self._attempt.workdir, self._code)
         yield from self._unfinished
         for job, keys in index.jobs_with_pieces(self._scheduler.database, missing):
             if not missing.isdisjoint(keys) and self._store.has_job(job):
@@ -132,7 +132,7 @@ class Pieces:
         for path in self._unfinished or ():
             lines = self._read.get(path, {})
             rest = [line for key, line in lines.items() if key not in self._pieces]
-            with suppress(OSError):
+            with self._scheduler.collecting, suppress(OSError):
                 if lines and not rest:
                     os.unlink(path)
                 elif len(rest) < len(lines):

@@ -5,6 +5,7 @@ import os
 from functools import lru_cache
 from io import FileIO
 from itertools import repeat
+from types import SimpleNamespace
 from typing import Any
 
 from blake3 import blake3
@@ -52,6 +53,18 @@ def _hash_while_reading(file: FileIO) -> Digest:
 def hash_record(kind: str, record: Any) -> Digest:
     """The digest of JSON-like data. `kind` keeps records of different sorts from colliding."""
     return hash_bytes(json.dumps([KEY_FORMAT, kind, record], sort_keys=True, separators=(",", ":")).encode())
+
+
+def hash_pickle(value: Any) -> Digest | None:
+    """None if it has no pickle. Equal values may differ in it."""
+    import pickle
+
+    hasher = blake3()
+    try:
+        pickle.dump(value, SimpleNamespace(write=lambda data: hasher.update(bytes(data))), protocol=5)
+    except Exception:
+        return None
+    return hasher.hexdigest()
 
 
 @lru_cache(maxsize=1024)

@@ -25,7 +25,7 @@ from accel.identity.hashing import hash_bytes
 from accel.jobs.job import revive_arguments
 from accel.methods.catalogue import call_with
 from accel.methods.piece_steps import PREVIOUS, SOURCE, PieceStep
-from accel.ops.chains import new_rows
+from accel.ops.chains import depend_on_lines, new_rows
 from accel.runtime.results import AnalysisResults
 from accel.runtime.running_job import RunningJob
 from accel.store.pieces import PICKLE_SUFFIX
@@ -109,6 +109,8 @@ class PiecewiseWork:
                     f"{self._step.function.__name__} gave a column {odd[0]!r} for {self.place(has)}, "
                     f"but not for {self.place(lacks)}. Give the same columns for each."
                 )
+        if rows.origin.lines:
+            depend_on_lines(rows)
         before = {column.name: column for column in rows.columns}
         names = {column.name: column for column in self._joined(shares)}
         new = {(name := find_column(own, before) or own): replace(it, name=name) for own, it in names.items()}

@@ -17,7 +17,7 @@ from accel.base.channel import Channel, Hangup, Message
 from accel.base.errors import AccelError, UserError
 from accel.base.parallel import core_count
 from accel.identity.files import Signature, signature_of
-from accel.identity.hashing import Digest
+from accel.identity.hashing import Digest, hash_pickle
 from accel.identity.values import Reference, decode
 from accel.methods.piece_steps import PREVIOUS, SOURCE, PieceStep
 from accel.runtime.deadlocks import LOOK_SECONDS, Watch, end_openmp_threads, has_polars_threads
@@ -78,7 +78,10 @@ class PieceRun:
         memory = self._job.memory
         events = [event for piece, event in self._watcher.new_events() if piece is None]
         common = self._job.daemon.call({"op": "piecewise", **self._watcher.findings(), "events": events})
-        keys = memory.keys(common, self._work.inputs)
+        with self._watcher.apart(_PLANNING):
+            prepared = hash_pickle(prepare_res)
+        # `prepare` may have asked the network or the clock, and pieces that got different answers must not be mixed.
+        keys = memory.keys([common, prepared], self._work.inputs)
         missing = memory.recall(keys)
         memory.count(keys, missing)
         if spread and len(missing) > 1:

@@ -209,7 +209,8 @@ class RunningJob(Job):
             self.spread_calls(lambda share: list(ordered_map(do, share, threads=threads)), shares, report)
             # After a failure, doing the rest here in order raises the first piece's error.
             left = self.memory.recall(keys)
-        for done, _ in enumerate(ordered_map(do, left, threads=threads), len(keys) - len(left) + 1):
+        # The values are small, so a slow piece need not hold up those after it.
+        for done, _ in enumerate(ordered_map(do, left, threads=threads, ahead=len(left)), len(keys) - len(left) + 1):
             if counted and len(keys) > 1:
                 self.progress(done, len(keys), "pieces")
         if counted:

@@ -10,18 +10,19 @@ from contextlib import contextmanager, suppress
 from accel.base.errors import UserError
 
 
-def write_file(path: str, data: bytes | memoryview) -> None:
+def write_file(path: str, data: bytes | memoryview, *, sync_later: bool = False) -> None:
     """Write and sync a file that nobody reads yet."""
     with open(path, "wb") as file:
         file.write(data)
         file.flush()
-        sync_descriptor(file.fileno())
+        if not sync_later:
+            sync_descriptor(file.fileno())
 
 
-def place_file(path: str, data: bytes | memoryview) -> None:
+def place_file(path: str, data: bytes | memoryview, *, sync_later: bool = False) -> None:
     """Like `write_file`, but others see the file whole or not at all. The caller syncs the folder."""
     partial = f"{path}.{os.urandom(6).hex()}.partial"
-    write_file(partial, data)
+    write_file(partial, data, sync_later=sync_later)
     rename(partial, path)
 
 

@@ -7,7 +7,7 @@ check is passed over, so whatever happens to them costs only time.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -78,12 +78,12 @@ def objects_named_in(path: str) -> set[str]:
     return {stamped.partition(":")[0] for piece in pieces for stamped in piece.objects}
 
 
-def unfinished_files(workdirs: Iterable[str], code: Digest = "") -> Iterator[str]:
+def unfinished_files(workdir: str, code: Digest | None = None) -> list[str]:
     """Those that jobs with this code have left, or else all."""
-    for workdir in workdirs:
-        with suppress(OSError):
-            names = sorted(os.listdir(f"{workdir}/{UNFINISHED}"))
-            yield from (f"{workdir}/{UNFINISHED}/{name}" for name in names if name.endswith(code + PIECES_SUFFIX))
+    with suppress(OSError):
+        names = sorted(os.listdir(folder := f"{workdir}/{UNFINISHED}"))
+        return [f"{folder}/{name}" for name in names if not code or name.endswith(code + PIECES_SUFFIX)]
+    return []
 
 
 def _check(data: bytes | memoryview) -> bytes:

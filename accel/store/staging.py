@@ -9,17 +9,22 @@ import fcntl
 import os
 import shutil
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from accel.base.errors import StoreError
+from accel.base.parallel import ordered_map
 from accel.identity.hashing import Digest, hash_bytes, hash_file
-from accel.store import durable
+from accel.store import durable, soundness
 from accel.store.pieces import PIECES_SUFFIX, UNFINISHED, objects_named_in
 from accel.store.record import RECORD_NAME, RESERVED_PREFIX, Record, dump_document, load_document, plain_fields
 from accel.store.store import FORMAT_NAME, OBJECTS, STAGING_PREFIX, Store
 
 _WITHDRAWN = ".withdrawn"
+# A large object is synced while the job goes on. Small ones wait, since syncs at one time share a trip to the disk.
+_SMALL_BYTES = 1 << 20
+_SYNCS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -120,7 +125,7 @@ def stage_object(store: Store, folder: str, data: bytes | memoryview, suffix: st
         if (twin := store.find_object(digest, suffix)) and hash_file(twin) == digest:
             os.link(twin, target)
     if not os.access(target, os.F_OK):
-        durable.place_file(target, data)
+        durable.place_file(target, data, sync_later=len(data) < _SMALL_BYTES)
     return digest
 
 
@@ -154,10 +159,19 @@ def promote_objects(attempt: Attempt) -> list[str]:
         names = [name for name in os.listdir(attempt.objects) if not name.endswith(".partial")]
     except FileNotFoundError:
         return []
-    for name in names:
-        durable.rename(f"{attempt.objects}/{name}", f"{attempt.workdir}/{OBJECTS}/{name}")
-    durable.sync(f"{attempt.workdir}/{OBJECTS}")
+    _promote([f"{attempt.objects}/{name}" for name in names], attempt.workdir)
     return names
+
+
+def _promote(paths: Sequence[str], workdir: str) -> None:
+    list(ordered_map(durable.sync, filter(_is_small, paths), threads=_SYNCS_AT_ONCE))
+    for path in paths:
+        durable.rename(path, f"{workdir}/{OBJECTS}/{os.path.basename(path)}")
+    durable.sync(f"{workdir}/{OBJECTS}")
+
+
+def _is_small(path: str) -> bool:
+    return os.path.getsize(path) < _SMALL_BYTES
 
 
 def publish(attempt: Attempt, record: Record) -> None:
@@ -178,10 +192,9 @@ def save_pieces(path: str) -> None:
     staged = f"{workdir}/{name.rsplit('.', 2)[0]}.{OBJECTS}"
     # As on a full disk, where the job's own error must be the one that is shown.
     with suppress(OSError):
-        for own in objects_named_in(path):
-            with suppress(FileNotFoundError):
-                durable.rename(f"{staged}/{own}", f"{workdir}/{OBJECTS}/{own}")
-        durable.sync(f"{workdir}/{OBJECTS}")
+        written = filter(os.path.exists, (f"{staged}/{own}" for own in objects_named_in(path)))
+        # There may have been a power cut since.
+        _promote([own for own in written if not _is_small(own) or soundness.is_sound(own)], workdir)
         durable.make_folder(f"{workdir}/{UNFINISHED}")
         durable.rename(path, f"{workdir}/{UNFINISHED}/{name.removeprefix(STAGING_PREFIX)}")
     with suppress(OSError):

@@ -188,6 +188,45 @@ def test_a_method_that_reads_its_whole_source_depends_on_all_of_it(project, wher
     assert values(build("a", "b", "c"), "w") == [4, 3, 2, 1, 0]
 
 
+def test_pieces_that_got_different_answers_from_prepare_are_not_mixed(project):
+    build = method(
+        project,
+        """
+        import time
+
+        def prepare():
+            return time.time_ns()
+
+        @piecewise.columns(reads=['v'])
+        def stamped(rows, prepare_res):
+            return {'w': [prepare_res] * len(rows)}
+        """,
+    )
+    build("a")
+    assert len(set(values(build("a", "b"), "w"))) == 1
+
+
+def test_a_piece_that_needs_the_threads_of_prepare_runs_beside_them(project):
+    build = method(
+        project,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        def prepare():
+            (pool := ThreadPoolExecutor(1)).submit(int).result()
+            return pool
+
+        @piecewise.value()
+        def count(rows, prepare_res):
+            return prepare_res.submit(len, rows).result()
+
+        def synthesis(analysis_res):
+            return analysis_res.merge_auto()
+        """,
+    )
+    assert build("a", "c").load() == 3
+
+
 def test_other_inputs_count_by_content_and_previous_makes_a_chain(project):
     build = method(
         project,

@@ -25,6 +25,7 @@ NAMES = {
     "accel.job": JOBS,
     "accel.loads": """EditModule ExportModule ImportModule Option LoadError exported_file find_load find_module
         in_effect list_loads list_modules load_errors preview_load register reverse_load run run_load unregister""",
+    "accel.piecewise": "columns rows value",
     "accel.subjobs": "build",
 }
 
