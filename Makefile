@@ -7,9 +7,9 @@ READY := $(VENV)/.ready
 
 demo: $(READY)
 	$(BIN)/ax run
-	$(BIN)/ax ds csvimport -c
-	$(BIN)/ax cat csvimport -H -m 5
-	$(BIN)/ax grep -c -H -m 5 Airport csvimport
+	$(BIN)/ax ds map
+	$(BIN)/ax grep -H -m 5 Airport map
+	head -5 results/daily.csv
 
 # By default the files with the fewest tests, which are the slowest, would go last and leave a core idle.
 test: $(READY)

@@ -1,9 +1,14 @@
-description = "Import three months of taxi trips as a chain."
+description = "Import every month of taxi trips, and export the takings by day and district."
 
-FILES = ("trips_2024-01.csv", "trips_2024-02.csv", "trips_2024-03.csv")
+DAILY = """
+    SELECT pickup::date AS day, district, count(*) AS trips, sum(total) AS takings
+    FROM t JOIN zones USING (zone) GROUP BY ALL ORDER BY ALL
+"""
 
 
 def main(urd):
-    previous = None
-    for filename in FILES:
-        previous = urd.build("csvimport", filename=filename, previous=previous)
+    trips = urd.build("csvimport", filename="trips_*.csv", types="auto", filename_label="file")
+    zones = urd.build("csvimport", filename="zones.csv")
+    paid = urd.build("map", source=trips, columns={"total": "fare + tip"}, where="distance_km > 1")
+    daily = urd.build("sql", query=DAILY, inputs={"t": paid, "zones": zones})
+    urd.build("export", source=daily, filename="daily.csv").link_result("daily.csv")

@@ -115,6 +115,71 @@ def test_secrets_reach_the_server_and_nothing_else(project, wait_until):
     assert [path for path in stored if b"Secret" in path.read_bytes()] == []
 
 
+def test_a_declared_secret_is_stored_nowhere(project, wait_until):
+    project.method("plain", "options = {'line': '', 'n': 0}\ndef synthesis(): print(options); return len(options.line)")
+    project.method("login", "options = {'word': ''}\nsecret_options = ('word',)\ndef synthesis(): pass")
+    project.method(
+        "talk",
+        """
+        import json, os, time
+        from accel import subjobs
+        options = {'word': os.environ['DEFAULT'], 'pin': 0, 'also': '', 'crash': False, 'keyword': '', 'tokenizer': ''}
+        secret_options = ('word', 'pin')
+        def prepare():
+            print(f'mysql -p{options.word}x', options.pin, json.dumps(options.word), options.tokenizer, flush=True)
+            os.mkdir(os.environ['GATE'])
+            while os.system('test -d $GATE') == 0: time.sleep(0.01)
+        def analysis():
+            if options.crash:
+                print('last words', options.word, flush=True)
+                os.abort()
+        def synthesis():
+            return subjobs.build('plain', line=f'-p{options.word}', n=options.pin, caption=options.word).load()
+        """,
+    )
+    project.method(
+        "late",
+        """
+        import os
+        from accel import subjobs
+        def prepare(): print(os.environ['DEFAULT'])
+        def synthesis(): subjobs.build('login', word=os.environ['DEFAULT'])
+        """,
+    )
+    project.method(
+        "keyfile",
+        "options = {'file': ''}\nsecret_options = ('file',)\n"
+        "def synthesis(job): return job.open_input(options.file).read()",
+    )
+    gate = project.root.parent / "gate"
+    project.environment |= {"GATE": str(gate), "DEFAULT": "Secret0"}
+
+    def leaks():
+        stored = [path for path in project.root.glob("workdirs/**/*") if path.is_file()]
+        return [path for path in stored if re.search(rb"Secret|902107733", path.read_bytes())]
+
+    def run(body):
+        project.script(body)
+        running = project.start("run")
+        wait_until(gate.exists)
+        assert leaks() == []
+        gate.rmdir()
+        return project.finish(running)
+
+    call = """word='Secret1"\\nSecret2', pin=902107733, also='a Secret2', keyword='tea', tokenizer='whitespace'"""
+    first = run(f"job = urd.build('talk', {call})\nurd.build('late')\nprint(job.load(), job.output('prepare'))")
+    assert first.printed[0] == "18 mysql -p***" and "whitespace" in first.out
+    crashed = run(f"urd.build('talk', {call}, crash=True)")
+    assert crashed.code == 1 and "last words ***" in crashed.err
+    shown = [first, crashed, project.ax("job", "-vo", "dev-0", "dev-1", "dev-2"), project.ax("method", "talk")]
+    assert "tea" in shown[2].out
+    for text in "one", "two":
+        project.write("input/Secret3", text)
+        assert project.build("print(urd.build('keyfile', file='Secret3').load())").printed == [text]
+    assert [result for result in shown if re.search("Secret|902107733", result.out + result.err)] == []
+    assert leaks() == []
+
+
 def test_a_password_that_may_be_a_port_and_a_path_is_neither_sent_nor_shown():
     with pytest.raises(UserError, match=r"^In http://\*\*\*@127.0.0.1, .*%2F"):
         Request(url="http://bob:12/x@127.0.0.1")
