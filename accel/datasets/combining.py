@@ -143,8 +143,9 @@ def joined_columns(links: Sequence[Link], names: Sequence[str] | None = None) ->
 
 
 def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Column]) -> Column:
-    # A link that holds only nulls says nothing about the type.
-    filled = {index: column for index, column in present.items() if has_values(column)}
+    # A link that holds only nulls says nothing about the type. After a filter, it can take reading to be sure of that.
+    is_filled = has_values if len({column.type for column in present.values()}) > 1 else _may_have_values
+    filled = {index: column for index, column in present.items() if is_filled(column)}
     if any(column.type not in ("unicode", "ascii") for column in filled.values()):
         # Nor does one of empty texts, which then are nulls.
         filled = {index: column for index, column in filled.items() if not is_blank(column)}
@@ -171,6 +172,13 @@ def _joined_column(links: Sequence[Link], name: str, present: Mapping[int, Colum
             runs += [null_run(run.rows) for run in link.columns[0].runs]
     nulls = any(column.none_support for column in present.values()) or any(run.nulls for run in runs)
     return Column(name, kind, runs, nulls, present[max(present)].store)
+
+
+def _may_have_values(column: Column) -> bool:
+    for run in column.runs:  # noqa: SIM110 - any() takes three times as long, for each column of each link
+        if run.nulls < run.rows:
+            return True
+    return False
 
 
 def has_values(column: Column) -> bool:

@@ -120,9 +120,8 @@ class Column:
     @property
     def is_all_null(self) -> bool:
         """Whether `nulls` equals `rows`. It reads no more than it takes to find one value."""
-        for run in self.runs:  # any() takes three times as long, for each column of each link.
-            if 0 <= run.nulls < run.rows:
-                return False
+        if any(0 <= run.nulls < run.rows for run in self.runs):
+            return False
         return all(run.nulls == run.rows or self.exact(run).nulls == run.rows for run in self.runs)
 
 

@@ -165,7 +165,7 @@ def _imported(builder: Builder, plan: Plan, table: Dataset | None) -> Report:
 def _types_of(table: Dataset) -> tuple[dict[str, str], dict[str, str]]:
     """Each column's type, or '' for text that has never had a value; and the same with the known patterns."""
     columns, patterns = concatenated(table.chain()), _patterns_of(table)
-    types = {it.name: "" if it.type == "unicode" and it.nulls == it.rows > 0 else it.type for it in columns}
+    types = {it.name: "" if it.type == "unicode" and it.rows and it.is_all_null else it.type for it in columns}
     read_by = {name: patterns.get(READ_AS + name, "").partition(":")[2] for name in types}
     return types, {name: f"{kind}:{read_by[name]}".removesuffix(":") for name, kind in types.items() if kind}
 

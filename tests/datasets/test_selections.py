@@ -180,6 +180,12 @@ def test_the_board(pair):
         assert agree(pair, lambda job: board.get(f"/job/{job}/columns").rows)
 
 
+def test_a_link_whose_values_are_all_dropped_decides_no_type(module_project):
+    make = Maker(module_project)
+    emptied = make.build("map", source=make({"v": [None, "x"] * 3}), where="v IS NULL")
+    assert make({"v": [1]}, emptied).dataset().to_arrow(chain=True)["v"].to_pylist() == [None, None, None, 1]
+
+
 def test_a_filter_keeps_the_slices_of_a_partitioned_chain(module_project):
     make = Maker(module_project)
     first = make({"k": range(500)})
