@@ -366,7 +366,7 @@ class _EarlyCut(_Cut):
             stand_in["subquery"] = {"node": rows}
             return _select([], origin, _conjunction(late))
 
-        return _select([], self._leaf, _conjunction(early)), combining
+        return _select([], self._leaf | {"alias": self._alias}, _conjunction(early)), combining
 
     def _is_own(self, tree: Any) -> bool:
         """Whether it can be computed from a row of the large input alone."""
