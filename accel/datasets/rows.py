@@ -282,11 +282,13 @@ def batches(pieces: Sequence[Piece], values: int) -> Iterator[Sequence[Piece]]:
     """
     before = [0, *(piece.rows for piece in pieces)]
     ranks = [(piece.rows > 0.9 * rows, piece.content) for piece, rows in zip(pieces, before, strict=False)]
-    # Few rows may still be many bytes, and a batch is held in memory.
-    sizes = (max(piece.rows * max(len(piece.types), 2), values // _MOST_PIECES) for piece in pieces)
-    ends, start = list(accumulate(sizes)), 0
+    ends, start = list(accumulate(piece.rows * max(len(piece.types), 2) for piece in pieces)), 0
     for at, end in enumerate(ends):
-        near = ranks[bisect_left(ends, end - values // 2) : bisect_right(ends, end + values // 2)]
+        # A change inside a file moves its later pieces anyway, so short batches would gain little there.
+        reach = values * (3 if ranks[at][0] else 1) // 2
+        # Few rows may still be many bytes, and a batch is held in memory.
+        first, last = max(at - _MOST_PIECES // 2, 0), min(at + _MOST_PIECES // 2 + 1, len(ends))
+        near = ranks[bisect_left(ends, end - reach, first) : bisect_right(ends, end + reach, hi=last)]
         if ranks[at] == min(near) or at == len(pieces) - 1:
             yield pieces[start : at + 1]
             start = at + 1
