@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from accel.base.errors import DatasetUsageError, InputError, Setting, UserError
-from accel.base.names import find_column
+from accel.base.names import find_column, matched
 from accel.datasets.combining import concatenated
 from accel.datasets.dataset import Dataset
 from accel.datasets.manifest import LATE_SNAPSHOT, Manifest
@@ -81,7 +81,13 @@ _POLICIES: dict[str, type[_Timed]] = {"overwrite": _Overwrite, "history": _Histo
 
 
 def archive(
-    job: RunningJob, source: Dataset, into: Dataset | None, keys: Sequence[str], strategy: str | None, at: object
+    job: RunningJob,
+    source: Dataset,
+    into: Dataset | None,
+    keys: Sequence[str],
+    strategy: str | None,
+    at: object,
+    allow_missing: Any = None,
 ) -> tuple[Manifest, dict[str, int]]:
     """The archive after a snapshot, and how many of the snapshot's rows were added, changed, unchanged or outdated."""
     taken = _as_utc(at)
@@ -92,7 +98,7 @@ def archive(
     if strategy == "rebuild":
         merged, newest = _rebuild(job, source, into, keys, taken)
     else:
-        merged, newest = _accumulate(job, source, into, keys, strategy, taken)
+        merged, newest = _accumulate(job, source, into, keys, strategy, taken, allow_missing)
     details = {"strategy": strategy} | ({_AS_OF: str(newest)} if newest else {})
     if taken != newest:
         details[LATE_SNAPSHOT] = str(taken)
@@ -100,12 +106,21 @@ def archive(
 
 
 def _accumulate(
-    job: RunningJob, source: Dataset, into: Dataset | None, keys: Sequence[str], strategy: str, at: datetime | None
+    job: RunningJob,
+    source: Dataset,
+    into: Dataset | None,
+    keys: Sequence[str],
+    strategy: str,
+    at: datetime | None,
+    allow_missing: Any,
 ) -> tuple[Merged, datetime]:
     """The archive after this snapshot, and the time of its newest one."""
     if not (keys and at):
         raise UserError(f"The strategy {strategy} needs keys: the columns that identify a row, as in keys=['id'].")
     _check_columns(source, into, strategy)
+    if into and allow_missing is not True:
+        allowed = [allow_missing] if isinstance(allow_missing, str) else allow_missing or []
+        _refuse_renamed(source, into, allowed, _POLICIES[strategy].own)
     policy = _POLICIES[strategy](into, at)
     merged = merge_by_key(job, into, source, keys, policy)
     differing = merged.counts["added"] + merged.counts["changed"]
@@ -185,3 +200,21 @@ def _check_columns(source: Dataset, into: Dataset | None, strategy: str) -> None
             remedy="Either declare the archive's type with types={...} where the feed is staged, or convert "
             "the archive with sql, as in: SELECT * REPLACE (code::text AS code)",
         ) from None
+
+
+def _refuse_renamed(source: Dataset, into: Dataset, allowed: Sequence[str], own: Mapping[str, str]) -> None:
+    """The old column would keep its last values for ever, and look current."""
+    brought, kept = ([column.name for column in concatenated(dataset.chain())] for dataset in (source, into))
+    pairs = matched(brought, kept)
+    new = [name for name in brought if name not in pairs]
+    gone = [name for name in kept if name not in (*pairs.values(), *own) and not find_column(name, allowed)]
+    if new and gone:
+        raise InputError(
+            f"The snapshot lacks {', '.join(map(repr, gone))} and brings {', '.join(map(repr, new))}, "
+            "so a column was renamed or the header is missing.",
+            place=source.full_id,
+            remedy=[
+                *("Stage the feed with ", Setting("rename", dict(zip(new, gone, strict=False)))),
+                *(". If these are different columns, pass ", Setting("allow_missing", [*allowed, *gone]), "."),
+            ],
+        )

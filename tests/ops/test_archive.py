@@ -112,9 +112,12 @@ def test_rebuild_replaces_unless_the_snapshot_is_older(make, take):
 
 
 @pytest.mark.parametrize("strategy", ["overwrite", "history"])
-def test_columns_come_go_and_widen(take, strategy):
+def test_columns_come_go_and_widen(make, take, strategy):
     first = take({"id": pa.array([1, 2], pa.int32()), "n": [1, 2], "gone": ["a", "b"]}, strategy=strategy)
-    second = take({"ID": [2, 2**40], "n": [2.5, 3.0], "new": [True, False]}, first, 1, strategy=strategy)
+    feed = make({"ID": [2, 2**40], "n": [2.5, 3.0], "new": [True, False]})
+    refusal = make.failure("archive", source=feed, into=first, keys="id", strategy=strategy)
+    assert "lacks 'gone' and brings 'new'" in refusal
+    second = take(feed, first, 1, strategy=strategy, allow_missing=["Gone"])
     rows = [row for row in second.dataset().to_arrow().to_pylist() if not row.get("valid_to")]
     assert [list(row.items())[:4] for row in rows] == [
         [("id", 1), ("n", 1.0), ("gone", "a"), ("new", None)],
@@ -189,7 +192,7 @@ def test_mistakes_are_named(make, take):
     assert "needs keys" in failure({"id": [1]}, keys=[], strategy="history")
     assert "is archived by key" in failure({"id": [1]}, keys=[], into=kept)
     assert "not archived with the strategy history" in failure({"id": [1]}, into=kept, strategy="history")
-    assert "has no values in 'other'" in failure({"other": [1]}, into=kept, keys=["other"])
+    assert "has no values in 'other'" in failure({"other": [1]}, into=kept, keys=["other"], allow_missing=True)
     assert re.search(r"Column 'v' is unicode.* convert the archive", failure({"id": [1], "v": ["x"]}, into=kept))
     converted = make.build("sql", query="SELECT * REPLACE (v::text AS v) FROM kept", inputs={"kept": kept})
     assert values(take({"id": [2], "v": ["x"]}, converted, 1))["v"] == ["1", "x"]
