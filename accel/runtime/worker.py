@@ -1,5 +1,6 @@
 """The life of a forked worker: wait for one task from the daemon, do it, and report."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -82,6 +83,9 @@ def _run(task: Message, store: Store, watcher: Watcher, daemon: Channel) -> Mess
     # Only here are they whole: the job's setup has its secrets hidden.
     arguments = task["arguments"]
     learn(task["secrets"])
+    if is_standard(task["module"]):
+        # They make many small objects for each piece and few cycles, and looking for those doubles a rerun's time.
+        gc.set_threshold(100_000)
     job = RunningJob.begin(store, attempt, daemon)
     spreader = None
     if store.project.executor != LOCAL:
