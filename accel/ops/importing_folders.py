@@ -5,24 +5,19 @@ a section of a large CSV file, any other large file, or a group of small ones.
 """
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from accel.base.errors import InputError, UserError
 from accel.base.parallel import piece_threads
 from accel.convert.converter import Unit
-from accel.datasets.combining import Link, has_values, joined_columns, stacked
+from accel.datasets.combining import Link, joined_columns, stacked
 from accel.datasets.fitting import fitted
-from accel.datasets.manifest import Column, pack_columns, unpack_columns
+from accel.datasets.manifest import pack_columns
 from accel.datasets.origins import LineRun, Origin, joined_lines
-from accel.datasets.parts import columns_over
 from accel.datasets.rows import StoredRows
 from accel.dotdict import DotDict
 from accel.identity.files import changed_while_read
@@ -40,17 +35,15 @@ from accel.ops.importing import (
     encodings_for,
     find_file,
     handing_on,
-    reader_unit,
     shaping_content,
     stacked_asides,
     store_units,
     with_filename,
 )
 from accel.ops.importing_groups import Source, grouped, store_group
+from accel.ops.importing_sections import LargeFiles, renumbered
 from accel.readers.batches import Reader
 from accel.readers.chunks import CHUNK_BYTES
-from accel.readers.csv.reader import CsvFile
-from accel.readers.csv.regrouping import Section, line_above, sections_of
 from accel.readers.files import InputFile
 from accel.readers.formats import Format, Options, from_options
 from accel.runtime.running_job import RunningJob
@@ -121,7 +114,7 @@ class _Import:
         self._how = hash_record("reading", encode([kind.name, own, encodings]))
         self._shaping = from_options(Shaping, options)
         self._allowed = allowed_missing(options["allow_missing"])
-        self._latest: CsvFile | None = None
+        self._large = LargeFiles(job, kind, own, encodings, self._how)
 
     def run(self, previous: Any) -> Imported:
         found, shaping = self._found, self._shaping
@@ -129,36 +122,23 @@ class _Import:
         apart = found.is_one_file or (shaping.filter_bad and not self._kind.has_lines)
         groups = list(found.sources) if apart else grouped(found.sources)
         large = [group for group in groups if isinstance(group, Source)]
-        sections = self._sections(large)
-        if not (shares := list(self._shares(groups, sections))):
+        units_of = self._large.units(large, shaping)
+        if not (shares := list(self._shares(groups, units_of))):
             raise InputError(f"Every file of {found.name} is empty.", remedy="One needs at least its column names.")
         units = {at: unit for at, share in enumerate(shares) if (unit := self._unit(share))}
         # A long file that is read whole has threads of its own.
-        has_long = any(source.file.size > CHUNK_BYTES and not sections.get(source.name) for source in large)
+        has_long = any(source.file.size > CHUNK_BYTES and len(units_of[source.name]) == 1 for source in large)
         stored = store_units(self._job, [*units.values()], shaping, previous, 2 if has_long else None) if units else []
         results = dict(zip(units, stored, strict=True))
         files = [results.get(at) or cast(Imported, share.rows) for at, share in enumerate(shares)]
         check_discarded(found.name, files, shaping)
         if shaping.filter_bad:
-            files = self._renumbered(shares, files)
+            files = renumbered(self._job, [share.source.name for share in shares], files)
         if not found.is_one_file:
             files = list(map(self._named, shares, files))
         return handing_on(self._joined([share.source.name for share in shares], files), shaping, previous)
 
-    def _sections(self, large: Sequence[Source]) -> dict[str, Any]:
-        cut = [source for source in large if self._kind.name == "csv" and source.file.size > CHUNK_BYTES]
-        inputs = [[self._how, source.digest] for source in cut]
-        found = self._job.memoise_each("sections", inputs, lambda at: sections_of(self._csv(cut[at])), counted=False)
-        return {source.name: sections for source, sections in zip(cut, found, strict=True)}
-
-    def _csv(self, source: Source) -> CsvFile:
-        """A file's sections come one after the other, and share what was learnt from its top."""
-        reader = self._latest
-        if not (reader and reader.top.source is source.file):
-            reader = self._latest = cast(CsvFile, self._open(source.file))
-        return reader
-
-    def _shares(self, groups: Sequence[Source | list[Source]], sections: Mapping[str, Any]) -> Iterator[_Share]:
+    def _shares(self, groups: Sequence[Source | list[Source]], units_of: Mapping[str, list[Unit]]) -> Iterator[_Share]:
         small = [group for group in groups if isinstance(group, list)]
         how = [self._how, shaping_content(self._shaping)]
         inputs = [[how, "\0".join(f"{it.name}\0{it.digest}" for it in group)] for group in small]
@@ -170,27 +150,7 @@ class _Import:
             if isinstance(group, list):
                 yield from (_Share(group[first], Imported.unpacked(packed)) for first, packed in next(stored))
             else:
-                yield from (_Share(group, unit) for unit in self._units(group, sections.get(group.name)))
-
-    def _units(self, source: Source, sections: Sequence[Any] | None) -> list[Unit]:
-        unit = partial(reader_unit, self._job, shaping=self._shaping, name=source.name)
-        if not sections:
-            return [unit(partial(self._open, source.file), [self._how, source.digest])]
-
-        def opened(section: Any) -> Reader:
-            return Section(self._csv(source), section)
-
-        def origin(section: Any, notes: Any) -> Origin:
-            """Where a row's line is not recorded, its number counts from the section's start."""
-            name, lines = source.name, notes["lines"]
-            below = name if section["is_top"] else f"{name} below line {line_above(section)}"
-            return Origin(below, [(*run, name) if run[1] else run for run in lines])
-
-        contents = ([self._how, it, it is sections[-1] and source.digest] for it in sections)
-        return [
-            replace(unit(partial(opened, it), content), origin=partial(origin, it))
-            for it, content in zip(sections, contents, strict=True)
-        ]
+                yield from (_Share(group, unit) for unit in units_of[group.name])
 
     def _unit(self, share: _Share) -> Unit | None:
         """None for rows that are stored already and need no types."""
@@ -205,27 +165,6 @@ class _Import:
             notes=lambda _: {**packed, "columns": pack_columns([])},
             origin=lambda _: origin,
         )
-
-    def _renumbered(self, shares: Sequence[_Share], files: Sequence[Imported]) -> list[Imported]:
-        """A section counts the rows in its `bad` from its own start, since it cannot know how many come before."""
-        job, files, moves, before = self._job, list(files), list[tuple[int, Column, int]](), Counter[str]()
-        for at, (share, file) in enumerate(zip(shares, files, strict=True)):
-            for numbers in (it for it in file.asides["bad"] if it.name == "row"):
-                if before[share.source.name] and has_values(numbers):
-                    moves.append((at, numbers, before[share.source.name]))
-                before[share.source.name] += file.rows + numbers.rows - numbers.nulls
-
-        def moved(index: int) -> dict[str, Any]:
-            _, numbers, rows = moves[index]
-            pieces = StoredRows.over(job.store, [numbers]).pieces()
-            parts = [job.write_part(pa.table({"row": pc.add(piece.table["row"], rows)})) for piece in pieces]
-            return pack_columns(columns_over(parts, {"row": "int64"}))
-
-        inputs = [[pack_columns([numbers]), rows] for _, numbers, rows in moves]
-        for (at, numbers, _), packed in zip(moves, job.memoise_each("rows", inputs, moved, counted=False), strict=True):
-            bad = [unpack_columns(packed)[0] if it is numbers else it for it in files[at].asides["bad"]]
-            files[at] = replace(files[at], asides={**files[at].asides, "bad": bad})
-        return files
 
     def _named(self, share: _Share, file: Imported) -> Imported:
         """A large file's unit is remembered without the file's name."""

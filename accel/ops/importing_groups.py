@@ -16,7 +16,7 @@ from accel.identity.hashing import Digest, hash_bytes
 from accel.ops.importing import ASIDE_TYPES, ASIDES, ColumnChoice, Imported, Shaping, line_runs, write_part
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.csv.reader import CsvFile
-from accel.readers.csv.regrouping import likeness, read_together, repeated
+from accel.readers.csv.together import likeness, read_together, repeated
 from accel.readers.files import InputFile
 from accel.readers.headings import EmptyError
 from accel.runtime.running_job import RunningJob

@@ -214,14 +214,11 @@ class Top:
         parse: Callable[[Chunk], Parsed],
         consume: Callable[[FileBatch], Result],
         *,
-        skipped: pa.Table = NOTHING_ASIDE,
         progress: Progress = no_progress,
     ) -> Iterator[Result]:
-        """Work on the chunks below `line`, a record a line. What was `skipped` above goes with the first."""
+        """Work on the chunks below `line`, a record a line."""
         with closing(self.chunks_below(line)) as found:
-            yield from map_chunks(
-                self.source, found, parse, consume, lines_before=line, skipped=skipped, progress=progress
-            )
+            yield from map_chunks(self.source, found, parse, consume, lines_before=line, progress=progress)
 
     def chunks_below(
         self,

@@ -1,7 +1,8 @@
 """Reading text in which each column has its own character positions."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import accumulate, chain, pairwise
@@ -12,8 +13,8 @@ import pyarrow.compute as pc
 from accel.base.errors import InputError, UserError
 from accel.datasets.origins import Origin
 from accel.datasets.rows import Progress, Result, no_progress
-from accel.readers.batches import FileBatch, readable
-from accel.readers.chunks import Chunk, Parsed, Top, lines_of, read_top
+from accel.readers.batches import NOTHING_ASIDE, FileBatch, readable
+from accel.readers.chunks import Chunk, Parsed, Top, lines_of, map_chunks, read_top
 from accel.readers.decoding import DEFAULT_ENCODINGS, Encoding, codec_name
 from accel.readers.files import InputFile
 from accel.readers.footers import Trimmer
@@ -72,10 +73,37 @@ class FixedFile:
         return {"Encoding": str(self.top.encoding), **self.heading.details}
 
     def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
-        read = partial(self.top.map_below, self.heading.last_line, self._parse)
+        with closing(self.chunks()) as chunks:
+            yield from self.map_from(chunks, self.lines_above, consume, progress, is_top=True)
+
+    @property
+    def lines_above(self) -> int:
+        return self.heading.last_line
+
+    def chunks(self) -> Generator[Chunk, None, None]:
+        return self.top.chunks_below(self.lines_above)
+
+    def map_from(
+        self,
+        chunks: Iterable[Chunk],
+        line: int,
+        consume: Callable[[FileBatch], Result],
+        progress: Progress = no_progress,
+        *,
+        is_top: bool,
+        is_end: bool = True,
+    ) -> Iterator[Result]:
+        read = partial(self.top.map_below, self.lines_above, self._parse)
         trimmer = Trimmer(self.top.source.name, self.heading, self.options.heading, read, " ")
-        skipped = self.top.skipped(self.heading)
-        return read(lambda batch: consume(trimmer.trimmed(batch)), skipped=skipped, progress=progress)
+        return map_chunks(
+            self.top.source,
+            chunks,
+            self._parse,
+            lambda batch: consume(trimmer.trimmed(batch, may_be_last=is_end)),
+            lines_before=line,
+            skipped=self.top.skipped(self.heading) if is_top else NOTHING_ASIDE,
+            progress=progress,
+        )
 
     def _parse(self, chunk: Chunk) -> Parsed:
         lines, spans = lines_of(chunk, allow_bad=self.options.allow_bad), self.options.spans()

@@ -63,7 +63,7 @@ class Format:
         opener = self.opener(self.own(options))
 
         def open_text(file: InputFile, encodings: Sequence[str]) -> Reader:
-            _refuse_all_but_text(file)
+            refuse_all_but_text(file)
             return opener(file, encodings)
 
         return open_text if self.is_plain_text else opener
@@ -261,7 +261,7 @@ def recognised(head: bytes, name: str = "") -> Format | None:
     return next(by_content, None) or next(by_name, None)
 
 
-def _refuse_all_but_text(file: InputFile) -> None:
+def refuse_all_but_text(file: InputFile) -> None:
     head = file.head()
     if (found := recognised(head)) and not found.is_plain_text:
         remedy = file.read_as(found.name)

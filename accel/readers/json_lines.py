@@ -7,8 +7,9 @@ module parses the others, several times slower.
 
 import base64
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from datetime import date, time
 from decimal import Decimal
 from itertools import chain, compress, repeat
@@ -25,13 +26,15 @@ from accel.datasets.origins import Origin
 from accel.datasets.rows import Progress, Result, no_progress
 from accel.datasets.types import arrow_type
 from accel.readers.batches import FileBatch, schema_of
-from accel.readers.chunks import Chunk, Lines, Parsed, Top, lines_of, read_top
+from accel.readers.chunks import Chunk, Lines, Parsed, Top, lines_of, map_chunks, read_top
 from accel.readers.decoding import Encoding, codec_name
 from accel.readers.files import InputFile
 from accel.readers.headings import MOST_COLUMNS, unique_names
 from accel.sql.spelling import literal
 
 Kinds = dict[str, set[str]]
+# What the first pass found in one chunk, as JSON-like data.
+Finding = Mapping[str, Any]
 
 _KINDS = {bool: "bool", float: "float", str: "text", Decimal: "exact", list: "nested", dict: "nested"}
 _ARROW_KINDS = {pa.bool_(): "bool", pa.string(): "text", pa.timestamp("s"): "text"}
@@ -58,6 +61,7 @@ class JsonFile:
     key_types: Mapping[str, str]
     allow_bad: bool
     is_plain: bool
+    lines_above = 0
 
     @property
     def types(self) -> dict[str, str]:
@@ -73,6 +77,42 @@ class JsonFile:
 
     def map(self, consume: Callable[[FileBatch], Result], progress: Progress = no_progress) -> Iterator[Result]:
         return self.top.map_below(0, self._parse, consume, progress=progress)
+
+    def chunks(self) -> Generator[Chunk, None, None]:
+        return self.top.chunks_below(0)
+
+    def map_from(
+        self, chunks: Iterable[Chunk], line: int, consume: Callable[[FileBatch], Result], *, is_top: bool, is_end: bool
+    ) -> Iterator[Result]:
+        return map_chunks(self.top.source, chunks, self._parse, consume, lines_before=line)
+
+    def survey(self, chunks: Iterable[Chunk], line: int) -> Iterator[Finding]:
+        def parse(chunk: Chunk) -> Parsed:
+            lines = lines_of(chunk, allow_bad=self.allow_bad)
+            table = _read_exactly(chunk, lines)
+            if table is None:
+                found = _kinds_by_python(lines)
+            else:
+                found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
+            finding = {"kinds": {key: sorted(kinds) for key, kinds in found.items()}, "is_plain": table is not None}
+            return lines.parsed(pa.table({"finding": [json.dumps(finding)]}))
+
+        def finding(batch: FileBatch) -> Finding:
+            return dict(json.loads(batch.table[0][0].as_py()))
+
+        return map_chunks(self.top.source, chunks, parse, finding, lines_before=line)
+
+    def knowing(self, findings: Iterable[Finding]) -> "JsonFile":
+        name, kinds, is_plain = self.top.source.name, Kinds(), True
+        for finding in findings:
+            is_plain &= finding["is_plain"]
+            for key, more in finding["kinds"].items():
+                kinds.setdefault(key, set()).update(more)
+            _check_width(name, len(kinds))
+        if not kinds:
+            raise InputError(f"{name} holds no object with a key, so it has no columns.")
+        types = {key: next((kind for kind in _TYPES if seen <= _TYPES[kind]), "json") for key, seen in kinds.items()}
+        return replace(self, key_types=types, is_plain=is_plain and "\0" not in "".join(types))
 
     def _parse(self, chunk: Chunk) -> Parsed:
         lines = lines_of(chunk, allow_bad=self.allow_bad)
@@ -92,34 +132,20 @@ class JsonFile:
 
 
 def open_json_lines(source: InputFile, encodings: Sequence[str], *, encoding: str | None, allow_bad: bool) -> JsonFile:
+    file = unsurveyed(source, encodings, encoding=encoding, allow_bad=allow_bad)
+    with closing(file.chunks()) as chunks:
+        return file.knowing(file.survey(chunks, 0))
+
+
+def unsurveyed(source: InputFile, encodings: Sequence[str], *, encoding: str | None, allow_bad: bool) -> JsonFile:
+    """It has no columns until it is `knowing` what a survey of all its chunks found."""
     top = read_top(source, Encoding(encoding and codec_name(encoding), encodings), lines=1)
     if top.lines and (top.lines[0].lstrip().startswith(b"[") or top.lines[0].strip() == b"{"):
         raise InputError(
             f"{source.name} is one JSON document, not an object on each line.",
             remedy="Convert it, as with: jq -c '.[]'",
         )
-
-    plain: list[bool] = []
-
-    def survey(chunk: Chunk) -> Parsed:
-        lines = lines_of(chunk, allow_bad=allow_bad)
-        table = _read_exactly(chunk, lines)
-        plain.append(table is not None)
-        if table is None:
-            found = _kinds_by_python(lines)
-        else:
-            found = dict(zip(table.column_names, map(_arrow_kinds, table.columns), strict=True))
-        return lines.parsed(pa.table({key: [list(kinds)] for key, kinds in found.items()}))
-
-    kinds: Kinds = {}
-    for found in top.map_below(0, survey, lambda batch: batch.table):
-        for key, (more,) in found.to_pydict().items():
-            kinds.setdefault(key, set()).update(more)
-        _check_width(source.name, len(kinds))
-    if not kinds:
-        raise InputError(f"{source.name} holds no object with a key, so it has no columns.")
-    types = {key: next((name for name in _TYPES if seen <= _TYPES[name]), "json") for key, seen in kinds.items()}
-    return JsonFile(top, types, allow_bad, all(plain) and "\0" not in "".join(types))
+    return JsonFile(top, {}, allow_bad, True)
 
 
 def _check_width(name: str, keys: int) -> None:

@@ -128,9 +128,11 @@ def test_errors_name_the_file_and_the_line(folder, warm_project, rows):
         warm_project.urd.build("map", source=files.build(), columns={"m": "n::int"})
     bad = files.values(types={"n": "int64"}, filter_bad=True, dataset="bad")
     assert (bad["filename"], bad["lineno"], bad["value"]) == (["b.csv"], [rows + 3], ["x"])
-    files.write({"b.csv": good + "\n1,2,3\n"})
+    files.write({"a.csv": good + "2,new\n", "b.csv": good + "\n1,2,3\n"})
     with pytest.raises(JobError, match=place):
         files.build()
+    files.write({"b.csv": good + "3,corrected\n"})
+    assert computed(files.build()) == 1
 
 
 def test_the_listing_is_an_input(folder, warm_project):
@@ -177,7 +179,7 @@ ODD_FILES = [
 ]
 
 
-@pytest.mark.parametrize("seed", SEEDS[:1])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_small_files_read_together_give_what_each_gives_alone(folder, seed):
     rng, options = random.Random(seed), {"allow_bad": True, "lineno_label": "line"}
     chosen = [*ODD_FILES, *rng.choices(ODD_FILES, [9, 9, 9, *[1] * (len(ODD_FILES) - 3)], k=100)]
@@ -210,7 +212,27 @@ def test_a_file_that_grew_is_read_from_its_last_section(folder):
     assert (bad["lineno"], bad["row"]) == ([2 * rows + 4, 2 * rows + 5], [None, rows + 1])
 
 
-@pytest.mark.parametrize("seed", SEEDS[:1])
+@pytest.mark.parametrize(
+    ("method", "top", "line", "options"),
+    [
+        ("jsonimport", "", '{{"n": {}, "text": "{}"}}\n', {}),
+        ("fixedimport", "n   text\n", "{:<4}{}\n", {"widths": [4, 1000]}),
+    ],
+    ids=["json", "fixed"],
+)
+def test_other_text_that_grew_keeps_its_sections_too(folder, method, top, line, options):
+    text = top + line.format(1, FILLER) * (CHUNK_BYTES // 1000 * 3 // 2)
+    files = folder({"a": text})
+    assert computed(files.build("a", method, **options)) == 2
+    for more in line.format(2, "b"), line.format(2.5, "b"):
+        files.write({"a": text + more, "b": gzip.compress((text + more).encode(), 1)})
+        grown, whole = (files.build(name, method, **options) for name in "ab")
+        assert grown.dataset().manifest.columns == whole.dataset().manifest.columns
+        # A fraction makes floats of all of a JSON file's numbers.
+        assert computed(grown) == 1 + ("2.5," in more)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_incremental_equals_clean(folder, seed):
     rng = random.Random(seed)
 

@@ -49,7 +49,7 @@ from accel.readers.footers import Trimmer
 from accel.readers.headings import Heading
 
 # Each column of a chunk has a fixed cost, here and for whoever reads the parts.
-WIDE_CHUNK_BYTES, WIDE_COLUMNS = 11 << 20, 100
+WIDE_CHUNK_BYTES, WIDE_COLUMNS = 15 << 20, 100
 
 _BLANK_LINES = re.compile(rb"[\r\n]*")
 
@@ -83,6 +83,10 @@ class CsvFile:
         with closing(self.chunks(chunk_bytes)) as chunks:
             yield from self.map_from(chunks, self.heading.last_line, consume, progress, is_top=True)
 
+    @property
+    def lines_above(self) -> int:
+        return self.heading.last_line
+
     def chunks(self, chunk_bytes: int | None = None) -> Generator[Chunk, None, None]:
         return self.top.chunks_below(
             self.heading.last_line,
@@ -101,10 +105,6 @@ class CsvFile:
         is_top: bool,
         is_end: bool = True,
     ) -> Iterator[Result]:
-        """`map` for consecutive chunks below `line`.
-
-        Those at the top take along what was skipped above them, and those at the end lose the footer.
-        """
         trimmer = self._trimmer
         return map_chunks(
             self.top.source,
