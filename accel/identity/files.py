@@ -3,13 +3,15 @@
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from accel.base.errors import InputError
 from accel.identity.hashing import Digest, hash_file, hash_record
 
 ABSENT = "absent"
+DIRECTORY = "directory"
 
 # Jobs watch os.stat. Accel's own calls must not count as the method's.
 _stat, _readlink = os.stat, os.readlink
@@ -33,7 +35,10 @@ def absolute_path(path: str) -> str:
     """Like os.path.abspath, which would take 'link/..' to the wrong place."""
     above, dots, below = path.rpartition("../")
     if dots and (not above or above.endswith("/")):
-        path = os.path.realpath(above + dots) + "/" + below
+        real = os.path.realpath(above + dots)
+        # Where it can, the path keeps the links that it goes through, which may come to lead elsewhere.
+        if real != os.path.realpath(os.path.abspath(above + dots)):
+            path = f"{real}/{below}"
     return os.path.abspath(path)
 
 
@@ -76,7 +81,7 @@ def describe_entry(signature: Signature | None) -> str:
         return ABSENT
     if stat.S_ISREG(signature.mode):
         return f"file of {signature.size} bytes"
-    return "directory" if stat.S_ISDIR(signature.mode) else "special file"
+    return DIRECTORY if stat.S_ISDIR(signature.mode) else "special file"
 
 
 def entry_state(path: str) -> str:
@@ -86,6 +91,19 @@ def entry_state(path: str) -> str:
         return f"{description}, linked to {_readlink(path)}"
     except (OSError, ValueError):
         return description
+
+
+def links_along(paths: Iterable[str]) -> set[str]:
+    """The symbolic links that these absolute paths go through, also by way of other links."""
+    pending, seen, links = list(paths), set(), set()
+    for path in pending:
+        if path not in seen:
+            seen.add(path)
+            pending.append(folder := os.path.dirname(path))
+            with suppress(OSError, ValueError):
+                pending.append(absolute_path(os.path.join(folder, _readlink(path))))
+                links.add(path)
+    return links
 
 
 def hash_listing(path: str, *, only_modules: bool = False) -> Digest:

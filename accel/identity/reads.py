@@ -14,12 +14,14 @@ from accel.base.errors import InputError
 from accel.base.project import Project
 from accel.identity.files import (
     ABSENT,
+    DIRECTORY,
     DigestCache,
     Signature,
     changed_while_read,
     digest_file,
     entry_state,
     hash_listing,
+    links_along,
     signature_of,
 )
 from accel.identity.hashing import Digest, hash_secret
@@ -156,6 +158,9 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
             reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE and path not in edited)
         elif (kind, path) not in reads:
             reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY
+    # Once a folder is open, or is the working directory, what is read in it goes by its real path.
+    for link in links_along(path for (_, path), state in reads.items() if state.startswith(DIRECTORY)) - ever_changed:
+        reads.setdefault((ENTRY, link), entry_state(link) if os.lstat(link).st_ctime_ns <= started_ns else UNSTEADY)
     if glances := {(inode, kind) for what, inode, kind in events if what == GLANCED}:
         reads = _glanced_at(glances, _in_sight(reads) - ever_changed, started_ns) | reads
     return reads

@@ -98,6 +98,26 @@ def test_a_file_that_a_job_unpacks_elsewhere_for_later_runs_is_an_input(warm_pro
     assert warm_project.urd.build("unpacks").load() == "new"
 
 
+def test_a_link_above_what_is_read_may_come_to_lead_elsewhere(warm_project, tmp_path):
+    ways = [
+        "os.listdir('{}/latest/sub')[0]",
+        "os.popen('grep -rh . {}/latest/sub').read().strip()",
+        "os.popen('cd {}/alias && cat text').read()",
+        "open('{}/latest/sub/../text').read()",
+    ]
+    for number, way in enumerate(ways):
+        warm_project.method(f"linked_{number}", f"import os\ndef synthesis(): return {way.format(tmp_path)}")
+    (tmp_path / "alias").symlink_to("latest")
+    for age in ("old", "new"):
+        (tmp_path / age / "sub").mkdir(parents=True)
+        for name in ("text", f"sub/{age}"):
+            (tmp_path / age / name).write_text(age)
+        (tmp_path / "latest").unlink(missing_ok=True)
+        (tmp_path / "latest").symlink_to(age)
+        jobs, again = ([warm_project.urd.build(f"linked_{n}") for n in range(len(ways))] for _ in range(2))
+        assert ([job.load() for job in jobs], again) == ([age] * len(ways), jobs)
+
+
 def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
     source = """
         import importlib.metadata, multiprocessing, os
