@@ -7,9 +7,11 @@ option `files` has an entry for each, and what it made of one file does not depe
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from math import ceil
 from typing import Any
 
 from accel.base.errors import JobError
+from accel.base.parallel import core_count
 from accel.cache.freshness import Freshness
 from accel.identity.values import decode, encode
 from accel.intake.state import Step
@@ -23,7 +25,7 @@ BuildMany = Callable[[list[Call]], Sequence[Job | JobError]]
 
 _ANY_VALUE = Option(Shape())
 _MOST_ALONE = 20
-_BUNDLE_FILES = 128
+_BUNDLE_FILES = 512
 _BUNDLE_BYTES = 8 << 20
 
 
@@ -116,7 +118,7 @@ def _bundles(tasks: Sequence[Task]) -> Iterator[list[Task]]:
     for task in tasks:
         groups.setdefault(id(task.options), []).append(task)
     for group in groups.values():
-        most = 1 if len(group) <= _MOST_ALONE else min(_BUNDLE_FILES, len(group) // 4)
+        most = 1 if len(group) <= _MOST_ALONE else min(_BUNDLE_FILES, ceil(len(group) / core_count()))
         bundle: list[Task] = []
         for task in group:
             if bundle and (len(bundle) == most or sum(it.size for it in (*bundle, task)) > _BUNDLE_BYTES):

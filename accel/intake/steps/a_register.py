@@ -36,4 +36,8 @@ def synthesis(job: RunningJob) -> None:
             os.rename(os.path.join(scratch, number), job.filename(number))
         return Done(facts={"members": list(members.items())})
 
-    save_outcomes(job, options.files, lambda file: attempt(keep, file))
+    outcomes = []
+    for file in options.files:
+        outcomes.append(attempt(keep, file))
+        job.progress(len(outcomes), len(options.files), "files")
+    save_outcomes(job, options.files, outcomes)

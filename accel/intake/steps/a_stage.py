@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from accel.datasets.dataset import Dataset
+from accel.identity.hashing import hash_record
 from accel.identity.values import encode, replace_ids
 from accel.intake.steps import loading, mapping, recognising, row_stages
-from accel.intake.steps.files import File, Work, attempt, save_outcomes
+from accel.intake.steps.files import Work, attempt, save_outcomes
 from accel.ops.workbench import Workbench
 from accel.runtime.running_job import RunningJob
 
@@ -32,13 +33,17 @@ def synthesis(job: RunningJob) -> None:
     def by_content(value: Any) -> Any:
         return replace_ids(encode(value), lambda it: Dataset(it.id, store=job.store).digest)
 
-    def outcome(file: File) -> Any:
-        # Remembered file by file, so that other jobs can have it whatever files they are given.
-        inputs = [shared, by_content({**file, "content": None})]
-        return job.memoise(options.stage, inputs, lambda: attempt(lambda file: work()(file), file))
-
-    encodings = job.setting("encodings") if "content" in options.files[0] else None
-    shared = [by_content(options.rules), encodings]
+    files = options.files
+    encodings = job.setting("encodings") if "content" in files[0] else None
+    shared = hash_record("rules", [by_content(options.rules), encodings])
     with Workbench(job) as bench:
         work = cache(lambda: _STAGES[options.stage](job, bench, options.rules))
-        save_outcomes(job, options.files, outcome)
+        # Remembered file by file, so that other jobs can have it whatever files they are given.
+        # Small files are mostly Python's work, so it is jobs and not threads that run side by side.
+        outcomes = job.memoise_each(
+            options.stage,
+            [[shared, by_content({**file, "content": None})] for file in files],
+            lambda index: attempt(lambda file: work()(file), files[index]),
+            threads=1,
+        )
+    save_outcomes(job, files, outcomes)

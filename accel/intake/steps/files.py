@@ -17,6 +17,8 @@ from accel.sql.connection import ShortageError
 # An entry of a job's option `files`.
 File = Mapping[str, Any]
 
+_ABOUT = ("rows", "filename", "details", "lines")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Done:
@@ -44,26 +46,28 @@ def attempt(work: Work, file: File) -> dict[str, Any]:
             error.within(file["name"])
         # By now, a remedy that still has a setting is one that rules cannot give.
         return {"ok": False, "message": error.worded(lambda _: None), "datasets": {}, "facts": {}}
+    given = _given_columns(file)
     datasets = {
-        role: {key: getattr(manifest, key) for key in ("rows", "filename", "details", "lines")}
-        | {"columns": pack_columns(manifest.columns)}
+        role: {key: getattr(manifest, key) for key in _ABOUT}
+        | {"names": list(manifest.by_name)}
+        # Most stages hand on nearly all the columns that they were given.
+        | pack_columns(column for column in manifest.columns if given.get(column.name) != column)
         for role, manifest in done.datasets.items()
     }
     return {"ok": True, "message": done.message, "datasets": datasets, "facts": done.facts}
 
 
-def save_outcomes(job: RunningJob, files: Sequence[File], outcome_of: Callable[[File], Mapping[str, Any]]) -> None:
+def save_outcomes(job: RunningJob, files: Sequence[File], outcomes: Sequence[Mapping[str, Any]]) -> None:
     """result.json has one for each file. With several files, a dataset's name starts with its file's place."""
-    outcomes = []
-    for place, file in enumerate(files):
-        outcome = outcome_of(file)
-        names = {role: _dataset_name(role, place if len(files) > 1 else None) for role in outcome["datasets"]}
+    saved = []
+    for place, outcome in enumerate(outcomes):
+        names = {role: _dataset_name(role, place if len(outcomes) > 1 else None) for role in outcome["datasets"]}
         for role, packed in outcome["datasets"].items():
-            job.add_dataset(Manifest(**packed | {"columns": unpack_columns(packed["columns"])}), names[role])
-        outcomes.append({**outcome, "datasets": names})
-        if len(files) > 1:
-            job.progress(place + 1, len(files), "files")
-    job.json_save(outcomes)
+            known = {**_given_columns(files[place]), **{column.name: column for column in unpack_columns(packed)}}
+            about = {key: packed[key] for key in _ABOUT}
+            job.add_dataset(Manifest(columns=[known[name] for name in packed["names"]], **about), names[role])
+        saved.append({**outcome, "datasets": names})
+    job.json_save(saved)
 
 
 def numbered(job: RunningJob, sizes: Sequence[int], constants: Mapping[str, str]) -> list[Column]:
@@ -77,6 +81,10 @@ def numbered(job: RunningJob, sizes: Sequence[int], constants: Mapping[str, str]
 
     spans = zip(accumulate(sizes, initial=1), sizes, strict=False)
     return columns_over(ordered_map(write, spans), {"id": "int64", **dict.fromkeys(constants, "unicode")})
+
+
+def _given_columns(file: File) -> Mapping[str, Column]:
+    return file["source"].manifest.by_name if "source" in file else {}
 
 
 def _shortage_behind(error: BaseException | None) -> str:
