@@ -30,19 +30,20 @@ _STAGES: dict[str, Callable[[RunningJob, Workbench, Any], Work]] = {
 
 
 def synthesis(job: RunningJob) -> None:
-    def by_content(value: Any) -> Any:
-        return replace_ids(encode(value), lambda it: Dataset(it.id, store=job.store).digest)
-
     files = options.files
     encodings = job.setting("encodings") if "content" in files[0] else None
-    shared = hash_record("rules", [by_content(options.rules), encodings])
+    rules = replace_ids(encode(options.rules), lambda it: Dataset(it.id, store=job.store).digest)
+    shared = hash_record("rules", [rules, encodings])
     with Workbench(job) as bench:
         work = cache(lambda: _STAGES[options.stage](job, bench, options.rules))
         # Remembered file by file, so that other jobs can have it whatever files they are given.
         # Small files are mostly Python's work, so it is jobs and not threads that run side by side.
         outcomes = job.memoise_each(
             options.stage,
-            [[shared, by_content({**file, "content": None})] for file in files],
+            [
+                [shared, {**file, "content": None, "source": "source" in file and file["source"].digest}]
+                for file in files
+            ],
             lambda index: attempt(lambda file: work()(file), files[index]),
             threads=1,
         )
