@@ -199,8 +199,13 @@ class _Grouping:
         written = query.get("group_expressions", [])
         self.keys = [names.items[at - 1] if (at := number_in(key)) else names.resolved(key) for key in written]
         self.sets = query.get("group_sets", [])
-        if len(self.sets) > 1 and any(self.keys.count(key) > 1 or not has(key, "COLUMN_REF") for key in self.keys):
-            raise Whole("its grouping sets have a constant, or a key twice")
+        if len(self.sets) > 1:
+            # Which key an expression is taken from then decides where it is null.
+            loose = replaced(
+                self.keys, lambda node: column(node["column_names"][-1]) if "column_names" in node else None
+            )
+            if any(list(nodes(loose)).count(key) > 1 or not has(key, "COLUMN_REF") for key in loose):
+                raise Whole("its grouping sets have a constant, or a key within another")
 
     def finishing(self) -> Node:
         """The query over the columns v0, v1 and so on: first the keys, then the calls. It lacks its FROM."""

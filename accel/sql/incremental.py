@@ -21,7 +21,7 @@ from accel.datasets.rows import Piece, StoredRows, batches, plain
 from accel.datasets.types import arrow_type
 from accel.identity.hashing import hash_record
 from accel.sql.connection import Connection, ShortageError, SqlError
-from accel.sql.queries import Query, Table, among, prepare_query
+from accel.sql.queries import SMALL_ROWS, Query, Table, among, needs_arrow, prepare_query
 from accel.sql.results import WIDE_INTEGER, WIDE_SQL, result_columns, travel_type
 from accel.sql.separable import Planner, Stage, Whole, field_at
 from accel.sql.spelling import quoted, unmarked
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 TRIFLING_ROWS = 1 << 16
 # Stored pieces are computed in batches of about so many values, since each run of a query takes some milliseconds.
 BATCH_VALUES = 1 << 20
-# An input with more is not read again for each piece.
-SMALL_ROWS = 1 << 18
 # A piece's result is never too long if it has no more rows than this.
 FEW_ROWS = 1 << 11
 # A result of no more bytes is remembered as it is, since reading a part would take longer than combining it.
@@ -206,10 +204,9 @@ def _content(pieces: Sequence[Piece]) -> list[str]:
 
 def _add_pieces(connection: Connection, name: str, table: Table, pieces: Sequence[Piece]) -> None:
     """From the parts or from a table in memory: DuckDB takes a stream for one row, and would build a join on it."""
-    columns = table.rows.columns
-    sources = [{(run.part, run.selection) for run in piece.needed.runs if run.part} for piece in pieces]
-    if not columns or (pieces and all(len(own) <= 1 and not any(mask for _, mask in own) for own in sources)):
-        add_view(connection, name, table.rows.within([piece.span for piece in pieces]), table.fields)
+    columns, stored = table.rows.columns, table.rows.within([piece.span for piece in pieces])
+    if not columns or (pieces and not needs_arrow(stored)):
+        add_view(connection, name, stored, table.fields)
         return
     blocks = [piece.needed.read(keep_dictionaries=True) for piece in pieces]
     if len({block.schema for block in blocks}) > 1:

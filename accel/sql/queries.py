@@ -24,6 +24,8 @@ from accel.sql.syntax import Rewriter, bracketed
 from accel.sql.views import add_view
 from accel.store.store import PART_SUFFIX
 
+# A table with no more rows is cheap to read again, and to build a join on.
+SMALL_ROWS = 1 << 18
 # The links behind a table's name.
 Resolve = Callable[[str], Sequence[Dataset]]
 
@@ -106,14 +108,13 @@ def prepare_query(
     for table, links in tables.items():
         if (earlier := viewed.setdefault(table.lower(), links)) is links:
             wanted = names[table] if everything else mentioned(query, names[table])
-            rows, fields = StoredRows.of(links, wanted), list(map(spelling.of, wanted))
-            add_view(connection, spelling.name(table), rows, fields, lazy=lazy or syntax.may_stop_early(tree))
-            if lazy:
-                parts = {run.part for column in rows.columns for run in column.runs if run.part and not run.selection}
-                connection.allow_files(rows.store.object_path(part, PART_SUFFIX) for part in parts)
-            views[caseless(spelling.name(table))] = Table(rows, fields)
+            views[caseless(spelling.name(table))] = Table(StoredRows.of(links, wanted), list(map(spelling.of, wanted)))
         elif earlier != links:
             raise SqlError(f"Two datasets are called {table!r} if case is ignored, as it is in SQL. Use their ids.")
+    _add_views(connection, views, lazy=lazy or syntax.may_stop_early(tree))
+    for rows, _ in views.values() if lazy else ():
+        parts = {run.part for column in rows.columns for run in column.runs if run.part and not run.selection}
+        connection.allow_files(rows.store.object_path(part, PART_SUFFIX) for part in parts)
     select = spelling.respelled(query)
     columns = connection.describe(select)
     if any(node.get("class") == "CAST" for node in syntax.nodes(tree)) and not has_checked_casts(tree):
@@ -123,6 +124,20 @@ def prepare_query(
             if checked and [kind for _, kind in connection.describe(checked)] == [kind for _, kind in columns]:
                 select = checked
     return Query(connection, select, columns, views)
+
+
+def _add_views(connection: Connection, tables: Mapping[str, Table], *, lazy: bool) -> None:
+    """DuckDB takes a stream for one row, and would build a join on it. So beside a large one, small tables are too."""
+    large = [rows for rows, _ in tables.values() if rows.count > SMALL_ROWS]
+    has_large_stream = not lazy and len(large) < len(tables) and any(map(needs_arrow, large))
+    for name, (rows, fields) in tables.items():
+        add_view(connection, name, rows, fields, lazy=lazy or (has_large_stream and rows.count <= SMALL_ROWS))
+
+
+def needs_arrow(rows: StoredRows) -> bool:
+    """Whether a filter has left only some rows of a part, or columns lie in different parts."""
+    sources = ({(run.part, run.selection) for run in block.runs if run.part} for block in rows.blocks())
+    return any(len(own) > 1 or any(selection for _, selection in own) for own in sources)
 
 
 def given_dataset(label: str, value: object) -> Dataset:

@@ -80,6 +80,7 @@ class Planner:
         return query
 
     def names(self, query: Node) -> list[str]:
+        """Those of its columns. The query must stand alone."""
         try:
             return [name for name, _ in self.connection.describe(self.text(query), marked=True)]
         except SqlError:
@@ -128,6 +129,7 @@ class Planner:
         if table["type"] not in ("BASE_TABLE", "SUBQUERY") or not table.keys() <= _TABLE_KEYS:
             raise Whole(f"it reads {shown} through a {table['type'].lower().replace('_', ' ')}")
         if table["type"] == "SUBQUERY":
+            self.names(table["subquery"]["node"])
             self.require_row_by_row(table["subquery"]["node"])
         return table
 

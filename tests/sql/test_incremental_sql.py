@@ -104,6 +104,7 @@ WAYS = {
     "WITH a AS (SELECT k, sum(x) AS x FROM t GROUP BY k) FROM a WHERE x = (SELECT max(x) FROM a)": PARTIAL,
     "SELECT name, sum(x * r) FROM t JOIN l USING (k) GROUP BY ALL": PARTIAL,
     "SELECT d, name, count(*), avg(x) FROM t LEFT JOIN l USING (k) WHERE g > 0 AND r > 1 GROUP BY 1, 2": EARLY,
+    "SELECT name, sum(x) FROM (FROM t WHERE g > 0) JOIN l USING (k) GROUP BY ROLLUP (name)": EARLY,
     "SELECT count(*), sum(x) FROM t JOIN l ON t.k = l.k WHERE r > 99": EARLY,
     # Only rows that the join drops cannot be cast.
     "SELECT name, sum(s::int) FROM t JOIN l USING (k) GROUP BY 1": PARTIAL,
@@ -114,6 +115,7 @@ WAYS = {
     "SELECT count(*) FROM t a JOIN t b USING (k)": "reads t more than once",
     "SELECT id FROM t WHERE x > (SELECT avg(x) FROM t)": "reads t more than once",
     "SELECT r, (SELECT count(*) FROM t WHERE t.k = l.k) FROM l": "whole",
+    "SELECT t.g + 1 FROM t NATURAL JOIN l GROUP BY ROLLUP (t.g, g + 1)": "a key within another",
     "SELECT k, median(x) FROM t GROUP BY k": "median\\(\\) needs all rows",
     "SELECT g, entropy(g) FROM t GROUP BY g": "cannot be combined",
     "SELECT g FROM t GROUP BY g ORDER BY product(g)": "cannot be combined",
