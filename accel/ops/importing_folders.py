@@ -40,7 +40,7 @@ from accel.ops.importing import (
     store_units,
     with_filename,
 )
-from accel.ops.importing_groups import Source, grouped, store_group
+from accel.ops.importing_groups import BETWEEN_DETAILS, Source, grouped, store_group
 from accel.ops.importing_sections import LargeFiles, renumbered
 from accel.readers.batches import Reader
 from accel.readers.chunks import CHUNK_BYTES
@@ -82,7 +82,7 @@ def find_sources(job: RunningJob, given: Any) -> Found:
         path, name = find_file(job, os.fspath(given))
         return Found(name, [Source(name, job.file_digest(path), InputFile.at(path))], True)
     setup, places, folder = job.store.setup(job), Places(job.store.project), os.path.join(job.input_directory, "")
-    if not (isinstance(given, dict) and given.get("places")):
+    if not (isinstance(given, dict) and given.get("sizes")):
         raise UserError("'filename' must be a file, a folder, a pattern such as 'trips/*.csv', or a list of them.")
     sources = []
     for place, size in zip(given["places"].split("\0"), given["sizes"], strict=True):
@@ -96,6 +96,8 @@ def find_sources(job: RunningJob, given: Any) -> Found:
 
 
 def _no_file(job: RunningJob, path: str) -> InputError:
+    if os.path.islink(path) and not os.path.exists(path):
+        return InputError(f"{path} is a link that leads nowhere.", remedy="Mend or remove it.")
     if os.path.isdir(path):
         return InputError(f"The folder {path} has no file to import.", remedy="Check the 'filename' option.")
     if set(path) & set("*?["):
@@ -176,7 +178,7 @@ class _Import:
 
     def _joined(self, names: Sequence[str], files: Sequence[Imported]) -> Imported:
         if len(files) == 1:
-            return files[0]
+            return replace(files[0], details=_merged([files[0].details]))
         if len({tuple((column.name, column.type) for column in file.columns) for file in files}) > 1:
             columns = joined_columns(self._fitted(names, files))
         else:
@@ -199,7 +201,7 @@ class _Import:
 def _merged(details: Iterable[Mapping[str, str]]) -> dict[str, str]:
     found: dict[str, dict[str, None]] = {}
     for key, value in chain.from_iterable(each.items() for each in details):
-        found.setdefault(key, {})[value] = None
+        found.setdefault(key, {}).update(dict.fromkeys(value.split(BETWEEN_DETAILS)))
     return {key: _listed([*values], " or ") for key, values in found.items()}
 
 

@@ -22,6 +22,8 @@ from accel.readers.headings import EmptyError
 from accel.runtime.running_job import RunningJob
 
 SMALL_BYTES = 256 << 10
+# Where the files of a group differ in what was inferred.
+BETWEEN_DETAILS = "\0"
 
 # A group has on average so many bytes or so many files, whichever comes first.
 _GROUP_BYTES, _GROUP_FILES = 2 << 20, 128
@@ -77,7 +79,7 @@ def store_group(
             stretches.append(_Stretch(job, files[0].place, choice.types(reader.types)))
         for batch, names, counts in _batches(files):
             stretches[-1].add(choice, batch, names, counts)
-        stretches[-1].note(choice, files[0].reader)
+        stretches[-1].note(choice, files)
     return [[stretch.first, stretch.finish().packed()] for stretch in stretches]
 
 
@@ -126,7 +128,7 @@ class _Stretch:
         self._cutter, self._parts, self._rows = Cutter(), list[Part](), 0
         self._lines: list[Any] = []
         self._asides: dict[str, list[pa.Table]] = {aside: [] for aside in ASIDES}
-        self._details: dict[str, str] = {}
+        self._details: dict[tuple[str, str], None] = {}
         self._offered: dict[str, None] = {}
 
     def add(self, choice: ColumnChoice, batch: FileBatch, names: Sequence[str], counts: Sequence[int]) -> None:
@@ -141,8 +143,8 @@ class _Stretch:
             extend_runs(self._lines, ((self._rows + row, *rest) for row, *rest in runs))
             self._rows += table.num_rows
 
-    def note(self, choice: ColumnChoice, reader: Reader) -> None:
-        self._details = {**reader.details, **self._details}
+    def note(self, choice: ColumnChoice, files: Sequence[_Opened]) -> None:
+        self._details |= {detail: None for file in files for detail in file.reader.details.items()}
         self._offered |= dict.fromkeys(choice.offered if choice.shaping.discard else ())
 
     def finish(self) -> Imported:
@@ -151,7 +153,9 @@ class _Stretch:
         for aside, tables in self._asides.items():
             parts = [self._job.write_part(pa.concat_tables(tables))] if tables else []
             asides[aside] = columns_over(parts, {"filename": "unicode", **ASIDE_TYPES})
-        return Imported(columns_over(self._parts, self.types), asides, self._lines, self._details, [*self._offered])
+        keys = dict.fromkeys(key for key, _ in self._details)
+        details = {key: BETWEEN_DETAILS.join(value for it, value in self._details if it == key) for key in keys}
+        return Imported(columns_over(self._parts, self.types), asides, self._lines, details, [*self._offered])
 
 
 def _line_runs(lines: pa.Array | None, names: Sequence[str], counts: Sequence[int]) -> Iterator[Sequence[Any]]:

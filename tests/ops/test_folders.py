@@ -105,6 +105,7 @@ def test_files_differ_in_all_but_their_columns(folder):
     options = {"rename": {"Quantity": "qty", "n": "qty"}, "discard": {"note"}, "types": "auto", "allow_bad": True}
     found = files.values(**options, lineno_label="line")
     assert (found["town"][:3], found["qty"][:5]) == (["Lund", "Köln", "Åre"], [1, 2, 3, 4, 5])
+    assert files.build(**options).dataset().manifest.details["Separator"] == "',' or ';' or '\\t'"
     assert found["line"][:5] == [2, 4, 2, 2, 4]
     assert files.values(**options, dataset="skipped")["filename"] == ["2.csv", "2.csv"]
     assert files.values(**options, dataset="bad").items() >= {"filename": ["4.csv"], "lineno": [3]}.items()
