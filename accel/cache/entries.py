@@ -99,6 +99,7 @@ class Judge:
         self._reasons = cache(self._reasons_of)
         self._untaken = cache(self._untaken_in)
         self._late_files = cache(self._late_files_of)
+        self._grown_by = cache(self._later_sources)
         self._mark = cache(self._mark_of)
         self._histories: dict[str, dict[Reason, str]] = {}
 
@@ -393,6 +394,8 @@ class Judge:
         if not (other := self._neighbour(entry, step) if reason.kind in _READS else None):
             return False
         place, is_own = self._freshness.planner.places.place(reason.subject), record.id in entry.jobs
+        if reason.kind is Kind.FILE_ADDED and place in self._grown_by(entry.path, entry.timestamp):
+            return True
         if self._sources(entry) == self._sources(other):
             if self._settings(entry) == self._settings(other):
                 return True
@@ -403,6 +406,13 @@ class Judge:
         # A file that is combined with each entry's own data is taken for a lookup table until it has changed twice.
         is_combined = any(record.id in self._inputs(user) for user in self._records(entry))
         return self._turnover(entry.path, place) > (1 if is_combined and not may_be else 0)
+
+    def _later_sources(self, path: str, timestamp: Timestamp) -> set[str]:
+        """For a list in which each entry takes all the files so far: those that later entries have added."""
+        entry, after = (self._find(path, timestamp, step) for step in (0, 1))
+        if entry and after and self._sources(entry) <= self._sources(after):
+            return self._sources(self.entries(path)[-1]) - self._sources(entry)
+        return set()
 
     @cached_property
     def _published(self) -> set[str | None]:

@@ -112,6 +112,7 @@ def test_inputs_count_but_snapshots_are_history(project):
             'asked': lambda: urd.build('ask'),
             'reported': lambda: urd.build('rows', day='day ' + day, source=urd.table('all')),
             'both': lambda: (urd.build('read', filename=day), urd.build('read', filename='today')),
+            'so_far': lambda: urd.build('csvimport', filename='all_*.csv'),
             'moved': lambda: (urd.build('read', filename='inbox' + day), os.remove('input/inbox' + day)),
             'peeked': lambda: urd.build('read', source=urd.peek('priced', day).joblist[0]),
         }
@@ -125,7 +126,8 @@ def test_inputs_count_but_snapshots_are_history(project):
     def run_on(day, code=0):
         for name in day, "today", f"inbox{day}", f"parts/{day}-a":
             project.write(f"input/{name}", day)
-        project.write("input/today.csv", f"n\n{day}\n")
+        for name in "today", f"all_{day}":
+            project.write(f"input/{name}.csv", f"n\n{day}\n")
         return project.ax("run", "-f", day, code=code)
 
     project.write("input/rates", "1")
