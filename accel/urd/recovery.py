@@ -117,7 +117,7 @@ def rebuild(project: Project, path: str, contents: Contents | None, *, is_origin
         os.unlink(f"{folder}/{DATA_NAME}")
     with closing(IndexFile(folder, shared=False)) as file:
         with logging(file, path) as transaction:
-            _fill(transaction, project, contents.rows, contents, remains)
+            doubted = _fill(transaction, project, contents.rows, contents, remains)
         file.sync()
     durable.share_like(f"{folder}/{DATA_NAME}", path)
     # Processes that have the old file open keep its lock file too.
@@ -125,6 +125,11 @@ def rebuild(project: Project, path: str, contents: Contents | None, *, is_origin
         os.unlink(f"{project.urd}/{LOCK_NAME}")
     durable.rename(f"{folder}/{DATA_NAME}", f"{project.urd}/{DATA_NAME}")
     os.rmdir(folder)
+    if doubted and contents.rows and not remains.position:
+        _warn(
+            f"Urd was rebuilt from {path}, which ends before {doubted[0]} was made. Lists and tables may lack "
+            "their latest changes. If you have a newer log, put it in its place."
+        )
 
 
 def rebuild_privately(project: Project, path: str, contents: Contents | None) -> IndexFile:
@@ -225,7 +230,10 @@ def _knows_more(remains: Remains, contents: Contents) -> bool:
     return any(logged.get((table, key)) != value for table, key, value in remains.logged)
 
 
-def _fill(transaction: Transaction, project: Project, rows: list[Change], contents: Contents, remains: Remains) -> None:
+def _fill(
+    transaction: Transaction, project: Project, rows: list[Change], contents: Contents, remains: Remains
+) -> list[str]:
+    """Returns the jobs that are newer than the log."""
     transaction.put("meta", b"format", URD_FORMAT)
     transaction.put("meta", b"log", contents.end)
     transaction.replay([*remains.caches, *rows])
@@ -234,10 +242,9 @@ def _fill(transaction: Transaction, project: Project, rows: list[Change], conten
         for table, key, value in remains.deferred:
             transaction.put(table, bytes.fromhex(key), value)
     store = Store(project)
-    for job in store.all_jobs():
-        workdir, number = split_id(job)
-        if number >= index.next_number(transaction, workdir):
-            transaction.put("doubts", name_key(job), job)
+    doubted = [job for job in store.all_jobs() if split_id(job)[1] >= index.next_number(transaction, split_id(job)[0])]
+    for job in doubted:
+        transaction.put("doubts", name_key(job), job)
     latest = list(transaction.scan("latest"))
     index.add_unknown_jobs(transaction, store)
     for key, (method, job) in latest:
@@ -246,6 +253,7 @@ def _fill(transaction: Transaction, project: Project, rows: list[Change], conten
     for table, key, number in remains.deferred:
         if table == "numbers" and number > transaction.get(table, bytes.fromhex(key), 0):
             transaction.put(table, bytes.fromhex(key), number)
+    return doubted
 
 
 def _copy_aside(path: str, kind: str) -> str:

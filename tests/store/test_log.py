@@ -177,6 +177,15 @@ def test_a_copy_that_took_the_log_after_the_jobs_is_as_it_was_before_those_jobs(
         assert tables.require(transaction, "sales").number == 4
 
 
+def test_a_log_that_ends_before_the_newest_job_is_followed_with_a_warning(site, capsys):
+    site.answers()
+    jobs = site.store.workdir_path("dev")
+    shutil.copytree(f"{jobs}/dev-0", f"{jobs}/dev-99")
+    shutil.rmtree(site.urd)
+    site.answers()
+    assert "ends before dev-99 was made" in capsys.readouterr().err
+
+
 def test_the_log_is_found_whichever_workdir_is_first_and_another_projects_is_not(site):
     for number, workdirs in enumerate([("new", "dev"), ("dev", "new"), ("third",), ("dev", "third")]):
         site.set_workdirs(*workdirs)
