@@ -52,10 +52,18 @@ class Workbench(contextlib.ExitStack):
             self._expressions[key] = compile_expression(self.connection, label, sql, types, condition=condition)
         return self._expressions[key]
 
-    def evaluate(self, expression: Expression, piece: Piece) -> pa.ChunkedArray:
-        """From any thread."""
+    def evaluate(self, expression: Expression, *pieces: Piece) -> pa.ChunkedArray:
+        """Over the pieces end to end. From any thread."""
+
+        def joined(name: str) -> pa.ChunkedArray:
+            are_alike = len({piece.coded[name].type for piece in pieces}) == 1
+            return pa.chunked_array(
+                [chunk for piece in pieces for chunk in (piece.coded if are_alike else piece.values)[name].chunks]
+            )
+
+        columns = {name: joined(name) for name in expression.reads}
         with self.connection.twin() as connection:
-            return expression.evaluate(connection, piece.coded, piece.rows)
+            return expression.evaluate(connection, columns, sum(piece.rows for piece in pieces))
 
     def map(self, work: Callable[[Piece], Result], rows: StoredRows, needed: Collection[str]) -> list[Result]:
         """`work` on each piece, on every core."""

@@ -201,6 +201,18 @@ def test_a_filter_keeps_the_slices_of_a_partitioned_chain(module_project):
             assert list(kept.iterate(sliceno, "k", hashlabel="k")) == expected
 
 
+def test_rows_are_deleted_from_many_parts_at_once(warm_project):
+    table, names = Table(warm_project), [["a", "b"] * 20, [f"b{n}" for n in range(40)], ["c", "", "b"] * 20]
+    for own in names:
+        table.csv("n,name\n" + "".join(f"1,{name}\n" for name in own))
+    left = [name for own in names for name in own]
+    for where, gone in ("name = 'b'", {"b"}), ("name IN ('c', 'b7')", {"c", "b7"}):
+        table.run("delete-rows", where=where)
+        left = [name for name in left if name not in gone]
+        assert [name or "" for _, name in table.rows] == left
+    assert "Row 21" in table.run("delete-rows", "failed", where="nullif(name, 'a')::int > 0").message
+
+
 def test_deleted_rows_through_edits_upserts_gc_and_verify(project):
     table = Table(project)
     table.csv("n,name\n" + "".join(f"{n},a{n}\n" for n in range(100)))

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from accel.base.names import match_column
 from accel.base.parallel import ordered_map
 from accel.base.wording import counted
 from accel.convert.columns import convert_values
+from accel.datasets.cutting import grouped
 from accel.datasets.manifest import Column, Run, null_run
 from accel.datasets.parts import Part, columns_over
 from accel.datasets.rows import Piece, StoredRows
@@ -23,6 +25,9 @@ from accel.ops.chains import RowCounter
 from accel.ops.merging import changed_rows
 from accel.ops.workbench import Workbench
 from accel.sql.expressions import RowFailure, readable
+
+# Deleting does little but run `where`, and each run of that has a fixed cost.
+_PICKED_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,8 @@ class Edit:
         """Returns the report. The job gets a default dataset only if rows change and nothing stands against it."""
         needed = {*self._reads, *(self._where.reads if self._where else ())}
         counter, outcomes = RowCounter(self._job, self._source.count), []
-        pieces = self._source.pieces(needed)
-        for outcome in ordered_map(self._apply, pieces) if self._module.parallel else map(self._apply, pieces):
+        groups = grouped(self._source.pieces(needed), lambda piece: piece.rows, _PICKED_AT_ONCE if self._deletes else 1)
+        for outcome in chain.from_iterable((ordered_map if self._module.parallel else map)(self._apply_all, groups)):
             outcomes.append(outcome)
             counter.count(outcome.rows)
         errors, limit, refusal = self._errors.finish(), self._module.options.updateLimit, None
@@ -83,22 +88,27 @@ class Edit:
     def _name(self, typed: str) -> str:
         return match_column(typed, self._types, "The table")
 
-    def _apply(self, piece: Piece) -> _Outcome:
-        picked = self._picked(piece)
+    def _apply_all(self, pieces: list[Piece]) -> list[_Outcome]:
+        start, picked = pieces[0].first_row, self._picked(pieces)
+        # Popped, so that each piece's values are freed when it is done.
+        each = (pieces.pop(0) for _ in range(len(pieces)))
+        return [self._apply(piece, picked.slice(piece.first_row - start, piece.rows)) for piece in each]
+
+    def _apply(self, piece: Piece, picked: pa.Array) -> _Outcome:
         batch = pa.record_batch({name: contiguous(piece.values[name]) for name in self._reads})
         batch = batch if picked.true_count == piece.rows else batch.filter(picked)
         if self._deletes:
             return self._deleted(piece, picked, batch)
         return self._edited(piece, picked, batch) if len(batch) else _Outcome(piece.first_row, piece.rows)
 
-    def _picked(self, piece: Piece) -> pa.Array:
+    def _picked(self, pieces: Sequence[Piece]) -> pa.Array:
         if not self._where:
-            return pa.repeat(True, piece.rows)
+            return pa.repeat(True, sum(piece.rows for piece in pieces))
         try:
-            return contiguous(self._bench.evaluate(self._where, piece))
+            return contiguous(self._bench.evaluate(self._where, *pieces))
         except RowFailure as failure:
             # The table's row: its file may be long gone.
-            raise UserError(failure.cause, place=f"Row {piece.first_row + failure.row + 1:,}") from None
+            raise UserError(failure.cause, place=f"Row {pieces[0].first_row + failure.row + 1:,}") from None
 
     def _is_within_limit(self, rows: int) -> bool:
         """Past the limit rows are only counted, since nothing will be published."""
