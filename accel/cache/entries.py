@@ -272,7 +272,7 @@ class Judge:
         found = () if job in self._fresh else self._freshness.reasons_of(job)
         modules = [reason for reason in found if reason.kind in _MODULE_CHANGES]
         others = [reason for reason in found if not (reason.spares_entries or reason.kind in _MODULE_CHANGES)]
-        # An upgrade of Accel changes a hundred. One for each job says enough, and its mark covers them all.
+        # One for each job says enough, and its mark covers them all.
         return [*{reason.via: reason for reason in reversed(modules)}.values(), *others]
 
     def _mark_of(self, job: str, reason: Reason) -> Digest:

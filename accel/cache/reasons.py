@@ -99,7 +99,11 @@ def changed_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def module_changes(old: Mapping[str, Digest], new: Mapping[str, Digest]) -> Iterator[Reason]:
-    for name in changed_names(old, new):
+    names = changed_names(old, new)
+    # An upgrade changes a hundred of Accel's own, and one reason says that.
+    own = {name for name in names if name.partition(".")[0] == "accel"}
+    yield from [Reason(Kind.MODULE, "accel")] if own else []
+    for name in (name for name in names if name not in own):
         kind = Kind.MODULE_ADDED if name not in old else Kind.MODULE if name in new else Kind.MODULE_DROPPED
         yield Reason(kind, name)
 

@@ -1,5 +1,5 @@
 from accel.cache.freshness import freshness_now
-from accel.cache.reasons import Kind, Reason
+from accel.cache.reasons import Kind, Reason, module_changes
 
 
 def why(project, spec):
@@ -107,3 +107,10 @@ def test_a_reason_is_given_once_however_many_ways_lead_to_its_subjob(warm_projec
     warm_project.write("input/bottom.txt", "new")
     with freshness_now(warm_project.store) as freshness:
         assert [len(reason.via) for reason in freshness.reasons_of(top)] == [5, 5]
+
+
+def test_an_upgrade_of_accel_is_one_reason():
+    found = module_changes(
+        {"accel.a": "1", "accel.b": "1", "rates": "1"}, {"accel.a": "2", "accel.c": "1", "rates": "2"}
+    )
+    assert list(map(str, found)) == ["module accel changed", "module rates changed"]
