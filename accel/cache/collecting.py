@@ -13,8 +13,8 @@ from accel.store import durable, soundness, staging
 from accel.store.pieces import PIECES_NAME, objects_named_in, unfinished_files
 from accel.store.record import Record
 from accel.store.store import JOB_ID, Store, split_id, stored_objects
-from accel.urd import index
-from accel.urd.database import Database
+from accel.urd import index, lists, tables
+from accel.urd.database import Database, Transaction
 
 
 def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
@@ -51,6 +51,12 @@ def collect(store: Store, held: set[str], open_workdir: Callable[[str], str], *,
         roots = index.kept_jobs(transaction)
         if jobs and not roots and not any(transaction.scan("scripts")):
             raise StoreError("Urd knows of no build yet, so every job would go. Run your scripts first.")
+        for owner, job in _in_use(transaction):
+            if split_id(job)[0] in workdirs and not store.has_job(job):
+                raise StoreError(
+                    f"Nothing was removed: {owner} needs {job}, which is missing, and its rows may still be stored. "
+                    "Restore its folder. To give it up, revert or publish the table, or truncate the list."
+                )
         foreign = (job for job in jobs if split_id(job)[0] not in workdirs)
         kept, objects = _mark(store, {*roots, *held, *foreign, *_linked_results(store)})
         doomed = sorted(_readable(store, (job for job in jobs if job not in kept)), key=lambda job: -job.ended)
@@ -82,6 +88,15 @@ def free_space(store: Store) -> None:
     """The slow part of removing jobs, for which no build needs to wait."""
     for workdir in _own_workdirs(store).values():
         staging.remove_withdrawn(workdir)
+
+
+def _in_use(transaction: Transaction) -> Iterator[tuple[str, str]]:
+    """The jobs of the tables' newest versions and of the lists' entries, each after what names it."""
+    for name in tables.latest_numbers(transaction):
+        if job := tables.require(transaction, name).job:
+            yield f"the table {name}", job
+    for path in lists.names(transaction):
+        yield from ((entry.label, job) for entry in lists.entries(transaction, path) for job in entry.jobs)
 
 
 def _own_workdirs(store: Store) -> dict[str, str]:
