@@ -28,6 +28,7 @@ IN_PYTHON = {
     "chdir": "os.chdir(d); return open('a.txt').read()",
     "dots": "return open(d + '/drop/../a.txt').read()",
     "link_moves": "return open(d + '/current').read()",
+    "folder_moves": "os.chdir(d + '/latest'); return open('a.txt').read()",
     "glob": "return open(max(glob.glob(d + '/drop/*.txt'))).read()",
     "walk": "return 'new' if any('b.txt' in names for _, _, names in os.walk(d + '/drop')) else 'old'",
     "appears": "try: return open(d + '/flag').read()\nexcept FileNotFoundError: return 'old'",
@@ -125,17 +126,19 @@ def fill(project, name, place, code, age):
         "dated": "",
         "doomed": "",
         **{f"{word}.txt": word for word in ("old", "new")},
+        **{f"{word}/a.txt": word for word in ("old", "new")},
         f"drop/{'ab'[is_new]}.txt": age,
         f"drop/{'ab'[is_new]}.csv": f"age\n{age}\n",
     }
-    for inner in ("drop", "parts"):
+    for inner in ("drop", "parts", "old", "new"):
         (folder / inner).mkdir(parents=True, exist_ok=True)
-    for gone in ("flag", "current", "a.db", "a.duckdb", "drop/b.txt", "drop/b.csv", "parts/b.parquet"):
+    for gone in ("flag", "current", "latest", "a.db", "a.duckdb", "drop/b.txt", "drop/b.csv", "parts/b.parquet"):
         (folder / gone).unlink(missing_ok=True)
     for file, text in texts.items():
         (folder / file).write_text(text)
     (folder / "tool.sh").chmod(0o755)
     (folder / "current").symlink_to(f"{age}.txt")
+    (folder / "latest").symlink_to(age)
     pq.write_table(table, folder / "2024.parquet")
     pq.write_table(table, folder / f"parts/{'ab'[is_new]}.parquet")
     if is_new:

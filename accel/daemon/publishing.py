@@ -24,7 +24,7 @@ from accel.store import staging
 from accel.store.record import Record, Setup, plain_fields
 from accel.store.staging import Attempt
 from accel.store.store import SOURCE_SUFFIX, Store
-from accel.tracing.journal import IMPORTED, LOOKED, SETTING, UNSEEN, VARIABLE
+from accel.tracing.journal import IMPORTED, LOOKED, SETTING, STARTED, UNSEEN, VARIABLE
 from accel.urd import index
 from accel.urd.database import Database
 
@@ -153,6 +153,8 @@ def what_was_used(
     # What is asked on every build may change under the job, and says nothing about whether it can be reused.
     events = [] if plan.always_run else events
     variables = {name for what, name, _ in events if what == VARIABLE} | session.subjobs_variables
+    if any(what == STARTED for what, _, _ in events):
+        variables |= session.set_variables
     imported = {name for what, name, _ in events if what == IMPORTED}
     is_blind = any(what == UNSEEN for what, _, _ in events) or (
         findings["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, findings["preloaded"])

@@ -123,7 +123,6 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
     its signature and, from another machine, its content. Those that are not about a path are passed over.
     """
     ever_changed = {path for what, path, _ in events if what in CHANGES}
-    edited = {path for what, path, _ in events if what == EDITED}
     opened = {path for what, path, _ in events if what in (FILE, NAMED)}
     linked = {path for what, path, _ in events if what == HARD_LINKED}
     # `cp` and `gunzip` make their files in the same way. But nobody asks for a random name before it is made.
@@ -155,7 +154,8 @@ def settle_reads(events: Sequence[Sequence[Any]], started_ns: int, cache: Digest
         elif kind == FILE:
             if before and path in linked and (now := signature_of(path)):
                 before = before._replace(ctime_ns=now.ctime_ns)
-            reads[kind, path] = _file_state(path, before, content, cache, strict=what == FILE and path not in edited)
+            strict = what == FILE and path not in ever_changed
+            reads[kind, path] = _file_state(path, before, content, cache, strict=strict)
         elif (kind, path) not in reads:
             reads[kind, path] = before if before == current_state(kind, path, cache) else UNSTEADY
     # Once a folder is open, or is the working directory, what is read in it goes by its real path.

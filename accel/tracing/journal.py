@@ -15,7 +15,18 @@ from typing import Any, NamedTuple
 from accel.identity.files import absolute_path, settle, signature_of
 from accel.identity.hashing import hash_file
 from accel.identity.installation import is_accel_file, is_installed_file
-from accel.identity.reads import CHANGES, EDITED, ENTRY, FILE, MADE_FOLDER, NAMED, TEMPORARY, WROTE, outward_state
+from accel.identity.reads import (
+    CHANGES,
+    EDITED,
+    ENTRY,
+    FILE,
+    HARD_LINKED,
+    MADE_FOLDER,
+    NAMED,
+    TEMPORARY,
+    WROTE,
+    outward_state,
+)
 from accel.store.store import JOB_ID, OBJECTS, STAGING_PREFIX
 
 # The events that are not about a path. identity.reads has the others.
@@ -24,6 +35,8 @@ SETTING = "setting"
 VARIABLE = "variable"
 IMPORTED = "imported"
 LINKED = "linked"
+# It has started a program, and nobody sees which variables that reads.
+STARTED = "started"
 # A piecewise method has opened the source, or something else in its job.
 REACHED = "reached"
 # The job has done something whose reading cannot be followed.
@@ -37,7 +50,7 @@ _PYTHONS = tuple(
 # Only what describes the machine or belongs to its programs. People also keep data in /etc, /usr/share and /dev/shm.
 _SYSTEM = re.compile(
     r"""/( proc | sys | dev(?!/shm/(?!sem\.)) | System | nix/store | snap
-         | (usr/)?(s?bin|lib\w*) | usr/include | usr/local/lib\w* | (var/)?run/(nscd|systemd) | var/cache
+         | (usr/)?(s?bin|lib(x?32|64|exec)?) | usr/include | usr/local/lib\w* | (var/)?run/(nscd|systemd) | var/cache
          | usr/(local/)?share/(locale[\w-]*|i18n|fonts|fontconfig|ca-certificates|terminfo|perl\w*|crypto-policies)
          | (private/)?etc/( ld\.so\.\w+ | localtime | timezone | locale\.\w+ | passwd | group | machine-id | mtab
                           | (nsswitch|resolv|host|gai)\.conf | hosts | hostname | services | protocols | \w+[-_]release
@@ -127,6 +140,8 @@ class Journal:
         if symbolic:
             self._links += (f"{os.path.abspath(link)}/",)
             target = os.path.join(os.path.dirname(link), target)
+        else:
+            self.once(HARD_LINKED, absolute_path(target))
         if symbolic or self.is_stored(os.path.abspath(link)):
             self.once(LINKED, "")
         self.named(target)

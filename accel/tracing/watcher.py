@@ -37,7 +37,7 @@ from accel.identity.reads import (
 from accel.store.record import RECORD_NAME
 from accel.store.store import JOB_ID, Observer
 from accel.tracing import glances
-from accel.tracing.journal import IMPORTED, LINKED, LOOKED, REACHED, SETTING, UNSEEN, VARIABLE, Journal, Scope
+from accel.tracing.journal import IMPORTED, LINKED, LOOKED, REACHED, SETTING, STARTED, UNSEEN, VARIABLE, Journal, Scope
 from accel.tracing.listener import IMPORTING, PIECE, Listener, tell
 from accel.tracing.location import spelled_settings
 
@@ -51,21 +51,14 @@ _CHANGES = {
     "os.link": [(1, 3)],
 }
 _LISTINGS = ("os.listdir", "os.scandir")
-_ESCAPES = (
-    "subprocess.Popen",
-    "os.system",
-    "os.exec",
-    "os.posix_spawn",
-    "ctypes.dlopen",
-    "ctypes.dlsym",
-    "sqlite3.connect",
-)
+_STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+_ESCAPES = (*_STARTS, "ctypes.dlopen", "ctypes.dlsym", "sqlite3.connect")
 # Importing these is the only sign of their use. Spawned workers and joblib's rest on the first.
 _SPAWNING = "multiprocessing.spawn"
 _ESCAPING_MODULES = (_SPAWNING, "dbm")
 # These read nothing, but the kernel must have taken over before them.
-_OUTSETS = ("os.chdir", "os.fork", "os.forkpty", "_thread.start_new_thread", "_thread.start_joinable_thread")
-_EVENTS = frozenset({"exec", "import", "open", *_CHANGES, *_LISTINGS, *_ESCAPES, *_OUTSETS})
+_OUTSETS = ("os.fork", "os.forkpty", "_thread.start_new_thread", "_thread.start_joinable_thread")
+_EVENTS = frozenset({"exec", "import", "open", "os.chdir", *_CHANGES, *_LISTINGS, *_ESCAPES, *_OUTSETS})
 # They list folders to find modules, which is no reading of data.
 _IMPORTERS = (
     "importlib",
@@ -240,6 +233,8 @@ class Watcher(Observer):
             return
         if event not in ("open", "os.remove", *_LISTINGS) or not self._is_own(arguments[0]):
             self._hand_over()
+        if event in _STARTS and self._runs_users_code:
+            self._once(STARTED, "")
         if _is_importers_listing(event):
             if self._is_handed_over:
                 signature_of(IMPORTING)
@@ -262,6 +257,8 @@ class Watcher(Observer):
         if event == "open":
             if not isinstance(arguments[0], int):
                 journal.opens(self._opened_path(arguments[0]), arguments[2])
+        elif event == "os.chdir":
+            journal.note(ENTRY, _path(arguments[0]))
         elif event in _LISTINGS:
             journal.note(LISTING, _path("." if arguments[0] is None else arguments[0]))
         elif event in _CHANGES:

@@ -193,22 +193,26 @@ def test_temporary_files_are_not_inputs(project):
     assert project.build().executed == []
 
 
-@pytest.mark.parametrize("options", ["", "options = {'name': 'a.txt'}"])
-def test_a_file_that_changes_while_it_is_read_fails_the_job(project, options):
-    project.write("input/a.txt", "old")
-    project.method(
-        "read",
-        f"""
-        import subprocess
-        {options}
+def test_a_file_that_changes_while_it_is_read_fails_the_job(project, tmp_path, wait_until):
+    source = f"""
+        import os, time
+        options = {{'file': ''}}
         def synthesis(job):
             text = job.open_input('a.txt').read()
-            subprocess.run(['sh', '-c', 'printf new > a.txt'], cwd=job.input_directory)
-            return text
-        """,
-    )
-    assert "a.txt changed while it was being read" in project.build("urd.build('read')", code=1).err
-    assert project.workdir_entries() == []
+            os.mkdir('{tmp_path}/read')
+            while os.path.exists('{tmp_path}/read'):
+                time.sleep(0.01)
+    """
+    project.method("read", source)
+    for name in ("", "a.txt"):
+        project.write("input/a.txt", "old")
+        project.script(f"urd.build('read', file={name!r})")
+        run = project.start("run")
+        wait_until((tmp_path / "read").exists)
+        project.write("input/a.txt", "new")
+        (tmp_path / "read").rmdir()
+        assert "a.txt changed while it was being read" in project.finish(run).err
+        assert project.workdir_entries() == []
 
 
 def test_a_job_runs_the_code_that_was_hashed(project):

@@ -36,8 +36,7 @@ def test_indirect_reads_are_tracked(project):
         project.method(name, f"import {imports}\nfrom pathlib import Path\ndef synthesis(job): {body}\n")
     script = f"for name in {list(READERS)}: print(name, urd.build(name).load())"
     assert project.build(script).printed == [f"{name} old" for name in READERS]
-    # Making a hard link changes the file's ctime, so nothing shows that it held still.
-    assert project.build().executed == ["hard_link"]
+    assert project.build().executed == []
 
     for name in ("input/old/a.txt", "input/old/b.dat", "input/flag", "input/new/flag"):
         project.write(name, "new")

@@ -118,6 +118,22 @@ def test_a_link_above_what_is_read_may_come_to_lead_elsewhere(warm_project, tmp_
         assert ([job.load() for job in jobs], again) == ([age] * len(ways), jobs)
 
 
+def test_a_job_may_rewrite_or_link_a_file_that_it_has_read(warm_project, tmp_path):
+    (count := tmp_path / "count").write_text("x")
+    commands = {"rewrites": f"n=$(cat {count}); printf x$n | tee {count}", "links": f"cat {count}; ln {count} a; rm a"}
+    for name, command in commands.items():
+        warm_project.method(name, f"import os\ndef synthesis(): return os.popen({command!r}).read()")
+    assert [warm_project.urd.build("rewrites").load() for _ in range(2)] == ["xx", "xxx"]
+    assert warm_project.urd.build("links") == warm_project.urd.build("links")
+
+
+def test_a_program_depends_on_the_variables_that_the_script_has_set(module_project):
+    module_project.method("monthly", "import subprocess\ndef synthesis(): return subprocess.getoutput('echo $MONTH')")
+    script = "import os\nfor os.environ['MONTH'] in '121': print(urd.build('monthly').load())"
+    result = module_project.build(script)
+    assert (result.printed, result.executed) == (["1", "2", "1"], ["monthly"] * 2)
+
+
 def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
     source = """
         import importlib.metadata, multiprocessing, os
