@@ -81,8 +81,9 @@ class _Split:
             raise Whole(f"what it reads of {unmarked(self._large)} is a single piece")
 
     def answer(self) -> Answer:
-        with suppress(Whole):
-            return self._attempt(early=True)
+        if len(self._query.tables) > 1:
+            with suppress(Whole):
+                return self._attempt(early=True)
         return self._attempt(early=False)
 
     def _attempt(self, *, early: bool) -> Answer:

@@ -119,7 +119,9 @@ def _split_sorted(planner: Planner, query: Node) -> Node:
     if kept := _rows_needed(limits):
         limit = {"type": "LIMIT_MODIFIER", "limit_type": "ROW_COUNT", "limit": number(kept)}
         piece["modifiers"] = [ordering | {"orders": orders}, limit]
-    stage = planner.add_stage(piece, _SORTED_SHRINKAGE, f"its first {kept} rows" if kept else "its rows, to be sorted")
+    stage = planner.add_stage(
+        piece, _SORTED_SHRINKAGE, f"the first {kept} of each, sorted" if kept else "rows to be sorted"
+    )
     outputs = ", ".join(f"{quoted(field_at(place))} AS {quoted(name)}" for place, name in enumerate(names))
     by_field = [
         order | {"expression": column(field_at(place - 1))} if (place := number_in(order["expression"])) else order

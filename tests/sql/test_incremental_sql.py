@@ -93,7 +93,7 @@ WAYS = {
     "SELECT id, unnest([g, n]) FROM t": ROWS,
     "WITH a(i) AS (FROM t), t AS (SELECT i, k FROM a) FROM t LEFT JOIN l USING (k)": ROWS,
     "SELECT id, (SELECT max(r) FROM l WHERE l.k = t.k) AS r FROM t": ROWS,
-    "SELECT id FROM t ORDER BY x DESC, id LIMIT 3": "its first 3 rows",
+    "SELECT id FROM t ORDER BY x DESC, id LIMIT 3": "the first 3 of each",
     "FROM t ORDER BY id": "to be sorted",
     "SELECT DISTINCT k, g FROM t": PARTIAL,
     "SELECT sum(x), count(*), avg(m), min(k), stddev(x), count(DISTINCT g) FROM t WHERE id < 0": PARTIAL,
@@ -154,12 +154,13 @@ def test_random_queries_follow_random_changes_at_the_cost_of_those(tried):
 
 
 def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
-    count = 3 * 2**19
+    # A batch ends with each piece that is shorter than the one before.
+    count = 800_000
     numbers = pa.arange(0, count)
-    inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[2**19, 2**20])}
+    inputs = {"t": make(warm_project, {"id": numbers, "k": pa.repeat("a", count)}, cuts=[50_000, 60_000, 460_000])}
     few = warm_project.urd.build("sql", query="SELECT k, sum(id) AS n FROM t GROUP BY k", inputs=inputs)
     assert read(few) == {"k": ["a"], "n": [sum(range(count))]}
-    assert "in 3 pieces of t: partial aggregates" in warm_project.ax("job", few).out
+    assert "query ran in 2 pieces of t: partial aggregates" in warm_project.ax("job", few).out
     many = warm_project.urd.build("sql", query="SELECT id, count(*) AS n FROM t GROUP BY id", inputs=inputs)
     assert many.dataset().manifest.rows == count
     assert "whole, because its pieces have so many groups" in warm_project.ax("job", many).out
