@@ -72,7 +72,7 @@ class TableReader:
             lines = None if self.lines is None else self.lines.slice(done, table.num_rows)
             yield FileBatch(table, lines, NOTHING_ASIDE if done else self.skipped)
             progress(done := done + table.num_rows, self.rows, "rows")
-        if not done and self.skipped.num_rows:
+        if not done:
             yield FileBatch(schema_of(self.types).empty_table(), self.lines, self.skipped)
 
 
