@@ -85,7 +85,7 @@ class Reason:
     @property
     def spares_entries(self) -> bool:
         """A call runs again for this, but a list entry stays: it is of its own day, or no input is known to differ."""
-        return self.kind in (Kind.DATE, Kind.TREE, Kind.UNTRACED)
+        return self.kind in (Kind.DATE, Kind.ENVIRONMENT, Kind.TREE, Kind.UNTRACED)
 
     def __str__(self) -> str:
         before, after = ("nothing" if value is None else value for value in (self.before, self.after))

@@ -17,7 +17,7 @@ from accel.identity.credentials import has_secret, hide_within
 from accel.identity.files import ABSENT, changed_while_read, signature_of
 from accel.identity.hashing import Digest, hash_bytes
 from accel.identity.installation import PYTHON, Versions, has_native_code, indirect_versions, is_installed, is_standard
-from accel.identity.reads import ENTRY, FILE, PYTHON_ONLY, TREE, settle_reads, variable_states
+from accel.identity.reads import ENTRY, EVERY_VARIABLE, FILE, PYTHON_ONLY, TREE, settle_reads, variable_states
 from accel.identity.trees import tree_state
 from accel.identity.values import possible_filenames
 from accel.store import staging
@@ -154,7 +154,7 @@ def what_was_used(
     events = [] if plan.always_run else events
     variables = {name for what, name, _ in events if what == VARIABLE} | session.subjobs_variables
     if any(what == STARTED for what, _, _ in events):
-        variables |= session.set_variables
+        variables.add(EVERY_VARIABLE)
     imported = {name for what, name, _ in events if what == IMPORTED}
     is_blind = any(what == UNSEEN for what, _, _ in events) or (
         findings["tracing"] == PYTHON_ONLY and _uses_native_code(plan.code, imported, findings["preloaded"])

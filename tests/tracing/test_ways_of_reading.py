@@ -127,11 +127,16 @@ def test_a_job_may_rewrite_or_link_a_file_that_it_has_read(warm_project, tmp_pat
     assert warm_project.urd.build("links") == warm_project.urd.build("links")
 
 
-def test_a_program_depends_on_the_variables_that_the_script_has_set(module_project):
+def test_a_program_depends_on_the_variables_of_the_script_and_the_shell(module_project, monkeypatch):
     module_project.method("monthly", "import subprocess\ndef synthesis(): return subprocess.getoutput('echo $MONTH')")
     script = "import os\nfor os.environ['MONTH'] in '121': print(urd.build('monthly').load())"
     result = module_project.build(script)
     assert (result.printed, result.executed) == (["1", "2", "1"], ["monthly"] * 2)
+    for month, level, executed in ("3", "1", ["monthly"]), ("4", "1", ["monthly"]), ("4", "2", []):
+        monkeypatch.setitem(module_project.environment, "MONTH", month)
+        monkeypatch.setitem(module_project.environment, "SHLVL", level)
+        result = module_project.build("print(urd.build('monthly').load())")
+        assert (result.printed, result.executed) == ([month], executed)
 
 
 def test_a_spawned_worker_tells_of_its_variables(module_project, monkeypatch):
