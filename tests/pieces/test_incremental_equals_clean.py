@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 import duckdb
@@ -26,8 +27,9 @@ METHOD = """
         return {{'x': pc.add(rows['x'], {shift})}}
 """
 TYPES = dict.fromkeys(KINDS, "BIGINT") | {"k": "TEXT", "x": "DOUBLE", "m": "DECIMAL(18, 2)", "d": "DATE", "s": "TEXT"}
-# The first is split whatever the dice give, and outlasts the lookup.
+# Beside the random queries: one whose pieces outlast the lookup, and one that gives rows in the files' order.
 DAILY = "SELECT d, name, count(*), sum(x), avg(m) FROM t LEFT JOIN l USING (k) WHERE n < 9 GROUP BY 1, 2", False
+IN_ORDER = "SELECT id, x FROM t WHERE m < 0.1", True
 FILE_CHANGES = ["add", "add_late", "correct", "grow", "rename", "remove"]
 OTHER_CHANGES = ["edit_lookup", "edit_options", "edit_code"]
 # A batch of SQL's ends by what lies near it, so a changed piece may take its neighbours along.
@@ -49,10 +51,10 @@ class Pipeline:
         (self.folder / "rows").mkdir()
         # The first file stays, since its order of columns is the dataset's. The next has two sections.
         self._new(0, 30)
-        for rows in [150_000, *[None] * (10 if IS_LONG_RUN else 4)]:
+        for rows in [150_000, *[None] * (8 if IS_LONG_RUN else 4)]:
             self.add(rows)
-        self.queries = [DAILY, *(some_query(dice) for _ in range(4 if IS_LONG_RUN else 2))]
         self.edit_lookup()
+        self.queries = [DAILY, IN_ORDER, *(self._query() for _ in range(4 if IS_LONG_RUN else 1))]
         self.edit_options()
         self.edit_code()
 
@@ -87,6 +89,17 @@ class Pipeline:
         file = File(columns, separator, b"")
         self._write(number, file._replace(data=f"{separator.join(columns)}\n".encode() + self._lines(file, rows)))
 
+    def _query(self):
+        """One that DuckDB accepts."""
+        with duckdb.connect() as plain:
+            plain.register("t", self.samples)
+            plain.register("l", self.lookup)
+            while True:
+                with suppress(duckdb.ProgrammingError):
+                    query = some_query(self.dice)
+                    plain.execute(f"DESCRIBE {query[0]}")
+                    return query
+
     def add(self, rows=None):
         self.last_number += 10
         self._new(self.last_number, rows)
@@ -119,7 +132,7 @@ class Pipeline:
 
     def edit_options(self):
         self.factor, self.where = self.dice.uniform(0.9, 1.1), f"id % 11 <> {self.dice.randrange(11)}"
-        self.queries[-1] = some_query(self.dice)
+        self.queries[-1] = self._query()
 
     def edit_code(self):
         self.shift = self.dice.random()
@@ -212,7 +225,6 @@ def test_random_changes(make_project, seed):
                 reuses += counts(job)[1]
         old_jobs |= {*steps, *answers}
         was_split = {query for query, way in ways.items() if way.startswith("in ")}
-        print(changes, [(counts(job), way_of(job)[:50]) for job in answers])
         if not changes:
             continue
 
