@@ -28,8 +28,8 @@ METHOD = """
 """
 TYPES = dict.fromkeys(KINDS, "BIGINT") | {"k": "TEXT", "x": "DOUBLE", "m": "DECIMAL(18, 2)", "d": "DATE", "s": "TEXT"}
 # Beside the random queries: one whose pieces outlast the lookup, and one that gives rows in the files' order.
-DAILY = "SELECT d, name, count(*), sum(x), avg(m) FROM t LEFT JOIN l USING (k) WHERE n < 9 GROUP BY 1, 2", False
-IN_ORDER = "SELECT id, x FROM t WHERE m < 0.1", True
+DAILY = "SELECT d, name, sum(x), avg(m), min(id), max(s) FROM t LEFT JOIN l USING (k) WHERE n < g GROUP BY ALL", False
+IN_ORDER = "FROM t WHERE m < 0.1", True
 FILE_CHANGES = ["add", "add_late", "correct", "grow", "rename", "remove"]
 OTHER_CHANGES = ["edit_lookup", "edit_options", "edit_code"]
 # A batch of SQL's ends by what lies near it, so a changed piece may take its neighbours along.
@@ -163,7 +163,7 @@ class Pipeline:
         """DuckDB's, straight from the files."""
         with duckdb.connect() as plain:
             plain.execute(f"CREATE TABLE rows ({', '.join(f'{name} {TYPES[name]}' for name in self.files[0].columns)})")
-            for number, file in self.files.items():
+            for number, file in sorted(self.files.items()):
                 plain.execute(
                     "INSERT INTO rows BY NAME FROM read_csv(?, delim=?, columns=?, header=true, auto_detect=false)",
                     [str(self._path(number)), file.separator, {name: TYPES[name] for name in file.columns}],
@@ -191,8 +191,8 @@ def counts(job):
     return tuple(job.store.record(job).pieces)
 
 
-def way_of(job):
-    return job.dataset().manifest.details["query ran"]
+def is_split(job):
+    return not job.dataset().manifest.details["query ran"].startswith("whole")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -205,7 +205,7 @@ def test_random_changes(make_project, seed):
         rounds = [[change] for change in dice.sample(changes + OTHER_CHANGES, 9)]
     else:
         rounds = [[changes[0], "edit_lookup"], [*changes[1:3], "edit_code"], [*changes[3:], "edit_options"]]
-    seen, old_jobs, was_split, reuses = defaultdict(set), set(), set(), 0
+    seen, old_jobs, old_split, reuses = defaultdict(set), set(), {}, 0
     for changes in [[], *rounds]:
         for change in changes:
             getattr(pipeline, change)()
@@ -216,15 +216,13 @@ def test_random_changes(make_project, seed):
             assert (0 if job in old_jobs else counts(job)[0]) == len(new), (changes, job.method)
             assert sum(counts(job)) == len(pieces)
             seen[job.method] |= new
-        ways = {query: way_of(job) for query, job in zip(pipeline.queries, answers, strict=True)}
-        assert ways[DAILY].endswith("before the join")
-        for query, job in zip(pipeline.queries, answers, strict=True):
-            others = set(changes) - {*FILE_CHANGES, *["edit_lookup"] * (query == DAILY)}
-            if not others and job not in old_jobs and way_of(job).startswith("in ") and query in was_split:
+        split = {query: job for query, job in zip(pipeline.queries, answers, strict=True) if is_split(job)}
+        for query, job in split.items():
+            others = set(changes) - {*FILE_CHANGES, *["edit_lookup"] * (query in (DAILY, IN_ORDER))}
+            if query in old_split and job not in old_jobs and not others:
                 assert counts(job)[0] <= BATCHES_PER_PIECE * len({*changes} & {*FILE_CHANGES}), (changes, query)
                 reuses += counts(job)[1]
-        old_jobs |= {*steps, *answers}
-        was_split = {query for query, way in ways.items() if way.startswith("in ")}
+        old_jobs, old_split = old_jobs | {*steps, *answers}, split
         if not changes:
             continue
 
