@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 # If no input has more rows, the whole query is as quick as a piece of it.
 TRIFLING_ROWS = 1 << 16
+# A row with more columns counts as several.
+_USUAL_COLUMNS = 16
 # Stored pieces are computed in batches of about so many values, since each run of a query takes some milliseconds.
 BATCH_VALUES = 1 << 20
 # A piece's result is never too long if it has no more rows than this.
@@ -60,13 +62,18 @@ def answer(job: "RunningJob", text: str, inputs: Mapping[str, Dataset], memory_m
     # One thread for each query, because with more the order of groups and the sums of floats differ from run to run.
     connect = partial(Connection, spill=job.scratch_folder(), threads=1, memory_mb=memory_mb, takes_setting=True)
     try:
-        if all(sum(link.manifest.rows for link in dataset.chain()) <= TRIFLING_ROWS for dataset in inputs.values()):
+        if all(map(_is_trifling, inputs.values())):
             raise Whole("its inputs are small")
         with connect() as connection:
             return _Split(job, prepared(connection, lazy=True), memory_mb).answer()
     except Whole as reason:
         content = [text, {name: dataset.digest for name, dataset in inputs.items()}, memory_mb]
         return Answer(unpack_columns(job.memoise("query", content, whole)), f"whole, because {reason}")
+
+
+def _is_trifling(dataset: Dataset) -> bool:
+    manifests = [link.manifest for link in dataset.chain()]
+    return sum(own.rows * max(len(own.columns) / _USUAL_COLUMNS, 1) for own in manifests) <= TRIFLING_ROWS
 
 
 class _Split:

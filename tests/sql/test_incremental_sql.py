@@ -164,3 +164,10 @@ def test_the_method_says_its_way_and_keeps_no_state_for_each_row(warm_project):
     many = warm_project.urd.build("sql", query="SELECT id, count(*) AS n FROM t GROUP BY id", inputs=inputs)
     assert many.dataset().manifest.rows == count
     assert "whole, because its pieces have so many groups" in warm_project.ax("job", many).out
+
+
+def test_few_rows_of_many_columns_run_by_piece(warm_project):
+    wide = make(warm_project, {f"c{at}": pa.arange(0, 30_000) for at in range(64)}, cuts=[10_000, 12_000])
+    job = warm_project.urd.build("sql", query="FROM t WHERE c9 = 7", inputs={"t": wide})
+    assert read(job)["c63"] == [7]
+    assert job.dataset().manifest.details["query ran"] == "in 2 pieces of t: row by row"
