@@ -19,7 +19,7 @@ _MONTHS = 24
 _MEMORY_LIMIT = 1e9
 
 _MINUTES = "date_diff('second', Trip_Pickup_DateTime, Trip_Dropoff_DateTime) / 60"
-_WHERE = "Trip_Distance > 0"
+_WHERE = "Trip_Distance > 0.5"
 _DAILY = """SELECT Trip_Pickup_DateTime::date AS day, company, count(*) AS trips, sum(Total_Amt) AS total,
     avg(minutes) AS minutes FROM {trips} JOIN {vendors} USING (vendor_name) GROUP BY 1, 2 ORDER BY 1, 2"""
 # Floats are added in another order on each side.

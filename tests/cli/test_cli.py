@@ -54,7 +54,10 @@ def test_a_chain_of_real_taxi_files(project, shared_data):
     assert set(project.ax("grep", "4", "dev-2", "passenger_count").out.split()) == {"4"}
     assert project.ax("run", "importchain").executed == []
     project.write("builds/build_importchain.py", IMPORT_CHAIN.format(more="'yellow_tripdata_2016-07.csv',"))
-    assert [line[1] for line in project.ax("run", "importchain").lines] == ["link", "link", "link", "MAKE"]
+    assert "allow_missing" in project.ax("run", "importchain", code=1).err
+    project.build(
+        "urd.build('csvimport', filename='yellow_tripdata_2016-07.csv', previous='dev-2', allow_missing=True)"
+    )
     with open(shared_data / "taxi/yellow_tripdata_2016-07.csv") as file:
         amounts = [row["total_amount"] for row in csv.DictReader(file)]
     assert [row["total_amount"] for row in project.rows("dev-3")] == amounts

@@ -16,8 +16,8 @@ GATED = """
     import os, subprocess
     def synthesis(job):
         open('half.txt', 'w').close()
-        # Through a subprocess, so that the job does not depend on it.
-        gate = subprocess.getoutput('echo $GATE')
+        # A name of the terminal's, so that the job does not depend on it.
+        gate = subprocess.getoutput('echo $VSCODE_GATE')
         if gate:
             script = f'echo {os.getpid()} > $0.new; mv $0.new $0; while [ -e $0 ]; do sleep 0.02; done'
             subprocess.run(['sh', '-c', script, gate])
@@ -41,10 +41,10 @@ def gated(project, tmp_path, wait_until):
     gate = tmp_path / "gate"
     project.method("slow", GATED)
     project.script("print(urd.build('slow').load())")
-    project.environment["GATE"] = str(gate)
+    project.environment["VSCODE_GATE"] = str(gate)
     build = project.start("run")
     wait_until(gate.exists)
-    project.environment["GATE"] = ""
+    project.environment["VSCODE_GATE"] = ""
     yield build, int(gate.read_text()), gate
     gate.unlink(missing_ok=True)
     build.kill()

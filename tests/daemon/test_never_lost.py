@@ -16,6 +16,7 @@ from itertools import count, cycle, islice
 import faults
 import pytest
 from conftest import Project
+from seeds import IS_LONG_RUN
 
 from accel import loads, open_dataset
 from accel.base.errors import AccelError
@@ -145,7 +146,7 @@ def gc(site, n):
     assert [name for name in site.workdir_entries() if name.endswith(".withdrawn")] == []
 
 
-@pytest.mark.parametrize("fault", ["FAIL_ONCE", "KEEP_FAILING", "DISK_FULL"])
+@pytest.mark.parametrize("fault", ["FAIL_ONCE", "KEEP_FAILING", "DISK_FULL"] if IS_LONG_RUN else ["FAIL_ONCE"])
 @pytest.mark.parametrize("task", [job_with_files_and_parts, gc, table_version, load])
 def test_each_write_fails_in_turn(site, task, fault):
     fault, failures = getattr(faults, fault), 0

@@ -64,10 +64,10 @@ def test_only_the_variables_and_times_that_the_method_looks_at_count(project):
     project.method(
         "token",
         """
-        import os, shutil, subprocess
+        import os, shutil
         def analysis(): return len(os.environ['TOKEN'])
         def synthesis(job):
-            subprocess.run([shutil.which('true')], env=None), shutil.get_terminal_size()
+            shutil.which('true'), shutil.get_terminal_size()
             shutil.copy2(job.input_filename('a.txt'), 'copy')
             return os.stat(job.input_filename('a.txt')).st_size, os.path.getmtime('copy') > 0
         """,

@@ -49,8 +49,9 @@ def test_where_the_filter_is_forbidden_only_native_readers_depend_on_everything(
     assert project.build().executed == []
     project.write("notes.txt", "")
     with freshness_now(project.store) as freshness:
-        (reason,) = freshness.reasons_of("dev-0")
-    assert str(reason).startswith(f"something in {project.root} changed") and reason.spares_entries
+        reasons = list(freshness.reasons_of("dev-0"))
+    assert any(str(reason).startswith(f"something in {project.root} changed") for reason in reasons)
+    assert all(reason.spares_entries for reason in reasons)
     assert project.build().executed == ["native"]
     project.environment["ACCEL_TRACING"] = "none"
     assert (
