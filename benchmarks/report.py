@@ -74,6 +74,7 @@ def _grid(timings: Iterable[Timing]) -> list[dict[str, str]]:
     rows: dict[str, dict[str, str]] = {}
     for timing in timings:
         cell = f"{timing.ours:.2f} s, {timing.ratio:.2f}x {timing.peer_name}"
+        cell += f", {MISSED} {timing.floor:.3g}x" if timing.verdict == MISSED else ""
         rows.setdefault(timing.work, {"Work": timing.work})[timing.input] = cell
     return list(rows.values())
 

@@ -103,5 +103,5 @@ def _small_files(bench: Bench) -> None:
     again = bench.accel.ax("intake", "run", "-s", "small").run()
     if (counted := bench.accel.rows_in("small.m.trip")) != len(rows):
         raise BenchmarkError(f"Intake gave {counted} rows, and the files have {len(rows)}.")
-    bench.timings.append(Timing("Intake of 1,000 small files, once", "the limit", first, 60, 1, 4))
+    bench.timings.append(Timing("Intake of 1,000 small files, once", "the limit", first, 12, 1, 12 / 5))
     bench.timings.append(Timing("The same with nothing changed", "the limit", again, 2, 1, 2))

@@ -12,6 +12,7 @@ from benchmarks.report import Timing
 _LARGER = 10
 # Time per row may grow by a half, as sorting and spilling to disk make it.
 _LINEAR = 1 / 1.5
+_LARGER_FLOORS = {"Script: `sql`": 0.8}
 _MEMORY_LIMIT = 1500e6
 
 
@@ -32,6 +33,7 @@ def _time_features(bench: Bench, rows: int) -> list[Timing]:
                     it.ours,
                     it.peers,
                     input=f"{rows:,} rows",
+                    floor=_LARGER_FLOORS.get(it.name, 0) if is_larger else 0,
                     answer=it.answer,
                     prepare=it.prepare,
                     rounds=1 if is_larger else None,

@@ -106,7 +106,8 @@ def _against_duckdb(bench: Bench, name: str, interface: Interface, path: Path, s
     for slug, options, statement, prepare in cases:
         peer = peers.duckdb_answer(bench.folder, f"{statement}; SELECT count(*) FROM trips", database="trips.db")
         ours = Call(partial(load, slug, options))
-        bench.compare(f"{name}: `{slug}`", ours, {"DuckDB": peer}, input=size, prepare=prepare)
+        floor = 1 if slug == "delete-rows" else 0
+        bench.compare(f"{name}: `{slug}`", ours, {"DuckDB": peer}, input=size, floor=floor, prepare=prepare)
 
 
 def _reverse_and_export(bench: Bench, path: Path, size: str) -> None:

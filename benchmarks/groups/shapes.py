@@ -32,13 +32,18 @@ net = "{{v_amount}}::float * 0.8"
 {mapping}
 """
 
+_FLOORS = {("Script: `csvimport(types='auto')`", "500 columns"): 0.7}
+
 
 def measure(bench: Bench) -> None:
     for number, shape in enumerate(SHAPES):
         (folder := bench.folder / f"shape-{number}").mkdir()
         with accel_project(folder / "accel") as project:
             for it in _features(project, shape, folder, max(round(bench.rows * shape.share), 1000)):
-                bench.compare(it.name, it.ours, it.peers, input=shape.name, answer=it.answer, prepare=it.prepare)
+                floor = _FLOORS.get((it.name, shape.name), 0)
+                bench.compare(
+                    it.name, it.ours, it.peers, input=shape.name, floor=floor, answer=it.answer, prepare=it.prepare
+                )
 
 
 def _features(project: Project, shape: Shape, folder: Path, rows: int) -> Iterator[Feature]:
