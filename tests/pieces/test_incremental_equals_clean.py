@@ -50,7 +50,7 @@ class Pipeline:
         self.samples, self.files, self.last_number = some_rows(dice, 500), {}, 0
         (self.folder / "rows").mkdir()
         # The first file stays, since its order of columns is the dataset's. The next has two sections.
-        self._new(0, 30)
+        self._new(0, 1000)
         for rows in [150_000, *[None] * (8 if IS_LONG_RUN else 4)]:
             self.add(rows)
         self.edit_lookup()
@@ -90,15 +90,16 @@ class Pipeline:
         self._write(number, file._replace(data=f"{separator.join(columns)}\n".encode() + self._lines(file, rows)))
 
     def _query(self):
-        """One that DuckDB accepts."""
+        """One that DuckDB accepts, and whose columns have names of their own."""
         with duckdb.connect() as plain:
             plain.register("t", self.samples)
             plain.register("l", self.lookup)
             while True:
                 with suppress(duckdb.ProgrammingError):
                     query = some_query(self.dice)
-                    plain.execute(f"DESCRIBE {query[0]}")
-                    return query
+                    names = plain.sql(query[0]).columns
+                    if len({name.lower() for name in names}) == len(names):
+                        return query
 
     def add(self, rows=None):
         self.last_number += 10
@@ -176,8 +177,9 @@ class Pipeline:
 
 def is_same_answer(ours, theirs, is_ordered):
     names = list(map(str, range(ours.num_columns)))
-    ours = ours.rename_columns(names)
-    tables = ours, theirs.rename_columns(names).cast(ours.schema)
+    # JSON is compared as text, which can be sorted.
+    schema = pa.schema(zip(names, (getattr(kind, "storage_type", kind) for kind in ours.schema.types), strict=True))
+    tables = [table.rename_columns(names).cast(schema) for table in (ours, theirs)]
     if ours.num_rows < 1000:
         rows = [[tuple(row.values()) for row in table.to_pylist()] for table in tables]
         return are_alike(*rows, is_ordered=is_ordered)
