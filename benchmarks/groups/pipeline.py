@@ -62,6 +62,7 @@ def measure(bench: Bench) -> None:
         (folder.parent / "vendors.csv").write_text(f"vendor_name,company\nVTS,v{round_number}\nCMT,c\nDDS,d\n")
 
     def start_afresh(round_number: int) -> None:
+        shutil.rmtree(project.folder / "results", ignore_errors=True)
         project.collect_garbage("pipeline")
         project.write("build_pipeline.py", _OURS)
         (project.folder / "dbt.duckdb").unlink(missing_ok=True)
