@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from accel.base.errors import AccelError, StoreError
 from accel.base.wording import counted
-from accel.datasets.manifest import load_manifest, split_dataset_id
+from accel.datasets.manifest import named_by_manifest, split_dataset_id
 from accel.identity.hashing import Digest
 from accel.store import durable, soundness, staging
 from accel.store.pieces import PIECES_NAME, objects_named_in, unfinished_files
@@ -23,9 +23,9 @@ def reached_by(store: Store, record: Record) -> tuple[set[str], set[Digest]]:
     jobs.update(split_dataset_id(moved)[0] for moved in store.last_moves(record.id).values())
     objects = set(record.sources.values())
     for name in record.datasets:
-        manifest = load_manifest(store, record.id, name)
-        jobs.update(split_dataset_id(other)[0] for other in (manifest.previous, *manifest.parents) if other)
-        objects |= manifest.parts
+        datasets, parts = named_by_manifest(store, record.id, name)
+        jobs.update(split_dataset_id(other)[0] for other in datasets)
+        objects |= parts
     if record.memos:
         objects.update(map(soundness.digest_in, objects_named_in(f"{store.job_path(record.id)}/{PIECES_NAME}")))
     return jobs - {record.id}, objects

@@ -210,11 +210,21 @@ def dump_manifest(name: str, manifest: Manifest) -> bytes:
     return dump_document({"name": name, **fields, **pack_columns(manifest.columns)})
 
 
-def load_manifest(store: Store, job: str, name: str) -> Manifest:
+def _stored_fields(store: Store, job: str, name: str) -> dict[str, Any]:
     try:
-        fields = load_document(manifest_path(store.job_path(job), name))
+        return load_document(manifest_path(store.job_path(job), name))
     except (FileNotFoundError, NotADirectoryError):
         raise no_such_dataset(store, job, name) from None
+
+
+def named_by_manifest(store: Store, job: str, name: str) -> tuple[list[str], set[Digest]]:
+    """The datasets and the parts that it refers to, without unpacking its columns."""
+    fields = _stored_fields(store, job, name)
+    return list(filter(None, [fields["previous"], *fields["parents"]])), set(filter(None, fields["parts"]))
+
+
+def load_manifest(store: Store, job: str, name: str) -> Manifest:
+    fields = _stored_fields(store, job, name)
     fields["columns"] = unpack_columns(fields, store)
     del fields["name"], fields["parts"]
     return Manifest(**fields)

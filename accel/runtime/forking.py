@@ -65,5 +65,7 @@ def flush_streams(*others: IO[Any]) -> None:
 def living(*kinds: type) -> list[Any]:
     """The objects of these classes that the job has made. Those of its launcher are frozen, and not among them."""
     objects = gc.get_objects() if kinds else []
-    wanted = {kind for kind in set(map(type, objects)) if issubclass(kind, kinds)}
+    # Not issubclass: an abstract class would ask all its subclasses about each type.
+    bases = set(kinds)
+    wanted = {kind for kind in set(map(type, objects)) if not bases.isdisjoint(kind.__mro__)}
     return [item for item in objects if type(item) in wanted] if wanted else []
