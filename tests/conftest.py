@@ -18,6 +18,7 @@ import pytest
 
 from accel.base.project import load_project
 from accel.cli.progress import BuildDisplay
+from accel.identity import credentials
 from accel.identity.installation import ACCEL_FOLDER
 from accel.script.client import Client, stop_daemon
 from accel.script.urd import Urd
@@ -45,6 +46,13 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", report.longrepr[2]
     return report
+
+
+@pytest.fixture(autouse=True)
+def _forget_secrets():
+    """A process hides the secrets of its calls from then on, and the tests share one."""
+    yield
+    credentials._known.clear()
 
 
 @cache
