@@ -59,6 +59,7 @@ class Unit:
     `notes` gets what `open` gave, after it has been read, and returns JSON-like data to remember with the unit.
     `origin` gets that data. It is not remembered, so it may name the file. The unit starts at its `first_row`.
     Where reading has side effects, `again` gives the same batches without them.
+    `style` gets the notes too. Only units of one style, such as a file's separator, settle each other's doubts.
     """
 
     content: Any
@@ -67,6 +68,7 @@ class Unit:
     notes: Callable[[Any], Any] = lambda rows: None
     again: Callable[[], Rows] | None = None
     first_row: int = 0
+    style: Callable[[Any], str] = lambda notes: ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,11 +121,8 @@ def convert_units(
         return {"drafts": [draft.packed() for draft in drafts], "notes": units[index].notes(rows)}
 
     firsts = remember("convert", [[unit.content, how] for unit in units], first_reading)
-    profiles = cache(_Profile)
-    drafted = [
-        _Drafted(unit, list(first["drafts"]), [profiles(it["profile"]) for it in first["drafts"]], first["notes"])
-        for unit, first in zip(units, firsts, strict=True)
-    ]
+    _check_each_style(units, firsts, typing, earlier)
+    drafted = _drafted(zip(units, firsts, strict=True))
     whole = _Whole(drafted, typing, earlier)
     whole.check_verdicts()
     if wrong := [(unit, orders) for unit in drafted if (orders := whole.orders_for(unit))]:
@@ -138,6 +137,26 @@ def convert_units(
         for unit, packed in zip(rejecting, found, strict=True):
             unit.bad = packed
     return [whole.result(unit, write_part) for unit in drafted]
+
+
+def _drafted(firsts: Iterable[tuple[Unit, Mapping[str, Any]]]) -> list["_Drafted"]:
+    profiles = cache(_Profile)
+    return [
+        _Drafted(unit, list(first["drafts"]), [profiles(it["profile"]) for it in first["drafts"]], first["notes"])
+        for unit, first in firsts
+    ]
+
+
+def _check_each_style(
+    units: Sequence[Unit], firsts: Sequence[Any], typing: Typing, earlier: Callable[[Sequence[str]], Mapping[str, str]]
+) -> None:
+    """That 1.500 is a fraction in a file with commas says nothing of one with semicolons."""
+    styles: dict[str, list[tuple[Unit, Any]]] = {}
+    for unit, first in zip(units, firsts, strict=True):
+        styles.setdefault(unit.style(first["notes"]), []).append((unit, first))
+    for alike in map(_drafted, styles.values()) if len(styles) > 1 else ():
+        names = list(dict.fromkeys(chain.from_iterable(unified(unit.types for unit in alike))))
+        _Whole(alike, typing.within(names), earlier).check_verdicts()
 
 
 def convert_rows(

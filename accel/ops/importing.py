@@ -31,6 +31,7 @@ from accel.datasets.rows import Batch, Progress, Result, StoredRows, no_progress
 from accel.dotdict import DotDict
 from accel.methods.option_types import OptionFiles
 from accel.readers.batches import FileBatch, Reader
+from accel.readers.csv.sniffing import SEPARATOR
 from accel.readers.files import InputFile
 from accel.readers.formats import FORMATS, Format, Options, from_options
 from accel.runtime.running_job import RunningJob
@@ -203,7 +204,12 @@ def reader_unit(job: RunningJob, open_reader: Callable[[], Reader], content: Any
         again=again,
         notes=lambda rows: rows.notes().packed(),
         origin=lambda notes: Origin(name or open_reader().origin.filename, notes["lines"]),
+        style=separator_in,
     )
+
+
+def separator_in(notes: Mapping[str, Any]) -> str:
+    return str(notes.get("details", {}).get(SEPARATOR, ""))
 
 
 def shaping_content(shaping: Shaping) -> list[Any]:

@@ -35,6 +35,7 @@ from accel.ops.importing import (
     encodings_for,
     find_file,
     handing_on,
+    separator_in,
     shaping_content,
     stacked_asides,
     store_units,
@@ -166,6 +167,7 @@ class _Import:
             open=lambda: StoredRows.over(self._job.store, text.columns, origin),
             notes=lambda _: {**packed, "columns": pack_columns([])},
             origin=lambda _: origin,
+            style=separator_in,
         )
 
     def _named(self, share: _Share, file: Imported) -> Imported:

@@ -16,6 +16,7 @@ from accel.identity.hashing import Digest, hash_bytes
 from accel.ops.importing import ASIDE_TYPES, ASIDES, ColumnChoice, Imported, Shaping, line_runs, write_part
 from accel.readers.batches import FileBatch, Reader
 from accel.readers.csv.reader import CsvFile
+from accel.readers.csv.sniffing import SEPARATOR
 from accel.readers.csv.together import likeness, read_together, repeated
 from accel.readers.files import InputFile
 from accel.readers.headings import EmptyError
@@ -69,18 +70,24 @@ class _Opened(NamedTuple):
 def store_group(
     job: RunningJob, open_file: Callable[[InputFile], Reader], shaping: Shaping, sources: Sequence[Source]
 ) -> list[list[Any]]:
-    """For each stretch of files with the same columns and types: the place of its first, and a packed `Imported`."""
+    """For each stretch of files with like columns and separators: the place of its first, and a packed `Imported`."""
     stretches: list[_Stretch] = []
-    for _, run in groupby(_opened(open_file, sources), lambda file: list(file.reader.types.items())):
+    separators: list[str | None] = []
+    for (_, separator), run in groupby(_opened(open_file, sources), _shape):
         files = list(run)
         reader = files[0].reader
         choice = ColumnChoice.of(reader.origin.name, list(reader.types), shaping)
-        if not stretches or stretches[-1].types != choice.types(reader.types):
+        if not stretches or (stretches[-1].types, separators[-1]) != (choice.types(reader.types), separator):
+            separators.append(separator)
             stretches.append(_Stretch(job, files[0].place, choice.types(reader.types)))
         for batch, names, counts in _batches(files):
             stretches[-1].add(choice, batch, names, counts)
         stretches[-1].note(choice, files)
     return [[stretch.first, stretch.finish().packed()] for stretch in stretches]
+
+
+def _shape(file: _Opened) -> tuple[list[tuple[str, str]], str | None]:
+    return list(file.reader.types.items()), file.reader.details.get(SEPARATOR)
 
 
 def _opened(open_file: Callable[[InputFile], Reader], sources: Sequence[Source]) -> Iterator[_Opened]:

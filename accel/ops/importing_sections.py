@@ -18,7 +18,7 @@ from accel.datasets.origins import Origin
 from accel.datasets.parts import columns_over
 from accel.datasets.rows import StoredRows
 from accel.identity.hashing import Digest, hash_record
-from accel.ops.importing import Imported, Shaping, reader_unit
+from accel.ops.importing import Imported, Shaping, reader_unit, separator_in
 from accel.ops.importing_groups import Source
 from accel.readers.chunks import CHUNK_BYTES
 from accel.readers.formats import Format, Options, refuse_all_but_text
@@ -94,7 +94,7 @@ class LargeFiles:
         def unit(section: Any) -> Unit:
             content = [self._how, section, types, section is sections[-1] and source.digest]
             plain = reader_unit(self._job, partial(opened, section), content, shaping, source.name)
-            return replace(plain, origin=partial(origin, section))
+            return replace(plain, origin=partial(origin, section), style=lambda _: separator_in(sections[-1]))
 
         return list(map(unit, sections))
 

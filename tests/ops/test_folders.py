@@ -256,3 +256,13 @@ def test_incremental_equals_clean(folder, seed):
         # At most two groups end elsewhere.
         assert computed(job) <= 3
     assert job.dataset().digest == files.build(types="auto", force_build=True).dataset().digest
+
+
+@pytest.mark.parametrize("rows", [1, SMALL_BYTES // 8])
+def test_a_file_with_another_separator_settles_no_doubt(folder, rows):
+    files = folder({"1.csv": "name,n\na,1.5\n", "2.csv": "name;n\n" + "bb;1.500\n" * rows})
+    with pytest.raises(JobError, match=r"2\.csv.*ambiguous"):
+        files.build(types="auto")
+    assert set(files.values(types={"n": "float64:0.###"})["n"]) == {1.5}
+    files.write({"2.csv": "name,n\n" + "bb,1.500\n" * rows})
+    assert set(files.values(types="auto")["n"]) == {1.5}

@@ -12,6 +12,9 @@ from accel.readers.csv.dialect import UNIT_SEPARATOR, CsvOptions, Dialect, Layou
 from accel.readers.decoding import MOST_RECORD_BYTES, RAW, codec_name
 from accel.readers.headings import Heading, Row, kind_of, read_heading, unique_names, usual
 
+# Among a file's details.
+SEPARATOR = "Separator"
+
 SEPARATORS = "\t;|,"
 _QUOTED_FIELD = re.compile(r'(?<![^\t\r\n])"(?:[^"]|"")*+"(?![^\t\r\n])')
 _PROSE_COMMA = re.compile(r", ")
@@ -286,7 +289,7 @@ def _unquoted(name: str) -> str:
 def describe(dialect: Dialect, options: CsvOptions) -> dict[str, str]:
     separator = options.separator if options.separator is not None else dialect.separator + " " * dialect.padded
     details = {
-        "Separator": repr(separator) if separator.strip("\x1f") else "none",
+        SEPARATOR: repr(separator) if separator.strip("\x1f") else "none",
         "Quotes": " and ".join(dialect.quotes) or "none",
     }
     return details | ({"Escape": dialect.escape} if dialect.escape else {})
