@@ -94,8 +94,8 @@ _SET_MODE_FILTER = 1
 _FILTER_FLAGS = 1 | 4 | 8 | 16
 # From Linux 5.19: a signal does not interrupt a call that the listener has taken up.
 _WAIT_KILLABLE_RECV = 32
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_CONTINUE = _SYNC_WAKE_UP = 1
+_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_CONTINUE = 1
 _NOTIFICATION, _RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
 _AT_FDCWD, _AT_EMPTY_PATH = -100, 0x1000
 _LONGEST_PATH = 4096
@@ -162,9 +162,7 @@ class Call(NamedTuple):
 def listen(listener: int, hear: Callable[[Call], None]) -> None:
     """Until the filter's last process is gone. Each call goes on when `hear` returns."""
     syscalls = _by_number(_MACHINE)
-    # From Linux 6.6: the caller and the listener take turns on one core, which is several times quicker.
-    with suppress(OSError):
-        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+    # Not SYNC_WAKE_UP: it answers sooner, but draws all of a job's slices onto the listener's core.
     poll = select.poll()
     poll.register(listener, select.POLLIN)
     while poll.poll()[0][1] != select.POLLHUP:
