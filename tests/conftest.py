@@ -16,6 +16,7 @@ from pathlib import Path
 import lookalikes
 import pytest
 
+from accel.base.parallel import core_count
 from accel.base.project import load_project
 from accel.cli.progress import BuildDisplay
 from accel.identity import credentials
@@ -37,6 +38,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 def pytest_addoption(parser):
     parser.addoption("--real-data", type=lambda folder: Path(folder).resolve(), help="See docs/architecture.md.")
+
+
+def pytest_xdist_auto_num_workers():
+    """Tests also wait for the disk and for processes to start."""
+    return core_count() + 1
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from accel.base.errors import StoreError
-from accel.identity.files import Signature, signature_of
+from accel.identity.files import signature_of
 from accel.identity.hashing import Digest, hash_bytes, hash_file
 from accel.store import durable
 from accel.store.record import damaged, dump_document, load_document
@@ -69,7 +69,7 @@ def forget(path: str) -> None:
 
 def _holds(path: str, fields: Collection[str], verdict: dict[str, Any]) -> bool:
     names, _, edges = verdict["layout"]
-    edges, wanted = [*edges, Signature(*verdict["signature"]).size], set(fields)
+    edges, wanted = [*edges, os.path.getsize(path)], set(fields)
     places = [*(place for place, name in enumerate(names) if name in wanted), len(names)]
     # One pass is quicker than a read for each of most fields.
     if 2 * sum(edges[place + 1] - edges[place] for place in places) > edges[-1]:
