@@ -72,14 +72,13 @@ def store_group(
 ) -> list[list[Any]]:
     """For each stretch of files with like columns and separators: the place of its first, and a packed `Imported`."""
     stretches: list[_Stretch] = []
-    separators: list[str | None] = []
     for (_, separator), run in groupby(_opened(open_file, sources), _shape):
         files = list(run)
         reader = files[0].reader
         choice = ColumnChoice.of(reader.origin.name, list(reader.types), shaping)
-        if not stretches or (stretches[-1].types, separators[-1]) != (choice.types(reader.types), separator):
-            separators.append(separator)
-            stretches.append(_Stretch(job, files[0].place, choice.types(reader.types)))
+        types = choice.types(reader.types)
+        if not stretches or (stretches[-1].types, stretches[-1].separator) != (types, separator):
+            stretches.append(_Stretch(job, files[0].place, types, separator))
         for batch, names, counts in _batches(files):
             stretches[-1].add(choice, batch, names, counts)
         stretches[-1].note(choice, files)
@@ -130,8 +129,8 @@ def _batches(files: Sequence[_Opened]) -> Iterator[tuple[FileBatch, Sequence[str
 
 
 class _Stretch:
-    def __init__(self, job: RunningJob, first: int, types: dict[str, str]) -> None:
-        self._job, self.first, self.types = job, first, types
+    def __init__(self, job: RunningJob, first: int, types: dict[str, str], separator: str | None) -> None:
+        self._job, self.first, self.types, self.separator = job, first, types, separator
         self._cutter, self._parts, self._rows = Cutter(), list[Part](), 0
         self._lines: list[Any] = []
         self._asides: dict[str, list[pa.Table]] = {aside: [] for aside in ASIDES}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -18,21 +19,18 @@ from accel.output.printing import compressed, json_lines
 
 @dataclass(frozen=True)
 class Export:
-    """`scratch` gives a folder to spill to."""
+    """`progress` is the job's, and `scratch` gives a folder to spill to."""
 
     links: Sequence[Dataset]
     file: IO[bytes]
     _: KW_ONLY
-    progress: Callable[[int, int], object]
+    progress: Callable[..., object]
     scratch: Callable[[], str]
     escape_formulas: bool = True
 
     @cached_property
     def rows(self) -> StoredRows:
         return StoredRows.of(self.links)
-
-    def report(self, done: int, total: int, unit: str) -> None:
-        self.progress(done, total)
 
 
 def writer_for(filename: str) -> Callable[[Export], None]:
@@ -61,8 +59,8 @@ def _json_lines(export: Export, *, codec: str | None) -> None:
     rows = export.rows
     if not rows.count:
         export.file.writelines(compressed([], codec))
-    for buffers in rows.map(lambda piece: compressed(list(json_lines(piece.table, rows.types)), codec), export.report):
-        export.file.writelines(buffers)
+    lines = rows.map(lambda piece: compressed(list(json_lines(piece.table, rows.types)), codec), export.progress)
+    export.file.writelines(chain.from_iterable(lines))
 
 
 def _parquet(export: Export) -> None:
@@ -70,7 +68,7 @@ def _parquet(export: Export) -> None:
 
     types = export.rows.types
     schema = pa.schema((name, pa.json_() if kind == "json" else arrow_type(kind)) for name, kind in types.items())
-    tables: Iterator[pa.Table] = export.rows.map(lambda piece: piece.table, export.report)
+    tables: Iterator[pa.Table] = export.rows.map(lambda piece: piece.table, export.progress)
     with pq.ParquetWriter(export.file, schema, compression="zstd") as writer:
         for table in recut(tables):
             writer.write_table(table.cast(schema))

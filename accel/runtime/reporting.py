@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import IO
 
 from accel.base.channel import Report
@@ -107,10 +107,6 @@ class Output:
         except FileNotFoundError:
             return ""
         return text and text.rstrip("\n") + "\n"
-
-
-def captured(folder: str, label: str | int) -> AbstractContextManager[None]:
-    return Output(folder, label).captured()
 
 
 def search_output(folder: str) -> None:

@@ -27,7 +27,7 @@ from accel.identity.reads import CHANGES
 from accel.jobs.job import Job, NoDataset, NoJob
 from accel.methods.piece_steps import piece_step
 from accel.runtime.piece_runs import PieceKeys, PieceRun
-from accel.runtime.reporting import captured
+from accel.runtime.reporting import Output
 from accel.runtime.running_job import RunningJob
 from accel.runtime.stages import StageFailed, Stages
 from accel.store.store import Store
@@ -120,12 +120,12 @@ class Spreader:
         # What the method prints or writes while it loads has been kept once already.
         os.chdir(folder := os.path.realpath(tempfile.mkdtemp(dir=job.scratch_folder())))
         if "call" in share:
-            with captured(folder, "call"):
+            with Output(folder, "call").captured():
                 load()
                 value = _load(share["call"], job)(share["item"])
             return {"op": "done", "value": self._leave(_dumps(value, job))}
         try:
-            with captured(folder, "import"):
+            with Output(folder, "import").captured():
                 method = load()
                 pieces = PieceRun(job, self._watcher, step) if (step := piece_step(method)) else None
             variables = _Variables()
